@@ -1,0 +1,22 @@
+"""Reading an ORDER."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.artifact import Artifact
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.npy import NpyReader
+
+
+def read_order(path: Path, graph: Graph) -> tuple[Artifact, np.ndarray]:
+    """The artifact, and its states."""
+    order = Artifact.open(path, "order")
+    if order.manifest["inputs"]["graph"] != graph.artifact.fingerprint:
+        raise InputError(
+            f"{path} is an order for another graph than {graph.path}: run `gemb order` again"
+        )
+    order.check(checksums=True)
+    with NpyReader(order.file("states")) as reader:
+        return order, reader.read(0, reader.shape[0])

@@ -1,0 +1,207 @@
+"""Writing an artifact: locked, and whole or absent whenever the process dies.
+
+New files are written under `.work/`. A commit syncs them, moves them in under names that hold
+their checksums, replaces one JSON record, and then deletes what no record names any more.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from stages.core.artifact import (
+    CHECKPOINT,
+    FORMAT_VERSION,
+    MANIFEST,
+    Artifact,
+    FileEntry,
+    checksum_file,
+)
+from stages.core.errors import InputError, LockedError
+from stages.core.job import Job, Summary
+
+LOCK = ".gemb-lock"
+WORK = ".work"
+_JOURNAL = "journal.json"
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Output:
+    """One run's hold on its output directory. Get one from `open_output`."""
+
+    def __init__(self, path: Path, kind: str, options: Any, inputs: Any, job: Job) -> None:
+        self.path = path
+        self.work = path / WORK
+        self.scratch = job.temp_dir or self.work
+        self._job = job
+        # The round trip makes tuples and paths compare equal to their stored form.
+        self._identity = json.loads(
+            json.dumps({"kind": kind, "options": options, "inputs": inputs}, default=str)
+        )
+        self._staged: dict[str, Path] = {}
+
+    def earlier(self, record: str = MANIFEST) -> Artifact | None:
+        """What an earlier run committed here, if it is whole and `--force` is not set."""
+        if self._job.force or not (self.path / record).exists():
+            return None
+        artifact = Artifact.read(self.path, record)
+        try:
+            artifact.check(checksums=False)
+        except InputError:
+            self._job.progress.note(f"{self.path} is damaged: making it again")
+            return None
+        return artifact
+
+    def matches(self, artifact: Artifact, ignoring: tuple[str, ...] = ()) -> bool:
+        """Whether `artifact` came from this run's inputs and options."""
+        stored, inputs = artifact.manifest["options"], self._identity["inputs"]
+        return (
+            None not in inputs.values()
+            and artifact.manifest["inputs"] == inputs
+            and all(
+                stored.get(name) == value
+                for name, value in self._identity["options"].items()
+                if name not in ignoring
+            )
+        )
+
+    def reuse(self) -> Summary | None:
+        """The stored result, if the same run has already finished."""
+        artifact = self.earlier()
+        if artifact is None or not self.matches(artifact):
+            return None
+        (self.path / MANIFEST).touch()
+        return {**artifact.summary, "reused": True}
+
+    def stage(self, name: str, checksum: str | None = None) -> FileEntry:
+        """Describe the finished file `work / name`, so that a commit can name it."""
+        path = self.work / name
+        checksum = checksum or checksum_file(path)
+        entry = FileEntry(
+            name=f"{path.stem}.{checksum}{path.suffix}", size=path.stat().st_size, checksum=checksum
+        )
+        self._staged[entry["name"]] = path
+        return entry
+
+    def locate(self, entry: FileEntry) -> Path:
+        return self._staged.get(entry["name"], self.path / entry["name"])
+
+    def unstage(self, entry: FileEntry) -> None:
+        """Forget a staged file that is about to be overwritten."""
+        self._staged.pop(entry["name"], None)
+
+    def commit(
+        self,
+        files: dict[str, FileEntry],
+        meta: dict[str, Any],
+        summary: Summary,
+        record: str = MANIFEST,
+    ) -> Summary:
+        names = {entry["name"] for entry in files.values()}
+        # Listed first, so that the next run can clear up after a death in mid-commit.
+        self._replace(self.work / _JOURNAL, sorted(names | self._named()))
+        for name in sorted(names & set(self._staged)):
+            sync(self._staged[name])
+            self._staged.pop(name).replace(self.path / name)
+        sync(self.path)
+        manifest = {
+            **self._identity,
+            "format_version": FORMAT_VERSION,
+            "files": files,
+            "meta": meta,
+            "summary": summary,
+        }
+        self._replace(self.path / record, manifest)
+        if record == MANIFEST:
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
+        self._sweep()
+        return {**summary, "reused": False}
+
+    def clear_work(self) -> None:
+        self._sweep()
+        shutil.rmtree(self.work, ignore_errors=True)
+
+    def _replace(self, path: Path, value: object) -> None:
+        draft = self.work / "record.draft"
+        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n")
+        sync(draft)
+        draft.replace(path)
+        sync(path.parent)
+
+    def _named(self) -> set[str]:
+        names: set[str] = set()
+        for record in (MANIFEST, CHECKPOINT):
+            with suppress(FileNotFoundError, InputError):
+                names |= {file["name"] for file in Artifact.read(self.path, record).files.values()}
+        return names
+
+    def _sweep(self) -> None:
+        journal = self.work / _JOURNAL
+        if journal.exists():
+            for name in set(json.loads(journal.read_text())) - self._named():
+                (self.path / Path(name).name).unlink(missing_ok=True)
+            journal.unlink()
+
+
+@contextmanager
+def open_output(path: Path, kind: str, options: Any, inputs: Any, job: Job) -> Iterator[Output]:
+    """Lock `path` for a run. `inputs` maps each input's role to its fingerprint."""
+    _check_ours(path, kind, job.force)
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LockedError(f"{path} is locked by another run: wait for it to end") from None
+        output = Output(path, kind, options, inputs, job)
+        output.clear_work()
+        output.work.mkdir()
+        try:
+            yield output
+        finally:
+            output.clear_work()
+
+
+def _check_ours(path: Path, kind: str, force: bool) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise InputError(f"{path} is a file: give a new or empty directory as --out")
+    records = [record for record in (MANIFEST, CHECKPOINT) if (path / record).exists()]
+    if not records and not (path / LOCK).exists() and any(path.iterdir()):
+        raise InputError(f"{path} holds files that gemb did not make: give another --out")
+    for record in records:
+        try:
+            found = Artifact.read(path, record).kind
+        except InputError:
+            if force and (path / LOCK).exists():
+                continue
+            raise
+        if found != kind:
+            raise InputError(f"{path} holds an artifact of kind {found}: give another --out")
+
+
+@contextmanager
+def replace_file(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which becomes `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a directory: give the name of a file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

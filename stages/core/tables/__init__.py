@@ -1,0 +1,1 @@
+"""Reading users' tables: delimited text and Parquet."""

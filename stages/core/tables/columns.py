@@ -1,0 +1,136 @@
+"""Which column of an edge list is the head, the relation, the tail and the weight."""
+
+import re
+
+from stages.core.errors import InputError, clip, clip_all
+from stages.core.job import Progress
+from stages.core.tables.block import Table
+from stages.core.tables.words import is_number, role_of
+
+ROLES = ("head", "relation", "tail", "weight")
+_BY_POSITION = {2: ["head", "tail"], 3: ["head", "relation", "tail"]}
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{2,4}( .*)?")
+
+
+def parse_spec(spec: str) -> dict[str, int | str]:
+    """Each role's column in `--columns`: a position, or a name from the header."""
+    parts = [part.strip() for part in spec.split(",")]
+    pairs: list[tuple[str, int | str]]
+    if all("=" in part for part in parts):
+        pairs = [(part.split("=")[0].strip(), part.split("=", 1)[1].strip()) for part in parts]
+    else:
+        pairs = [(part, index) for index, part in enumerate(parts) if part != "_"]
+    columns = {role.lower(): column for role, column in pairs}
+    distinct = len(set(columns.values())) == len(pairs)
+    if not distinct or not {"head", "tail"} <= set(columns) <= set(ROLES):
+        raise InputError(
+            f"--columns {clip(spec)} must give one head and one tail, and may give a relation and "
+            "a weight: write it like head,tail,weight,_ or head=user_id,tail=item_id"
+        )
+    return columns
+
+
+def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str, int]:
+    if spec is not None:
+        return _from_spec(table, spec)
+    # A spreadsheet's margin, or the unnamed index that pandas writes.
+    used = [
+        index
+        for index in range(table.width)
+        if (table.header[index] if table.header else any(row[index] for row in table.sample))
+    ]
+    if table.header and (named := _from_header(table, table.header, used, progress)):
+        return named
+    if len(used) not in _BY_POSITION:
+        remedy = "give --delimiter" if len(used) < 2 else "give --columns, like head,tail,weight,_"
+        raise InputError(
+            f"{table.source} has {len(used)} column(s), where an edge list has 2 (head, tail) or 3 "
+            f"(head, relation, tail): {remedy}"
+        )
+    if len(used) == 3 and table.sample:
+        _check_triples(table, [[row[index] for row in table.sample] for index in used], progress)
+    return dict(zip(_BY_POSITION[len(used)], used, strict=True))
+
+
+def _from_spec(table: Table, spec: str) -> dict[str, int]:
+    columns = {}
+    names = [name.lower() for name in table.header or []]
+    for role, column in parse_spec(spec).items():
+        if isinstance(column, int):
+            if len(spec.split(",")) != table.width:
+                raise InputError(
+                    f"--columns lists {len(spec.split(','))} columns, and {table.source} has "
+                    f"{table.width}: list each one, with _ for those to skip"
+                )
+            columns[role] = column
+        elif names.count(column.lower()) == 1:
+            columns[role] = names.index(column.lower())
+        else:
+            found = f"has {clip_all(table.header)}" if table.header else "was not found (--header)"
+            raise InputError(
+                f"{table.source} needs one column named {clip(column)} for --columns: "
+                f"its header {found}"
+            )
+    return columns
+
+
+def _from_header(
+    table: Table, header: list[str], used: list[int], progress: Progress
+) -> dict[str, int] | None:
+    """Roles by name. None if the names do not tell, and do not contradict the positions."""
+    roles = {index: role_of(header[index]) for index in used}
+    times = [index for index, role in roles.items() if role == "time"]
+    rest = {index: role for index, role in roles.items() if index not in times}
+    missing = [role for role in ("head", "tail") if role not in rest.values()]
+    unnamed = [index for index, role in rest.items() if role not in ROLES]
+    could_be_nodes = all(rest[index] in (None, "node") for index in unnamed)
+    if len(unnamed) == len(missing) and could_be_nodes:
+        rest.update(zip(unnamed, missing, strict=True))
+        if len(set(rest.values())) == len(rest):
+            if times:
+                progress.note(f"{table.source}: not using {clip_all(header[i] for i in times)}")
+            return {str(role): index for index, role in rest.items()}
+    if len(used) == 2 and not {"weight", "time", "relation"} & set(roles.values()):
+        return None
+    if len(used) == 3 and all(
+        role in (None, "node", expected) or (role, expected) == ("label", "relation")
+        for role, expected in zip(roles.values(), _BY_POSITION[3], strict=True)
+    ):
+        return None
+    raise InputError(
+        f"{table.source}: the header ({clip_all(header)}) does not tell each column's role: "
+        "give --columns, like head,tail,weight,_ or head=user_id,tail=item_id"
+    )
+
+
+def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -> None:
+    """Refuse three columns that may be two nodes and a weight or a time."""
+    heads, relations, tails = (set(column) for column in columns)
+
+    def integers(values: set[str]) -> bool:
+        return all(value.isdecimal() and len(value) < 40 for value in values)
+
+    def measures(values: set[str]) -> bool:
+        return all(is_number(value) or _DATE.fullmatch(value) for value in values if value)
+
+    if measures(tails):
+        like_nodes = integers(heads) and integers(tails)
+        if like_nodes and measures(relations):
+            few_relations = 2 * len(relations) <= len(tails) and not heads.isdisjoint(tails)
+            like_nodes = few_relations and integers(relations)
+            if like_nodes:
+                progress.note(f"{table.source}: reading three numbers as head, relation, tail")
+        elif like_nodes:
+            repeated = 2 * len(relations) <= len(tails) or not heads.isdisjoint(tails)
+            like_nodes = repeated and len(relations) <= len(tails)
+        if like_nodes:
+            return
+        position, value = "third", columns[2][0]
+    elif measures(relations) and not integers(relations):
+        position, value = "second", columns[1][0]
+    else:
+        return
+    raise InputError(
+        f"{table.source}: the {position} column ({clip(value)}, ...) could be a weight or a time, "
+        "not a name: give --columns head,tail,weight or head,tail,_ or head,relation,tail"
+    )

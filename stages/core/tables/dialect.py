@@ -1,0 +1,283 @@
+"""Settle a text table's separator, title and header from its first lines, or ask."""
+
+import csv
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stages.core.errors import InputError, clip, clip_all
+from stages.core.tables.words import is_number, role_of
+
+MARKS = ("#", "%")
+BLANK = r'^(?:[\s,;|]|"")*$'
+SPACED_MARK = r"^\s*[#%]+(?: |$)"
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_ASK_HEADER = "give --header if it names the columns, or --no-header if it is data"
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """What the user said about a text file. None leaves it to the file's first lines."""
+
+    delimiter: str | None = None
+    header: bool | None = None
+    comments: bool | None = None
+    quotes: bool | None = None
+    skip_lines: int = 0
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoted: bool
+    comments: bool | None
+    width: int
+    header: list[str] | None
+    header_text: str | None
+    lines_above: int
+    title_lines: int
+    sample: list[list[str]]
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    fields: list[str]
+
+    @property
+    def marked(self) -> bool:
+        return self.text.lstrip(" ").startswith(MARKS)
+
+
+def split_line(text: str, delimiter: str, quoted: bool) -> list[str]:
+    """One line's fields. Raises `csv.Error` on a stray quote."""
+    if delimiter == " ":
+        text = text.replace("\t", " ").strip(" ")
+    if quoted and '"' in text:
+        tight = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text) if delimiter != " " else text
+        fields = next(csv.reader([tight], delimiter=delimiter, skipinitialspace=True, strict=True))
+    else:
+        fields = re.split(" +", text) if delimiter == " " else text.split(delimiter)
+    return [field.strip(" ") for field in fields]
+
+
+def filled_width(fields: list[str]) -> int:
+    """The count of fields, less the empty ones that a spreadsheet pads a row with."""
+    return max((index + 1 for index, field in enumerate(fields) if field), default=0)
+
+
+def settle(source: str, texts: list[str], asked: TextFormat) -> Dialect:
+    numbered = [
+        (number, text)
+        for number, text in enumerate(texts, 1)
+        if number > asked.skip_lines and not re.match(BLANK, text)
+    ]
+    if not numbered:
+        raise InputError(f"{source} is empty: it needs at least one row of data")
+    if numbered[0][1].startswith("%%MatrixMarket"):
+        size_line = next((n for n, text in numbered if not text.startswith("%")), 1)
+        raise InputError(
+            f"{source}, line {size_line}: in a Matrix Market file this line holds sizes, "
+            f"not data: give --skip-lines {size_line}"
+        )
+    plain = [text for _, text in numbered if not text.lstrip(" ").startswith(MARKS)]
+    unspaced = [text for _, text in numbered if not re.match(SPACED_MARK, text)]
+    body = (plain if len(plain) > 1 else unspaced) or [text for _, text in numbered]
+    delimiter = _asked_delimiter(asked.delimiter) or _find_delimiter(source, body)
+    quoted = _find_quotes(body, delimiter) if asked.quotes is None else asked.quotes
+    lines = [_Line(number, text, _fields(text, delimiter, quoted)) for number, text in numbered]
+    width = _usual_width([_fields(text, delimiter, quoted) for text in body])
+
+    header, first, titles = _find_top(source, lines, width, delimiter, asked)
+    rows = [line for line in lines[first:] if not line.marked or len(line.fields) == width]
+    if not rows:
+        raise InputError(f"{source} has no data below its header or comments")
+    width = max(width, filled_width(header.fields)) if header else width
+    return Dialect(
+        delimiter=delimiter,
+        quoted=quoted,
+        comments=asked.comments,
+        width=width,
+        header=header.fields[:width] if header else None,
+        header_text=header.text if header else None,
+        lines_above=lines[first].number - 1,
+        title_lines=titles,
+        sample=[line.fields[:width] for line in rows if len(line.fields) >= width],
+    )
+
+
+def _fields(text: str, delimiter: str, quoted: bool) -> list[str]:
+    # A stray quote is reported when its line is read, with the line's number.
+    with suppress(csv.Error):
+        return split_line(text, delimiter, quoted)
+    return split_line(text, delimiter, quoted=False)
+
+
+def _asked_delimiter(text: str | None) -> str | None:
+    if text is None:
+        return None
+    delimiter = _SEPARATORS.get(text.lower(), text)
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise InputError(f"--delimiter takes one character, tab or space, not {clip(text)}")
+    return delimiter
+
+
+def _find_delimiter(source: str, texts: list[str]) -> str:
+    def agreement(delimiter: str) -> float:
+        """The share of lines that split into the same number of fields, two or more."""
+        counts = Counter(len(_fields(text, delimiter, delimiter != "\t")) for text in texts[:200])
+        del counts[1]
+        return max(counts.values(), default=0) / min(len(texts), 200)
+
+    if 2 * sum("\t" in text.strip() for text in texts) >= len(texts):
+        if all(re.search(r"(^|\t)\d+ +\d+(\t|$)", text) for text in texts):
+            raise InputError(
+                f"{source} separates numbers with both tabs and spaces: give --delimiter space "
+                "to split at both, or --delimiter tab"
+            )
+        return "\t"
+    shares = {delimiter: agreement(delimiter) for delimiter in ",;|"}
+    best = [delimiter for delimiter, share in shares.items() if share == max(shares.values())]
+    if shares[best[0]] == 0 or shares[best[0]] < min(0.5, agreement(" ")):
+        return " "
+    # `a b 0,5` and `Paris,TX Austin,TX`: the other reading leaves a space inside a field.
+    if all(" " in "".join(_fields(text, best[0], True)) for text in texts) and agreement(" ") == 1:
+        best += [" "] * all(not re.search(r'[,;|] | [,;|]|"', text) for text in texts)
+    if len(best) > 1:
+        raise InputError(
+            f"{source} could be separated by any of {clip_all(best)}: choose with --delimiter"
+        )
+    return best[0]
+
+
+def _find_quotes(texts: list[str], delimiter: str) -> bool:
+    """With tabs a quote is text, unless a whole column is wrapped in them."""
+    if delimiter != "\t":
+        return True
+    rows = [text.split("\t") for text in texts[len(texts) // 2 :]]
+    columns = zip(*rows, strict=False)
+    return any(all(re.fullmatch(r'"(?:[^"]|"")*"', value) for value in each) for each in columns)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    """The commonest count of fields, less trailing columns that are empty throughout."""
+    counts = Counter(len(row) for row in rows)
+    usual = max(counts, key=lambda count: (counts[count], count > 1))
+    return max(filled_width(row) for row in rows if len(row) == usual)
+
+
+def _names_columns(fields: list[str]) -> bool:
+    named = [field for field in fields if field]
+    known = sum(role_of(field) is not None for field in named)
+    return bool(named) and not any(map(is_number, named)) and known >= min(2, len(named))
+
+
+def _find_top(
+    source: str, lines: list[_Line], width: int, delimiter: str, asked: TextFormat
+) -> tuple[_Line | None, int, int]:
+    """The header, the index of the first line of data, and the count of title lines."""
+    commented_header = None
+    titles: list[_Line] = []
+    for index, line in enumerate(lines):
+        if line.marked and asked.comments is not False:
+            bare = _fields(line.text.lstrip("#% "), delimiter, quoted=True)
+            if len(bare) == width and all(role_of(field) for field in bare) and width > 1:
+                commented_header = line._replace(fields=bare)
+                continue
+            if asked.comments or _is_comment(source, lines, index, width):
+                continue
+        filled = filled_width(line.fields)
+        if len(line.fields) >= width and (filled == width or 1 < filled < width):
+            break
+        if filled > width and _names_columns(line.fields):
+            break
+        titles.append(line)
+    else:
+        return None, len(lines), 0
+
+    below = [other for other in lines[index + 1 :] if len(other.fields) >= width]
+    if asked.header is not False and _is_header(source, line, below, asked.header is True):
+        forced = asked.header and commented_header and not _names_columns(line.fields)
+        if not forced:
+            return line, index + 1, len(titles)
+    set_apart = titles and line.number > titles[-1].number + 1 and width > 1
+    if titles and not (set_apart and all(filled_width(title.fields) == 1 for title in titles)):
+        raise InputError(
+            f"{source}, line {titles[0].number}: {filled_width(titles[0].fields)} field(s) where "
+            f"the rows below have {width}: mend it or, if it is a title, give "
+            f"--skip-lines {titles[-1].number}"
+        )
+    return (None if asked.header is False else commented_header), index, len(titles)
+
+
+def _is_comment(source: str, lines: list[_Line], index: int, width: int) -> bool:
+    """A marked line above the data is a comment, unless it could be a row about a hashtag."""
+
+    def like_a_row(line: _Line) -> bool:
+        return len(line.fields) == width and not re.match(SPACED_MARK, line.text)
+
+    line, below = lines[index], lines[index + 1 :]
+    if not like_a_row(line):
+        return True
+    first_plain = next((at for at, other in enumerate(below) if not other.marked), None)
+    if first_plain is not None and _names_columns(below[first_plain].fields):
+        return True
+    hashtags_below = first_plain is None or any(
+        field.startswith(MARKS) and like_a_row(other)
+        for other in below[first_plain:]
+        for field in other.fields
+    )
+    if hashtags_below:
+        return False
+    raise unclear_comment(source, line.number, line.text)
+
+
+def unclear_comment(source: str, number: int, text: str) -> InputError:
+    return InputError(
+        f"{source}, line {number}: {clip(text)} could be a comment or data: give --comments to "
+        "skip all lines that start with # or %, or --no-comments to read them"
+    )
+
+
+def _is_header(source: str, line: _Line, below: list[_Line], asked: bool) -> bool:
+    if asked:
+        return True
+    fields = [field for field in line.fields if field]
+    rows = [other.fields for other in below if other.text != line.text]
+    values = {value for row in rows for value in row}
+    stems = {value.rstrip("0123456789") for value in values if value[-1:].isdigit()}
+    # `node1` above `node7` is one more node.
+    like_data = [
+        field in values or (field[-1].isdigit() and field.rstrip("0123456789") in stems)
+        for field in fields
+    ]
+    unclear = InputError(
+        f"{source}, line {line.number}: {clip(line.text)} could be a header: {_ASK_HEADER}"
+    )
+    if _names_columns(fields):
+        if not any(like_data):
+            return True
+        if all(len(field) > 1 and not field[-1].isdigit() for field in fields):
+            if all(like_data) or not all(map(role_of, fields)):
+                raise unclear
+            return True
+        return False
+    for other in below[:3]:
+        named = [field for field in other.fields if field]
+        unique = sum(value in named for row in rows for value in row) == len(named)
+        if unique and len(named) > 1 and all(role_of(f) and f[1:].isalpha() for f in named):
+            raise InputError(
+                f"{source}, line {other.number}: {clip(other.text)} looks like a header below "
+                f"data: give --skip-lines {other.number - 1} if the lines above are a title, or "
+                "--no-header"
+            )
+    if any(map(is_number, fields)) or not rows:
+        return False
+    over_numbers = any(all(map(is_number, column)) for column in zip(*rows, strict=False))
+    if not over_numbers or any(field in values for field in fields):
+        return False
+    if len(rows) < 3 and not any(map(role_of, fields)):
+        raise unclear
+    return True

@@ -1,0 +1,68 @@
+"""From the paths that a user gave to open tables."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from stages.core.artifact import MANIFEST, file_fingerprint
+from stages.core.errors import InputError, clip_all
+from stages.core.tables.block import Table
+from stages.core.tables.dialect import TextFormat
+from stages.core.tables.parquet import ParquetTable
+from stages.core.tables.text import TextTable
+from stages.core.tables.words import role_of
+
+BLOCK_BYTES = 4 << 20
+
+
+def list_files(paths: Iterable[Path]) -> list[Path]:
+    """Expand directories, less the hidden files and `_SUCCESS` markers that other tools leave."""
+    files = []
+    for path in paths:
+        if str(path) != "-" and not path.exists():
+            raise InputError(f"{path} does not exist: check the path")
+        if not path.is_dir():
+            files.append(path)
+            continue
+        if (path / MANIFEST).exists():
+            raise InputError(f"{path} is a gemb artifact: give a text or Parquet file")
+        found = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.is_file()
+            and file.stat().st_size
+            and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+        ]
+        if not found:
+            raise InputError(f"{path} holds no data files: check the path")
+        files += found
+    return files
+
+
+def fingerprint(files: list[Path]) -> list[list[object]] | None:
+    """None if one of the files is a pipe."""
+    prints = [file_fingerprint(file) for file in files]
+    if None in prints:
+        return None
+    return [[file.name, each] for file, each in zip(files, prints, strict=True)]
+
+
+def open_table(path: Path, asked: TextFormat, block_bytes: int = BLOCK_BYTES) -> Table:
+    parquet = path.suffix.lower() in (".parquet", ".pq")
+    if path.is_file():
+        with path.open("rb") as stream:
+            parquet |= stream.read(5) == b"PAR1\x15"
+    return ParquetTable(path, block_bytes) if parquet else TextTable(path, asked, block_bytes)
+
+
+def find_column(table: Table, role: str) -> int | None:
+    """The column that the header names for `role`: by that very word, or else by a synonym."""
+    names = [name.lower() for name in table.header or []]
+    found = [index for index, name in enumerate(names) if name == role] or [
+        index for index, name in enumerate(names) if role_of(name) == role
+    ]
+    if len(found) > 1:
+        raise InputError(
+            f"{table.source}: each of {clip_all(names[index] for index in found)} could be the "
+            f"{role}: name just one column `{role}`"
+        )
+    return found[0] if found else None

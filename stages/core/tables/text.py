@@ -1,0 +1,184 @@
+"""Delimited text, read once in blocks, so that a pipe serves as well as a file."""
+
+import csv
+import io
+import itertools
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from stages.core.errors import InputError
+from stages.core.hashing import string_buffers
+from stages.core.tables import dialect
+from stages.core.tables.block import Block
+
+MAX_LINE_CHARACTERS = 2**23
+_SAMPLE_CHARACTERS = 2**20
+_SAMPLE_LINES = 2000
+# Only a line that starts with one of these can be blank or a comment.
+_TELLING_STARTS = np.isin(np.arange(256), list(b'#% \t,;|"\n\x0b\x0c'))
+
+
+class TextTable:
+    def __init__(self, path: Path, asked: dialect.TextFormat, block_bytes: int) -> None:
+        self.source = "standard input" if str(path) == "-" else str(path)
+        self._chunks = self._read_chunks(path, block_bytes)
+        self._first = next(self._chunks, (1, b""))
+        wanted = _SAMPLE_LINES + asked.skip_lines
+        lines = self._first[1].decode().split("\n", wanted)[:wanted]
+        self._dialect = dialect.settle(self.source, lines, asked)
+        self.width, self.header = self._dialect.width, self._dialect.header
+        self.sample = self._dialect.sample
+        self.skipped_lines = self._dialect.title_lines
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+        for first_line, data in itertools.chain([self._first], self._chunks):
+            lines, numbers = self._data_lines(data, first_line)
+            if len(lines):
+                parsed = self._parse(lines, data, columns) or self._parse_slowly(
+                    lines, numbers, columns
+                )
+                yield Block(self.source, "line", numbers, parsed)
+
+    def _read_chunks(self, path: Path, block_bytes: int) -> Iterator[tuple[int, bytes]]:
+        """Whole lines as UTF-8 with plain line ends, each chunk with its first line's number."""
+        line, size = 1, _SAMPLE_CHARACTERS
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as raw:
+            codec = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(path.suffix.lower())
+            binary = pa.input_stream(raw, compression=codec) if codec else raw
+            stream = io.TextIOWrapper(binary, "utf-8-sig", errors="surrogateescape")
+            try:
+                while text := stream.read(size):
+                    rest = stream.readline(MAX_LINE_CHARACTERS)
+                    if len(rest) == MAX_LINE_CHARACTERS:
+                        number = line + text.count("\n")
+                        raise InputError(
+                            f"{self.source}, line {number}: longer than the limit of "
+                            f"{MAX_LINE_CHARACTERS} characters: put each row on its own line"
+                        )
+                    data = self._encode(text + rest, line)
+                    yield line, data if data.endswith(b"\n") else data + b"\n"
+                    line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                    size = block_bytes
+            except OSError as error:
+                raise InputError(
+                    f"{self.source}, after line {line - 1}: {error}: the file is cut short or "
+                    "damaged, so copy it again"
+                ) from error
+
+    def _encode(self, text: str, first_line: int) -> bytes:
+        try:
+            if (at := text.find("\0")) < 0:
+                return text.encode()
+        except UnicodeEncodeError as error:
+            at = error.start
+        number = first_line + text.count("\n", 0, at)
+        raise InputError(
+            f"{self.source}, line {number}: not UTF-8 text: save it as UTF-8 (iconv converts), "
+            "or give a compressed file its suffix"
+        )
+
+    def _data_lines(self, data: bytes, first_line: int) -> tuple[pa.Array, np.ndarray]:
+        """The lines that hold rows, with their line ends, and their numbers in the file."""
+        characters = np.frombuffer(data, np.uint8)
+        offsets = np.concatenate([[0], np.flatnonzero(characters == ord("\n")) + 1], dtype=np.int32)
+        lines = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
+        numbers = np.arange(first_line, first_line + len(lines))
+        keep = numbers > self._dialect.lines_above
+        if self._dialect.header_text is not None:
+            repeated = keep & pc.equal(lines, self._dialect.header_text + "\n").to_numpy(False)
+            self.skipped_lines += int(repeated.sum())
+            keep &= ~repeated
+        telling = np.flatnonzero(keep & _TELLING_STARTS[characters[offsets[:-1]]])
+        if len(telling):
+            keep[telling] = ~self._blank_or_comment(lines.take(telling), numbers[telling])
+        return (lines, numbers) if keep.all() else (lines.filter(keep), numbers[keep])
+
+    def _blank_or_comment(self, lines: pa.Array, numbers: np.ndarray) -> np.ndarray:
+        def matching(pattern: str) -> np.ndarray:
+            return pc.match_substring_regex(lines, pattern).to_numpy(False)
+
+        form = self._dialect
+        comment = matching("^ *[#%]") & (form.comments is not False)
+        if form.comments is None and comment.any():
+            field, gap = self._field_pattern(), re.escape(form.delimiter)
+            gap = "[ \t]+" if form.delimiter == " " else gap
+            like_a_row = matching(f"^ *{field}(?:{gap}{field}){{{form.width - 1}}}(?:{gap})*\n")
+            spaced = matching(dialect.SPACED_MARK)
+            if form.delimiter != " " and (unclear := like_a_row & spaced).any():
+                row = int(unclear.argmax())
+                raise dialect.unclear_comment(self.source, numbers[row], lines[row].as_py()[:-1])
+            comment &= spaced | ~like_a_row
+        self.skipped_lines += int(comment.sum())
+        return comment | matching(dialect.BLANK)
+
+    def _field_pattern(self) -> str:
+        delimiter = self._dialect.delimiter
+        gap = " \t" if delimiter == " " else re.escape(delimiter)
+        some = "+" if delimiter == " " else "*"
+        if not self._dialect.quoted:
+            return f"[^{gap}\n]{some}"
+        bare = f'[^" {gap}\n][^{gap}\n]*'
+        return f'(?:"(?:[^"]|"")*"|{bare})' if delimiter == " " else f'(?:"(?:[^"]|"")*"| *{bare}|)'
+
+    def _parse(self, lines: pa.Array, data: bytes, columns: Sequence[int]) -> list[pa.Array] | None:
+        """The columns by pyarrow's parser, or None if a line is too irregular to trust it."""
+        form = self._dialect
+        quoted = form.quoted and b'"' in data
+        if quoted:
+            field = self._field_pattern()
+            regular = f"^{field}(?:{re.escape(form.delimiter)}{field})*\n"
+            if not pc.all(pc.match_substring_regex(lines, regular)).as_py():
+                return None
+        elif form.delimiter == " " and re.search(rb"\t|  | \n|\n |\A ", data):
+            lines = pc.replace_substring_regex(lines, "[ \t]+", " ")
+            lines = pc.replace_substring_regex(lines, "^ | (\n)", r"\1")
+        names = [str(index) for index in range(form.width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(string_buffers(lines)[1]),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(data) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=form.delimiter, quote_char='"' if quoted else False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != len(lines):
+            return None
+        parsed = [table.column(index).chunk(0) for index in columns]
+        return [pc.ascii_trim(column, " ") for column in parsed] if b" " in data else parsed
+
+    def _parse_slowly(
+        self, lines: pa.Array, numbers: np.ndarray, columns: Sequence[int]
+    ) -> list[pa.Array]:
+        """Line by line: accepts padding, and names the line that is at fault."""
+        form = self._dialect
+        rows = []
+        for line, number in zip(lines.to_pylist(), numbers, strict=True):
+            try:
+                fields = dialect.split_line(line[:-1], form.delimiter, form.quoted)
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.source}, line {number}: a quote does not close its field on this "
+                    f"line ({error}): mend it, or give --no-quotes if quotes are part of names"
+                ) from error
+            if len(fields) < form.width or any(fields[form.width :]):
+                raise InputError(
+                    f"{self.source}, line {number}: {len(fields)} field(s) where the other rows "
+                    f"have {form.width}, split at {form.delimiter!r}: mend the line, or give "
+                    "--delimiter"
+                )
+            rows.append(fields)
+        return [pa.array([row[index] for row in rows], pa.string()) for index in columns]

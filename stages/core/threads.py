@@ -1,0 +1,51 @@
+"""The one place that hands out `--threads`. Libraries run single-threaded on our threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Team:
+    def __init__(self, pool: ThreadPoolExecutor, size: int) -> None:
+        self._pool = pool
+        self.size = size
+
+    def run(self, task: Callable[[int], None], count: int) -> None:
+        """Call `task(0..count-1)`. The caller takes a share, which saves waking a thread."""
+        members = min(self.size, count)
+
+        def share(member: int) -> None:
+            for index in range(member, count, members):
+                task(index)
+
+        others = [self._pool.submit(partial(share, member)) for member in range(1, members)]
+        if members:
+            share(0)
+        for future in others:
+            future.result()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Results in order, with no more items in flight than there are threads."""
+        flight: deque[Future[Result]] = deque()
+        for item in items:
+            flight.append(self._pool.submit(function, item))
+            if len(flight) >= self.size:
+                yield flight.popleft().result()
+        while flight:
+            yield flight.popleft().result()
+
+
+@contextmanager
+def open_team(threads: int) -> Iterator[Team]:
+    pa.set_cpu_count(threads)
+    with threadpool_limits(1), ThreadPoolExecutor(threads, "gemb") as pool:
+        yield Team(pool, threads)

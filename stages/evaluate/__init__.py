@@ -1,0 +1,1 @@
+"""Link-prediction metrics of a MODEL."""

@@ -1,0 +1,1 @@
+"""A MODEL's vectors in formats that other tools read."""

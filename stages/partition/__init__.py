@@ -1,0 +1,1 @@
+"""Edge lists in, a GRAPH out."""

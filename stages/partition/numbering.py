@@ -1,0 +1,100 @@
+"""Give each distinct name a number, with only a slice of the names in memory at a time."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from stages.core.errors import InputError
+from stages.core.job import Progress
+from stages.core.layout import MAX_NODES, SIDE_NAMES
+from stages.core.names import node_keys, row_group_size
+from stages.core.spill import CELLS, Run, Runs, Scratch, Stored
+from stages.core.threads import Team
+
+
+class Mentions(NamedTuple):
+    """The distinct names of one column or block, spilled until they have numbers."""
+
+    run: Run
+    positions: Stored
+    numbers: Stored
+
+
+def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = keys.argsort()
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    return order, rank
+
+
+class Numbering:
+    def __init__(self, scratch: Scratch, bipartite: bool, seed: int) -> None:
+        self._scratch = scratch
+        self._runs = Runs(scratch)
+        self._numbers: list[Stored] = []
+        self._bipartite, self._seed = bipartite, seed
+
+    def spill(self, names: pa.Array, side: int) -> tuple[Mentions, np.ndarray]:
+        """Write names down, on any thread. Also returns each one's key."""
+        encoded = names.dictionary_encode()
+        keys = node_keys(encoded.dictionary, side, self._bipartite, self._seed)
+        order, rank = _order_and_rank(keys)
+        indices, ordered = encoded.indices.to_numpy(), keys[order]
+        mentions = Mentions(
+            self._runs.write(ordered, [ordered], encoded.dictionary.take(order)),
+            self._scratch.put(rank[indices]),
+            self._scratch.reserve(rank.shape, rank.dtype),
+        )
+        return mentions, keys[indices]
+
+    def add(self, mentions: Mentions) -> None:
+        self._runs.add(mentions.run)
+        self._numbers.append(mentions.numbers)
+
+    def numbers(self, mentions: Mentions) -> np.ndarray:
+        """The node of each spilled name, once `assign` has run."""
+        return self._scratch.get(mentions.numbers)[self._scratch.get(mentions.positions)]
+
+    def assign(
+        self, path: Path, team: Team, budget: int, progress: Progress
+    ) -> tuple[tuple[int, ...], str]:
+        """Number nodes by key and write their names. Returns each side's count, and a digest."""
+        sides = [0] * (2 if self._bipartite else 1)
+        fields = ["node", "side"][: len(sides)]
+        schema = pa.schema([(name, pa.string()) for name in fields])
+        digest = xxhash.xxh3_128()
+        with pq.ParquetWriter(path, schema, use_dictionary=["side"], write_statistics=False) as out:
+            for side in range(len(sides)):
+                span = side * CELLS // len(sides), (side + 1) * CELLS // len(sides)
+                groups = list(self._runs.groups(budget, *span))
+                results = team.map(self._distinct, groups)
+                for cells, (names, keys, ranks) in zip(groups, results, strict=True):
+                    if sum(sides) + len(names) > MAX_NODES:
+                        raise InputError(f"the graph has more than {MAX_NODES} nodes, the limit")
+                    self._store(cells, ranks + np.int32(sum(sides)))
+                    sides[side] += len(names)
+                    digest.update(keys)
+                    columns = [names, pa.repeat(SIDE_NAMES[side], len(names))][: len(sides)]
+                    out.write_table(pa.table(columns, schema=schema), row_group_size(names))
+                    progress.advance("numbering nodes", cells.stop, CELLS, "cells")
+        return tuple(sides), digest.hexdigest()
+
+    def _distinct(self, cells: range) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+        """The distinct names and keys in `cells`, in order, and each mention's rank among them."""
+        encoded = self._runs.names(cells).dictionary_encode()
+        indices = encoded.indices.to_numpy()
+        keys = np.empty(len(encoded.dictionary), np.uint64)
+        keys[indices] = self._runs.column(0, cells)
+        order, rank = _order_and_rank(keys)
+        return encoded.dictionary.take(order), keys[order], rank[indices]
+
+    def _store(self, cells: range, numbers: np.ndarray) -> None:
+        row = 0
+        for stored, start, stop in zip(self._numbers, *self._runs.spans(cells), strict=True):
+            if stop > start:
+                self._scratch.write(stored, numbers[row : row + stop - start], start)
+                row += stop - start

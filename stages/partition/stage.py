@@ -1,0 +1,149 @@
+"""`gemb partition`: number the nodes, split the edges and sort them into buckets."""
+
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stages.core.artifact import digest_of
+from stages.core.budget import default_dim, plan_partitions
+from stages.core.errors import InputError
+from stages.core.job import Job, Progress, Summary
+from stages.core.layout import Layout
+from stages.core.names import NodeNames
+from stages.core.spill import Scratch
+from stages.core.store import Output, open_output
+from stages.core.tables.columns import parse_spec
+from stages.core.tables.files import fingerprint, list_files
+from stages.core.threads import open_team
+from stages.core.units import format_size
+from stages.partition.attributes import Features, Labels
+from stages.partition.bucketing import Bucketing
+from stages.partition.numbering import Numbering
+from stages.partition.options import PartitionOptions
+from stages.partition.reading import EdgeReader
+
+_THREAD_MEMORY = 128 << 20
+# A block of text swells this much while its names are hashed and sorted.
+_BLOCK_SWELL = 40
+
+
+def partition(
+    sources: dict[str, list[Path]], out: Path, options: PartitionOptions, job: Job
+) -> Summary:
+    """`sources` gives the paths for train, valid, test, features and labels."""
+    _check(sources, out, options)
+    files = {role: list_files(paths) for role, paths in sources.items()}
+    inputs = {role: fingerprint(paths) for role, paths in files.items() if paths}
+    identity = {**asdict(options), "memory": job.memory_flag}
+    with open_output(out, "graph", identity, inputs, job) as output:
+        return output.reuse() or _build(files, output, options, job)
+
+
+def _check(sources: dict[str, list[Path]], out: Path, options: PartitionOptions) -> None:
+    if options.holdout and (sources["valid"] or sources["test"]):
+        raise InputError("--holdout makes the splits itself: drop it, or drop --valid and --test")
+    if not 0 <= options.holdout < 0.5:
+        raise InputError("--holdout is taken twice, for validation and test: keep it below 0.5")
+    if options.columns is not None:
+        parse_spec(options.columns)
+    paths = [path for each in sources.values() for path in each]
+    if paths.count(Path("-")) > 1:
+        raise InputError("standard input (-) can be read once: put the other input in a file")
+    for path in paths:
+        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{out} lies in the input {path}: give another --out")
+
+
+def _build(
+    files: dict[str, list[Path]], output: Output, options: PartitionOptions, job: Job
+) -> Summary:
+    threads = max(1, min(job.threads, job.memory // _THREAD_MEMORY))
+    share = max(job.memory // (2 * threads), _THREAD_MEMORY // 4)
+    # Sorting stays quick while it works in the processor's caches, so more memory goes unused.
+    budget = min(share, 128 << 20)
+    progress, work = job.progress, output.work
+    progress.note(
+        f"plan: {threads} thread(s), at most {format_size(job.memory)} of memory, and scratch "
+        f"files of up to 4 times the edges' text in {output.scratch}"
+    )
+    with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
+        numbering = Numbering(scratch, options.bipartite, options.seed)
+        reader = EdgeReader(
+            options, numbering, scratch, min(share // _BLOCK_SWELL, 8 << 20), progress
+        )
+        attributes: dict[str, Features | Labels] = {}
+        if files["features"]:
+            attributes["features.npy"] = Features(files["features"], options, numbering, scratch)
+        if files["labels"]:
+            attributes["labels.parquet"] = Labels(files["labels"], options, scratch)
+        reader.read({split: files[split] for split in ("train", "valid", "test")}, team)
+
+        sides, nodes_digest = numbering.assign(work / "nodes.parquet", team, budget, progress)
+        layout = _plan_layout(sides, options, job.memory)
+        relations = sorted(reader.relations)
+        pq.write_table(pa.table({"relation": relations}), work / "relations.parquet")
+
+        edges = Bucketing(reader, layout, pa.array(relations), scratch)
+        edges.spill(team, progress)
+        if not edges.counts["train"]:
+            raise InputError("--holdout left no edge to train on: lower it, or drop it")
+        checksums = edges.write(work, team, budget, progress)
+        if edges.weighted and not edges.weight_sum:
+            raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
+        names = NodeNames(work / "nodes.parquet", layout, options.seed)
+        joined = {
+            Path(name).stem: table.write(work / name, names, budget)
+            for name, table in attributes.items()
+        }
+
+    summary = {
+        "nodes": layout.nodes,
+        **({"sides": {"head": sides[0], "tail": sides[1]}} if layout.bipartite else {}),
+        "relations": len(relations),
+        "edges": edges.counts,
+        "partitions": layout.partitions,
+        "duplicate_edges": edges.duplicates,
+        "self_loops": edges.self_loops,
+        "edges_with_unseen_nodes": edges.unseen,
+        "untrained_nodes": int((edges.degrees == 0).sum()),
+        "skipped_lines": reader.skipped_lines,
+        **joined,
+    }
+    meta = {
+        "sides": sides,
+        "partitions": layout.partitions,
+        "relations": len(relations),
+        "undirected": options.undirected,
+        "name_seed": options.seed,
+        "names_digest": digest_of([nodes_digest, sides, relations]),
+        "mean_weight": edges.weight_sum / edges.counts["train"] if edges.weighted else 1.0,
+    }
+    _report_holdout(summary, options, progress)
+    written = ["nodes.parquet", "relations.parquet", *checksums, *attributes]
+    entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
+    return output.commit(entries, meta, summary)
+
+
+def _plan_layout(sides: tuple[int, ...], options: PartitionOptions, memory: int) -> Layout:
+    nodes = sum(sides)
+    if 16 * nodes > max(memory, 256 << 20):
+        raise InputError(
+            f"counting the degrees of {nodes} nodes needs --memory {format_size(16 * nodes)}"
+        )
+    if options.partitions and options.partitions > nodes:
+        raise InputError(f"--partitions {options.partitions} is more than the {nodes} nodes")
+    dim = options.dim or default_dim(nodes)
+    return Layout(sides, options.partitions or plan_partitions(sides, dim, memory))
+
+
+def _report_holdout(summary: Summary, options: PartitionOptions, progress: Progress) -> None:
+    held_out = summary["edges"]["valid"] + summary["edges"]["test"]
+    unseen = sum(summary["edges_with_unseen_nodes"].values())
+    if options.holdout or unseen:
+        progress.note(
+            f"{held_out} edges are held out; {unseen} of them touch a node with no training "
+            "edge, and are kept and ranked all the same"
+        )

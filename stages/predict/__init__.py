@@ -1,0 +1,1 @@
+"""Neighbours, likely links and edge scores from a MODEL."""

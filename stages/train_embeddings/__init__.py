@@ -1,0 +1,1 @@
+"""A GRAPH in, a MODEL out."""

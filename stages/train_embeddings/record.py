@@ -1,0 +1,40 @@
+"""Where a run stands. It is stored with each checkpoint and with the finished model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Record:
+    # The next step to take.
+    epoch: int = 0
+    piece: int = 0
+    step: int = 0
+    edges_done: int = 0
+    # The rate falls from here. A later run with more epochs begins a new fall.
+    decay_start: int = 0
+    # The time that `--max-time` has used, over all the processes of this run.
+    clock_seconds: float = 0.0
+    train_seconds: float = 0.0
+    io_wait_seconds: float = 0.0
+    bytes_moved: int = 0
+    epoch_loss: float = 0.0
+    epoch_edges: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_epoch: int | None = None
+    best_mrr: float | None = None
+    init: dict[str, int] | None = None
+
+    def close_epoch(self) -> dict[str, Any]:
+        self.epoch, self.piece, self.step = self.epoch + 1, 0, 0
+        entry = {"epoch": self.epoch, "loss": self.loss, "train_seconds": self.train_seconds}
+        self.history.append(entry)
+        self.epoch_loss, self.epoch_edges = 0.0, 0
+        return entry
+
+    @property
+    def loss(self) -> float | None:
+        """The latest epoch's mean for a query, penalties included. An edge asks two."""
+        if self.epoch_edges:
+            return self.epoch_loss / (2 * self.epoch_edges)
+        return self.history[-1]["loss"] if self.history else None

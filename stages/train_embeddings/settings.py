@@ -1,0 +1,158 @@
+"""Every value that a training run depends on, with defaults from the graph's size and shape."""
+
+import math
+from dataclasses import dataclass, replace
+
+from stages.core.budget import BufferPlan, default_dim, plan_buffer, working_memory
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.job import Job
+from stages.core.units import format_size
+from stages.train_embeddings import hardware
+from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
+
+_CHUNK_EDGES = 500
+_MIN_CHUNK_EDGES = 32
+_PIECE_EDGE_BYTES = 128
+# Scratch arrays of this size count as part of the runtime, so that a tiny budget still trains.
+_RUNTIME_SCRATCH = 128 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str
+    dim: int
+    epochs: int
+    negatives: int
+    degree_fraction: float
+    batch_size: int
+    lr: float
+    n3: float
+    relation_weight: float
+    staleness: int
+    device: str
+    precision: str
+    seed: int
+    buffer: int
+    per_element: bool
+    chunks: int
+    piece_edges: int
+    init_scale: float = 1e-3
+    epsilon: float = 1e-10
+    self_negative: bool = True
+
+    @property
+    def chunk_edges(self) -> int:
+        return -(-self.batch_size // self.chunks)
+
+    @property
+    def accumulators(self) -> int:
+        return self.dim if self.per_element else 1
+
+    @property
+    def steps_between_drains(self) -> int:
+        """A drain idles the pipeline, and on a GPU it also waits for the device."""
+        return 64 * (self.staleness + 1) if self.staleness or self.device == "cuda" else 1
+
+    def plan(self, graph: Graph) -> BufferPlan:
+        return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element)
+
+    def negative_counts(self, graph: Graph) -> list[int]:
+        """The most negatives that a chunk has on each side."""
+        layout = graph.layout
+        if self.negatives != ALL_NEGATIVES:
+            return [self.negatives] * len(layout.sides)
+        return [
+            min(size, self.buffer * layout.shard_rows(side))
+            for side, size in enumerate(layout.sides)
+        ]
+
+    def relation_shape(self, graph: Graph) -> tuple[int, int]:
+        rows = graph.relation_count + graph.reverse_offset
+        return rows, 0 if self.model == "dot" else self.dim
+
+    def flops_per_edge(self, graph: Graph) -> int:
+        relations = graph.relation_count if self.relation_weight else 0
+        return 6 * self.dim * (2 * max(self.negative_counts(graph)) + relations)
+
+    def step_bytes(self, graph: Graph, threads: int) -> int:
+        """The relations, the batches in flight, and each thread's scores and queries."""
+        negatives, queries = self.negative_counts(graph), 2 * self.chunk_edges
+        relation_rows, width = self.relation_shape(graph)
+        touched = relation_rows if self.relation_weight else min(relation_rows, queries)
+        relations = (2 * relation_rows + self.chunks * touched) * width
+        batch = 2 * self.chunks * (queries + sum(negatives)) * self.dim
+        columns = max(*negatives, graph.relation_count if self.relation_weight else 0)
+        scratch = (queries * (columns + 2 * self.dim) + columns * self.dim) * 3 // 2
+        return 4 * (relations + (self.staleness + 1) * batch + min(threads, self.chunks) * scratch)
+
+
+def resolve(
+    options: TrainOptions, graph: Graph, job: Job, buffer: int | None, inherited: dict
+) -> Settings:
+    """Fill in the defaults, and check that the run fits in memory.
+
+    `buffer` comes from an ORDER, and `inherited` holds the model and dim of an `--init`.
+    """
+    nodes, edges = graph.layout.nodes, graph.edge_count("train")
+    plain = graph.relation_count == 1
+    symmetric = plain and (graph.undirected or graph.layout.bipartite)
+    model = options.model or inherited.get("model") or ("dot" if symmetric else "complex")
+    dim = options.dim or inherited.get("dim") or default_dim(nodes)
+    if model == "complex" and dim % 2:
+        raise InputError(f"--dim counts floats, and ComplEx pairs them: {dim} must be even")
+    if options.relation_weight and model == "dot":
+        raise InputError("--relation-weight needs a model with relations: drop it, or --model dot")
+
+    def given(value, default):
+        return default if value is None else value
+
+    negatives = given(options.negatives, 256)
+    batch_size = min(edges, given(options.batch_size, 1000))
+    epochs = given(options.epochs, 10)
+    plan = plan_buffer(graph.layout, dim, job.memory, buffer)
+    device = hardware.choose_device(options.device)
+    settings = Settings(
+        model=model,
+        dim=dim,
+        epochs=epochs,
+        negatives=negatives,
+        degree_fraction=given(options.degree_fraction, 0.5),
+        batch_size=batch_size,
+        lr=given(options.lr, 0.2),
+        n3=given(options.n3, 0.05),
+        relation_weight=0.0 if plain else given(options.relation_weight, 0.0),
+        staleness=given(options.staleness, 0),
+        device=device,
+        precision="fp32",
+        seed=options.seed,
+        buffer=plan.buffer,
+        per_element=plan.per_element,
+        chunks=_chunks(batch_size, job.threads if device == "cpu" else 1),
+        piece_edges=min(1 << 22, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)),
+    )
+    flops = settings.flops_per_edge(graph) * edges * epochs
+    settings = replace(
+        settings, precision=hardware.choose_precision(options.precision, device, flops)
+    )
+    return _fit_step(settings, graph, job)
+
+
+def _chunks(batch_size: int, threads: int) -> int:
+    """The same count for each thread, unless that makes the products too small to be quick."""
+    each = math.ceil(batch_size / (threads * _CHUNK_EDGES))
+    return max(1, min(each * threads, batch_size // _MIN_CHUNK_EDGES))
+
+
+def _fit_step(settings: Settings, graph: Graph, job: Job) -> Settings:
+    """Use fewer threads, if each one's own arrays would break the budget."""
+    free = job.memory - settings.plan(graph).memory - working_memory(job.memory)
+    fewest = _chunks(settings.batch_size, 1)
+    for chunks in range(settings.chunks, min(fewest, settings.chunks) - 1, -1):
+        fitted = replace(settings, chunks=chunks)
+        if (need := fitted.step_bytes(graph, job.threads)) <= free + _RUNTIME_SCRATCH:
+            return fitted
+    raise InputError(
+        f"one step takes {format_size(need)}, more than the buffer leaves of --memory "
+        f"{format_size(job.memory)}: lower --negatives, --batch-size or --dim, or raise --memory"
+    )

@@ -1,0 +1,207 @@
+"""`gemb train-embeddings`: decide where to start, put the parts together, and train."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.job import Job, Progress, Summary, on_stop_signals
+from stages.core.model import Model
+from stages.core.order import read_order
+from stages.core.ranking import Protocol, Ranker, metrics
+from stages.core.schedule import make_schedule
+from stages.core.store import Output, open_output
+from stages.core.threads import open_team
+from stages.core.units import format_duration, format_size
+from stages.train_embeddings.buffer import Buffer
+from stages.train_embeddings.checkpoints import Checkpoints, check_disk_space
+from stages.train_embeddings.cpu_engine import CpuEngine
+from stages.train_embeddings.epoch_plan import EpochPlan
+from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
+from stages.train_embeddings.pipeline import Engine
+from stages.train_embeddings.record import Record
+from stages.train_embeddings.settings import Settings, resolve
+from stages.train_embeddings.trainer import Trainer
+from stages.train_embeddings.warm_start import WarmStart
+
+# A run may be taken further under other values of these.
+_LENGTH_OPTIONS = ("epochs", "max_time")
+# For the plan's rough forecast alone: what one AVX2 core sustains.
+_FLOPS_PER_THREAD = 5e10
+
+
+def train_embeddings(
+    graph_path: Path,
+    out: Path,
+    options: TrainOptions,
+    job: Job,
+    order_path: Path | None = None,
+    init_path: Path | None = None,
+    checkpoint_seconds: float = 300,
+) -> Summary:
+    started = time.monotonic()
+    if options.freeze and not init_path:
+        raise InputError("--freeze keeps the rows of --init as they are: give --init, or drop it")
+    graph = Graph.open(graph_path)
+    inputs = {"graph": graph.artifact.fingerprint}
+    states = None
+    if order_path:
+        order, states = read_order(order_path, graph)
+        inputs["order"] = order.fingerprint
+    warm = WarmStart(init_path, graph) if init_path else None
+    if warm:
+        inputs["init"] = warm.fingerprint
+    identity = {**asdict(options), "memory": job.memory_flag}
+    with open_output(out, "model", identity, inputs, job) as output:
+        if stored := output.reuse():
+            return stored
+        buffer = None if states is None else states.shape[1]
+        settings = resolve(options, graph, job, buffer, warm.inherited if warm else {})
+        if warm:
+            warm.check(settings)
+        earlier, settings, record = _where_to_start(output, settings, job.progress)
+        if states is None:
+            states = make_schedule("best", graph.layout.partitions, settings.buffer)
+        _announce(graph, settings, record, len(states) - 1, job)
+        copies = (3 if options.patience else 2) - bool(earlier)
+        check_disk_space(output, graph, settings, copies)
+
+        checkpoints = Checkpoints(output, graph, settings, earlier)
+        if warm and not earlier:
+            record.init = warm.write(
+                checkpoints.files, settings, options.freeze, output.scratch, job.memory // 4
+            )
+        ended_by = _train(
+            graph, states, checkpoints, record, options, settings, job, checkpoint_seconds, started
+        )
+        summary = _summarise(graph, settings, record, ended_by, len(states) - 1, options)
+        return checkpoints.finish(record, summary, use_best=ended_by != "max_time")
+
+
+def _where_to_start(
+    output: Output, settings: Settings, progress: Progress
+) -> tuple[Artifact | None, Settings, Record]:
+    """Go on from a checkpoint of this run, or from a shorter run that is otherwise the same."""
+    for name in (CHECKPOINT, MANIFEST):
+        if not (earlier := output.earlier(name)):
+            continue
+        record = Record(**earlier.meta["record"])
+        same = output.matches(earlier)
+        longer = output.matches(earlier, _LENGTH_OPTIONS) and record.epoch < settings.epochs
+        stored = Settings(**earlier.meta["settings"])
+        if same or longer:
+            if not same:
+                stored = replace(stored, epochs=settings.epochs)
+                record.decay_start, record.clock_seconds = record.edges_done, 0.0
+                if name == MANIFEST:
+                    record.best_epoch = record.best_mrr = None
+            progress.note(f"going on from {output.path / name}, in epoch {record.epoch + 1}")
+            # The run may have moved to a host without a GPU.
+            if stored.device != settings.device:
+                stored = replace(stored, device=settings.device, precision=settings.precision)
+            return earlier, stored, record
+        if name == CHECKPOINT:
+            progress.note(
+                f"the checkpoint in {output.path} is for other inputs or options: starting again"
+            )
+    return None, settings, Record()
+
+
+def _announce(graph: Graph, settings: Settings, record: Record, swaps: int, job: Job) -> None:
+    plan, note = settings.plan(graph), job.progress.note
+    negatives = "all" if settings.negatives == ALL_NEGATIVES else settings.negatives
+    note(
+        f"{settings.model}, dim {settings.dim}, {settings.epochs} epochs, {negatives} negatives, "
+        f"batches of {settings.batch_size}, {settings.precision} on {settings.device}"
+    )
+    edges = settings.epochs * graph.edge_count("train") - record.edges_done
+    seconds = edges * settings.flops_per_edge(graph) / (_FLOPS_PER_THREAD * job.threads)
+    note(
+        f"plan: {plan.buffer} of {graph.layout.partitions} partition(s) in "
+        f"{format_size(plan.memory)} of memory, {format_size(plan.table_bytes)} on disk, "
+        f"{format_size(plan.bytes_moved(swaps))} swapped an epoch"
+        + (f", roughly {format_duration(seconds)}" if settings.device == "cpu" else "")
+    )
+
+
+def _train(
+    graph: Graph,
+    states: np.ndarray,
+    checkpoints: Checkpoints,
+    record: Record,
+    options: TrainOptions,
+    settings: Settings,
+    job: Job,
+    checkpoint_seconds: float,
+    started: float,
+) -> str:
+    protocol = Protocol.choose(graph, "valid") if options.validate or options.patience else None
+    with ExitStack() as stack:
+        team = stack.enter_context(open_team(job.threads))
+        disk, reader, background = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(3))
+        buffer = Buffer(settings.plan(graph), graph, checkpoints.files, disk)
+        relations = checkpoints.load_relations()
+        engine: Engine = CpuEngine(settings, graph, buffer, relations, team, background)
+
+        def validate(model: Model) -> float:
+            assert protocol
+            ranker = Ranker(model, graph, protocol, team, job.memory // 16, Progress())
+            return metrics(ranker.rank("valid")[1])["mrr"]
+
+        trainer = Trainer(
+            options=options,
+            settings=settings,
+            graph=graph,
+            plan=EpochPlan(states, *graph.buckets("train"), settings.piece_edges, settings.seed),
+            buffer=buffer,
+            engine=engine,
+            checkpoints=checkpoints,
+            record=record,
+            reader=reader,
+            validate=validate if protocol else None,
+            checkpoint_seconds=checkpoint_seconds,
+            progress=job.progress,
+            started=started,
+        )
+        stack.enter_context(on_stop_signals(trainer.request_stop))
+        return trainer.run()
+
+
+def _summarise(
+    graph: Graph,
+    settings: Settings,
+    record: Record,
+    ended_by: str,
+    swaps: int,
+    options: TrainOptions,
+) -> Summary:
+    summary = {
+        "model": settings.model,
+        "dim": settings.dim,
+        "nodes": graph.layout.nodes,
+        "epochs": record.epoch,
+        "ended_by": ended_by,
+        "loss": record.loss,
+        "train_seconds": record.train_seconds,
+        "edges_per_second": record.edges_done / record.train_seconds,
+        "io_wait_seconds": record.io_wait_seconds,
+        "bytes_moved": record.bytes_moved,
+        "device": settings.device,
+        "precision": settings.precision,
+        "partitions": graph.layout.partitions,
+        "buffer": settings.buffer,
+        "swaps": swaps,
+    }
+    if record.best_mrr is not None:
+        kept_best = options.patience and ended_by != "max_time"
+        summary["valid_mrr"] = record.best_mrr if kept_best else record.history[-1]["valid_mrr"]
+        summary["best_epoch"] = record.best_epoch
+    if record.init:
+        summary["init"] = record.init
+    return summary
