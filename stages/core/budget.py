@@ -7,7 +7,6 @@ from stages.core.layout import MAX_PARTITIONS, Layout
 from stages.core.schedule import beta_swaps
 from stages.core.units import format_size
 
-MAX_DIM = 16_384
 # More partitions mean more and smaller reads of edges, which a gain this slight does not repay.
 _NEGLIGIBLE_GAIN = 0.02
 

@@ -15,7 +15,7 @@ from stages.core.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
-VOCABULARY_META = ("sides", "partitions", "relations", "undirected", "name_seed", "names_digest")
+VOCABULARY_META = ("sides", "partitions", "relations", "undirected", "name_seed", "names_digest", "untrained_nodes")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ class Vocabulary:
         """How many training edges touch each node of a range."""
         with NpyReader(self.path_of("degrees")) as reader:
             return reader.read(start, stop)
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        return np.load(self.path_of("degrees"), mmap_mode="r")[nodes] > 0
 
 
 @dataclass(frozen=True)

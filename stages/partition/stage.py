@@ -119,6 +119,7 @@ def _build(
         "undirected": options.undirected,
         "name_seed": options.seed,
         "names_digest": digest_of([nodes_digest, sides, relations]),
+        "untrained_nodes": summary["untrained_nodes"],
         "mean_weight": edges.weight_sum / edges.counts["train"] if edges.weighted else 1.0,
     }
     _report_holdout(summary, options, progress)

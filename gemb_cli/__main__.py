@@ -1,0 +1,3 @@
+from gemb_cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gemb_cli import flags
+from gemb_cli.console import open_job, show
+
+
+def order(
+    graph: flags.GraphArgument,
+    out: flags.Out,
+    buffer: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="C", help="Partitions in memory at once. Default: as many as fit."),
+    ] = None,
+    dim: flags.SizingDim = None,
+    strategy: Annotated[
+        Literal["best", "beta", "hilbert", "row"],
+        typer.Option(help="`best` never swaps more than `beta`."),
+    ] = "best",
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the schedule as .png, .svg or .pdf.")
+    ] = None,
+    memory: flags.Memory = None,
+    force: flags.Force = False,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+    threads: flags.Threads = None,
+) -> None:
+    """Plan the swaps of partitions between disk and memory.
+
+    This step is optional: with no --order, `train-embeddings` plans its own.
+
+    \b
+    Example:
+      gemb order graph --buffer 4 --plot schedule.png --out order
+    """
+    from stages.order import stage
+
+    with open_job(quiet, threads, memory, force) as job:
+        summary = stage.order(graph, out, stage.OrderOptions(buffer, dim, strategy), job, plot)
+    show(summary, json, quiet)

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemb_cli import flags
+from gemb_cli.console import open_job, show
+
+
+def partition(
+    edges: Annotated[
+        list[Path],
+        typer.Argument(metavar="EDGES...", help="Text (.gz, .zst, - for a pipe), Parquet, or a directory."),
+    ],
+    out: flags.Out,
+    valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Validation edges.")] = None,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Test edges.")] = None,
+    holdout: Annotated[
+        float,
+        typer.Option(
+            metavar="FRACTION",
+            help="Hold out this share for validation and as much for test, up to 50,000 edges each.",
+        ),
+    ] = 0.0,
+    columns: flags.Columns = None,
+    header: flags.Header = None,
+    delimiter: flags.Delimiter = None,
+    comments: flags.Comments = None,
+    quotes: flags.Quotes = None,
+    skip_lines: flags.SkipLines = 0,
+    undirected: Annotated[bool, typer.Option("--undirected", help="Each edge holds both ways.")] = False,
+    bipartite: Annotated[
+        bool, typer.Option("--bipartite", help="Heads and tails differ in kind: user 7 is not item 7.")
+    ] = False,
+    partitions: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="P", help="Default: what moves the fewest bytes in --memory."),
+    ] = None,
+    dim: flags.SizingDim = None,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of `node` and its numbers.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of `node`, `label` and maybe `split`.")
+    ] = None,
+    seed: flags.Seed = 0,
+    memory: flags.Memory = None,
+    threads: flags.Threads = None,
+    temp_dir: flags.TempDir = None,
+    force: flags.Force = False,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Read edge lists into a GRAPH.
+
+    Two columns are head and tail, and three are head, relation and tail. Names are text.
+
+    \b
+    Examples:
+      gemb partition triples.tsv.gz --holdout 0.05 --out graph
+      gemb partition log.csv --bipartite --columns head=user,tail=item --memory 4G --out graph
+    """
+    from stages.core.tables.dialect import TextFormat
+    from stages.partition import stage
+    from stages.partition.options import PartitionOptions
+
+    extras = {"valid": valid, "test": test, "features": features, "labels": labels}
+    sources = {"train": edges, **{role: [path] if path else [] for role, path in extras.items()}}
+    text = TextFormat(delimiter, header, comments, quotes, skip_lines)
+    options = PartitionOptions(holdout, columns, text, undirected, bipartite, partitions, dim, seed)
+    with open_job(quiet, threads, memory, force, temp_dir) as job:
+        summary = stage.partition(sources, out, options, job)
+    show(summary, json, quiet)

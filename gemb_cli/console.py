@@ -1,0 +1,121 @@
+"""Progress on stderr, and results on stdout."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from stages.core.job import Job, Progress, Summary, machine_threads
+from stages.core.units import format_duration, format_size, parse_size
+
+
+class _Lines(Progress):
+    """Timestamped lines, for a log."""
+
+    _interval = 15.0
+
+    def __init__(self) -> None:
+        self._task = ""
+        self._since = self._shown = 0.0
+        self._first = 0
+
+    def note(self, message: str) -> None:
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
+
+    def advance(self, task: str, done: int, total: int | None, unit: str) -> None:
+        now = time.monotonic()
+        if task != self._task or done < self._first:
+            self._task, self._since, self._shown, self._first = task, now, now, done
+        elif now - self._shown >= self._interval and done > self._first:
+            self._shown = now
+            rate = (done - self._first) / (now - self._since)
+            left = f", {format_duration((total - done) / rate)} left" if total else ""
+            self._show(task, done, total, f"{rate:,.0f} {unit}/s{left}")
+
+    def _show(self, task: str, done: int, total: int | None, pace: str) -> None:
+        self.note(f"{task}: {f'{done / total:.0%}' if total else f'{done:,}'}, {pace}")
+
+
+class _Bar(_Lines):
+    """One live bar, for a terminal."""
+
+    _interval = 0.1
+
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        super().__init__()
+        self.live = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TextColumn("{task.fields[pace]}"),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._bar = self.live.add_task("", pace="", total=None, visible=False)
+
+    def note(self, message: str) -> None:
+        self.live.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def _show(self, task: str, done: int, total: int | None, pace: str) -> None:
+        self.live.update(self._bar, description=task, completed=done, total=total, pace=pace, visible=True)
+
+
+@contextmanager
+def open_job(
+    quiet: bool,
+    threads: int | None = None,
+    memory: str | None = None,
+    force: bool = False,
+    temp_dir: Path | None = None,
+) -> Iterator[Job]:
+    progress = Progress() if quiet else _Bar() if sys.stderr.isatty() else _Lines()
+    size = None if memory is None else parse_size(memory)
+    with progress.live if isinstance(progress, _Bar) else nullcontext():
+        yield Job(threads or machine_threads(), size, temp_dir, force, progress)
+
+
+def show(summary: Summary, as_json: bool, quiet: bool) -> None:
+    if as_json:
+        print(json.dumps(summary, allow_nan=False))
+    elif not quiet:
+        facts = {key: value for key, value in summary.items() if not _is_table(value) and value != []}
+        if facts.get("reused") is False:
+            del facts["reused"]
+        width = max(map(len, facts), default=0)
+        lines = [f"{key:<{width}}  {_text(value, key)}" for key, value in facts.items()]
+        for rows in filter(_is_table, summary.values()):
+            lines += [""] * bool(lines) + _table(rows)
+        print("\n".join(lines))
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _table(rows: list[dict[str, Any]]) -> list[str]:
+    cells = [list(rows[0]), *([_text(value, key) for key, value in row.items()] for row in rows)]
+    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _text(value: Any, key: str) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(each, name)}" for name, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(_text(each, key) for each in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return format_size(value) if "bytes" in key and value else f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    text = "-" if value is None else str(value)
+    # A name must not be able to send the terminal a command.
+    return text if text.isprintable() else repr(text)

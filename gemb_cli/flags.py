@@ -1,0 +1,72 @@
+"""Flags that two or more commands share, each declared once."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stages.core.errors import InputError
+
+MAX_DIM = 16_384
+
+
+def finite(value: float | None) -> float | None:
+    """A range check lets NaN through."""
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter(f"{value} is not a finite number")
+    return value
+
+
+def utf8(value: str | None) -> str | None:
+    if value is not None and not value.isprintable() and any("\ud800" <= c <= "\udfff" for c in value):
+        raise InputError(f"{value!a} is not UTF-8 text, as all names are")
+    return value
+
+
+GraphArgument = Annotated[Path, typer.Argument(metavar="GRAPH", help="The --out of `partition`.")]
+ModelArgument = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="The --out of `train-embeddings`.")
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The directory to write.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors, and --json.")]
+Force = Annotated[bool, typer.Option("--force", help="Redo the work, even if --out is up to date.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random draw.")]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=1024, metavar="N", help="Cores to use. Default: all.")
+]
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE", help="The budget, like 512M or 4G. Default: half of the machine's limit."
+    ),
+]
+TempDir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where to spill. Default: inside --out.")
+]
+SizingDim = Annotated[
+    int | None,
+    typer.Option(min=1, max=MAX_DIM, metavar="D", help="Floats a node, to size things for --memory."),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SPEC",
+        help="Roles by position (head,tail,weight,_) or by name (head=user_id,tail=item_id).",
+    ),
+]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether the first row names columns.")
+]
+Delimiter = Annotated[
+    str | None, typer.Option(metavar="C", help="One character, `tab`, or `space` for any blanks.")
+]
+Comments = Annotated[
+    bool | None,
+    typer.Option("--comments/--no-comments", help="Whether all # and % lines are comments."),
+]
+Quotes = Annotated[
+    bool | None, typer.Option("--quotes/--no-quotes", help="Whether double quotes wrap fields.")
+]
+SkipLines = Annotated[int, typer.Option(min=0, metavar="N", help="Lines to skip at each file's top.")]

@@ -1,0 +1,99 @@
+"""The `gemb` program: its commands, and the one form that a failure takes."""
+
+import errno
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from gemb_cli.commands import evaluate, export, info, order, partition, predict, train_embeddings
+from stages.core.errors import GembError, InputError, StoppedError
+from stages.core.job import on_stop_signals
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    partition.partition,
+    order.order,
+    train_embeddings.train_embeddings,
+    evaluate.evaluate,
+    export.export,
+    predict.predict,
+    info.info,
+):
+    app.command()(command)
+
+_BAD_PATH = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"gemb {version('gemb')}")
+        raise typer.Exit
+
+
+@app.callback()
+def gemb(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn a graph, however large, into embeddings.
+
+    \b
+    Example:
+      gemb partition edges.tsv --holdout 0.05 --out graph
+      gemb train-embeddings graph --out model
+      gemb evaluate model --graph graph
+    """
+
+
+def _stop(number: int) -> NoReturn:
+    raise StoppedError(number, f"stopped by {signal.Signals(number).name}")
+
+
+def _explain(error: OSError) -> GembError:
+    where = f"{error.filename}: " if error.filename else ""
+    cause = where + (os.strerror(error.errno) if error.errno else str(error))
+    if error.errno in _NO_ROOM:
+        return GembError(f"{cause}: make room on the disk, and run the same command again")
+    if error.errno in _BAD_PATH:
+        return InputError(f"{cause}: check the path and its permissions")
+    return GembError(cause)
+
+
+def _run() -> int:
+    try:
+        with on_stop_signals(_stop):
+            code = app(sys.argv[1:] or ["--help"], prog_name="gemb", standalone_mode=False)
+            sys.stdout.flush()
+            return code or 0
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "gemb"
+        raise InputError(f"{error.format_message()} (see `{path} --help`)") from error
+    except OSError as error:
+        raise _explain(error) from error
+    except MemoryError as error:
+        raise GembError("out of memory: give a lower --memory, within what is free") from error
+
+
+def main() -> None:
+    # Our own threads call BLAS, so its pool would only idle. This must precede numpy's import.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Arrow's default allocator holds on to freed memory, which would count against --memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    try:
+        sys.exit(_run())
+    except GembError as error:
+        print("gemb: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,43 @@
+"""A schedule as a picture."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from stages.core.job import Summary
+from stages.core.store import replace_file
+
+_COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d1495b"}
+
+
+def draw_schedule(states: np.ndarray, summary: Summary, path: Path) -> None:
+    partitions = summary["partitions"]
+    held = np.zeros((len(states), partitions), np.int8)
+    np.put_along_axis(held, states, 1, axis=1)
+    held[1:] += held[1:] > held[:-1]
+    first_met = np.zeros((partitions, partitions), int)
+    for step in reversed(range(len(states))):
+        first_met[np.ix_(states[step], states[step])] = step
+
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    timeline, buckets = figure.subplots(1, 2, width_ratios=[2, 1])
+    colours = ListedColormap(list(_COLOURS.values()))
+    timeline.imshow(held.T, cmap=colours, vmin=0, vmax=2, aspect="auto", interpolation="nearest")
+    timeline.set(xlabel="swap", ylabel="partition")
+    image = buckets.imshow(first_met, interpolation="nearest")
+    buckets.set(xlabel="tail partition", ylabel="head partition")
+    figure.colorbar(image, label="swap at which the bucket can first train")
+    for axis in (timeline.xaxis, timeline.yaxis, buckets.xaxis, buckets.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    legend = [Patch(facecolor=c, edgecolor="grey", label=name) for name, c in _COLOURS.items()]
+    figure.legend(handles=legend, loc="outside lower left", ncols=3, frameon=False)
+    figure.suptitle(
+        f"{summary['strategy']} order: {partitions} partitions, a buffer of {summary['buffer']}, "
+        f"{summary['swaps']} swaps (lower bound {summary['lower_bound']})"
+    )
+    with replace_file(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=110)

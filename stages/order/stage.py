@@ -1,0 +1,59 @@
+"""`gemb order`: choose the buffer, and the schedule of its swaps."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stages.core import npy
+from stages.core.budget import default_dim, plan_buffer
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.job import Job, Summary
+from stages.core.order import read_order
+from stages.core.schedule import lower_bound, make_schedule
+from stages.core.store import Output, open_output
+
+
+@dataclass(frozen=True)
+class OrderOptions:
+    buffer: int | None = None
+    dim: int | None = None
+    strategy: str = "best"
+
+
+def order(
+    graph_path: Path, out: Path, options: OrderOptions, job: Job, picture: Path | None = None
+) -> Summary:
+    graph = Graph.open(graph_path)
+    if options.buffer == 1 and graph.layout.partitions > 1:
+        raise InputError("an edge needs the partitions of both its ends: give --buffer 2 or more")
+    if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plot {picture}: end the name with .png, .svg or .pdf")
+    identity = {**asdict(options), "memory": job.memory_flag}
+    with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
+        summary = output.reuse() or _plan(graph, output, options, job)
+        if picture:
+            from stages.order.picture import draw_schedule
+
+            draw_schedule(read_order(out, graph)[1], summary, picture)
+        return summary
+
+
+def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summary:
+    layout = graph.layout
+    dim = options.dim or graph.artifact.manifest["options"]["dim"] or default_dim(layout.nodes)
+    plan = plan_buffer(layout, dim, job.memory, options.buffer)
+    states = make_schedule(options.strategy, layout.partitions, plan.buffer)
+    checksum = npy.save(output.work / "states.npy", states.astype(np.int32))
+    summary = {
+        "strategy": options.strategy,
+        "partitions": layout.partitions,
+        "buffer": plan.buffer,
+        "swaps": len(states) - 1,
+        "lower_bound": lower_bound(layout.partitions, plan.buffer),
+        "bytes_per_epoch": plan.bytes_moved(len(states) - 1),
+        "buffer_bytes": plan.memory,
+        "dim": dim,
+    }
+    return output.commit({"states": output.stage("states.npy", checksum)}, {}, summary)
