@@ -64,7 +64,9 @@ class _Bar(_Lines):
         self.live.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def _show(self, task: str, done: int, total: int | None, pace: str) -> None:
-        self.live.update(self._bar, description=task, completed=done, total=total, pace=pace, visible=True)
+        self.live.update(
+            self._bar, description=task, completed=done, total=total, pace=pace, visible=True
+        )
 
 
 @contextmanager
@@ -85,7 +87,9 @@ def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
         print(json.dumps(summary, allow_nan=False))
     elif not quiet:
-        facts = {key: value for key, value in summary.items() if not _is_table(value) and value != []}
+        facts = {
+            key: value for key, value in summary.items() if not _is_table(value) and value != []
+        }
         if facts.get("reused") is False:
             del facts["reused"]
         width = max(map(len, facts), default=0)

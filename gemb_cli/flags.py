@@ -19,7 +19,11 @@ def finite(value: float | None) -> float | None:
 
 
 def utf8(value: str | None) -> str | None:
-    if value is not None and not value.isprintable() and any("\ud800" <= c <= "\udfff" for c in value):
+    if (
+        value is not None
+        and not value.isprintable()
+        and any("\ud800" <= c <= "\udfff" for c in value)
+    ):
         raise InputError(f"{value!a} is not UTF-8 text, as all names are")
     return value
 
@@ -32,7 +36,9 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The directory to write."
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors, and --json.")]
 Force = Annotated[bool, typer.Option("--force", help="Redo the work, even if --out is up to date.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random draw.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random draw.")
+]
 Threads = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Cores to use. Default: all.")
 ]
@@ -47,7 +53,9 @@ TempDir = Annotated[
 ]
 SizingDim = Annotated[
     int | None,
-    typer.Option(min=1, max=MAX_DIM, metavar="D", help="Floats a node, to size things for --memory."),
+    typer.Option(
+        min=1, max=MAX_DIM, metavar="D", help="Floats a node, to size things for --memory."
+    ),
 ]
 Columns = Annotated[
     str | None,
@@ -69,4 +77,6 @@ Comments = Annotated[
 Quotes = Annotated[
     bool | None, typer.Option("--quotes/--no-quotes", help="Whether double quotes wrap fields.")
 ]
-SkipLines = Annotated[int, typer.Option(min=0, metavar="N", help="Lines to skip at each file's top.")]
+SkipLines = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Lines to skip at each file's top.")
+]

@@ -23,10 +23,14 @@ def evaluate(
     per_relation: Annotated[
         bool, typer.Option("--per-relation", help="Print each relation's metrics, as --json does.")
     ] = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the result as a REPORT.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the result as a REPORT.")
+    ] = None,
     floors: Annotated[
         list[str] | None,
-        typer.Option("--min", metavar="METRIC=X", help="Exit with 3 if the metric is lower. May be repeated."),
+        typer.Option(
+            "--min", metavar="METRIC=X", help="Exit with 3 if the metric is lower. May be repeated."
+        ),
     ] = None,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,

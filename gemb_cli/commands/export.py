@@ -10,9 +10,12 @@ from gemb_cli.console import open_job, show
 def export(
     model: flags.ModelArgument,
     to: Annotated[
-        Path, typer.Option(metavar="FILE", help="Ends in .parquet, .npy, .tsv or .vec (word2vec text).")
+        Path,
+        typer.Option(metavar="FILE", help="Ends in .parquet, .npy, .tsv or .vec (word2vec text)."),
     ],
-    relations: Annotated[bool, typer.Option("--relations", help="The relations, not the nodes.")] = False,
+    relations: Annotated[
+        bool, typer.Option("--relations", help="The relations, not the nodes.")
+    ] = False,
     reverse: Annotated[
         bool, typer.Option("--reverse", help="With --relations: the vectors from tail to head.")
     ] = False,

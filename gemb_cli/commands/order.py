@@ -12,7 +12,9 @@ def order(
     out: flags.Out,
     buffer: Annotated[
         int | None,
-        typer.Option(min=1, metavar="C", help="Partitions in memory at once. Default: as many as fit."),
+        typer.Option(
+            min=1, metavar="C", help="Partitions in memory at once. Default: as many as fit."
+        ),
     ] = None,
     dim: flags.SizingDim = None,
     strategy: Annotated[

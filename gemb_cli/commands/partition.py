@@ -10,7 +10,9 @@ from gemb_cli.console import open_job, show
 def partition(
     edges: Annotated[
         list[Path],
-        typer.Argument(metavar="EDGES...", help="Text (.gz, .zst, - for a pipe), Parquet, or a directory."),
+        typer.Argument(
+            metavar="EDGES...", help="Text (.gz, .zst, - for a pipe), Parquet, or a directory."
+        ),
     ],
     out: flags.Out,
     valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Validation edges.")] = None,
@@ -28,20 +30,26 @@ def partition(
     comments: flags.Comments = None,
     quotes: flags.Quotes = None,
     skip_lines: flags.SkipLines = 0,
-    undirected: Annotated[bool, typer.Option("--undirected", help="Each edge holds both ways.")] = False,
+    undirected: Annotated[
+        bool, typer.Option("--undirected", help="Each edge holds both ways.")
+    ] = False,
     bipartite: Annotated[
-        bool, typer.Option("--bipartite", help="Heads and tails differ in kind: user 7 is not item 7.")
+        bool,
+        typer.Option("--bipartite", help="Heads and tails differ in kind: user 7 is not item 7."),
     ] = False,
     partitions: Annotated[
         int | None,
-        typer.Option(min=1, max=256, metavar="P", help="Default: what moves the fewest bytes in --memory."),
+        typer.Option(
+            min=1, max=256, metavar="P", help="Default: what moves the fewest bytes in --memory."
+        ),
     ] = None,
     dim: flags.SizingDim = None,
     features: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of `node` and its numbers.")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of `node`, `label` and maybe `split`.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of `node`, `label` and maybe `split`."),
     ] = None,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,

@@ -18,11 +18,17 @@ def predict(
     tail: Annotated[str | None, _name("NODE", "Find likely heads for this tail.")] = None,
     queries: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A table of `node`, of `head,relation` or of `tail,relation`."),
+        typer.Option(
+            metavar="FILE", help="A table of `node`, of `head,relation` or of `tail,relation`."
+        ),
     ] = None,
-    edges: Annotated[Path | None, typer.Option(metavar="FILE", help="Score each of these edges.")] = None,
+    edges: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score each of these edges.")
+    ] = None,
     relation: Annotated[str | None, _name("R", "Needed if the graph has more than one.")] = None,
-    top: Annotated[int, typer.Option(min=1, max=100_000, metavar="K", help="Answers a query.")] = 10,
+    top: Annotated[
+        int, typer.Option(min=1, max=100_000, metavar="K", help="Answers a query.")
+    ] = 10,
     graph: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave out the edges that this GRAPH has.")
     ] = None,
@@ -30,7 +36,8 @@ def predict(
         Literal["head", "tail"] | None, typer.Option(help="For neighbours in a bipartite graph.")
     ] = None,
     to: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the results as .parquet, .tsv or .csv.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the results as .parquet, .tsv or .csv."),
     ] = None,
     columns: flags.Columns = None,
     header: flags.Header = None,
@@ -59,7 +66,9 @@ def predict(
     from stages.predict import stage
 
     text = TextFormat(delimiter, header, comments, quotes, skip_lines)
-    options = stage.PredictOptions(near, head, tail, queries, edges, relation, side, top, columns, text)
+    options = stage.PredictOptions(
+        near, head, tail, queries, edges, relation, side, top, columns, text
+    )
     with open_job(quiet, threads, memory) as job:
         summary = stage.predict(model, graph, to, options, job)
     show(summary if json or summary["unknown"] else {**summary, "unknown": []}, json, quiet)

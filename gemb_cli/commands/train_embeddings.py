@@ -35,38 +35,60 @@ def train_embeddings(
     ] = None,
     epochs: Annotated[
         int | None,
-        typer.Option(min=0, metavar="N", help="Passes over the edges. Raise it to train a model further."),
+        typer.Option(
+            min=0, metavar="N", help="Passes over the edges. Raise it to train a model further."
+        ),
     ] = None,
     max_time: Annotated[
-        str | None, typer.Option(metavar="TIME", help="End with a usable model after this long, like 6h.")
+        str | None,
+        typer.Option(metavar="TIME", help="End with a usable model after this long, like 6h."),
     ] = None,
     negatives: Annotated[
         str | None, typer.Option(metavar="K|all", help="Rivals for each end of an edge.")
     ] = None,
-    degree_fraction: Annotated[float | None, _amount("The share of negatives drawn by degree.", 1)] = None,
-    batch_size: Annotated[int | None, typer.Option(min=1, metavar="B", help="Edges a step.")] = None,
-    lr: Annotated[float | None, _amount("Adagrad's first rate. It falls to 0 over the run.")] = None,
+    degree_fraction: Annotated[
+        float | None, _amount("The share of negatives drawn by degree.", 1)
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, metavar="B", help="Edges a step.")
+    ] = None,
+    lr: Annotated[
+        float | None, _amount("Adagrad's first rate. It falls to 0 over the run.")
+    ] = None,
     n3: Annotated[float | None, _amount("The weight of the N3 penalty.")] = None,
     relation_weight: Annotated[float | None, _amount("The weight of relation prediction.")] = None,
     staleness: Annotated[
         int | None,
-        typer.Option(min=0, max=64, metavar="S", help="Steps by which node updates lag. Default on a CPU: 0."),
+        typer.Option(
+            min=0, max=64, metavar="S", help="Steps by which node updates lag. Default on a CPU: 0."
+        ),
     ] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")] = "auto",
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")
+    ] = "auto",
     precision: Annotated[
-        Literal["auto", "fp32", "bf16"], typer.Option(help="Of the matrix products. Vectors stay fp32.")
+        Literal["auto", "fp32", "bf16"],
+        typer.Option(help="Of the matrix products. Vectors stay fp32."),
     ] = "auto",
     init: Annotated[
         Path | None,
         typer.Option(metavar="MODEL|FILE", help="Start from these vectors, matched by name."),
     ] = None,
-    freeze: Annotated[bool, typer.Option("--freeze", help="Keep the rows from --init as they are.")] = False,
-    validate: Annotated[bool, typer.Option("--validate", help="Rank the validation edges each epoch.")] = False,
+    freeze: Annotated[
+        bool, typer.Option("--freeze", help="Keep the rows from --init as they are.")
+    ] = False,
+    validate: Annotated[
+        bool, typer.Option("--validate", help="Rank the validation edges each epoch.")
+    ] = False,
     patience: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Validate, stop after N epochs without a gain, keep the best."),
+        typer.Option(
+            min=1, metavar="N", help="Validate, stop after N epochs without a gain, keep the best."
+        ),
     ] = None,
-    checkpoint_every: Annotated[str, typer.Option(metavar="TIME", help="The most work a crash can cost.")] = "5m",
+    checkpoint_every: Annotated[
+        str, typer.Option(metavar="TIME", help="The most work a crash can cost.")
+    ] = "5m",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,

@@ -15,7 +15,15 @@ from stages.core.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
-VOCABULARY_META = ("sides", "partitions", "relations", "undirected", "name_seed", "names_digest", "untrained_nodes")
+VOCABULARY_META = (
+    "sides",
+    "partitions",
+    "relations",
+    "undirected",
+    "name_seed",
+    "names_digest",
+    "untrained_nodes",
+)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ MAX_VALUE = 1e9
 
 
 def is_sound(vectors: np.ndarray) -> bool:
-    return bool(-MAX_VALUE <= vectors.min(initial=0) and vectors.max(initial=0) <= MAX_VALUE)
+    return bool(vectors.min(initial=0) >= -MAX_VALUE and vectors.max(initial=0) <= MAX_VALUE)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,9 @@ def evaluate(
         if stored := output.reuse():
             return stored
         summary = _measure(model, graph, options.split, protocol, job)
-        pq.write_table(pa.Table.from_pylist(summary["per_relation"]), output.work / "relations.parquet")
+        pq.write_table(
+            pa.Table.from_pylist(summary["per_relation"]), output.work / "relations.parquet"
+        )
         return output.commit({"relations": output.stage("relations.parquet")}, {}, summary)
 
 
@@ -52,7 +54,9 @@ def _measure(model: Model, graph: Graph, split: str, protocol: Protocol, job: Jo
     if protocol.name == "sampled":
         # Reading checks each row. A broken one must fail the model, whether it is drawn or not.
         for first, vectors in model.blocks(0, model.layout.nodes, 8 * CANDIDATE_BLOCK):
-            job.progress.advance("checking vectors", first + len(vectors), model.layout.nodes, "nodes")
+            job.progress.advance(
+                "checking vectors", first + len(vectors), model.layout.nodes, "nodes"
+            )
     with open_team(job.threads) as team:
         edges, ranks = Ranker(model, graph, protocol, team, job.memory, job.progress).rank(split)
     order = edges[:, 1].argsort(kind="stable")

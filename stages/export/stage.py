@@ -47,7 +47,9 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     if options.relations and model.name == "dot":
         raise InputError(f"{model_path} is a dot model, which has no relation vectors")
     rows = model.relation_count if options.relations else model.layout.nodes
-    blocks = _relation_blocks(model, options) if options.relations else _node_blocks(model, progress)
+    blocks = (
+        _relation_blocks(model, options) if options.relations else _node_blocks(model, progress)
+    )
     files = [to]
     if suffix == ".parquet":
         batches = (_with_embedding(block) for block in blocks)
@@ -84,7 +86,9 @@ def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, p
 def _node_blocks(model: Model, progress: Progress) -> Iterator[_Block]:
     for side, start, names in model.names.batches():
         for first, vectors in model.blocks(start, start + len(names), _BLOCK_FLOATS // model.dim):
-            yield _Block(_labels(model, side, first, names.slice(first - start, len(vectors))), vectors)
+            yield _Block(
+                _labels(model, side, first, names.slice(first - start, len(vectors))), vectors
+            )
             progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
 
 

@@ -28,7 +28,9 @@ class Questions:
 
     def parts(self, rows: int) -> Iterator["Questions"]:
         for start in range(0, len(self), rows):
-            yield Questions({role: names.slice(start, rows) for role, names in self.columns.items()})
+            yield Questions(
+                {role: names.slice(start, rows) for role, names in self.columns.items()}
+            )
 
     def nodes(self, model: Model, role: str, side: int) -> np.ndarray:
         return model.names.find(self.columns[role], side)

@@ -41,7 +41,9 @@ class Search:
         """By cosine, among the nodes of the same side."""
         blocks = (
             (first, _unit(vectors), None)
-            for first, vectors in self.model.blocks(*self.model.layout.side_range(side), CANDIDATE_BLOCK)
+            for first, vectors in self.model.blocks(
+                *self.model.layout.side_range(side), CANDIDATE_BLOCK
+            )
         )
         queries = _unit(self.model.take(nodes))
         rows, found = self._best(queries, nodes, blocks, OPERATORS["dot"])

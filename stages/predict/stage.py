@@ -56,7 +56,9 @@ def predict(
         results: list[dict] = []
         for batch in batches:
             if len(results) + len(batch) > MAX_PRINTED:
-                raise InputError(f"there are more than {MAX_PRINTED} results to print: give --to FILE")
+                raise InputError(
+                    f"there are more than {MAX_PRINTED} results to print: give --to FILE"
+                )
             results += batch.to_pylist()
     if answerer.unknown:
         job.progress.note(
@@ -73,7 +75,9 @@ def _check(options: PredictOptions, to: Path | None) -> None:
     if options.near is not None and options.relation is not None:
         raise InputError("--near takes no --relation: use --head or --tail to follow one")
     if options.columns and not options.edges:
-        raise InputError("--columns describes the file of --edges: name a query file's columns in its header")
+        raise InputError(
+            "--columns describes the file of --edges: name a query file's columns in its header"
+        )
     if to:
         check_suffix(to, TABLE_SUFFIXES)
 
@@ -94,10 +98,14 @@ class _Answerer:
     def batches(self) -> Iterator[pa.RecordBatch]:
         options, progress = self.options, self.job.progress
         if self._file:
-            blocks = read_questions(self._file, bool(options.edges), options.columns, options.text, progress)
+            blocks = read_questions(
+                self._file, bool(options.edges), options.columns, options.text, progress
+            )
         else:
             flags = {"node": options.near, "head": options.head, "tail": options.tail}
-            blocks = iter([Questions({k: pa.array([v]) for k, v in flags.items() if v is not None})])
+            blocks = iter(
+                [Questions({k: pa.array([v]) for k, v in flags.items() if v is not None})]
+            )
         results = 1 if options.edges else self.search.top
         rows = max(1, max(self.job.memory, 64 << 20) // (64 * self.model.dim * results + 1024))
         done = 0
@@ -121,7 +129,9 @@ class _Answerer:
         heads, relations, tails = (column[known] for column in numbers.values())
         queries, index = Queries.distinct(heads, relations, reverse=False)
         scores, trained = np.zeros(len(known)), np.zeros(len(known), bool)
-        scores[known] = pair_scores(OPERATORS[model.name], queries.vectors(model)[index], model.take(tails))
+        scores[known] = pair_scores(
+            OPERATORS[model.name], queries.vectors(model)[index], model.take(tails)
+        )
         trained[known] = model.trained(heads) & model.trained(tails)
         asked = {role: questions.columns[role] for role in numbers if role in questions.columns}
         answer = {"node": asked["tail"], "score": pa.array(scores, mask=~known), "trained": trained}
@@ -138,7 +148,9 @@ class _Answerer:
         known = np.flatnonzero(self._known(questions, numbers))
         anchors = numbers[role][known]
         if untrained := int((~model.trained(anchors)).sum()):
-            self.job.progress.note(f"{untrained} node(s) asked about had no training edge, so their answers mean little")
+            self.job.progress.note(
+                f"{untrained} node(s) asked about had no training edge, so their answers mean little"
+            )
         found = Found(known, known, np.zeros(0))
         if len(known) and role == "node":
             found = self.search.near(anchors, side)
@@ -148,9 +160,14 @@ class _Answerer:
 
         columns = {}
         if self._file:
-            asked = {"query" if name == "node" else name: each for name, each in questions.columns.items()}
+            asked = {
+                "query" if name == "node" else name: each
+                for name, each in questions.columns.items()
+            }
             columns = {name: each.take(known[found.queries]) for name, each in asked.items()}
-        columns["rank"] = np.arange(1, len(found.nodes) + 1) - found.queries.searchsorted(found.queries)
+        columns["rank"] = np.arange(1, len(found.nodes) + 1) - found.queries.searchsorted(
+            found.queries
+        )
         columns["node"] = model.names.take(found.nodes)
         if model.layout.bipartite:
             columns["side"] = pa.repeat(SIDE_NAMES[answer_side], len(found.nodes))

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from stages.core.budget import BufferPlan
 from stages.core.graph import Graph
 from stages.core.layout import Shard
 from stages.train_embeddings.shards import ShardFiles
+
+
+class Mirror(Protocol):
+    """A copy of the buffer on a device, which training changes in place of the host's."""
+
+    def arrived(self, rows: slice) -> None: ...
+
+    def leaving(self, rows: slice) -> None: ...
 
 
 class Buffer:
@@ -26,6 +35,7 @@ class Buffer:
         self.vectors = np.empty((rows, plan.dim), np.float32)
         self.state = np.empty((rows, plan.accumulators), np.float32)
         self.degrees = np.empty(rows, np.float32)
+        self.mirror: Mirror | None = None
         self._wait_seconds = 0.0
         self._bytes_moved = 0
         self._free = deque(range(plan.slots))
@@ -45,7 +55,11 @@ class Buffer:
                 self._slots[partition] = self._free.popleft()
                 self._arrivals[partition] = self._submit(self._read, partition)
         for partition in wanted:
-            self._finish_through(self._arrivals[partition])
+            if arrival := self._arrivals.pop(partition, None):
+                self._finish_through(arrival)
+                if self.mirror:
+                    for shard in self.layout.shards(partition):
+                        self.mirror.arrived(self.rows_of(shard))
         self._changed.update(wanted)
 
     def flush(self) -> None:
@@ -77,6 +91,9 @@ class Buffer:
     def _write_back(self, partition: int) -> None:
         if partition in self._changed:
             self._changed.remove(partition)
+            if self.mirror:
+                for shard in self.layout.shards(partition):
+                    self.mirror.leaving(self.rows_of(shard))
             self._submit(self._write, partition)
 
     def _submit(self, move: Callable[[Shard, slice], int], partition: int) -> Future[int]:

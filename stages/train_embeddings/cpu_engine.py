@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.objective import Objective, Rows
 from stages.train_embeddings.pipeline import Finish
 from stages.train_embeddings.products import Products
-from stages.train_embeddings.row_kernels import adagrad, gather
+from stages.train_embeddings.row_kernels import gather, update_rows
 from stages.train_embeddings.settings import Settings
 
 
@@ -35,21 +36,6 @@ class Lane:
     def rows(self, index: int) -> Rows:
         rows = Rows(self.vectors[index], self.gradients[index], self.ids[index])
         return rows.part(slice(len(self.chunks[index].rows)))
-
-
-def update(
-    settings: Settings,
-    tables: tuple[np.ndarray, np.ndarray],
-    ids: np.ndarray,
-    gradients: np.ndarray,
-    lr: float,
-    owner: int,
-    owners: int,
-) -> None:
-    """One owner's share of an Adagrad step, from arrays that have a row of rows for each chunk."""
-    flat = gradients.reshape(ids.size, -1)
-    rate, epsilon = np.float32(lr), np.float32(settings.epsilon)
-    adagrad(*tables, ids.ravel(), flat, rate, epsilon, owner, owners)
 
 
 class CpuEngine:
@@ -74,7 +60,7 @@ class CpuEngine:
         self._objectives = [
             Objective(settings, graph.reverse_offset, products()) for _ in range(self._members)
         ]
-        self._lanes = [Lane(settings, graph) for _ in range(settings.staleness + 1)]
+        self._lanes = cycle([Lane(settings, graph) for _ in range(settings.staleness + 1)])
         count, width = relations[0].shape
         self._all_relations = bool(settings.relation_weight) or count <= settings.chunk_edges // 8
         touched = count if self._all_relations else min(count, 2 * settings.chunk_edges)
@@ -82,8 +68,8 @@ class CpuEngine:
         self._relation_gradients = np.empty((settings.chunks, touched, width), np.float32)
         self._losses = np.zeros(settings.chunks)
 
-    def start(self, batch: Batch, lane: int) -> Finish:
-        arrays = self._lanes[lane]
+    def start(self, batch: Batch) -> Finish:
+        arrays = next(self._lanes)
         arrays.ids.fill(-1)
         load = partial(arrays.load, batch, self._buffer.vectors)
         update_nodes = partial(self._update_nodes, arrays, batch.lr)
@@ -136,12 +122,12 @@ class CpuEngine:
 
     def _update_nodes(self, lane: Lane, lr: float, owner: int) -> None:
         tables = self._buffer.vectors, self._buffer.state
-        update(self._settings, tables, lane.ids, lane.gradients, lr, owner, self._members)
+        update_rows(tables, lane.ids, lane.gradients, lr, self._members, owner)
 
     def _update_relations(self, lr: float, owner: int) -> None:
         if self._relation_gradients.size:
             ids, gradients = self._relation_ids, self._relation_gradients
-            update(self._settings, self._relations, ids, gradients, lr, owner, self._members)
+            update_rows(self._relations, ids, gradients, lr, self._members, owner)
 
 
 def _both(first: Callable[[int], None], second: Callable[[int], None]) -> Callable[[int], None]:

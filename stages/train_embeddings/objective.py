@@ -59,7 +59,8 @@ class Objective:
         anchors = np.arange(2 * edges)
         answers = np.concatenate([anchors[edges:], anchors[:edges]])
         if len(chunk.negative_counts) == 1:
-            rivals = anchors if settings.self_negative else answers
+            # A sample would seldom draw a query's own anchor, which is often its hardest rival.
+            rivals = anchors
             groups = [(slice(0, 2 * edges), slice(0, first_end))]
         else:
             rivals, split = answers, chunk.negative_counts[0]

@@ -14,8 +14,8 @@ Finish = Callable[[], None]
 class Engine(Protocol):
     """Does the arithmetic. It holds the relations, which are updated at every step."""
 
-    def start(self, batch: Batch, lane: int) -> Finish:
-        """Read the batch's node rows into the arrays of `lane`, and set the compute going.
+    def start(self, batch: Batch) -> Finish:
+        """Read the batch's node rows, and set the compute going.
 
         The result waits for the gradients, and applies them to the node rows.
         """
@@ -34,8 +34,8 @@ def run_pipeline(engine: Engine, batches: Iterable[Batch], staleness: int) -> No
     whatever the threads' timing.
     """
     flight: deque[Finish] = deque()
-    for index, batch in enumerate(batches):
-        flight.append(engine.start(batch, index % (staleness + 1)))
+    for batch in batches:
+        flight.append(engine.start(batch))
         if len(flight) > staleness:
             flight.popleft()()
     while flight:

@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from stages.core.jit import intrinsic, kernel
+from stages.train_embeddings.settings import EPSILON
 
 # Rows ahead to ask the memory for. A large table misses the cache on every row.
 _AHEAD = 4
@@ -112,7 +113,7 @@ def _sum_repeats(rows: np.ndarray, gradients: np.ndarray, owner: int, owners: in
 
 
 @kernel
-def adagrad(
+def _adagrad(
     table: np.ndarray,
     state: np.ndarray,
     rows: np.ndarray,
@@ -149,3 +150,16 @@ def adagrad(
             rate = lr / np.sqrt(squares[0] + epsilon)
             for k in range(dim):
                 vector[k] -= rate * gradient[k]
+
+
+def update_rows(
+    tables: tuple[np.ndarray, np.ndarray],
+    ids: np.ndarray,
+    gradients: np.ndarray,
+    lr: float,
+    owners: int,
+    owner: int,
+) -> None:
+    """One owner's share of an Adagrad step, from arrays with a first axis of chunks."""
+    flat = gradients.reshape(ids.size, -1)
+    _adagrad(*tables, ids.ravel(), flat, np.float32(lr), np.float32(EPSILON), owner, owners)

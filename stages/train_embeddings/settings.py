@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from stages.core.budget import BufferPlan, default_dim, plan_buffer, working_memory
 from stages.core.errors import InputError
@@ -11,9 +12,13 @@ from stages.core.units import format_size
 from stages.train_embeddings import hardware
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 
+Number = TypeVar("Number", int, float)
+EPSILON = 1e-10
+START_SCALE = 1e-3
 _CHUNK_EDGES = 500
 _MIN_CHUNK_EDGES = 32
 _PIECE_EDGE_BYTES = 128
+_MAX_PIECE_EDGES = 1 << 22
 # Scratch arrays of this size count as part of the runtime, so that a tiny budget still trains.
 _RUNTIME_SCRATCH = 128 << 20
 
@@ -37,9 +42,6 @@ class Settings:
     per_element: bool
     chunks: int
     piece_edges: int
-    init_scale: float = 1e-3
-    epsilon: float = 1e-10
-    self_negative: bool = True
 
     @property
     def chunk_edges(self) -> int:
@@ -88,7 +90,7 @@ class Settings:
 
 
 def resolve(
-    options: TrainOptions, graph: Graph, job: Job, buffer: int | None, inherited: dict
+    options: TrainOptions, graph: Graph, job: Job, buffer: int | None, inherited: dict[str, Any]
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
@@ -104,38 +106,52 @@ def resolve(
     if options.relation_weight and model == "dot":
         raise InputError("--relation-weight needs a model with relations: drop it, or --model dot")
 
-    def given(value, default):
-        return default if value is None else value
-
-    negatives = given(options.negatives, 256)
-    batch_size = min(edges, given(options.batch_size, 1000))
-    epochs = given(options.epochs, 10)
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device)
+    negatives = _given(options.negatives, _default_negatives(max(graph.layout.sides), edges))
+    batch_size = min(edges, options.batch_size or _default_batch_size(edges, device, job.threads))
+    epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
     settings = Settings(
         model=model,
         dim=dim,
         epochs=epochs,
         negatives=negatives,
-        degree_fraction=given(options.degree_fraction, 0.5),
+        degree_fraction=_given(options.degree_fraction, 0.5),
         batch_size=batch_size,
-        lr=given(options.lr, 0.2),
-        n3=given(options.n3, 0.05),
-        relation_weight=0.0 if plain else given(options.relation_weight, 0.0),
-        staleness=given(options.staleness, 0),
+        lr=_given(options.lr, 0.4 if plan.per_element else 0.6),
+        n3=_given(options.n3, 0.05),
+        relation_weight=0.0 if plain else options.relation_weight or 0.0,
+        staleness=_given(options.staleness, 0 if device == "cpu" else 4),
         device=device,
         precision="fp32",
         seed=options.seed,
         buffer=plan.buffer,
         per_element=plan.per_element,
         chunks=_chunks(batch_size, job.threads if device == "cpu" else 1),
-        piece_edges=min(1 << 22, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)),
+        piece_edges=min(
+            _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
+        ),
     )
     flops = settings.flops_per_edge(graph) * edges * epochs
     settings = replace(
         settings, precision=hardware.choose_precision(options.precision, device, flops)
     )
     return _fit_step(settings, graph, job)
+
+
+def _given(value: Number | None, default: Number) -> Number:
+    return default if value is None else value
+
+
+def _default_negatives(candidates: int, edges: int) -> int:
+    count = 512 if edges <= 2_000_000 else 256 if edges <= 50_000_000 else 128
+    return ALL_NEGATIVES if candidates <= count else count
+
+
+def _default_batch_size(edges: int, device: str, threads: int) -> int:
+    """About 500 steps an epoch, up to the batch that keeps the hardware busy."""
+    most = 20_000 if device == "cuda" else _CHUNK_EDGES * max(2, threads)
+    return min(most, max(2 * _MIN_CHUNK_EDGES, edges // 500))
 
 
 def _chunks(batch_size: int, threads: int) -> int:

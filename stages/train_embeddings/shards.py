@@ -11,7 +11,7 @@ from stages.core.layout import Shard
 from stages.core.model import is_sound
 from stages.core.npy import NpyWriter, load_checked
 from stages.core.store import Output
-from stages.train_embeddings.settings import Settings
+from stages.train_embeddings.settings import START_SCALE, Settings
 
 # Vectors, and their Adagrad state.
 Table = tuple[np.ndarray, np.ndarray]
@@ -25,9 +25,9 @@ def diverged(symptom: str, settings: Settings) -> GembError:
     )
 
 
-def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+def _noise(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """Uniform, since that is several times quicker to draw than normal."""
-    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(scale * 12**0.5)
+    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(START_SCALE * 12**0.5)
 
 
 def start_blocks(settings: Settings, shard: Shard) -> Iterator[Table]:
@@ -36,17 +36,13 @@ def start_blocks(settings: Settings, shard: Shard) -> Iterator[Table]:
     step = _BLOCK_FLOATS // settings.dim
     for start in range(0, shard.size, step):
         rows = min(step, shard.size - start)
-        vectors = _noise(rng, (rows, settings.dim), settings.init_scale)
+        vectors = _noise(rng, (rows, settings.dim))
         yield vectors, np.zeros((rows, settings.accumulators), np.float32)
 
 
 def start_relations(settings: Settings, graph: Graph) -> Table:
     rng = np.random.default_rng([settings.seed, 5])
-    vectors = _noise(rng, settings.relation_shape(graph), settings.init_scale)
-    import os
-
-    if (v := float(os.environ.get("RINIT", 0))) and settings.model != "transe":
-        vectors[:, : settings.dim // 2 if settings.model == "complex" else None] += v
+    vectors = _noise(rng, settings.relation_shape(graph))
     return vectors, np.zeros_like(vectors)
 
 

@@ -21,10 +21,9 @@ from stages.core.threads import open_team
 from stages.core.units import format_duration, format_size
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints, check_disk_space
-from stages.train_embeddings.cpu_engine import CpuEngine
+from stages.train_embeddings.engines import make_engine
 from stages.train_embeddings.epoch_plan import EpochPlan
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
-from stages.train_embeddings.pipeline import Engine
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.settings import Settings, resolve
 from stages.train_embeddings.trainer import Trainer
@@ -147,7 +146,7 @@ def _train(
         disk, reader, background = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(3))
         buffer = Buffer(settings.plan(graph), graph, checkpoints.files, disk)
         relations = checkpoints.load_relations()
-        engine: Engine = CpuEngine(settings, graph, buffer, relations, team, background)
+        engine = make_engine(settings, graph, buffer, relations, team, background)
 
         def validate(model: Model) -> float:
             assert protocol

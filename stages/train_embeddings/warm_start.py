@@ -69,7 +69,7 @@ class WarmStart:
                 files.write(shard, overlay.onto(shard, start_blocks(settings, shard)))
         if not overlay.matched:
             raise InputError(
-                f"--init {self._path} has no trained node of {graph.path}: check how names are spelt"
+                f"--init {self._path} has no node of {graph.path}: check how names are spelt"
             )
         relations = start_relations(settings, graph)
         matched_relations = self._copy_relations(relations, freeze)

@@ -49,7 +49,11 @@ def write_table(
     first = next(rest)
     rows = formulas = 0
     with replace_file(path) as draft, draft.open("wb") as stream:
-        parquet = pq.ParquetWriter(stream, first.schema, use_dictionary=False) if suffix == ".parquet" else None
+        parquet = (
+            pq.ParquetWriter(stream, first.schema, use_dictionary=False)
+            if suffix == ".parquet"
+            else None
+        )
         if header and not parquet:
             separator = "\t" if suffix == ".tsv" else ","
             stream.write((separator.join(first.schema.names) + "\n").encode())
@@ -60,11 +64,17 @@ def write_table(
                     parquet.write_batch(batch)
                     continue
                 texts = [column for column in batch.columns if column.type == pa.string()]
-                formulas += sum(pc.match_substring_regex(each, _FORMULA).true_count for each in texts)
+                formulas += sum(
+                    pc.match_substring_regex(each, _FORMULA).true_count for each in texts
+                )
                 if suffix == ".tsv":
                     write_lines(stream, join_fields(batch.columns, "\t"))
                 else:
-                    pyarrow.csv.write_csv(_for_spreadsheet(batch), stream, pyarrow.csv.WriteOptions(include_header=False))
+                    pyarrow.csv.write_csv(
+                        _for_spreadsheet(batch),
+                        stream,
+                        pyarrow.csv.WriteOptions(include_header=False),
+                    )
     if formulas:
         outcome = (
             "they are written as they are, so use .csv for a spreadsheet"
@@ -77,7 +87,9 @@ def write_table(
 
 def _for_spreadsheet(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = [
-        pc.replace_substring_regex(column, _FORMULA, r"'\1") if column.type == pa.string() else column
+        pc.replace_substring_regex(column, _FORMULA, r"'\1")
+        if column.type == pa.string()
+        else column
         for column in batch.columns
     ]
     return pa.record_batch(columns, schema=batch.schema)

@@ -1,0 +1,33 @@
+"""The engine for a run's device."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from stages.core.graph import Graph
+from stages.core.threads import Team
+from stages.train_embeddings.buffer import Buffer
+from stages.train_embeddings.cpu_engine import CpuEngine
+from stages.train_embeddings.pipeline import Engine
+from stages.train_embeddings.settings import Settings
+from stages.train_embeddings.shards import Table
+
+# torch holds several temporaries for each array that the CPU's fused kernels need.
+_GPU_STEP_FACTOR = 8
+
+
+def make_engine(
+    settings: Settings,
+    graph: Graph,
+    buffer: Buffer,
+    relations: Table,
+    team: Team,
+    background: ThreadPoolExecutor,
+) -> Engine:
+    if settings.device == "cpu":
+        return CpuEngine(settings, graph, buffer, relations, team, background)
+    from stages.train_embeddings.torch_device import CudaDevice
+    from stages.train_embeddings.torch_engine import TorchEngine
+
+    device = CudaDevice()
+    step = _GPU_STEP_FACTOR * settings.step_bytes(graph, settings.chunks)
+    resident = settings.plan(graph).memory + step < device.free_memory()
+    return TorchEngine(settings, graph, buffer, relations, team, device, resident)

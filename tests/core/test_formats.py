@@ -1,0 +1,58 @@
+"""What users stored with a release opens, whole, in every later one."""
+
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from stages.core.hashing import hash_names
+from tests.support import ROOT, gemb, named_edges, named_vectors
+
+STORED = ROOT / "tests" / "stored" / "format-1"
+
+
+@pytest.mark.parametrize("kind", ["graph", "order", "model", "report"])
+def test_format_1_is_whole(kind):
+    info = gemb("info", STORED / kind, verify=True)
+    assert (info["kind"], info["format_version"]) == (kind, 1)
+
+
+def test_format_1_gives_its_stored_results():
+    stored = gemb("info", STORED / "report")["mrr"]
+    assert gemb("evaluate", STORED / "model", graph=STORED / "graph")["mrr"] == pytest.approx(
+        stored
+    )
+    assert len(gemb("predict", STORED / "model", near="n1")["results"]) == 10
+
+
+def test_format_1_trains_on():
+    shutil.copytree(STORED / "model", "model")
+    flags = {"order": STORED / "order", "dim": 4, "device": "cpu", "out": "model"}
+    assert gemb("train-embeddings", STORED / "graph", epochs=2, **flags)["reused"]
+    assert gemb("train-embeddings", STORED / "graph", epochs=3, **flags)["epochs"] == 3
+    gemb("train-embeddings", STORED / "graph", init=STORED / "model", epochs=0, out="warm")
+    assert np.array_equal(named_vectors("warm")["n1"], named_vectors(STORED / "model")["n1"])
+
+
+def test_the_holdout_of_format_1_stays_put():
+    gemb("partition", STORED / "edges.tsv", holdout=0.1, out="graph")
+    assert named_edges("graph", "test") == named_edges(STORED / "graph", "test")
+
+
+def test_name_hashes_match_a_plain_reference():
+    def mix(x):
+        x = (x + 0x9E3779B97F4A7C15) % 2**64
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    def reference(name):
+        data = name.encode()
+        state = len(data) ^ mix(7)
+        for at in range(0, len(data), 8):
+            state = mix(mix(state) ^ int.from_bytes(data[at : at + 8], "little"))
+        return state
+
+    names = ["é" + "abcdefghij"[: n % 11] * (n // 4) for n in range(40)]
+    assert hash_names(pa.array(["x", *names])[1:], 7).tolist() == list(map(reference, names))

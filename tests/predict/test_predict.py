@@ -1,0 +1,130 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stages.predict import search
+from tests.support import (
+    community_edges,
+    gemb,
+    node_names,
+    reference_scores,
+    refusal,
+    vectors,
+    write_edges,
+)
+
+
+def answers(*words, **flags):
+    return [(row["node"], row["score"]) for row in gemb("predict", *words, **flags)["results"]]
+
+
+def best(names, scores, banned, count):
+    ranked = [(names[n], pytest.approx(scores[n], abs=1e-5)) for n in np.argsort(-scores)]
+    return [pair for pair in ranked if pair[0] not in banned][:count]
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks(monkeypatch):
+    monkeypatch.setattr(search, "CANDIDATE_BLOCK", 17)
+    monkeypatch.setattr(search, "_BLOCK_SCORES", 100)
+
+
+@pytest.mark.parametrize("top", [1, 25, 1000])
+def test_neighbours_are_by_cosine(shared, top):
+    model = shared / "model6"
+    names, table = node_names(model), vectors(model)
+    unit = table / np.linalg.norm(table, axis=1, keepdims=True)
+    assert answers(model, near="n5", top=top) == best(
+        names, unit @ unit[names.index("n5")], {"n5"}, top
+    )
+
+
+@pytest.mark.parametrize("kind", ["complex", "transe"])
+def test_tails_and_heads(shared, kind):
+    graph, edges = shared / "graph6", community_edges()
+    gemb("train-embeddings", graph, model=kind, dim=8, epochs=2, out="model")
+    names = node_names("model")
+    tails, heads = (reference_scores("model", names.index("n5"), 1, way) for way in (False, True))
+    assert answers("model", head="n5", relation="r1") == best(names, tails, {"n5"}, 10)
+    known = {t for h, r, t in edges if (h, r) == ("n5", "r1")}
+    assert answers("model", head="n5", relation="r1", graph=graph, top=200) == best(
+        names, tails, {"n5", *known}, 200
+    )
+    known = {h for h, r, t in edges if (r, t) == ("r1", "n5")}
+    assert answers("model", tail="n5", relation="r1", graph=graph) == best(
+        names, heads, {"n5", *known}, 10
+    )
+
+
+def test_a_file_of_queries(shared):
+    model = shared / "model6"
+    asked = [("n9", "r2"), ("ghost", "r0"), ("n1", "r0"), ("n9", "r2"), ("n4", "r1")]
+    write_edges("q.tsv", [("Tail", "Relation"), *asked])
+    result = gemb("predict", model, queries="q.tsv", top=3, to="out.parquet")
+    assert (result["rows"], result["unknown"]) == (12, 1)
+    table = pd.read_parquet("out.parquet")
+    expected = [
+        [tail, relation, rank, node]
+        for tail, relation in asked
+        if tail != "ghost"
+        for rank, (node, _) in enumerate(answers(model, tail=tail, relation=relation, top=3), 1)
+    ]
+    assert table[["tail", "relation", "rank", "node"]].to_numpy().tolist() == expected
+    Path("names.txt").write_text("n3\nn8\n")
+    assert answers(model, queries="names.txt") == answers(model, near="n3") + answers(
+        model, near="n8"
+    )
+    assert answers(model, queries="names.txt", relation="r1")[:10] == answers(
+        model, head="n3", relation="r1"
+    )
+
+
+def test_scores_for_a_file_of_edges(shared):
+    model, names = shared / "model6", node_names(shared / "model6")
+    write_edges("e.tsv", [("n1", "r2", "n30"), ("n1", "r9", "n30"), ("n7", "r0", "n1")])
+    scores = [score for _, score in answers(model, edges="e.tsv")]
+    expected = [
+        reference_scores(model, names.index(h), r)[names.index(t)]
+        for h, r, t in (("n1", 2, "n30"), ("n7", 0, "n1"))
+    ]
+    assert scores[1] is None and scores[::2] == pytest.approx(expected, abs=1e-5)
+    write_edges("e.tsv", [("x1", "r0", "x2")])
+    assert "'x1'" in refusal("predict", model, edges="e.tsv", to="scores.tsv")
+    assert not Path("scores.tsv").exists()
+
+
+def test_bipartite_answers_come_from_the_right_side():
+    edges = write_edges("e.tsv", [(7, 7), (7, "hat"), ("ann", "hat")])
+    gemb(
+        "partition", edges, test=write_edges("t.tsv", [("ann", "new")]), bipartite=True, out="graph"
+    )
+    gemb("train-embeddings", "graph", epochs=3, out="model")
+    results = gemb("predict", "model", head="7")["results"]
+    assert {(r["node"], r["side"], r["trained"]) for r in results} == {
+        ("7", "tail", True),
+        ("hat", "tail", True),
+        ("new", "tail", False),
+    }
+    assert {node for node, _ in answers("model", tail="hat")} == {"7", "ann"}
+    assert answers("model", tail="hat", graph="graph") == []
+    assert {node for node, _ in answers("model", near="hat")} == {"7", "new"}
+    assert {node for node, _ in answers("model", near="7", side="head")} == {"ann"}
+    assert "--side" in refusal("predict", "model", near="7")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({}, "just one of"),
+        ({"near": "n1", "head": "n2"}, "just one of"),
+        ({"near": "N1"}, "lacks the node 'N1'"),
+        ({"head": "n1"}, "give --relation"),
+        ({"head": "n1", "relation": "r9"}, "lacks the relation 'r9'"),
+        ({"near": "n1", "to": "x.doc"}, ".parquet"),
+        ({"queries": "nowhere.tsv"}, "does not exist"),
+    ],
+)
+def test_bad_questions(shared, flags, message):
+    assert message in refusal("predict", shared / "model1", **flags)

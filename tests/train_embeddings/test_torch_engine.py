@@ -1,0 +1,82 @@
+"""The GPU's engine gives the CPU engine's model. Its logic runs on the CPU everywhere."""
+
+import numpy as np
+import pytest
+import torch
+
+from stages.train_embeddings import shards, stage
+from stages.train_embeddings.torch_device import CudaDevice, Device
+from stages.train_embeddings.torch_engine import TorchEngine
+from tests.support import community_edges, gemb, refusal, vectors, write_edges
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CASES = [
+    ({}, {"relation_weight": 0.5}),
+    ({}, {"model": "transe", "relation_weight": 0.5, "memory": "6K"}),
+    ({"undirected": True}, {"model": "distmult", "relation_weight": 0.5, "negatives": "all"}),
+    ({"bipartite": True}, {"model": "dot", "negatives": "all", "memory": "12K"}),
+    ({"bipartite": True}, {"staleness": 2}),
+]
+
+
+@pytest.mark.parametrize("device", [Device, pytest.param(CudaDevice, marks=needs_cuda)])
+@pytest.mark.parametrize("resident", [True, False])
+@pytest.mark.parametrize(("shape", "flags"), CASES)
+def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
+    # From a start near 0, Adagrad's first steps would magnify rounding.
+    monkeypatch.setattr(shards, "START_SCALE", 0.3)
+    gemb("partition", write_edges("e.tsv", community_edges()), partitions=7, out="graph", **shape)
+    flags = {
+        "dim": 8,
+        "epochs": 2,
+        "lr": 0.05,
+        "batch_size": 150,
+        "threads": 2,
+        "device": "cpu",
+        **flags,
+    }
+    # Rows that live on the device are never stale.
+    expected = gemb(
+        "train-embeddings", "graph", out="cpu", **flags | ({"staleness": 0} if resident else {})
+    )
+    monkeypatch.setattr(
+        stage, "make_engine", lambda *parts: TorchEngine(*parts[:-1], device(), resident)
+    )
+    summary = gemb("train-embeddings", "graph", out="torch", checkpoint_every="0.02s", **flags)
+    assert summary["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+    np.testing.assert_allclose(vectors("torch"), vectors("cpu"), atol=2e-3)
+
+
+@pytest.mark.parametrize("device", [Device, pytest.param(CudaDevice, marks=needs_cuda)])
+def test_bf16_learns_and_frozen_rows_stay(shared, device, monkeypatch):
+    monkeypatch.setattr(
+        stage, "make_engine", lambda *parts: TorchEngine(*parts[:-1], device(), True)
+    )
+    flags = {"precision": "bf16", "negatives": 16, "device": "cpu"}
+    gemb("train-embeddings", shared / "graph1", dim=32, epochs=20, out="model", **flags)
+    assert gemb("evaluate", "model", graph=shared / "graph1")["hits_at_10"] > 0.7
+    gemb(
+        "train-embeddings",
+        shared / "graph1",
+        init="model",
+        freeze=True,
+        epochs=1,
+        out="frozen",
+        **flags,
+    )
+    assert np.array_equal(vectors("frozen"), vectors("model"))
+
+
+@needs_cuda
+def test_device_cuda_with_its_defaults(shared):
+    assert (
+        gemb("train-embeddings", shared / "graph6", device="cuda", out="model")["device"] == "cuda"
+    )
+    assert gemb("evaluate", "model", graph=shared / "graph6")["hits_at_10"] > 0.7
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a host without CUDA")
+def test_device_cuda_without_a_gpu(shared):
+    assert "--device cpu" in refusal(
+        "train-embeddings", shared / "graph1", device="cuda", out="model"
+    )

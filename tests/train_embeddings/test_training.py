@@ -1,0 +1,181 @@
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.support import (
+    call,
+    checksums,
+    community_edges,
+    gemb,
+    manifest,
+    refusal,
+    vectors,
+    write_edges,
+)
+
+
+def hits(model, graph):
+    return gemb("evaluate", model, graph=graph)["hits_at_10"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {},
+        {"model": "transe"},
+        {"negatives": "all"},
+        {"degree_fraction": 1, "relation_weight": 1},
+        {"staleness": 3},
+        {"precision": "bf16", "dim": 32, "negatives": 16, "epochs": 20},
+        {"memory": "128K"},
+    ],
+)
+def test_it_learns_the_planted_structure(shared, flags):
+    """Guessing gives 0.05."""
+    summary = gemb("train-embeddings", shared / "graph6", out="model", **flags)
+    assert (summary["swaps"] > 0) == ("memory" in flags)
+    assert hits("model", shared / "graph6") > 0.7
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags"),
+    [
+        ("undirected", {}),
+        ("undirected", {"model": "distmult"}),
+        ("bipartite", {}),
+        ("bipartite", {"negatives": "all"}),
+    ],
+)
+def test_defaults_serve_a_plain_graph_of_100_nodes(shape, flags):
+    edges = [edge[::2] for edge in community_edges(nodes=100, count=900, relations=1)]
+    gemb(
+        "partition",
+        write_edges("e.tsv", edges),
+        holdout=0.1,
+        partitions=3,
+        out="graph",
+        **{shape: True},
+    )
+    assert gemb("train-embeddings", "graph", out="model", **flags)["model"] == flags.get(
+        "model", "dot"
+    )
+    assert hits("model", "graph") > 0.9
+
+
+@pytest.mark.parametrize("flags", [{}, {"staleness": 2}, {"memory": "12K"}, {"threads": 3}])
+def test_the_same_seed_gives_the_same_bytes(shared, flags):
+    for out, seed in (("a", 1), ("b", 1), ("c", 2)):
+        gemb(
+            "train-embeddings",
+            shared / "graph6",
+            dim=16,
+            epochs=2,
+            device="cpu",
+            seed=seed,
+            out=out,
+            **flags,
+        )
+    assert checksums("a") == checksums("b") != checksums("c")
+
+
+def test_heavier_edges_score_higher():
+    rows = [(f"u{n}", f"i{(n + k) % 20}", 9 if k else 1) for n in range(20) for k in (0, 1)]
+    gemb(
+        "partition",
+        write_edges("e.tsv", rows),
+        columns="head,tail,weight",
+        bipartite=True,
+        out="graph",
+    )
+    gemb("train-embeddings", "graph", out="model")
+    for n in range(0, 20, 5):
+        assert gemb("predict", "model", head=f"u{n}")["results"][0]["node"] == f"i{n + 1}"
+
+
+@pytest.mark.parametrize(("edges", "partitions"), [(1, 1), (3, 1), (20, 16)])
+@pytest.mark.parametrize("shape", [{}, {"bipartite": True}])
+@pytest.mark.parametrize("negatives", [{}, {"negatives": "all"}])
+def test_tiny_graphs_train(edges, partitions, shape, negatives):
+    rows = [(n % 3, (n + 1) % max(edges, 2)) for n in range(edges)]
+    gemb("partition", write_edges("e.tsv", rows), partitions=partitions, out="graph", **shape)
+    gemb("order", "graph", buffer=2, out="order")
+    assert (
+        gemb("train-embeddings", "graph", order="order", epochs=2, out="model", **negatives)[
+            "epochs"
+        ]
+        == 2
+    )
+    assert np.isfinite(vectors("model")).all()
+
+
+@pytest.mark.parametrize("memory", ["1G", "12K"])
+def test_early_stopping_keeps_the_model_that_evaluate_confirms(shared, memory):
+    flags = {"dim": 16, "epochs": 200, "patience": 2, "n3": 0, "memory": memory}
+    summary = gemb("train-embeddings", shared / "graph6", out="model", **flags)
+    assert (summary["ended_by"], summary["epochs"]) == ("patience", summary["best_epoch"] + 2)
+    history = [epoch["valid_mrr"] for epoch in manifest("model")["meta"]["record"]["history"]]
+    found = gemb("evaluate", "model", graph=shared / "graph6", split="valid")["mrr"]
+    assert found == summary["valid_mrr"] == max(history)
+
+
+def test_validation_does_not_change_the_model(shared):
+    flags = {"dim": 16, "epochs": 3, "memory": "12K", "device": "cpu"}
+    gemb("train-embeddings", shared / "graph6", out="plain", **flags)
+    summary = gemb("train-embeddings", shared / "graph6", validate=True, out="watched", **flags)
+    assert checksums("plain") == checksums("watched")
+    assert (
+        summary["valid_mrr"]
+        == gemb("evaluate", "plain", graph=shared / "graph6", split="valid")["mrr"]
+    )
+
+
+@pytest.mark.parametrize("lr", [1e3, 1e30])
+def test_a_diverged_run_stops_and_spares_the_old_model(shared, lr):
+    shutil.copytree(shared / "model1", "model")
+    message = refusal("train-embeddings", shared / "graph1", lr=lr, out="model", code=1)
+    assert "diverged" in message and "--lr" in message
+    assert checksums("model") == checksums(shared / "model1")
+
+
+def test_more_epochs_go_on_from_a_finished_model(shared):
+    shutil.copytree(shared / "model1", "model")
+    code, _, log = call("train-embeddings", shared / "graph1", dim=16, epochs=8, out="model")
+    assert code == 0 and "epoch 6/8" in log and "epoch 5/8" not in log
+    old, new = (manifest(m)["meta"]["record"]["history"] for m in (shared / "model1", "model"))
+    assert new[:5] == old and new[-1]["loss"] < old[-1]["loss"]
+
+
+def test_max_time_ends_with_a_usable_model(shared):
+    flags = {"dim": 16, "epochs": 10**6, "memory": "12K", "out": "model"}
+    summary = gemb("train-embeddings", shared / "graph6", max_time="3s", **flags)
+    assert summary["ended_by"] == "max_time"
+    assert gemb("info", "model", verify=True)["loss"] > 0
+    assert gemb("train-embeddings", shared / "graph6", max_time="3s", **flags)["reused"]
+    later = gemb("train-embeddings", shared / "graph6", max_time="0.1s", **flags)
+    assert later["train_seconds"] > summary["train_seconds"]
+
+
+def test_the_disk_is_checked_first(shared, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert "of disk" in refusal("train-embeddings", shared / "graph1", out="model", code=1)
+    assert not Path("model/manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"dim": 7},
+        {"negatives": 0},
+        {"negatives": 10**8},
+        {"lr": "nan"},
+        {"memory": "4K"},
+        {"freeze": True},
+        {"relation_weight": 1, "model": "dot"},
+    ],
+)
+def test_bad_options(shared, flags):
+    flag = "--" + next(iter(flags)).replace("_", "-")
+    assert flag in refusal("train-embeddings", shared / "graph1", out="model", **flags)
