@@ -21,7 +21,7 @@ def partition(
         float,
         typer.Option(
             metavar="FRACTION",
-            help="Hold out this share for validation and as much for test, up to 50,000 edges each.",
+            help="The share for validation, and as much for test: up to about 50,000 edges each.",
         ),
     ] = 0.0,
     columns: flags.Columns = None,

@@ -26,8 +26,7 @@ def _private_cache() -> str:
 if "NUMBA_CACHE_DIR" not in os.environ:
     os.environ["NUMBA_CACHE_DIR"] = _private_cache()
 
-import numba
-import numba.extending
+import numba.extending  # noqa: E402
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}

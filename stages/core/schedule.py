@@ -76,7 +76,7 @@ def _best(partitions: int, buffer: int) -> np.ndarray:
 
 
 def _row(partitions: int, buffer: int) -> np.ndarray:
-    return _follow(list(itertools.product(range(partitions), repeat=2)), partitions, buffer)
+    return _follow([divmod(n, partitions) for n in range(partitions**2)], partitions, buffer)
 
 
 def _hilbert(partitions: int, buffer: int) -> np.ndarray:

@@ -77,7 +77,7 @@ class Numbering:
                         raise InputError(f"the graph has more than {MAX_NODES} nodes, the limit")
                     self._store(cells, ranks + np.int32(sum(sides)))
                     sides[side] += len(names)
-                    digest.update(keys)
+                    digest.update(keys.data)
                     columns = [names, pa.repeat(SIDE_NAMES[side], len(names))][: len(sides)]
                     out.write_table(pa.table(columns, schema=schema), row_group_size(names))
                     progress.advance("numbering nodes", cells.stop, CELLS, "cells")

@@ -139,7 +139,7 @@ class _Answerer:
 
     def _answer(self, questions: Questions) -> pa.RecordBatch:
         model = self.model
-        role = next(role for role in ("node", "head", "tail") if role in questions.columns)
+        role: str = next(role for role in ("node", "head", "tail") if role in questions.columns)
         side = {"head": 0, "tail": model.layout.tail_side}.get(role)
         side = self._near_side(questions) if side is None else side
         numbers = {role: questions.nodes(model, role, side)}
@@ -149,7 +149,7 @@ class _Answerer:
         anchors = numbers[role][known]
         if untrained := int((~model.trained(anchors)).sum()):
             self.job.progress.note(
-                f"{untrained} node(s) asked about had no training edge, so their answers mean little"
+                f"{untrained} node(s) asked about had no training edge: expect noise"
             )
         found = Found(known, known, np.zeros(0))
         if len(known) and role == "node":
@@ -195,7 +195,7 @@ class _Answerer:
             self.first_unknown = f"the {role} {clip(questions.columns[role][row])}"
             if not self._file:
                 raise InputError(
-                    f"{self.model.path} lacks {self.first_unknown}: check its spelling and letter case"
+                    f"{self.model.path} lacks {self.first_unknown}: check spelling and case"
                 )
         self.unknown += int((~known).sum())
         return known

@@ -24,7 +24,7 @@ class Edges(NamedTuple):
 
 def load_edges(graph: Graph, piece: Piece, seed: int) -> Edges:
     edges = graph.read_edges("train", piece.starts, piece.sizes)
-    order = np.random.default_rng([seed, 3, piece.epoch, piece.index]).permutation(len(edges))
+    order = np.random.default_rng([seed, 3, piece.epoch, piece.number]).permutation(len(edges))
     edges = edges.take(order, axis=0)
     weights = graph.read_weights(piece.starts, piece.sizes)[order]
     return Edges(edges[:, ::2].T.copy(), edges[:, 1].astype(np.int64), weights)
@@ -74,7 +74,7 @@ class Batches:
         self._buffer, self._edges = buffer, edges
         layout = graph.layout
         self.steps = -(-len(edges.relations) // settings.batch_size)
-        address = np.random.SeedSequence([settings.seed, 4, piece.epoch, piece.index])
+        address = np.random.SeedSequence([settings.seed, 4, piece.epoch, piece.number])
         self._address = address.generate_state(1, np.uint64)[0]
 
         slots = len(buffer.vectors) // layout.partition_rows

@@ -17,7 +17,7 @@ class Piece(NamedTuple):
     """Edges that are loaded and shuffled together, as slices of the GRAPH's training edges."""
 
     epoch: int
-    index: int
+    number: int
     residents: np.ndarray
     upcoming: int | None
     starts: np.ndarray

@@ -67,7 +67,7 @@ class Trainer:
                     if self._signal or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
                         self._checkpoint()
                         self.buffer.enter(piece.residents, piece.upcoming)
-                record.piece, record.step = piece.index + 1, 0
+                record.piece, record.step = piece.number + 1, 0
             self._close_epoch()
         return "epochs" if record.epoch >= self.settings.epochs else "patience"
 
@@ -76,7 +76,7 @@ class Trainer:
         loading = (
             (piece, self.reader.submit(load_edges, self.graph, piece, self.settings.seed))
             for piece in self.plan.pieces(self.record.epoch)
-            if piece.index >= self.record.piece
+            if piece.number >= self.record.piece
         )
         for current, _ in pairwise(chain(loading, [None])):
             assert current is not None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from recipes.bench.kills import kill_at_random
 from tests.support import (
     call,
     checksums,
@@ -104,3 +105,10 @@ def test_a_changed_input_starts_again_and_the_old_model_outlives_a_kill():
     assert gemb("info", "model", verify=True)["dim"] == 4 and checksums("model") == old
     gemb("partition", write_edges("e.tsv", community_edges(seed=1)), out="graph")
     assert "starting again" in call("train-embeddings", "graph", out="model", **LONG_RUN)[2]
+
+
+def test_random_kills_across_the_stages(shared):
+    assert (
+        sum(kill_at_random(shared / "edges.tsv", Path("run"), kills=5, epochs=20)["kills"].values())
+        == 5
+    )

@@ -25,7 +25,6 @@ def hits(model, graph):
     "flags",
     [
         {},
-        {"model": "transe"},
         {"negatives": "all"},
         {"degree_fraction": 1, "relation_weight": 1},
         {"staleness": 3},
@@ -79,6 +78,14 @@ def test_the_same_seed_gives_the_same_bytes(shared, flags):
             **flags,
         )
     assert checksums("a") == checksums("b") != checksums("c")
+
+
+def test_transe_learns_a_chain():
+    """A translation cannot go round a cycle, so the edges that close one are left out."""
+    edges = [(h, r, t) for h, r, t in community_edges() if int(h[1:]) // 10 < int(t[1:]) // 10]
+    gemb("partition", write_edges("e.tsv", edges), holdout=0.1, out="graph")
+    gemb("train-embeddings", "graph", model="transe", dim=16, out="model")
+    assert hits("model", "graph") > 0.7
 
 
 def test_heavier_edges_score_higher():

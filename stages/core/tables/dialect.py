@@ -171,7 +171,9 @@ def _usual_width(rows: list[list[str]]) -> int:
 def _names_columns(fields: list[str]) -> bool:
     named = [field for field in fields if field]
     known = sum(role_of(field) is not None for field in named)
-    return bool(named) and not any(map(is_number, named)) and known >= min(2, len(named))
+    if not named or any(map(is_number, named)):
+        return False
+    return known >= min(2, len(named)) or named[0].lower() == "node"
 
 
 def _find_top(
