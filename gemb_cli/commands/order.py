@@ -24,11 +24,12 @@ def order(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the schedule as .png, .svg or .pdf.")
     ] = None,
+    seed: flags.Seed = 0,
     memory: flags.Memory = None,
+    threads: flags.Threads = None,
     force: flags.Force = False,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
-    threads: flags.Threads = None,
 ) -> None:
     """Plan the swaps of partitions between disk and memory.
 
@@ -41,5 +42,7 @@ def order(
     from stages.order import stage
 
     with open_job(quiet, threads, memory, force) as job:
-        summary = stage.order(graph, out, stage.OrderOptions(buffer, dim, strategy), job, plot)
+        summary = stage.order(
+            graph, out, stage.OrderOptions(buffer, dim, strategy, seed), job, plot
+        )
     show(summary, json, quiet)

@@ -9,25 +9,27 @@ from unittest import mock
 
 from recipes.bench.harness import Bench, Figures, gemb, main, pick, run, steady_rate
 from recipes.bench.peer_model import peer_validation_mrr
-from recipes.bench.roofline import best_gemm_rate
+from recipes.bench.roofline import best_method, gemm_rate
+from stages.core.graph import Graph
 from stages.train_embeddings.hardware import cpu_has_bf16
 
 FB = "fb15k-237"
-SAME_WORK = {"model": "complex", "dim": 400, "negatives": 1000, "batch_size": 1000, "device": "cpu"}
+# Each thread takes 1,000 edges a step by default, as each of the peer's workers does.
+SAME_WORK = {"model": "complex", "dim": 400, "negatives": 1000, "device": "cpu"}
 FLOPS_PER_EDGE = 12 * 1000 * 400
 # The best of the settings that docs/benchmarks.md lists, by validation MRR.
 PEER_TUNED = {"num_batch_negs": 0, "lr": 0.1, "max_norm": 2.5, "num_epochs": 8}
 QUICK = {"dim": 64, "negatives": 256, "batch_size": 256, "epochs": 3}
-ACCURATE: dict[str, Figures] = {
-    FB: {"dim": 600, "negatives": 1024, "epochs": 16},
-    "wn18rr": {
-        "dim": 200,
-        "negatives": 1024,
-        "epochs": 50,
-        "lr": 0.8,
-        "n3": 0.1,
-        "batch_size": 500,
-    },
+# Most epochs take few negatives. A short second run with many removes the sample's bias.
+ACCURATE: dict[str, tuple[Figures, Figures]] = {
+    FB: (
+        {"dim": 1000, "negatives": 384, "epochs": 20, "batch_size": 384, "lr": 0.2},
+        {"negatives": 4096, "epochs": 2, "batch_size": 1000, "lr": 0.2},
+    ),
+    "wn18rr": (
+        {"dim": 300, "negatives": 256, "epochs": 40, "batch_size": 512, "lr": 0.8, "n3": 0.1},
+        {"negatives": 4096, "epochs": 4, "batch_size": 1000, "lr": 0.8, "n3": 0.1},
+    ),
 }
 
 
@@ -38,14 +40,18 @@ def _rate(bench: Bench, precision: str, epochs: int = 2) -> float:
 
 
 def roofline(bench: Bench) -> Figures:
-    """Rounds of the roofline and of gemb in turn, since a shared machine's speed drifts."""
-    _rate(bench, "fp32", epochs=1)
-    rounds = [(best_gemm_rate(), _rate(bench, "fp32")) for _ in range(3)]
-    rate = median(edges for _, edges in rounds)
+    """An epoch and as long a run of bare products, in turn, since a shared machine's speed drifts."""
+    seconds = Graph.open(bench.partition(FB)).edge_count("train") / _rate(bench, "fp32", epochs=1)
+    method, burst = best_method()
+    rounds = [(gemm_rate(method, seconds), _rate(bench, "fp32", epochs=1)) for _ in range(5)]
+    flops, rate = (median(each) for each in zip(*rounds, strict=True))
     return {
-        "roofline_gflops": [flops / 1e9 for flops, _ in rounds],
-        "edges_per_second": [edges for _, edges in rounds],
-        "share_of_roofline": median(edges * FLOPS_PER_EDGE / flops for flops, edges in rounds),
+        "method": method._asdict(),
+        "burst_gflops": burst / 1e9,
+        "sustained_gflops": [each / 1e9 for each, _ in rounds],
+        "edges_per_second": [each for _, each in rounds],
+        "share_of_sustained": rate * FLOPS_PER_EDGE / flops,
+        "share_of_burst": rate * FLOPS_PER_EDGE / burst,
         "bf16_over_fp32": _rate(bench, "bf16") / rate if cpu_has_bf16() else "no bf16 units",
     }
 
@@ -111,7 +117,13 @@ def defaults(bench: Bench) -> Figures:
 
 
 def accurate(name: str) -> Callable[[Bench], Figures]:
-    return lambda bench: bench.train_and_rank(bench.partition(name), **ACCURATE[name])
+    def part(bench: Bench) -> Figures:
+        graph, rough, (first, second) = bench.partition(name), bench.work / "rough", ACCURATE[name]
+        started = gemb("train-embeddings", graph, out=rough, force=True, quiet=True, **first)
+        figures = bench.train_and_rank(graph, init=rough, **second)
+        return {**figures, "wall_seconds": started["wall_seconds"] + figures["wall_seconds"]}
+
+    return part
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ usage: pbg_runner.py import|train|dump WORK_DIR SETTINGS_JSON [EDGES.tsv]
 import json
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,9 @@ def import_edges(config: Any, edges: Path) -> None:
     )
 
 
-def train(config: Any) -> None:
-    """Print the clock and the edge count as each bucket ends."""
-    for _, _, stats, _ in train_and_report_stats(config):
+def train(config: Any, buckets: int | None) -> None:
+    """Print the clock and the edge count as each bucket ends, for all or the first `buckets`."""
+    for _, _, stats, _ in islice(train_and_report_stats(config), buckets):
         print(json.dumps({"clock": time.time(), "edges": stats.count}), flush=True)
 
 
@@ -79,11 +80,13 @@ def dump(config: Any, work: Path) -> None:
 
 def main() -> None:
     action, work = sys.argv[1], Path(sys.argv[2])
-    config = configure(work, json.loads(sys.argv[3]))
+    settings = json.loads(sys.argv[3])
+    buckets = settings.pop("buckets", None)
+    config = configure(work, settings)
     if action == "import":
         import_edges(config, Path(sys.argv[4]))
     elif action == "train":
-        train(config)
+        train(config, buckets)
     else:
         dump(config, work)
 

@@ -29,7 +29,7 @@ def _edges(bench: Bench, millions: int) -> Path:
 
 def _partition(bench: Bench, millions: int, **flags: object) -> tuple[Path, Figures]:
     out = bench.work / f"planted-{millions}-{flags.get('partitions', 'auto')}"
-    flags = {"undirected": True, "holdout": 0.001, "dim": DIM, **BUDGET, **flags}
+    flags = {"undirected": True, "holdout": 0.0005, "dim": DIM, **BUDGET, **flags}
     return out, gemb("partition", _edges(bench, millions), out=out, **flags)
 
 
@@ -43,14 +43,20 @@ def growth(bench: Bench) -> Figures:
 
 
 def peer(bench: Bench) -> Figures:
-    """10 million edges in 8 partitions: the import, and then one epoch with 1,000 negatives."""
+    """10 million edges in 8 partitions: the import, and a third of an epoch with 1,000 negatives."""
     folder, order = bench.work / "peer", bench.work / "order"
     theirs = bench.peer("import", folder, PLAIN_PEER, _edges(bench, 10))
     graph, ours = _partition(bench, 10, partitions=8, force=True)
-    their_rate = steady_rate(bench.peer("train", folder, PLAIN_PEER)["buckets"])
+    their_rate = steady_rate(bench.peer("train", folder, {**PLAIN_PEER, "buckets": 22})["buckets"])
     # The peer holds two partitions, and one accumulator a row.
     gemb("order", graph, buffer=2, out=order)
-    flags = {"dim": DIM, "negatives": 1000, "epochs": 1, "force": True, "out": bench.work / "model"}
+    flags = {
+        "dim": DIM,
+        "negatives": 1000,
+        "max_time": "40s",
+        "force": True,
+        "out": bench.work / "model",
+    }
     swapped = gemb("train-embeddings", graph, order=order, memory="400M", **flags)
     whole = gemb("train-embeddings", graph, memory="1200M", **flags)
     return {

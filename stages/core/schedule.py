@@ -5,7 +5,6 @@ differs from the one before in one slot, and every pair of partitions meets in s
 """
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -63,10 +62,10 @@ def _greedy(partitions: int, buffer: int, rng: np.random.Generator, limit: int) 
     return states
 
 
-def _best(partitions: int, buffer: int) -> np.ndarray:
+def _best(partitions: int, buffer: int, seed: int) -> np.ndarray:
     """BETA, or a shorter schedule if a seeded search of about a second finds one."""
     best = _beta(partitions, buffer)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for _ in range(min(200, _SEARCH_EFFORT // (len(best) * (4000 + partitions * buffer)))):
         if len(best) - 1 == lower_bound(partitions, buffer):
             break
@@ -111,18 +110,16 @@ def _follow(buckets: list[tuple[int, int]], partitions: int, buffer: int) -> np.
     return np.array(states)
 
 
-STRATEGIES: dict[str, Callable[[int, int], np.ndarray]] = {
-    "best": _best,
-    "beta": _beta,
-    "hilbert": _hilbert,
-    "row": _row,
-}
+_FIXED = {"beta": _beta, "hilbert": _hilbert, "row": _row}
+STRATEGIES = ("best", *_FIXED)
 
 
-def make_schedule(strategy: str, partitions: int, buffer: int) -> np.ndarray:
+def make_schedule(strategy: str, partitions: int, buffer: int, seed: int = 0) -> np.ndarray:
     if buffer >= partitions:
         return np.arange(partitions)[None]
-    return STRATEGIES[strategy](partitions, buffer)
+    if strategy == "best":
+        return _best(partitions, buffer, seed)
+    return _FIXED[strategy](partitions, buffer)
 
 
 def meetings(states: np.ndarray, partitions: int) -> np.ndarray:

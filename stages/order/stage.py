@@ -20,6 +20,7 @@ class OrderOptions:
     buffer: int | None = None
     dim: int | None = None
     strategy: str = "best"
+    seed: int = 0
 
 
 def order(
@@ -44,7 +45,7 @@ def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summ
     layout = graph.layout
     dim = options.dim or graph.artifact.manifest["options"]["dim"] or default_dim(layout.nodes)
     plan = plan_buffer(layout, dim, job.memory, options.buffer)
-    states = make_schedule(options.strategy, layout.partitions, plan.buffer)
+    states = make_schedule(options.strategy, layout.partitions, plan.buffer, options.seed)
     checksum = npy.save(output.work / "states.npy", states.astype(np.int32))
     summary = {
         "strategy": options.strategy,

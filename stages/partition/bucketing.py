@@ -60,6 +60,7 @@ class Bucketing:
         self._suspect_nodes = np.unique(np.array(list(self._suspects.values()), np.int32))
         self._suspect_mentions = np.zeros(len(self._suspect_nodes), np.int64)
         self.degrees = np.zeros(layout.nodes, np.uint32)
+        self.possible_headers: list[str] = []
         self.self_loops = 0
         self.duplicates = 0
         self.unseen = dict.fromkeys(SPLITS[1:], 0)
@@ -187,4 +188,5 @@ class Bucketing:
                 # In a graph with many such edges it is no more than a coincidence.
                 if edges > 2 * len(self._suspects) and other_leaves < 0.5 * edges:
                     raise InputError(f"{message}: give --header if it is, or --no-header")
+                self.possible_headers.append(suspect)
                 progress.note(f"{message}: it was read as an edge, which --header would prevent")

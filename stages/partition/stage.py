@@ -110,6 +110,7 @@ def _build(
         "edges_with_unseen_nodes": edges.unseen,
         "untrained_nodes": int((edges.degrees == 0).sum()),
         "skipped_lines": reader.skipped_lines,
+        "possible_headers": edges.possible_headers,
         **joined,
     }
     meta = {

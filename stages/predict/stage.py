@@ -1,6 +1,6 @@
 """`gemb predict`: nearest nodes, likely tails or heads, and scores of given edges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,12 +48,12 @@ def predict(
     with open_team(job.threads) as team:
         top = min(options.top, model.layout.nodes)
         answerer = _Answerer(model, Search(model, graph, top, team), options, job)
-        batches = answerer.batches()
-        if to:
-            summary: Summary = {"rows": write_table(to, batches, job.progress), "to": str(to)}
-        else:
-            summary = {}
-        results: list[dict] = []
+        batches: Iterable[pa.RecordBatch] = answerer.batches()
+        if not answerer.file:
+            # One query's answers are few, so they are printed as well as written.
+            batches = list(batches)
+        summary = {"rows": write_table(to, batches, job.progress), "to": str(to)} if to else {}
+        results: list[Summary] = []
         for batch in batches:
             if len(results) + len(batch) > MAX_PRINTED:
                 raise InputError(
@@ -92,14 +92,14 @@ class _Answerer:
     first_unknown: str = ""
 
     @property
-    def _file(self) -> Path | None:
+    def file(self) -> Path | None:
         return self.options.queries or self.options.edges
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         options, progress = self.options, self.job.progress
-        if self._file:
+        if self.file:
             blocks = read_questions(
-                self._file, bool(options.edges), options.columns, options.text, progress
+                self.file, bool(options.edges), options.columns, options.text, progress
             )
         else:
             flags = {"node": options.near, "head": options.head, "tail": options.tail}
@@ -116,7 +116,7 @@ class _Answerer:
                 progress.advance("predicting", done, None, "rows")
         if done == self.unknown:
             cause = f"the model lacks {self.first_unknown}" if done else "the file is empty"
-            raise InputError(f"no row of {self._file} can be answered: {cause}: check the file")
+            raise InputError(f"no row of {self.file} can be answered: {cause}: check the file")
 
     def _score_edges(self, questions: Questions) -> pa.RecordBatch:
         model = self.model
@@ -159,7 +159,7 @@ class _Answerer:
         answer_side = side if role == "node" else model.layout.tail_side - side
 
         columns = {}
-        if self._file:
+        if self.file:
             asked = {
                 "query" if name == "node" else name: each
                 for name, each in questions.columns.items()
@@ -193,7 +193,7 @@ class _Answerer:
             row = int(known.argmin())
             role = next(role for role, column in numbers.items() if column[row] < 0)
             self.first_unknown = f"the {role} {clip(questions.columns[role][row])}"
-            if not self._file:
+            if not self.file:
                 raise InputError(
                     f"{self.model.path} lacks {self.first_unknown}: check spelling and case"
                 )

@@ -57,9 +57,7 @@ class CpuEngine:
             from stages.train_embeddings.products_bf16 import Bf16Products
 
             products = Bf16Products
-        self._objectives = [
-            Objective(settings, graph.reverse_offset, products()) for _ in range(self._members)
-        ]
+        self._objectives = [Objective(settings, products()) for _ in range(self._members)]
         self._lanes = cycle([Lane(settings, graph) for _ in range(settings.staleness + 1)])
         count, width = relations[0].shape
         self._all_relations = bool(settings.relation_weight) or count <= settings.chunk_edges // 8

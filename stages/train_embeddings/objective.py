@@ -35,8 +35,8 @@ class Objective:
     An edge asks two queries: for its tail from its head, and for its head from its tail.
     """
 
-    def __init__(self, settings: Settings, reverse_offset: int, products: Products) -> None:
-        self._settings, self._reverse_offset, self._products = settings, reverse_offset, products
+    def __init__(self, settings: Settings, products: Products) -> None:
+        self._settings, self._products = settings, products
         self._operator = OPERATORS[settings.model]
         self._queries = np.empty((2, 2 * settings.chunk_edges, settings.dim), np.float32)
         self._scores = np.empty(0, np.float32)
@@ -103,13 +103,11 @@ class Objective:
         relations: Rows,
         truth: np.ndarray,
     ) -> float:
-        """A softmax over all relations of one direction, given both ends."""
+        """A softmax over all relations and their reverses, given both ends."""
         anchors = ends.part(asked)
         queries, d_queries = (each[: len(truth)] for each in self._queries)
         make_queries(self._operator, True, anchors.vectors, ends.vectors, other_ends, queries)
-        first = chunk.turn * self._reverse_offset
-        rows = slice(first, first + len(relations.ids) - self._reverse_offset)
-        rivals = relations.part(rows)._replace(gradients=np.empty_like(relations.gradients[rows]))
+        rivals = relations._replace(gradients=np.empty_like(relations.gradients))
         loss = self._contrast(
             Rows(queries, d_queries, truth),
             rivals,
@@ -118,7 +116,7 @@ class Objective:
             np.stack([truth, truth]),
             2 * self._settings.relation_weight * chunk.weights,
         )
-        relations.gradients[rows] += rivals.gradients
+        relations.gradients[:] += rivals.gradients
         add_query_gradients(
             self._operator,
             True,

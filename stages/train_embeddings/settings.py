@@ -15,7 +15,7 @@ from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 Number = TypeVar("Number", int, float)
 EPSILON = 1e-10
 START_SCALE = 1e-3
-_CHUNK_EDGES = 500
+_CHUNK_EDGES = 1000
 _MIN_CHUNK_EDGES = 32
 _PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
@@ -74,7 +74,7 @@ class Settings:
         return rows, 0 if self.model == "dot" else self.dim
 
     def flops_per_edge(self, graph: Graph) -> int:
-        relations = graph.relation_count if self.relation_weight else 0
+        relations = self.relation_shape(graph)[0] if self.relation_weight else 0
         return 6 * self.dim * (2 * max(self.negative_counts(graph)) + relations)
 
     def step_bytes(self, graph: Graph, threads: int) -> int:
@@ -84,7 +84,7 @@ class Settings:
         touched = relation_rows if self.relation_weight else min(relation_rows, queries)
         relations = (2 * relation_rows + self.chunks * touched) * width
         batch = 2 * self.chunks * (queries + sum(negatives)) * self.dim
-        columns = max(*negatives, graph.relation_count if self.relation_weight else 0)
+        columns = max(*negatives, relation_rows if self.relation_weight else 0)
         scratch = (queries * (columns + 2 * self.dim) + columns * self.dim) * 3 // 2
         return 4 * (relations + (self.staleness + 1) * batch + min(threads, self.chunks) * scratch)
 
@@ -109,7 +109,8 @@ def resolve(
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device)
     negatives = _given(options.negatives, _default_negatives(max(graph.layout.sides), edges))
-    batch_size = min(edges, options.batch_size or _default_batch_size(edges, device, job.threads))
+    usual_batch = _default_batch_size(edges, negatives or nodes, device, job.threads)
+    batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
     settings = Settings(
         model=model,
@@ -148,10 +149,11 @@ def _default_negatives(candidates: int, edges: int) -> int:
     return ALL_NEGATIVES if candidates <= count else count
 
 
-def _default_batch_size(edges: int, device: str, threads: int) -> int:
-    """About 500 steps an epoch, up to the batch that keeps the hardware busy."""
+def _default_batch_size(edges: int, negatives: int, device: str, threads: int) -> int:
+    """Small batches learn more in an epoch, but too small a one wastes its negatives' updates."""
     most = 20_000 if device == "cuda" else _CHUNK_EDGES * max(2, threads)
-    return min(most, max(2 * _MIN_CHUNK_EDGES, edges // 500))
+    wanted = max(edges // 500, min(2 * negatives, edges // 64))
+    return min(most, max(2 * _MIN_CHUNK_EDGES, wanted))
 
 
 def _chunks(batch_size: int, threads: int) -> int:

@@ -21,6 +21,7 @@ from stages.core.threads import open_team
 from stages.core.units import format_duration, format_size
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints, check_disk_space
+from stages.train_embeddings.clock import Clock
 from stages.train_embeddings.engines import make_engine
 from stages.train_embeddings.epoch_plan import EpochPlan
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
@@ -76,11 +77,12 @@ def train_embeddings(
             record.init = warm.write(
                 checkpoints.files, settings, options.freeze, output.scratch, job.memory // 4
             )
-        ended_by = _train(
-            graph, states, checkpoints, record, options, settings, job, checkpoint_seconds, started
-        )
-        summary = _summarise(graph, settings, record, ended_by, len(states) - 1, options)
-        return checkpoints.finish(record, summary, use_best=ended_by != "max_time")
+        clock = Clock(started - record.clock_seconds, options.max_time, checkpoint_seconds)
+        # From here a signal waits for a checkpoint, or for the last commit.
+        with on_stop_signals(clock.request_stop):
+            ended_by = _train(graph, states, checkpoints, record, options, settings, job, clock)
+            summary = _summarise(graph, settings, record, ended_by, len(states) - 1, options)
+            return checkpoints.finish(record, summary, use_best=ended_by != "max_time")
 
 
 def _where_to_start(
@@ -137,8 +139,7 @@ def _train(
     options: TrainOptions,
     settings: Settings,
     job: Job,
-    checkpoint_seconds: float,
-    started: float,
+    clock: Clock,
 ) -> str:
     protocol = Protocol.choose(graph, "valid") if options.validate or options.patience else None
     with ExitStack() as stack:
@@ -154,7 +155,7 @@ def _train(
             return metrics(ranker.rank("valid")[1])["mrr"]
 
         trainer = Trainer(
-            options=options,
+            patience=options.patience,
             settings=settings,
             graph=graph,
             plan=EpochPlan(states, *graph.buckets("train"), settings.piece_edges, settings.seed),
@@ -164,11 +165,9 @@ def _train(
             record=record,
             reader=reader,
             validate=validate if protocol else None,
-            checkpoint_seconds=checkpoint_seconds,
             progress=job.progress,
-            started=started,
+            clock=clock,
         )
-        stack.enter_context(on_stop_signals(trainer.request_stop))
         return trainer.run()
 
 
@@ -197,9 +196,10 @@ def _summarise(
         "buffer": settings.buffer,
         "swaps": swaps,
     }
-    if record.best_mrr is not None:
-        kept_best = options.patience and ended_by != "max_time"
-        summary["valid_mrr"] = record.best_mrr if kept_best else record.history[-1]["valid_mrr"]
+    # A run that the clock ended has moved on since its last validation.
+    if record.best_mrr is not None and ended_by != "max_time":
+        last = record.history[-1]["valid_mrr"]
+        summary["valid_mrr"] = record.best_mrr if options.patience else last
         summary["best_epoch"] = record.best_epoch
     if record.init:
         summary["init"] = record.init

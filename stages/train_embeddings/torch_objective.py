@@ -97,9 +97,8 @@ class TorchObjective:
         reverse = inputs.turns.bool()[:, None, None]
         anchors, others = torch.where(reverse, _swap_ends(ends), ends).chunk(2, 1)
         inverses = self._invert(anchors)
-        first = inputs.turns[:, None] * self._offset
-        rivals = first + torch.arange(len(relations) - self._offset, device=relations.device)
-        truth = first + inputs.relations
+        rivals = torch.arange(len(relations), device=relations.device).expand(len(ends), -1)
+        truth = inputs.turns[:, None] * self._offset + inputs.relations
         loss, d_queries, d_rivals, d_truth = self._contrast(
             self._apply(inverses, others),
             relations[rivals],
@@ -109,7 +108,7 @@ class TorchObjective:
             truth[:, :, None],
             2 * self._settings.relation_weight * inputs.weights,
         )
-        d_relations.index_add_(0, rivals.flatten(), d_rivals.flatten(0, 1))
+        d_relations += d_rivals.sum(0)
         d_relations.index_add_(0, truth.flatten(), d_truth.flatten(0, 2))
         d_inverses, d_others = self._apply_backward(inverses, others, d_queries)
         d_pairs = torch.cat([self._invert(d_inverses), d_others], 1)

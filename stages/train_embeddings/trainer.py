@@ -14,8 +14,8 @@ from stages.core.model import Model
 from stages.train_embeddings.batches import Batch, Batches, Edges, load_edges
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints
+from stages.train_embeddings.clock import Clock
 from stages.train_embeddings.epoch_plan import EpochPlan, Piece
-from stages.train_embeddings.options import TrainOptions
 from stages.train_embeddings.pipeline import Engine, run_pipeline
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.settings import Settings
@@ -27,7 +27,6 @@ _DIVERGED_LOSS = 1000
 
 @dataclass
 class Trainer:
-    options: TrainOptions
     settings: Settings
     graph: Graph
     plan: EpochPlan
@@ -37,22 +36,16 @@ class Trainer:
     record: Record
     reader: ThreadPoolExecutor
     validate: Callable[[Model], float] | None
-    checkpoint_seconds: float
+    patience: int | None
     progress: Progress
-    started: float
-    _signal: int | None = None
-    _saved_at: float = field(default_factory=time.monotonic)
+    clock: Clock
     _counted_at: float = field(default_factory=time.monotonic)
 
     def run(self) -> str:
         """Train, and bring the files up to date. Returns why it ended."""
-        self.started -= self.record.clock_seconds
         ended_by = self._run_epochs()
         self._flush()
         return ended_by
-
-    def request_stop(self, signal: int) -> None:
-        self._signal = signal
 
     def _run_epochs(self) -> str:
         record = self.record
@@ -62,9 +55,9 @@ class Trainer:
                 batches = Batches(piece, edges, self.buffer, self.graph, self.settings)
                 while record.step < batches.steps:
                     self._train_stretch(batches)
-                    if self._time_used() >= 1:
+                    if self.clock.share_used >= 1:
                         return "max_time"
-                    if self._signal or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
+                    if self.clock.checkpoint_due:
                         self._checkpoint()
                         self.buffer.enter(piece.residents, piece.upcoming)
                 record.piece, record.step = piece.number + 1, 0
@@ -112,14 +105,10 @@ class Trainer:
     def _total_edges(self) -> int:
         return self.settings.epochs * self.graph.edge_count("train")
 
-    def _time_used(self) -> float:
-        limit = self.options.max_time
-        return (time.monotonic() - self.started) / limit if limit else 0.0
-
     def _rate(self, edges_done: int) -> float:
         """Falls linearly to 0 by the last epoch, or by `--max-time` if that comes first."""
         start = self.record.decay_start
-        used = max((edges_done - start) / (self._total_edges - start), self._time_used())
+        used = max((edges_done - start) / (self._total_edges - start), self.clock.share_used)
         return self.settings.lr * max(0.0, 1 - used)
 
     def _close_epoch(self) -> None:
@@ -137,19 +126,19 @@ class Trainer:
             message += f", validation MRR {mrr:.4f}"
             if record.best_mrr is None or mrr > record.best_mrr:
                 record.best_epoch, record.best_mrr = record.epoch, mrr
-                if self.options.patience:
+                if self.patience:
                     self.checkpoints.keep_as_best()
             self._checkpoint()
         self.progress.note(message)
 
     def _out_of_patience(self) -> bool:
-        patience, best = self.options.patience, self.record.best_epoch
+        patience, best = self.patience, self.record.best_epoch
         return bool(patience and best and self.record.epoch - best >= patience)
 
     def _count_time(self) -> None:
         now = time.monotonic()
         self.record.train_seconds += now - self._counted_at
-        self.record.clock_seconds = now - self.started
+        self.record.clock_seconds = self.clock.elapsed
         self._counted_at = now
         waited, moved = self.buffer.take_counts()
         self.record.io_wait_seconds += waited
@@ -164,8 +153,8 @@ class Trainer:
         self._flush()
         with self.buffer.waiting():
             self.checkpoints.commit(self.record)
-        self._saved_at = time.monotonic()
-        if self._signal:
+        self.clock.saved_at = time.monotonic()
+        if self.clock.signal:
             raise StoppedError(
-                self._signal, "stopped after a checkpoint: run the same command to go on"
+                self.clock.signal, "stopped after a checkpoint: run the same command to go on"
             )

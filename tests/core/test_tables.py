@@ -98,6 +98,7 @@ REFUSED = {
     "one column": ("ann\nbob\n", "--delimiter"),
     "two separators": ("a,b;c\nd,e;f\n", "--delimiter"),
     "tabs and spaces": ("1 2\t5\n2 3\t7\n", "--delimiter"),
+    "numbered header": ("protein1,protein2\nann,bob\nbob,cy\n", "--header"),
     "unknown header": ("person,friend\nann,bob\nbob,cy\ncy,ann\n", "--header"),
     "title as wide as a row": ("My graph\nsource target\nann bob\nbob cy\n", "--skip-lines 1"),
     "hashtag or comment": ("#python\tann\nann\tbob\nbob\tcy\n", "--no-comments"),
@@ -133,6 +134,11 @@ def test_each_flag_settles_its_ambiguity():
     assert read("When,Who,What\n9,x,y\n", header=True, columns="tail=what,head=Who") == [
         ("x", "link", "y")
     ]
+
+
+def test_a_header_among_isolated_edges_is_reported():
+    write_edges("e.tsv", [("person", "friend"), ("ann", "bob"), ("cy", "di"), ("ed", "flo")])
+    assert "e.tsv, line 1" in gemb("partition", "e.tsv", out="graph")["possible_headers"][0]
 
 
 def test_names_are_opaque():

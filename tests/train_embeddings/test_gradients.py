@@ -33,7 +33,8 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
     for edge, weight in enumerate(chunk.weights.tolist()):
         for reverse in (0, 1):
             anchor, answer = ends[reverse, edge], ends[1 - reverse, edge]
-            operand = relations[chunk.relations[edge] + reverse * offset]
+            row = chunk.relations[edge] + reverse * offset
+            operand = relations[row]
             side = (
                 range(counts[0], sum(counts))
                 if len(counts) == 2 and not reverse
@@ -52,10 +53,8 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
             penalty = sum(cubes(model, x) for x in (table[anchor], operand, table[answer]))
             loss += weight * (N3 * penalty - torch.stack(scores).log_softmax(0)[0])
             if relation_weight and reverse == chunk.turn:
-                scores = score(
-                    model, table[anchor], relations[reverse * offset :][:RELATIONS], table[answer]
-                )
-                loss -= 2 * relation_weight * weight * scores.log_softmax(0)[chunk.relations[edge]]
+                scores = score(model, table[anchor], relations, table[answer])
+                loss -= 2 * relation_weight * weight * scores.log_softmax(0)[row]
     return loss
 
 
@@ -98,7 +97,7 @@ def test_gradients_match_autograd(model, counts, offset, turn, products):
         relations, np.full_like(relations, np.nan), np.arange(len(relations), dtype=np.int32)
     )
     rows = np.concatenate([chunk.relations, chunk.relations + offset])
-    loss = Objective(settings, offset, products())(chunk, nodes, used, rows)
+    loss = Objective(settings, products())(chunk, nodes, used, rows)
 
     leaves = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in (table, relations)]
     expected = reference_loss(model, chunk, *leaves, offset, relation_weight)

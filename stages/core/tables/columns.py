@@ -47,6 +47,8 @@ def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str
             f"{table.source} has {len(used)} column(s), where an edge list has 2 (head, tail) or 3 "
             f"(head, relation, tail): {remedy}"
         )
+    if table.header:
+        progress.note(f"{table.source}: reading the columns {clip_all(table.header)} by position")
     if len(used) == 3 and table.sample:
         _check_triples(table, [[row[index] for row in table.sample] for index in used], progress)
     return dict(zip(_BY_POSITION[len(used)], used, strict=True))

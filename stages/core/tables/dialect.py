@@ -243,6 +243,13 @@ def unclear_comment(source: str, number: int, text: str) -> InputError:
     )
 
 
+def _numbered(fields: list[str]) -> bool:
+    """Like `protein1, protein2`, or the `V1, V2, V3` that R writes."""
+    stem = fields[0][:-1]
+    counts = (range(len(fields)), range(1, len(fields) + 1))
+    return len(fields) > 1 and any(fields == [f"{stem}{n}" for n in each] for each in counts)
+
+
 def _is_header(source: str, line: _Line, below: list[_Line], asked: bool) -> bool:
     if asked:
         return True
@@ -278,6 +285,8 @@ def _is_header(source: str, line: _Line, below: list[_Line], asked: bool) -> boo
     if any(map(is_number, fields)) or not rows:
         return False
     over_numbers = any(all(map(is_number, column)) for column in zip(*rows, strict=False))
+    if _numbered(fields) and not (over_numbers or any(like_data) or any(map(_numbered, rows))):
+        raise unclear
     if not over_numbers or any(field in values for field in fields):
         return False
     if len(rows) < 3 and not any(map(role_of, fields)):

@@ -17,6 +17,13 @@ def open_parquet(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
 
 
+def _as_text(column: pa.Array) -> list[str]:
+    try:
+        return column.cast(pa.string()).fill_null("").to_pylist()
+    except pa.ArrowException:
+        return [""] * len(column)
+
+
 class ParquetTable:
     def __init__(self, path: Path, block_bytes: int) -> None:
         self.source = str(path)
@@ -31,11 +38,8 @@ class ParquetTable:
             raise InputError(f"{path} has two columns of one name: rename one")
         self.header: list[str] | None = self._names
         self.width = len(self._names)
-        flat = [
-            [""] * len(column) if pa.types.is_nested(column.type) else column.to_pylist()
-            for column in (first.columns if first else [])
-        ]
-        self.sample = [[str(value) for value in row] for row in zip(*flat, strict=True)]
+        texts = map(_as_text, first.columns if first else [])
+        self.sample = [list(row) for row in zip(*texts, strict=True)]
         row_bytes = max(32, first.nbytes // len(first)) if first else 32
         self._block_rows = max(1, block_bytes // row_bytes)
 
