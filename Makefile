@@ -42,7 +42,7 @@ $(PEER)/.ready:
 	$(PEER)/bin/pip install --quiet --no-deps torchbiggraph==1.0.0
 	touch $@
 
-# PARTS picks some of a benchmark's parts: make bench-scale PARTS="import kills"
+# PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
 bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
 	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
 

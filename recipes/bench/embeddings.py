@@ -40,7 +40,7 @@ def _rate(bench: Bench, precision: str, epochs: int = 2) -> float:
 
 
 def roofline(bench: Bench) -> Figures:
-    """An epoch and as long a run of bare products, in turn, since a shared machine's speed drifts."""
+    """An epoch, and as long a run of bare products, in turn: a shared machine's speed drifts."""
     seconds = Graph.open(bench.partition(FB)).edge_count("train") / _rate(bench, "fp32", epochs=1)
     method, burst = best_method()
     rounds = [(gemm_rate(method, seconds), _rate(bench, "fp32", epochs=1)) for _ in range(5)]
@@ -58,7 +58,8 @@ def roofline(bench: Bench) -> Figures:
 
 def same_work(bench: Bench) -> Figures:
     folder, figures = bench.work / "peer", {}
-    bench.peer("import", folder, {}, bench.splits(FB)["train"])
+    if not (folder / "edges").exists():
+        bench.peer("import", folder, {}, bench.splits(FB)["train"])
     variants = {
         # 50 negatives from the batch and 950 uniform ones; the first tenth is its warm-up.
         "as_it_comes": {"num_uniform_negs": 950, "num_edge_chunks": 10},
@@ -100,6 +101,7 @@ def time_to_mrr(bench: Bench) -> Figures:
     return {
         "peer_mrr_by_epoch": curve,
         "peer_seconds": theirs,
+        "peer_import_seconds": imported,
         "gemb_mrr": reached,
         "gemb_seconds": seconds,
         "gemb_seconds_with_compiling": first_ever,
@@ -130,8 +132,8 @@ if __name__ == "__main__":
     main(
         {
             "roofline": roofline,
-            "same-work": same_work,
             "time-to-mrr": time_to_mrr,
+            "same-work": same_work,
             "defaults": defaults,
             **{name: accurate(name) for name in ACCURATE},
         }

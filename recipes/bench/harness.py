@@ -76,7 +76,7 @@ class Bench:
     def peer(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
         """Run the peer. After training, `buckets` holds each one's end, counted from the start."""
         if action != "dump":
-            shutil.rmtree(folder if action == "import" else folder / "model", ignore_errors=True)
+            shutil.rmtree(folder / "model" if action == "train" else folder, ignore_errors=True)
         runner = Path(__file__).with_name("pbg_runner.py")
         words = [self.peer_environment / "bin/python", runner, action, folder, json.dumps(settings)]
         started = time.time()

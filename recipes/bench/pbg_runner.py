@@ -1,6 +1,6 @@
 """Drive PyTorch-BigGraph. This file runs in the peer's own environment, without gemb.
 
-usage: pbg_runner.py import|train|dump WORK_DIR SETTINGS_JSON [EDGES.tsv]
+usage: pbg_runner.py import|adopt|train|dump WORK_DIR SETTINGS_JSON [EDGES.tsv|GRAPH]
 """
 
 import json
@@ -57,6 +57,25 @@ def import_edges(config: Any, edges: Path) -> None:
     )
 
 
+def adopt(config: Any, graph: Path) -> None:
+    """Store a plain GRAPH's own partitions in the peer's format, with no slow import."""
+    manifest = json.loads((graph / "manifest.json").read_text())
+    edges, buckets = (np.load(graph / manifest["files"][key]["name"]) for key in ("train", "buckets"))
+    count, nodes = manifest["meta"]["partitions"], manifest["summary"]["nodes"]
+    bounds = -(-np.arange(count + 1) * nodes // count)
+    entity_folder, edge_folder = Path(config.entity_path), Path(config.edge_paths[0])
+    for folder in (entity_folder, edge_folder):
+        folder.mkdir(parents=True)
+    for partition, size in enumerate(np.diff(bounds)):
+        (entity_folder / f"entity_count_all_{partition}.txt").write_text(f"{size}\n")
+    for bucket, rows in enumerate(np.split(edges.astype(np.int64), buckets[0, 1:-1])):
+        left, right = divmod(bucket, count)
+        with h5py.File(edge_folder / f"edges_{left}_{right}.h5", "w") as stored:
+            stored.attrs["format_version"] = 1
+            stored["lhs"], stored["rhs"] = rows[:, 0] - bounds[left], rows[:, 2] - bounds[right]
+            stored["rel"] = rows[:, 1]
+
+
 def train(config: Any, buckets: int | None) -> None:
     """Print the clock and the edge count as each bucket ends, for all or the first `buckets`."""
     for _, _, stats, _ in islice(train_and_report_stats(config), buckets):
@@ -85,6 +104,8 @@ def main() -> None:
     config = configure(work, settings)
     if action == "import":
         import_edges(config, Path(sys.argv[4]))
+    elif action == "adopt":
+        adopt(config, Path(sys.argv[4]))
     elif action == "train":
         train(config, buckets)
     else:

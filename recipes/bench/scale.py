@@ -19,15 +19,15 @@ COST = ("wall_seconds", "peak_mib")
 PLAIN_PEER = {"typed": False, "dimension": DIM, "num_batch_negs": 0, "partitions": 8}
 
 
-def _edges(bench: Bench, millions: int) -> Path:
+def _edges(bench: Bench, millions: float) -> Path:
     """Five edges a node."""
     path = bench.work / f"planted-{millions}.tsv"
     if not path.exists():
-        write_planted_graph(path, millions * 200_000, millions * 1_000_000)
+        write_planted_graph(path, round(millions * 200_000), round(millions * 1_000_000))
     return path
 
 
-def _partition(bench: Bench, millions: int, **flags: object) -> tuple[Path, Figures]:
+def _partition(bench: Bench, millions: float, **flags: object) -> tuple[Path, Figures]:
     out = bench.work / f"planted-{millions}-{flags.get('partitions', 'auto')}"
     flags = {"undirected": True, "holdout": 0.0005, "dim": DIM, **BUDGET, **flags}
     return out, gemb("partition", _edges(bench, millions), out=out, **flags)
@@ -42,30 +42,32 @@ def growth(bench: Bench) -> Figures:
     }
 
 
-def peer(bench: Bench) -> Figures:
-    """10 million edges in 8 partitions: the import, and a third of an epoch with 1,000 negatives."""
-    folder, order = bench.work / "peer", bench.work / "order"
-    theirs = bench.peer("import", folder, PLAIN_PEER, _edges(bench, 10))
-    graph, ours = _partition(bench, 10, partitions=8, force=True)
-    their_rate = steady_rate(bench.peer("train", folder, {**PLAIN_PEER, "buckets": 22})["buckets"])
-    # The peer holds two partitions, and one accumulator a row.
+def peer_import(bench: Bench) -> Figures:
+    """A small file, since the peer would take over half an hour for 10 million edges."""
+    edges = _edges(bench, 0.3)
+    theirs = bench.peer("import", bench.work / "peer", PLAIN_PEER, edges)["wall_seconds"]
+    ours = _partition(bench, 0.3, partitions=8, force=True)[1]["wall_seconds"]
+    return {"peer_seconds": theirs, "gemb_seconds": ours, "ratio": theirs / ours}
+
+
+def peer_training(bench: Bench) -> Figures:
+    """About a third of an epoch of 10 million edges in 8 partitions, with 1,000 negatives."""
+    folder, order, graph = (bench.work / name for name in ("peer", "order", "directed"))
+    gemb("partition", _edges(bench, 10), partitions=8, out=graph)
+    bench.peer("adopt", folder, PLAIN_PEER, graph)
+    theirs = steady_rate(bench.peer("train", folder, {**PLAIN_PEER, "buckets": 20})["buckets"])
+    # The peer holds two partitions. Both budgets give one accumulator a row, as the peer has.
     gemb("order", graph, buffer=2, out=order)
-    flags = {
-        "dim": DIM,
-        "negatives": 1000,
-        "max_time": "40s",
-        "force": True,
-        "out": bench.work / "model",
-    }
-    swapped = gemb("train-embeddings", graph, order=order, memory="400M", **flags)
-    whole = gemb("train-embeddings", graph, memory="1200M", **flags)
+    flags = {"model": "dot", "dim": DIM, "negatives": 1000, "max_time": "35s", "force": True}
+    swapped, whole = (
+        gemb("train-embeddings", graph, out=bench.work / "model", **flags, **budget)
+        for budget in ({"order": order, "memory": "400M"}, {"memory": "1200M"})
+    )
     return {
-        "import": {"peer": pick(theirs, *COST), "gemb": pick(ours, *COST)},
-        "import_ratio": theirs["wall_seconds"] / ours["wall_seconds"],
-        "peer_edges_per_second": their_rate,
+        "peer_edges_per_second": theirs,
         "partitioned": pick(swapped, "edges_per_second", "swaps"),
         "in_memory": pick(whole, "edges_per_second", "swaps"),
-        "over_peer": swapped["edges_per_second"] / their_rate,
+        "over_peer": swapped["edges_per_second"] / theirs,
         "over_in_memory": swapped["edges_per_second"] / whole["edges_per_second"],
     }
 
@@ -149,7 +151,8 @@ if __name__ == "__main__":
     main(
         {
             "growth": growth,
-            "peer": peer,
+            "peer-import": peer_import,
+            "peer-training": peer_training,
             "plan": plan,
             "negatives-100": out_of_core(100),
             "negatives-1000": out_of_core(1000),

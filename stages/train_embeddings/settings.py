@@ -120,7 +120,7 @@ def resolve(
         degree_fraction=_given(options.degree_fraction, 0.5),
         batch_size=batch_size,
         lr=_given(options.lr, 0.4 if plan.per_element else 0.6),
-        n3=_given(options.n3, 0.05),
+        n3=_given(options.n3, 0.0 if model == "transe" else 0.05),
         relation_weight=0.0 if plain else options.relation_weight or 0.0,
         staleness=_given(options.staleness, 0 if device == "cpu" else 4),
         device=device,

@@ -80,9 +80,9 @@ def test_the_same_seed_gives_the_same_bytes(shared, flags):
     assert checksums("a") == checksums("b") != checksums("c")
 
 
-def test_transe_learns_a_chain():
-    """A translation cannot go round a cycle, so the edges that close one are left out."""
-    edges = [(h, r, t) for h, r, t in community_edges() if int(h[1:]) // 10 < int(t[1:]) // 10]
+def test_transe_learns_a_translation():
+    """It cannot go round a cycle, so here each community leads to a twin, and no further."""
+    edges = [(h, r, f"twin-{t}") for h, r, t in community_edges(relations=1)]
     gemb("partition", write_edges("e.tsv", edges), holdout=0.1, out="graph")
     gemb("train-embeddings", "graph", model="transe", dim=16, out="model")
     assert hits("model", "graph") > 0.7
