@@ -79,12 +79,23 @@ def _explain(error: OSError) -> GembError:
     return GembError(cause)
 
 
+def _flush_stdout() -> None:
+    """A result that could not be written is a failure of the run."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def _run() -> int:
     try:
         with on_stop_signals(_stop):
-            code = app(sys.argv[1:] or ["--help"], prog_name="gemb", standalone_mode=False)
-            sys.stdout.flush()
-            return code or 0
+            try:
+                return app(sys.argv[1:] or ["--help"], prog_name="gemb", standalone_mode=False) or 0
+            finally:
+                _flush_stdout()
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "gemb"

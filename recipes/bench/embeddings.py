@@ -33,17 +33,17 @@ ACCURATE: dict[str, tuple[Figures, Figures]] = {
 }
 
 
-def _rate(bench: Bench, precision: str, epochs: int = 2) -> float:
-    flags = {"epochs": epochs, "precision": precision, "force": True, "quiet": True, **SAME_WORK}
+def _rate(bench: Bench, precision: str) -> float:
+    flags = {"epochs": 1, "precision": precision, "force": True, "quiet": True, **SAME_WORK}
     summary = gemb("train-embeddings", bench.partition(FB), out=bench.work / "model", **flags)
     return summary["edges_per_second"]
 
 
 def roofline(bench: Bench) -> Figures:
     """An epoch, and as long a run of bare products, in turn: a shared machine's speed drifts."""
-    seconds = Graph.open(bench.partition(FB)).edge_count("train") / _rate(bench, "fp32", epochs=1)
+    seconds = Graph.open(bench.partition(FB)).edge_count("train") / _rate(bench, "fp32")
     method, burst = best_method()
-    rounds = [(gemm_rate(method, seconds), _rate(bench, "fp32", epochs=1)) for _ in range(5)]
+    rounds = [(gemm_rate(method, seconds), _rate(bench, "fp32")) for _ in range(5)]
     flops, rate = (median(each) for each in zip(*rounds, strict=True))
     return {
         "method": method._asdict(),
@@ -61,14 +61,17 @@ def same_work(bench: Bench) -> Figures:
     if not (folder / "edges").exists():
         bench.peer("import", folder, {}, bench.splits(FB)["train"])
     variants = {
-        # 50 negatives from the batch and 950 uniform ones; the first tenth is its warm-up.
-        "as_it_comes": {"num_uniform_negs": 950, "num_edge_chunks": 10},
-        "fastest": {"num_batch_negs": 0, "num_epochs": 3},
+        # 50 negatives from the batch and 950 uniform ones. Its first part is its warm-up.
+        "as_it_comes": {"num_uniform_negs": 950, "num_edge_chunks": 4, "buckets": 2},
+        "fastest": {"num_batch_negs": 0, "num_epochs": 2},
     }
     for name, settings in variants.items():
-        theirs = steady_rate(bench.peer("train", folder, settings)["buckets"])
-        ours = _rate(bench, "fp32")
-        figures[name] = {"peer": theirs, "gemb": ours, "ratio": ours / theirs}
+        rounds = [
+            (steady_rate(bench.peer("train", folder, settings)["buckets"]), _rate(bench, "fp32"))
+            for _ in range(3)
+        ]
+        theirs, ours = zip(*rounds, strict=True)
+        figures[name] = {"peer": theirs, "gemb": ours, "ratio": median(ours) / median(theirs)}
     return figures
 
 

@@ -60,7 +60,9 @@ def import_edges(config: Any, edges: Path) -> None:
 def adopt(config: Any, graph: Path) -> None:
     """Store a plain GRAPH's own partitions in the peer's format, with no slow import."""
     manifest = json.loads((graph / "manifest.json").read_text())
-    edges, buckets = (np.load(graph / manifest["files"][key]["name"]) for key in ("train", "buckets"))
+    edges, buckets = (
+        np.load(graph / manifest["files"][key]["name"]) for key in ("train", "buckets")
+    )
     count, nodes = manifest["meta"]["partitions"], manifest["summary"]["nodes"]
     bounds = -(-np.arange(count + 1) * nodes // count)
     entity_folder, edge_folder = Path(config.entity_path), Path(config.edge_paths[0])

@@ -137,7 +137,7 @@ def resolve(
     settings = replace(
         settings, precision=hardware.choose_precision(options.precision, device, flops)
     )
-    return _fit_step(settings, graph, job)
+    return _fit_step(settings, graph, job, may_shrink=options.batch_size is None)
 
 
 def _given(value: Number | None, default: Number) -> Number:
@@ -162,14 +162,17 @@ def _chunks(batch_size: int, threads: int) -> int:
     return max(1, min(each * threads, batch_size // _MIN_CHUNK_EDGES))
 
 
-def _fit_step(settings: Settings, graph: Graph, job: Job) -> Settings:
-    """Use fewer threads, if each one's own arrays would break the budget."""
+def _fit_step(settings: Settings, graph: Graph, job: Job, may_shrink: bool) -> Settings:
+    """Take fewer chunks, and then a smaller batch, if a step's arrays would break the budget."""
     free = job.memory - settings.plan(graph).memory - working_memory(job.memory)
     fewest = _chunks(settings.batch_size, 1)
     for chunks in range(settings.chunks, min(fewest, settings.chunks) - 1, -1):
         fitted = replace(settings, chunks=chunks)
         if (need := fitted.step_bytes(graph, job.threads)) <= free + _RUNTIME_SCRATCH:
             return fitted
+    if may_shrink and (half := settings.batch_size // 2) >= _MIN_CHUNK_EDGES:
+        chunks = _chunks(half, job.threads if settings.device == "cpu" else 1)
+        return _fit_step(replace(settings, batch_size=half, chunks=chunks), graph, job, may_shrink)
     raise InputError(
         f"one step takes {format_size(need)}, more than the buffer leaves of --memory "
         f"{format_size(job.memory)}: lower --negatives, --batch-size or --dim, or raise --memory"

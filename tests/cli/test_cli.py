@@ -90,7 +90,8 @@ def test_bad_usage_is_one_line(words, message):
     assert message in refusal(*words)
 
 
-def test_a_full_stdout_fails_the_run(shared):
+def test_a_full_stdout_fails_the_run(shared, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(
             command("info", shared / "graph1"), stdout=full, stderr=subprocess.PIPE, text=True

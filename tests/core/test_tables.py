@@ -70,6 +70,7 @@ SAME_GRAPH = {
     "some trailing tabs": lines("\t").replace("bob\n", "bob\t\n"),
     "index of pandas": ",head,relation,tail\n"
     + lines(",", [(str(i), *r) for i, r in enumerate(TRIPLES)]),
+    "remarks column": "head,relation,tail,Remarks\n" + lines(",").replace("\n", ",seen\n"),
     "time column": "head,relation,tail,timestamp\n" + lines(",").replace("\n", ",1700000000\n"),
 }
 

@@ -81,16 +81,18 @@ def _from_header(
 ) -> dict[str, int] | None:
     """Roles by name. None if the names do not tell, and do not contradict the positions."""
     roles = {index: role_of(header[index]) for index in used}
-    times = [index for index, role in roles.items() if role == "time"]
-    rest = {index: role for index, role in roles.items() if index not in times}
+    # Beside a whole triple, a further column can be neither a node nor the relation.
+    spare = ("time", None) if set(_BY_POSITION[3]) <= set(roles.values()) else ("time",)
+    unused = [index for index, role in roles.items() if role in spare]
+    rest = {index: role for index, role in roles.items() if index not in unused}
     missing = [role for role in ("head", "tail") if role not in rest.values()]
     unnamed = [index for index, role in rest.items() if role not in ROLES]
     could_be_nodes = all(rest[index] in (None, "node") for index in unnamed)
     if len(unnamed) == len(missing) and could_be_nodes:
         rest.update(zip(unnamed, missing, strict=True))
         if len(set(rest.values())) == len(rest):
-            if times:
-                progress.note(f"{table.source}: not using {clip_all(header[i] for i in times)}")
+            if unused:
+                progress.note(f"{table.source}: not using {clip_all(header[i] for i in unused)}")
             return {str(role): index for index, role in rest.items()}
     if len(used) == 2 and not {"weight", "time", "relation"} & set(roles.values()):
         return None
