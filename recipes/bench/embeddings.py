@@ -21,14 +21,16 @@ FLOPS_PER_EDGE = 12 * 1000 * 400
 PEER_TUNED = {"num_batch_negs": 0, "lr": 0.1, "max_norm": 2.5, "num_epochs": 8}
 QUICK = {"dim": 64, "negatives": 256, "batch_size": 256, "epochs": 3}
 # Most epochs take few negatives. A short second run with many removes the sample's bias.
+_FB_BOTH = {"batch_size": 1000, "lr": 0.3, "relation_weight": 2}
+_WN_BOTH = {"lr": 0.8, "n3": 0.1}
 ACCURATE: dict[str, tuple[Figures, Figures]] = {
     FB: (
-        {"dim": 1000, "negatives": 384, "epochs": 20, "batch_size": 384, "lr": 0.2},
-        {"negatives": 4096, "epochs": 2, "batch_size": 1000, "lr": 0.2},
+        {"dim": 1000, "negatives": 256, "epochs": 24, **_FB_BOTH},
+        {"negatives": 2048, "epochs": 2, **_FB_BOTH},
     ),
     "wn18rr": (
-        {"dim": 300, "negatives": 256, "epochs": 40, "batch_size": 512, "lr": 0.8, "n3": 0.1},
-        {"negatives": 4096, "epochs": 4, "batch_size": 1000, "lr": 0.8, "n3": 0.1},
+        {"dim": 300, "negatives": 256, "epochs": 40, "batch_size": 512, **_WN_BOTH},
+        {"negatives": 4096, "epochs": 4, "batch_size": 1000, **_WN_BOTH},
     ),
 }
 
