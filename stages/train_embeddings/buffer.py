@@ -12,7 +12,6 @@ import numpy as np
 from stages.core.budget import BufferPlan
 from stages.core.graph import Graph
 from stages.core.layout import Shard
-from stages.train_embeddings.arrays import aligned_floats
 from stages.train_embeddings.shards import ShardFiles
 
 
@@ -33,8 +32,8 @@ class Buffer:
         self.layout = plan.layout
         self._graph, self._files, self._disk = graph, files, disk
         rows = plan.slots * self.layout.partition_rows
-        self.vectors = aligned_floats(rows, plan.dim)
-        self.state = aligned_floats(rows, plan.accumulators)
+        self.vectors = np.empty((rows, plan.dim), np.float32)
+        self.state = np.empty((rows, plan.accumulators), np.float32)
         self.degrees = np.empty(rows, np.float32)
         self.mirror: Mirror | None = None
         self._wait_seconds = 0.0

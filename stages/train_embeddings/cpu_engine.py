@@ -9,7 +9,6 @@ import numpy as np
 
 from stages.core.graph import Graph
 from stages.core.threads import Team
-from stages.train_embeddings.arrays import aligned_floats
 from stages.train_embeddings.batches import Batch, Chunk
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.objective import Objective, Rows
@@ -25,8 +24,8 @@ class Lane:
     def __init__(self, settings: Settings, graph: Graph) -> None:
         width = sum(settings.negative_counts(graph)) + 2 * settings.chunk_edges
         self.ids = np.full((settings.chunks, width), -1, np.int32)
-        self.vectors = aligned_floats(settings.chunks, width, settings.dim)
-        self.gradients = aligned_floats(*self.vectors.shape)
+        self.vectors = np.empty((settings.chunks, width, settings.dim), np.float32)
+        self.gradients = np.empty_like(self.vectors)
         self.chunks: dict[int, Chunk] = {}
 
     def load(self, batch: Batch, table: np.ndarray, index: int) -> None:
@@ -64,7 +63,7 @@ class CpuEngine:
         self._all_relations = bool(settings.relation_weight) or count <= settings.chunk_edges // 8
         touched = count if self._all_relations else min(count, 2 * settings.chunk_edges)
         self._relation_ids = np.full((settings.chunks, touched), -1, np.int32)
-        self._relation_gradients = aligned_floats(settings.chunks, touched, width)
+        self._relation_gradients = np.empty((settings.chunks, touched, width), np.float32)
         self._losses = np.zeros(settings.chunks)
 
     def start(self, batch: Batch) -> Finish:

@@ -12,7 +12,6 @@ from stages.core.scoring import (
     candidate_offsets,
     make_queries,
 )
-from stages.train_embeddings.arrays import aligned_floats
 from stages.train_embeddings.batches import Chunk
 from stages.train_embeddings.loss_kernels import add_pick_gradients, softmax, start_with_n3
 from stages.train_embeddings.products import Products
@@ -39,7 +38,7 @@ class Objective:
     def __init__(self, settings: Settings, products: Products) -> None:
         self._settings, self._products = settings, products
         self._operator = OPERATORS[settings.model]
-        self._queries = aligned_floats(2, 2 * settings.chunk_edges, settings.dim)
+        self._queries = np.empty((2, 2 * settings.chunk_edges, settings.dim), np.float32)
         self._scores = np.empty(0, np.float32)
 
     def __call__(self, chunk: Chunk, nodes: Rows, relations: Rows, used: np.ndarray) -> float:
@@ -142,7 +141,7 @@ class Objective:
         """Sets the gradients of `queries` and `candidates`, and adds to those of `table`."""
         shape = len(queries.vectors), len(candidates.vectors)
         if self._scores.size < shape[0] * shape[1]:
-            self._scores = aligned_floats(shape[0] * shape[1])
+            self._scores = np.empty(shape[0] * shape[1], np.float32)
         scores = self._scores[: shape[0] * shape[1]].reshape(shape)
         distance = self._operator == TRANSE
         offsets = corrections + candidate_offsets(self._operator, candidates.vectors)
