@@ -27,7 +27,7 @@ def test_a_model_of_800_megabytes_trains_in_150(threads):
 
 
 def test_the_default_batch_shrinks_to_fit(shared):
-    flags = {"dim": 2, "negatives": 400_000, "memory": "1M", "epochs": 0, "device": "cpu"}
+    flags = {"dim": 2, "negatives": 250_000, "memory": "1M", "epochs": 0, "device": "cpu"}
     gemb("train-embeddings", shared / "graph1", out="model", **flags)
     assert manifest("model")["meta"]["settings"]["batch_size"] < 64
     assert "--batch-size" in refusal(
