@@ -6,8 +6,9 @@ BIN := $(VENV)/bin
 GEMB := $(BIN)/gemb
 READY := $(VENV)/.ready
 PEER := runs/peer
+SOLVERS := runs/solvers
 
-.PHONY: setup demo test lint bench-embeddings bench-scale clean
+.PHONY: setup demo test lint bench-embeddings bench-scale bench-optimize bench-gossip clean
 
 setup: $(READY)
 
@@ -15,7 +16,7 @@ setup: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,mpi]'
 	touch $@
 
 demo: $(READY)
@@ -42,9 +43,17 @@ $(PEER)/.ready:
 	$(PEER)/bin/pip install --quiet --no-deps torchbiggraph==1.0.0
 	touch $@
 
+$(SOLVERS)/.ready:
+	$(PYTHON) -m venv $(SOLVERS)
+	$(SOLVERS)/bin/pip install --quiet scipy liblinear-multicore vowpalwabbit
+	touch $@
+
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
 bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
 	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
+
+bench-optimize bench-gossip: bench-%: $(READY) $(SOLVERS)/.ready
+	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(SOLVERS) --work runs/$@ $(PARTS)
 
 clean:
 	rm -rf runs build dist

@@ -119,6 +119,8 @@ def _text(value: Any, key: str) -> str:
     if isinstance(value, int):
         return format_size(value) if "bytes" in key and value else f"{value:,}"
     if isinstance(value, float):
+        if 0 < abs(value) < 0.001:
+            return f"{value:.2e}"
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
     text = "-" if value is None else str(value)
     # A name must not be able to send the terminal a command.

@@ -18,6 +18,12 @@ def finite(value: float | None) -> float | None:
     return value
 
 
+def positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter(f"{value} is not a finite number above 0")
+    return value
+
+
 def utf8(value: str | None) -> str | None:
     if (
         value is not None
@@ -50,6 +56,9 @@ Memory = Annotated[
 ]
 TempDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where to spill. Default: inside --out.")
+]
+CheckpointEvery = Annotated[
+    str, typer.Option(metavar="TIME", help="The most work a crash can cost.")
 ]
 SizingDim = Annotated[
     int | None,

@@ -1,6 +1,5 @@
 """The `gemb` program: its commands, and the one form that a failure takes."""
 
-import errno
 import os
 import signal
 import sys
@@ -8,8 +7,18 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gemb_cli.commands import evaluate, export, info, order, partition, predict, train_embeddings
-from stages.core.errors import GembError, InputError, StoppedError
+from gemb_cli.commands import (
+    evaluate,
+    export,
+    gossip_avg,
+    info,
+    optimize_qn,
+    order,
+    partition,
+    predict,
+    train_embeddings,
+)
+from stages.core.errors import GembError, InputError, StoppedError, explain
 from stages.core.job import on_stop_signals
 
 app = typer.Typer(
@@ -22,23 +31,14 @@ for command in (
     partition.partition,
     order.order,
     train_embeddings.train_embeddings,
+    optimize_qn.optimize_qn,
+    gossip_avg.gossip_avg,
     evaluate.evaluate,
     export.export,
     predict.predict,
     info.info,
 ):
     app.command()(command)
-
-_BAD_PATH = (
-    errno.ENOENT,
-    errno.EACCES,
-    errno.EISDIR,
-    errno.ENOTDIR,
-    errno.EEXIST,
-    errno.EROFS,
-    errno.ENAMETOOLONG,
-)
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _show_version(asked: bool) -> None:
@@ -69,16 +69,6 @@ def _stop(number: int) -> NoReturn:
     raise StoppedError(number, f"stopped by {signal.Signals(number).name}")
 
 
-def _explain(error: OSError) -> GembError:
-    where = f"{error.filename}: " if error.filename else ""
-    cause = where + (os.strerror(error.errno) if error.errno else str(error))
-    if error.errno in _NO_ROOM:
-        return GembError(f"{cause}: make room on the disk, and run the same command again")
-    if error.errno in _BAD_PATH:
-        return InputError(f"{cause}: check the path and its permissions")
-    return GembError(cause)
-
-
 def _flush_stdout() -> None:
     """A result that could not be written is a failure of the run."""
     try:
@@ -100,10 +90,8 @@ def _run() -> int:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "gemb"
         raise InputError(f"{error.format_message()} (see `{path} --help`)") from error
-    except OSError as error:
-        raise _explain(error) from error
-    except MemoryError as error:
-        raise GembError("out of memory: give a lower --memory, within what is free") from error
+    except (OSError, MemoryError) as error:
+        raise explain(error) from error
 
 
 def main() -> None:

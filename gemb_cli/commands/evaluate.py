@@ -3,15 +3,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from gemb_cli import flags
+from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
-from stages.core.errors import GateError
+from stages.core.errors import InputError
 
 
 def evaluate(
-    model: flags.ModelArgument,
-    graph: Annotated[Path, typer.Option(metavar="DIR", help="The model's GRAPH.")],
-    split: Annotated[Literal["test", "valid"], typer.Option(help="The edges to rank.")] = "test",
+    model: fit_flags.ModelOrFit,
+    graph: Annotated[Path | None, typer.Option(metavar="DIR", help="A MODEL's GRAPH.")] = None,
+    data: fit_flags.Data = None,
+    labels: fit_flags.Labels = None,
+    split: Annotated[Literal["test", "valid"], typer.Option(help="The part to score.")] = "test",
     protocol: Annotated[
         Literal["auto", "full", "sampled"],
         typer.Option(help="Rank against all nodes or a fixed sample. `auto` ends in minutes."),
@@ -35,25 +37,40 @@ def evaluate(
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,
+    temp_dir: flags.TempDir = None,
     force: flags.Force = False,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Rank held-out edges: filtered MRR and Hits@k.
+    """Score a MODEL on held-out edges, or a FIT on labelled rows.
 
-    Both ends of each edge are ranked, other true edges are left out, and a tie takes its mean rank.
+    Edges get filtered MRR and Hits@k: both ends are ranked, other true edges are left out, and a
+    tie takes its mean rank. Classes get accuracy, macro F1, log loss and AUC; numbers, RMSE and R².
 
     \b
-    Example:
+    Examples:
       gemb evaluate model --graph graph --min mrr=0.3
+      gemb evaluate fit --data test.svm
+      gemb evaluate fit --data model --labels labels.tsv
     """
-    from stages.evaluate import stage
+    from stages.evaluate import report
 
-    minimums = stage.parse_floors(floors or [])
-    with open_job(quiet, threads, memory, force) as job:
-        options = stage.EvaluateOptions(split, protocol, candidates, seed)
-        summary = stage.evaluate(model, graph, out, options, job)
+    minimums = report.parse_floors(floors or [])
+    with open_job(quiet, threads, memory, force, temp_dir) as job:
+        if fit_flags.is_fit(model, data, labels):
+            from stages.core.samples.source import Data
+            from stages.evaluate.fits import evaluate_fit
+
+            assert data
+            fit_flags.refuse_for_fit(graph=graph, candidates=candidates, per_relation=per_relation)
+            summary = evaluate_fit(model, Data(data, labels), split, out, job)
+        else:
+            from stages.evaluate.links import EvaluateOptions, evaluate_links
+
+            if not graph:
+                raise InputError(f"{model} is scored on its graph: give --graph")
+            options = EvaluateOptions(split, protocol, candidates, seed)
+            summary = evaluate_links(model, graph, out, options, job)
+    report.check_names(summary, minimums)
     show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
-    for name, floor in minimums.items():
-        if summary[name] < floor:
-            raise GateError(f"{name} is {summary[name]:.6g}, below --min {floor:g}")
+    report.check_floors(summary, minimums)

@@ -3,8 +3,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gemb_cli import flags
+from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
+from stages.core.errors import InputError
 
 
 def _name(metavar: str, text: str) -> Any:
@@ -12,7 +13,7 @@ def _name(metavar: str, text: str) -> Any:
 
 
 def predict(
-    model: flags.ModelArgument,
+    model: fit_flags.ModelOrFit,
     near: Annotated[str | None, _name("NODE", "Find the nodes most like this one.")] = None,
     head: Annotated[str | None, _name("NODE", "Find likely tails for this head.")] = None,
     tail: Annotated[str | None, _name("NODE", "Find likely heads for this tail.")] = None,
@@ -39,6 +40,8 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE", help="Write the results as .parquet, .tsv or .csv."),
     ] = None,
+    data: fit_flags.Data = None,
+    labels: fit_flags.Labels = None,
     columns: flags.Columns = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
@@ -47,10 +50,11 @@ def predict(
     skip_lines: flags.SkipLines = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,
+    temp_dir: flags.TempDir = None,
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Find neighbours or likely links, or score edges.
+    """Find neighbours or likely links, score edges, or apply a FIT.
 
     A higher score is better. For neighbours it is the cosine, from -1 to 1. For links it is the
     model's raw score (for TransE, minus a distance): it orders the answers to one query, and is
@@ -61,14 +65,24 @@ def predict(
     Examples:
       gemb predict model --near git
       gemb predict model --head git --relation suggests --graph graph --top 5
+      gemb predict fit --data new.svm --to predictions.parquet
     """
-    from stages.core.tables.dialect import TextFormat
-    from stages.predict import stage
+    with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
+        if fit_flags.is_fit(model, data, labels):
+            from stages.core.samples.source import Data
+            from stages.predict.fits import predict_fit
 
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines)
-    options = stage.PredictOptions(
-        near, head, tail, queries, edges, relation, side, top, columns, text
-    )
-    with open_job(quiet, threads, memory) as job:
-        summary = stage.predict(model, graph, to, options, job)
-    show(summary if json or summary["unknown"] else {**summary, "unknown": []}, json, quiet)
+            fit_flags.refuse_for_fit(near=near, head=head, tail=tail, queries=queries, edges=edges)
+            if not (data and to):
+                raise InputError("a FIT's predictions go to a file: give --to")
+            summary = predict_fit(model, Data(data, labels), to, job)
+        else:
+            from stages.core.tables.dialect import TextFormat
+            from stages.predict.links import PredictOptions, predict_links
+
+            text = TextFormat(delimiter, header, comments, quotes, skip_lines)
+            options = PredictOptions(
+                near, head, tail, queries, edges, relation, side, top, columns, text
+            )
+            summary = predict_links(model, graph, to, options, job)
+    show(summary if json or summary.get("unknown") else {**summary, "unknown": []}, json, quiet)

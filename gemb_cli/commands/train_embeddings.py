@@ -86,9 +86,7 @@ def train_embeddings(
             min=1, metavar="N", help="Validate, stop after N epochs without a gain, keep the best."
         ),
     ] = None,
-    checkpoint_every: Annotated[
-        str, typer.Option(metavar="TIME", help="The most work a crash can cost.")
-    ] = "5m",
+    checkpoint_every: flags.CheckpointEvery = "5m",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,

@@ -36,6 +36,13 @@ def run(command: list[str]) -> Figures:
     return json.loads(done.stdout)
 
 
+def on_ranks(ranks: int, module: str, *words: object) -> str:
+    """What a Python module prints under mpiexec."""
+    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", ranks, "--bind-to", "none"]
+    line = [*mpiexec, "--oversubscribe", "--allow-run-as-root", sys.executable, "-m", module]
+    return subprocess.check_output(list(map(str, [*line, *words])), text=True)
+
+
 def pick(figures: Figures, *keys: str) -> Figures:
     return {key: figures[key] for key in keys}
 
@@ -72,6 +79,12 @@ class Bench:
             **pick(ranked, "mrr", "hits_at_1", "hits_at_10"),
             "evaluate_wall_seconds": ranked["wall_seconds"],
         }
+
+    def solver(self, *words: object) -> Figures:
+        """Run LIBLINEAR or Vowpal Wabbit."""
+        runner = Path(__file__).with_name("solver_runner.py")
+        line = [self.peer_environment / "bin/python", runner, *words]
+        return json.loads(subprocess.check_output(list(map(str, line))))
 
     def peer(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
         """Run the peer. After training, `buckets` holds each one's end, counted from the start."""

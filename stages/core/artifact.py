@@ -17,6 +17,7 @@ MADE_BY = {
     "graph": "partition",
     "order": "order",
     "model": "train-embeddings",
+    "fit": "optimize-qn",
     "report": "evaluate",
 }
 _KEYS = {"kind", "format_version", "options", "inputs", "files", "meta", "summary"}

@@ -1,6 +1,19 @@
 """Failures that the command line shows as one line, each with its exit code."""
 
+import errno
+import os
 from collections.abc import Iterable
+
+_BAD_PATH = (
+    errno.ENOENT,
+    errno.EACCES,
+    errno.EISDIR,
+    errno.ENOTDIR,
+    errno.EEXIST,
+    errno.EROFS,
+    errno.ENAMETOOLONG,
+)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class GembError(Exception):
@@ -33,6 +46,28 @@ class StoppedError(GembError):
     def __init__(self, signal_number: int, message: str) -> None:
         super().__init__(message)
         self.exit_code = 128 + signal_number
+
+
+def explain(error: GembError | OSError | MemoryError) -> GembError:
+    """What to tell the user of a failure that the system reported."""
+    if isinstance(error, GembError):
+        return error
+    if isinstance(error, MemoryError):
+        return GembError("out of memory: give a lower --memory, within what is free")
+    where = f"{error.filename}: " if error.filename else ""
+    cause = where + (os.strerror(error.errno) if error.errno else str(error))
+    if error.errno in _NO_ROOM:
+        return GembError(f"{cause}: make room on the disk, and run the same command again")
+    if error.errno in _BAD_PATH:
+        return InputError(f"{cause}: check the path and its permissions")
+    return GembError(cause)
+
+
+def with_exit_code(message: str, exit_code: int) -> GembError:
+    """An error that another process met."""
+    error = GembError(message)
+    error.exit_code = exit_code
+    return error
 
 
 def clip(text: object, limit: int = 60) -> str:

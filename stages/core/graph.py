@@ -11,7 +11,7 @@ import pyarrow as pa
 from stages.core.artifact import Artifact, damaged_file
 from stages.core.layout import Layout
 from stages.core.names import NodeNames, read_relations
-from stages.core.npy import NpyReader
+from stages.core.npy import NpyReader, load
 
 SPLITS = ("train", "valid", "test")
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
@@ -65,8 +65,7 @@ class Vocabulary:
         return self.artifact.file(key)
 
     def read_whole(self, key: str) -> np.ndarray:
-        with NpyReader(self.path_of(key)) as reader:
-            return reader.read(0, reader.shape[0])
+        return load(self.path_of(key))
 
     def degrees(self, start: int, stop: int) -> np.ndarray:
         """How many training edges touch each node of a range."""

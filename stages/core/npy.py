@@ -105,6 +105,11 @@ def save(path: Path, array: np.ndarray) -> str:
     return writer.checksum
 
 
+def load(path: Path) -> np.ndarray:
+    with NpyReader(path) as reader:
+        return reader.read(0, reader.shape[0])
+
+
 def load_checked(path: Path, checksum: str, out: np.ndarray) -> None:
     """Read a whole file that `save` wrote, and refuse it if a byte has changed."""
     with NpyReader(path) as reader:

@@ -7,7 +7,7 @@ import numpy as np
 from stages.core.artifact import Artifact
 from stages.core.errors import InputError
 from stages.core.graph import Graph
-from stages.core.npy import NpyReader
+from stages.core.npy import load
 
 
 def read_order(path: Path, graph: Graph) -> tuple[Artifact, np.ndarray]:
@@ -18,5 +18,4 @@ def read_order(path: Path, graph: Graph) -> tuple[Artifact, np.ndarray]:
             f"{path} is an order for another graph than {graph.path}: run `gemb order` again"
         )
     order.check(checksums=True)
-    with NpyReader(order.file("states")) as reader:
-        return order, reader.read(0, reader.shape[0])
+    return order, load(order.file("states"))

@@ -51,6 +51,10 @@ class Output:
         )
         self._staged: dict[str, Path] = {}
 
+    @property
+    def stale_checkpoint(self) -> str:
+        return f"the checkpoint in {self.path} is for other inputs or options: starting again"
+
     def earlier(self, record: str = MANIFEST) -> Artifact | None:
         """What an earlier run committed here, if it is whole and `--force` is not set."""
         if self._job.force or not (self.path / record).exists():

@@ -1,7 +1,9 @@
 """`gemb partition`: number the nodes, split the edges and sort them into buckets."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ from stages.core.artifact import digest_of
 from stages.core.budget import default_dim, plan_partitions
 from stages.core.errors import InputError
 from stages.core.job import Job, Progress, Summary
+from stages.core.labels import Labels
 from stages.core.layout import Layout
 from stages.core.names import NodeNames
 from stages.core.spill import Scratch
@@ -19,7 +22,7 @@ from stages.core.tables.columns import parse_spec
 from stages.core.tables.files import fingerprint, list_files
 from stages.core.threads import open_team
 from stages.core.units import format_size
-from stages.partition.attributes import Features, Labels
+from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
@@ -74,11 +77,13 @@ def _build(
         reader = EdgeReader(
             options, numbering, scratch, min(share // _BLOCK_SWELL, 8 << 20), progress
         )
-        attributes: dict[str, Features | Labels] = {}
+        attributes: dict[str, Callable[[Path, NodeNames, int], Summary]] = {}
         if files["features"]:
-            attributes["features.npy"] = Features(files["features"], options, numbering, scratch)
+            features = Features(files["features"], options, numbering, scratch)
+            attributes["features.npy"] = features.write
         if files["labels"]:
-            attributes["labels.parquet"] = Labels(files["labels"], options, scratch)
+            labels = Labels(files["labels"], scratch, options.bipartite, options.seed)
+            attributes["labels.parquet"] = partial(write_labels, labels)
         reader.read({split: files[split] for split in ("train", "valid", "test")}, team)
 
         sides, nodes_digest = numbering.assign(work / "nodes.parquet", team, budget, progress)
@@ -95,8 +100,7 @@ def _build(
             raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
         names = NodeNames(work / "nodes.parquet", layout, options.seed)
         joined = {
-            Path(name).stem: table.write(work / name, names, budget)
-            for name, table in attributes.items()
+            Path(name).stem: write(work / name, names, budget) for name, write in attributes.items()
         }
 
     summary = {

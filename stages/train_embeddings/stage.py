@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.clock import Clock
 from stages.core.errors import InputError
 from stages.core.graph import Graph
 from stages.core.job import Job, Progress, Summary, on_stop_signals
@@ -21,7 +22,6 @@ from stages.core.threads import open_team
 from stages.core.units import format_duration, format_size
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints, check_disk_space
-from stages.train_embeddings.clock import Clock
 from stages.train_embeddings.engines import make_engine
 from stages.train_embeddings.epoch_plan import EpochPlan
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
@@ -108,9 +108,7 @@ def _where_to_start(
                 stored = replace(stored, device=settings.device, precision=settings.precision)
             return earlier, stored, record
         if name == CHECKPOINT:
-            progress.note(
-                f"the checkpoint in {output.path} is for other inputs or options: starting again"
-            )
+            progress.note(output.stale_checkpoint)
     return None, settings, Record()
 
 

@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
-from stages.core.errors import StoppedError
+from stages.core.clock import Clock
 from stages.core.graph import Graph
 from stages.core.job import Progress
 from stages.core.model import Model
 from stages.train_embeddings.batches import Batch, Batches, Edges, load_edges
 from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints
-from stages.train_embeddings.clock import Clock
 from stages.train_embeddings.epoch_plan import EpochPlan, Piece
 from stages.train_embeddings.pipeline import Engine, run_pipeline
 from stages.train_embeddings.record import Record
@@ -153,8 +152,4 @@ class Trainer:
         self._flush()
         with self.buffer.waiting():
             self.checkpoints.commit(self.record)
-        self.clock.saved_at = time.monotonic()
-        if self.clock.signal:
-            raise StoppedError(
-                self.clock.signal, "stopped after a checkpoint: run the same command to go on"
-            )
+        self.clock.checkpoint_saved()

@@ -9,7 +9,17 @@ import pytest
 
 from tests.support import call, command, gemb, refusal
 
-COMMANDS = ["partition", "order", "train-embeddings", "evaluate", "export", "predict", "info"]
+COMMANDS = [
+    "partition",
+    "order",
+    "train-embeddings",
+    "optimize-qn",
+    "gossip-avg",
+    "evaluate",
+    "export",
+    "predict",
+    "info",
+]
 
 
 def imported(*words, **flags):

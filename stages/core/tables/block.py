@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,23 @@ from stages.core.hashing import string_buffers
 MAX_NAME_BYTES = 65_536
 
 
+class Share(NamedTuple):
+    """The part of a file that one of several readers takes."""
+
+    reader: int
+    readers: int
+
+    def span(self, total: int) -> tuple[int, int]:
+        return total * self.reader // self.readers, total * (self.reader + 1) // self.readers
+
+    def dealt(self, earlier: int, rows: int) -> np.ndarray:
+        """This reader's among the next `rows`, when they are dealt in turn."""
+        return np.arange((self.reader - earlier) % self.readers, rows, self.readers)
+
+
+WHOLE = Share(0, 1)
+
+
 @dataclass(frozen=True)
 class Block:
     source: str
@@ -23,6 +40,10 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.numbers_in_file)
+
+    def filter(self, keep: np.ndarray) -> "Block":
+        columns = [column.filter(keep) for column in self.columns]
+        return Block(self.source, self.unit, self.numbers_in_file[keep], columns)
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.numbers_in_file[row]}"
@@ -65,8 +86,8 @@ class Block:
                 )
         return names
 
-    def numbers(self, index: int, role: str) -> np.ndarray:
-        """A column of finite float32: one value a row, or a matrix for a column of lists."""
+    def numbers(self, index: int, role: str, dtype: type = np.float32) -> np.ndarray:
+        """A column of finite floats: one value a row, or a matrix for a column of lists."""
         column = self.columns[index]
         width = None
         if pa.types.is_nested(column.type) and hasattr(column, "value_lengths"):
@@ -78,9 +99,9 @@ class Block:
             column = column.flatten()
         try:
             with np.errstate(over="ignore"):
-                values = column.cast(pa.float64(), safe=False).to_numpy(False).astype(np.float32)
+                values = column.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy(False)
         except pa.ArrowException:
-            values = np.array([_number_or_nan(value) for value in column], np.float32)
+            values = np.array([_number_or_nan(value) for value in column], dtype)
         if not (finite := np.isfinite(values)).all():
             at = int(finite.argmin())
             raise self.error(
@@ -92,7 +113,7 @@ class Block:
 
 def _number_or_nan(value: pa.Scalar) -> float:
     try:
-        return value.cast(pa.float32()).as_py()
+        return value.cast(pa.float64()).as_py()
     except pa.ArrowException:
         return np.nan
 
@@ -106,4 +127,4 @@ class Table(Protocol):
     sample: list[list[str]]
     skipped_lines: int
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]: ...
+    def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]: ...

@@ -46,12 +46,19 @@ def fingerprint(files: list[Path]) -> list[list[object]] | None:
     return [[file.name, each] for file, each in zip(files, prints, strict=True)]
 
 
+def is_parquet(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(5) == b"PAR1\x15"
+
+
 def open_table(path: Path, asked: TextFormat, block_bytes: int = BLOCK_BYTES) -> Table:
-    parquet = path.suffix.lower() in (".parquet", ".pq")
-    if path.is_file():
-        with path.open("rb") as stream:
-            parquet |= stream.read(5) == b"PAR1\x15"
-    return ParquetTable(path, block_bytes) if parquet else TextTable(path, asked, block_bytes)
+    if is_parquet(path):
+        return ParquetTable(path, block_bytes)
+    return TextTable(path, asked, block_bytes)
 
 
 def find_column(table: Table, role: str) -> int | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stages.core.errors import InputError
-from stages.core.tables.block import Block
+from stages.core.tables.block import WHOLE, Block, Share
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:
@@ -43,15 +43,22 @@ class ParquetTable:
         row_bytes = max(32, first.nbytes // len(first)) if first else 32
         self._block_rows = max(1, block_bytes // row_bytes)
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
-        names = [self._names[index] for index in columns]
-        row = 1
+    def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
+        names, file = [self._names[index] for index in columns], self._file
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        starts = np.cumsum([0, *sizes])
+        low, high = share.span(int(starts[-1]))
+        first = int(starts.searchsorted(low, "right")) - 1
+        row = int(starts[first])
         with self._damage_reported():
-            for batch in self._file.iter_batches(self._block_rows, columns=names):
-                numbers = np.arange(row, row + len(batch))
-                yield Block(self.source, "row", numbers, [batch.column(name) for name in names])
-                row += len(batch)
-        self._file.close()
+            for batch in file.iter_batches(self._block_rows, range(first, len(sizes)), names):
+                numbers = np.arange(max(row, low), min(row + len(batch), high))
+                if len(numbers):
+                    own = batch.slice(numbers[0] - row, len(numbers))
+                    yield Block(self.source, "row", numbers + 1, [own[name] for name in names])
+                if (row := row + len(batch)) >= high:
+                    break
+        file.close()
 
     @contextmanager
     def _damage_reported(self) -> Iterator[None]:

@@ -1,10 +1,8 @@
-"""Delimited text, read once in blocks, so that a pipe serves as well as a file."""
+"""Delimited text, read in blocks."""
 
 import csv
-import io
 import itertools
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,10 +14,9 @@ import pyarrow.csv
 from stages.core.errors import InputError
 from stages.core.hashing import string_buffers
 from stages.core.tables import dialect
-from stages.core.tables.block import Block
+from stages.core.tables.block import WHOLE, Block, Share
+from stages.core.tables.lines import read_chunks, source_name
 
-MAX_LINE_CHARACTERS = 2**23
-_SAMPLE_CHARACTERS = 2**20
 _SAMPLE_LINES = 2000
 # Only a line that starts with one of these can be blank or a comment.
 _TELLING_STARTS = np.isin(np.arange(256), list(b'#% \t,;|"\n\x0b\x0c'))
@@ -27,8 +24,8 @@ _TELLING_STARTS = np.isin(np.arange(256), list(b'#% \t,;|"\n\x0b\x0c'))
 
 class TextTable:
     def __init__(self, path: Path, asked: dialect.TextFormat, block_bytes: int) -> None:
-        self.source = "standard input" if str(path) == "-" else str(path)
-        self._chunks = self._read_chunks(path, block_bytes)
+        self.source = source_name(path)
+        self._chunks = read_chunks(path, block_bytes)
         self._first = next(self._chunks, (1, b""))
         wanted = _SAMPLE_LINES + asked.skip_lines
         lines = self._first[1].decode().split("\n", wanted)[:wanted]
@@ -37,52 +34,19 @@ class TextTable:
         self.sample = self._dialect.sample
         self.skipped_lines = self._dialect.title_lines
 
-    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
+        """Shares are dealt row by row, since the count of rows is not known ahead."""
+        rows = 0
         for first_line, data in itertools.chain([self._first], self._chunks):
             lines, numbers = self._data_lines(data, first_line)
+            own, rows = share.dealt(rows, len(lines)), rows + len(lines)
+            if share != WHOLE:
+                lines, numbers = lines.take(own), numbers[own]
             if len(lines):
                 parsed = self._parse(lines, data, columns) or self._parse_slowly(
                     lines, numbers, columns
                 )
                 yield Block(self.source, "line", numbers, parsed)
-
-    def _read_chunks(self, path: Path, block_bytes: int) -> Iterator[tuple[int, bytes]]:
-        """Whole lines as UTF-8 with plain line ends, each chunk with its first line's number."""
-        line, size = 1, _SAMPLE_CHARACTERS
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as raw:
-            codec = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(path.suffix.lower())
-            binary = pa.input_stream(raw, compression=codec) if codec else raw
-            stream = io.TextIOWrapper(binary, "utf-8-sig", errors="surrogateescape")
-            try:
-                while text := stream.read(size):
-                    rest = stream.readline(MAX_LINE_CHARACTERS)
-                    if len(rest) == MAX_LINE_CHARACTERS:
-                        number = line + text.count("\n")
-                        raise InputError(
-                            f"{self.source}, line {number}: longer than the limit of "
-                            f"{MAX_LINE_CHARACTERS} characters: put each row on its own line"
-                        )
-                    data = self._encode(text + rest, line)
-                    yield line, data if data.endswith(b"\n") else data + b"\n"
-                    line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                    size = block_bytes
-            except OSError as error:
-                raise InputError(
-                    f"{self.source}, after line {line - 1}: {error}: the file is cut short or "
-                    "damaged, so copy it again"
-                ) from error
-
-    def _encode(self, text: str, first_line: int) -> bytes:
-        try:
-            if (at := text.find("\0")) < 0:
-                return text.encode()
-        except UnicodeEncodeError as error:
-            at = error.start
-        number = first_line + text.count("\n", 0, at)
-        raise InputError(
-            f"{self.source}, line {number}: not UTF-8 text: save it as UTF-8 (iconv converts), "
-            "or give a compressed file its suffix"
-        )
 
     def _data_lines(self, data: bytes, first_line: int) -> tuple[pa.Array, np.ndarray]:
         """The lines that hold rows, with their line ends, and their numbers in the file."""

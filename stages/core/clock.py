@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
+from stages.core.errors import StoppedError
+
 
 @dataclass
 class Clock:
@@ -27,3 +29,11 @@ class Clock:
     @property
     def checkpoint_due(self) -> bool:
         return bool(self.signal) or time.monotonic() - self.saved_at >= self.checkpoint_seconds
+
+    def checkpoint_saved(self) -> None:
+        """Ends the run, if a signal was waiting for this."""
+        self.saved_at = time.monotonic()
+        if self.signal:
+            raise StoppedError(
+                self.signal, "stopped after a checkpoint: run the same command to go on"
+            )

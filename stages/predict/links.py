@@ -1,4 +1,4 @@
-"""`gemb predict`: nearest nodes, likely tails or heads, and scores of given edges."""
+"""`gemb predict MODEL`: nearest nodes, likely tails or heads, and scores of given edges."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class PredictOptions:
     text: TextFormat = field(default_factory=TextFormat)
 
 
-def predict(
+def predict_links(
     model_path: Path, graph_path: Path | None, to: Path | None, options: PredictOptions, job: Job
 ) -> Summary:
     _check(options, to)

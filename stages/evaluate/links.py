@@ -1,21 +1,17 @@
-"""`gemb evaluate`: filtered ranking metrics, overall, by direction and by relation."""
+"""`gemb evaluate MODEL`: filtered ranking metrics, overall, by direction and by relation."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from stages.core.errors import InputError, clip
 from stages.core.graph import Graph
 from stages.core.job import Job, Summary
 from stages.core.model import Model
 from stages.core.ranking import CANDIDATE_BLOCK, DEFAULT_CANDIDATES, Protocol, Ranker, metrics
-from stages.core.store import open_output
 from stages.core.threads import open_team
-
-_GATED = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
+from stages.evaluate.report import reported
 
 
 @dataclass(frozen=True)
@@ -26,24 +22,16 @@ class EvaluateOptions:
     seed: int = 0
 
 
-def evaluate(
+def evaluate_links(
     model_path: Path, graph_path: Path, out: Path | None, options: EvaluateOptions, job: Job
 ) -> Summary:
     model, graph = Model.open(model_path), Graph.open(graph_path)
     model.check_graph(graph)
     candidates = options.candidates or DEFAULT_CANDIDATES
     protocol = Protocol.choose(graph, options.split, options.protocol, candidates, options.seed)
-    if out is None:
-        return _measure(model, graph, options.split, protocol, job)
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
-    with open_output(out, "report", asdict(options), inputs, job) as output:
-        if stored := output.reuse():
-            return stored
-        summary = _measure(model, graph, options.split, protocol, job)
-        pq.write_table(
-            pa.Table.from_pylist(summary["per_relation"]), output.work / "relations.parquet"
-        )
-        return output.commit({"relations": output.stage("relations.parquet")}, {}, summary)
+    measure = partial(_measure, model, graph, options.split, protocol, job)
+    return reported(measure, out, asdict(options), inputs, job)
 
 
 def _measure(model: Model, graph: Graph, split: str, protocol: Protocol, job: Job) -> Summary:
@@ -77,20 +65,3 @@ def _measure(model: Model, graph: Graph, split: str, protocol: Protocol, job: Jo
             for name, own in zip(names, np.split(ranks[order], starts[1:]), strict=True)
         ],
     }
-
-
-def parse_floors(texts: list[str]) -> dict[str, float]:
-    """The values of `--min`."""
-    floors = {}
-    for text in texts:
-        name, _, value = text.partition("=")
-        try:
-            floor = float(value)
-        except ValueError:
-            floor = np.nan
-        if name.strip().lower() not in _GATED or not np.isfinite(floor):
-            raise InputError(
-                f"--min {clip(text)}: write it like mrr=0.3, with one of {', '.join(_GATED)}"
-            )
-        floors[name.strip().lower()] = floor
-    return floors

@@ -1,0 +1,68 @@
+"""Flags of the commands that make or use a FIT, each declared once."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gemb_cli.flags import finite
+from stages.core.artifact import Artifact
+from stages.core.errors import InputError
+
+MAX_WORKERS = 256
+_DATA = "LIBSVM text, a Parquet or CSV table with a `label` column, or a MODEL."
+
+ModelOrFit = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL|FIT", help="The --out of `train-embeddings`, `optimize-qn` or `gossip-avg`."
+    ),
+]
+DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA)]
+Data = Annotated[Path | None, typer.Option("--data", metavar="DATA", help=f"For a FIT: {_DATA}")]
+Labels = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="For a MODEL as DATA: a table of node, label and split."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=MAX_WORKERS, metavar="N", help="Local MPI ranks to start. Not under mpiexec."
+    ),
+]
+Loss = Annotated[
+    Literal["logistic", "squared"], typer.Option(help="Fit the labels as classes, or as numbers.")
+]
+L2 = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1e12, metavar="X", callback=finite, help="The penalty's weight. Default: 1/rows."
+    ),
+]
+Intercept = Annotated[
+    bool, typer.Option("--intercept/--no-intercept", help="Whether to fit an intercept.")
+]
+Hidden = Annotated[
+    int, typer.Option(min=0, max=65_536, metavar="H", help="Units of a hidden tanh layer.")
+]
+Timeout = Annotated[
+    str, typer.Option(metavar="TIME", help="A rank with no heartbeat for this long is lost.")
+]
+
+
+def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
+    """Also checks that --data is given for a FIT, and for nothing else."""
+    if data or labels:
+        Artifact.open(path, "fit")
+    elif Artifact.open(path).kind != "fit":
+        Artifact.open(path, "model")
+        return False
+    if not data:
+        raise InputError(f"{path} is a FIT: give the rows to score as --data")
+    return True
+
+
+def refuse_for_fit(**given: object) -> None:
+    for name, value in given.items():
+        if value:
+            raise InputError(f"--{name.replace('_', '-')} is for a MODEL, not a FIT: drop it")

@@ -1,0 +1,1 @@
+"""What `optimize-qn` and `gossip-avg` minimise, and the FIT that they write."""

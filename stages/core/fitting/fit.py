@@ -1,0 +1,107 @@
+"""The FIT artifact: writing one, and opening it again."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stages.core import npy
+from stages.core.artifact import Artifact, FileEntry
+from stages.core.errors import InputError
+from stages.core.fitting.census import Census, Schema
+from stages.core.fitting.objective import Objective
+from stages.core.job import Summary
+from stages.core.store import Output
+from stages.core.tables.parquet import open_parquet
+from stages.core.units import format_size
+
+_LAYERS = (("weights", "intercept"), ("output-weights", "output-intercept"))
+Trace = list[dict[str, Any]]
+
+
+def typed_classes(schema: Schema) -> pa.Array:
+    """The classes, in the type that a Parquet file gave them."""
+    texts = pa.array(schema.classes, pa.string())
+    if schema.label_type.startswith(("int", "uint", "float", "double", "bool")):
+        return texts.cast(pa.type_for_alias(schema.label_type))
+    return texts
+
+
+def describe(census: Census, objective: Objective) -> Summary:
+    return {
+        "rows": census.rows,
+        "features": objective.features,
+        **({"classes": objective.classes} if objective.classes else {}),
+        "l2": objective.l2,
+        **census.findings,
+    }
+
+
+def check_room(objective: Objective, copies: int, free: int, source: str) -> None:
+    if (need := 8 * copies * objective.size) > free:
+        raise InputError(
+            f"{source}: its {objective.features} features make {objective.size} weights, which "
+            f"take {format_size(need)} a rank while fitting: raise --memory or, if an index is "
+            "mistyped, mend it"
+        )
+
+
+def stage_fit(
+    output: Output,
+    schema: Schema,
+    objective: Objective,
+    weights: np.ndarray,
+    trace: Trace,
+    extra: Mapping[str, np.ndarray] | None = None,
+) -> tuple[dict[str, FileEntry], dict[str, Any]]:
+    """The files and the meta for a commit. `extra` is a solver's state, for a checkpoint."""
+    arrays = dict(extra or {})
+    for keys, table in zip(_LAYERS, objective.tables(weights), strict=False):
+        arrays.update(zip(keys, (table[:-1], table[-1]), strict=True))
+    files = {
+        key: output.stage(f"{key}.npy", npy.save(output.work / f"{key}.npy", array))
+        for key, array in arrays.items()
+    }
+    tables = {"trace": pa.Table.from_pylist(trace)}
+    if schema.classes:
+        tables["classes"] = pa.table({"label": typed_classes(schema)})
+    for key, table in tables.items():
+        pq.write_table(table, output.work / f"{key}.parquet")
+        files[key] = output.stage(f"{key}.parquet")
+    return files, {"schema": asdict(schema), "objective": asdict(objective)}
+
+
+@dataclass(frozen=True)
+class Fit:
+    artifact: Artifact
+
+    @classmethod
+    def open(cls, path: Path) -> "Fit":
+        return cls.checked(Artifact.open(path, "fit"))
+
+    @classmethod
+    def checked(cls, artifact: Artifact) -> "Fit":
+        artifact.check(checksums=True)
+        return cls(artifact)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(**self.artifact.meta["schema"])
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective(**self.artifact.meta["objective"])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        keys = [key for layer in _LAYERS for key in layer if key in self.artifact.files]
+        return np.concatenate([npy.load(self.artifact.file(key)).ravel() for key in keys])
+
+    @property
+    def trace(self) -> Trace:
+        return open_parquet(self.artifact.file("trace")).read().to_pylist()

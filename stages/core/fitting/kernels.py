@@ -1,0 +1,161 @@
+"""Passes over the rows of a `Matrix`, and each loss with its gradient. Sums are in float64.
+
+A table of weights has a row for each feature, and then one for the intercept.
+"""
+
+import numpy as np
+
+from stages.core.jit import kernel
+
+BINARY, MULTINOMIAL, SQUARED = range(3)
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def _dot(columns: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    if len(columns):
+        for k in range(len(values)):
+            total += values[k] * weights[columns[k]]
+    else:
+        for k in range(len(values)):
+            total += values[k] * weights[k]
+    return total + weights[-1]
+
+
+@kernel
+def _single_loss(kind: int, score: float, target: float) -> tuple[float, float]:
+    """The loss of a model with one output, and its slope."""
+    if kind == SQUARED:
+        return 0.5 * (score - target) ** 2, score - target
+    sign = 2 * target - 1
+    margin = sign * score
+    small = np.exp(-abs(margin))
+    wrong = (small if margin > 0 else 1.0) / (1 + small)
+    return np.log1p(small) - min(margin, 0.0), -sign * wrong
+
+
+@kernel
+def single_pass(
+    matrix: Rows,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    kind: int,
+    weights: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """`forward`, `losses` and `backward` for one output, while each row is in the cache."""
+    starts, all_columns, all_values = matrix
+    total = 0.0
+    for row in rows:
+        start, stop = starts[row], starts[row + 1]
+        columns, values = all_columns[start:stop], all_values[start:stop]
+        loss, slope = _single_loss(kind, _dot(columns, values, weights), targets[row])
+        total += loss
+        if len(columns):
+            for k in range(len(values)):
+                gradient[columns[k]] += slope * values[k]
+        else:
+            for k in range(len(values)):
+                gradient[k] += slope * values[k]
+        gradient[-1] += slope
+    return total
+
+
+@kernel
+def forward(matrix: Rows, rows: np.ndarray, table: np.ndarray, scores: np.ndarray) -> None:
+    starts, all_columns, all_values = matrix
+    flat = table.reshape(-1)
+    for i in range(len(rows)):
+        start, stop = starts[rows[i]], starts[rows[i] + 1]
+        columns, values, out = all_columns[start:stop], all_values[start:stop], scores[i]
+        if len(out) == 1:
+            out[0] = _dot(columns, values, flat)
+            continue
+        for j in range(len(out)):
+            out[j] = table[-1, j]
+        for k in range(len(values)):
+            value, weights = values[k], table[columns[k]]
+            for j in range(len(out)):
+                out[j] += value * weights[j]
+
+
+@kernel
+def backward(matrix: Rows, rows: np.ndarray, slopes: np.ndarray, gradient: np.ndarray) -> None:
+    """For sparse rows. It leaves the intercept to its caller."""
+    starts, columns, values = matrix
+    for i in range(len(rows)):
+        slope = slopes[i]
+        for at in range(starts[rows[i]], starts[rows[i] + 1]):
+            value, out = values[at], gradient[columns[at]]
+            for j in range(len(out)):
+                out[j] += value * slope[j]
+
+
+@kernel
+def losses(kind: int, scores: np.ndarray, targets: np.ndarray) -> float:
+    """Return the summed loss, and replace `scores` by its gradient."""
+    total = 0.0
+    for i in range(len(scores)):
+        row = scores[i]
+        if kind != MULTINOMIAL:
+            loss, row[0] = _single_loss(kind, row[0], targets[i])
+            total += loss
+            continue
+        truth, top = int(targets[i]), row[0]
+        for j in range(len(row)):
+            top = max(top, row[j])
+        behind, rivals = top - row[truth], 0.0
+        for j in range(len(row)):
+            row[j] = np.exp(row[j] - top)
+            rivals += row[j] if j != truth else 0.0
+        whole = rivals + row[truth]
+        for j in range(len(row)):
+            row[j] /= whole
+        row[truth] = -rivals / whole
+        total += np.log1p(rivals) if behind == 0 else behind + np.log(whole)
+    return total
+
+
+@kernel
+def add_moments(matrix: Rows, rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """For each feature, the weighted sums of its values and of their squares."""
+    starts, all_columns, all_values = matrix
+    for i in range(len(rows)):
+        start, stop = starts[rows[i]], starts[rows[i] + 1]
+        columns, values, weight = all_columns[start:stop], all_values[start:stop], weights[i]
+        if len(columns):
+            for k in range(len(values)):
+                term = weight * values[k]
+                sums[2 * columns[k]] += term
+                sums[2 * columns[k] + 1] += term * values[k]
+        else:
+            for k in range(len(values)):
+                term = weight * values[k]
+                sums[2 * k] += term
+                sums[2 * k + 1] += term * values[k]
+
+
+@kernel
+def add_products(matrix: Rows, rows: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
+    """The weighted sum of each sparse row's products with itself."""
+    starts, columns, values = matrix
+    for i in range(len(rows)):
+        start, stop = starts[rows[i]], starts[rows[i] + 1]
+        own_columns, own_values = columns[start:stop], values[start:stop]
+        for a in range(len(own_values)):
+            term, out = weights[i] * own_values[a], gram[own_columns[a]]
+            for b in range(len(own_values)):
+                out[own_columns[b]] += term * own_values[b]
+
+
+@kernel
+def penalise(
+    weights: np.ndarray, sums: np.ndarray, share: float, l2: float, gradient: np.ndarray
+) -> float:
+    """Set `gradient` to the mean plus the penalty's, and return the weights' sum of squares."""
+    squares = 0.0
+    for k in range(len(weights)):
+        gradient[k] = share * sums[k] + l2 * weights[k]
+        squares += weights[k] * weights[k]
+    return squares

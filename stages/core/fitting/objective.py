@@ -1,0 +1,143 @@
+"""The mean loss plus `l2/2 * |w|^2`, for a linear model or a network with one tanh layer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stages.core.fitting import kernels
+from stages.core.samples.matrix import Matrix
+
+# Rows go through the products in blocks of about this many floats, which stay in the cache.
+_BLOCK_FLOATS = 1 << 16
+
+
+def in_blocks(rows: np.ndarray, floats_a_row: int) -> Iterator[np.ndarray]:
+    step = max(64, _BLOCK_FLOATS // floats_a_row)
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Weights are one flat vector: the first layer's table, and then a network's second.
+
+    `classes` is 0 for least squares. Without an intercept, the tables' last rows stay 0.
+    """
+
+    features: int
+    classes: int
+    hidden: int
+    l2: float
+    intercept: bool
+
+    @cached_property
+    def kind(self) -> int:
+        return {0: kernels.SQUARED, 2: kernels.BINARY}.get(self.classes, kernels.MULTINOMIAL)
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, int]]:
+        outputs = self.classes if self.classes > 2 else 1
+        if self.hidden:
+            return [(self.features + 1, self.hidden), (self.hidden + 1, outputs)]
+        return [(self.features + 1, outputs)]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    @property
+    def curvature_bound(self) -> float:
+        """No row's loss curves more than this along its scores."""
+        return {kernels.SQUARED: 1.0, kernels.BINARY: 0.25, kernels.MULTINOMIAL: 0.5}[self.kind]
+
+    def tables(self, weights: np.ndarray) -> list[np.ndarray]:
+        rows, columns = self.shapes[0]
+        parts = weights[: rows * columns], weights[rows * columns :]
+        return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=False)]
+
+    def add_sums(
+        self,
+        matrix: Matrix,
+        targets: np.ndarray,
+        rows: np.ndarray,
+        weights: np.ndarray,
+        gradient: np.ndarray,
+    ) -> float:
+        """Return the summed loss of `rows`, and add their gradients to `gradient`."""
+        if self.size == self.features + 1:
+            return kernels.single_pass(matrix.arrays, rows, targets, self.kind, weights, gradient)
+        (first, *second), (d_first, *d_second) = self.tables(weights), self.tables(gradient)
+        loss = 0.0
+        for block in self._blocks(matrix, rows):
+            dense = matrix.dense_rows(block) if matrix.is_dense else None
+            slopes = _first_layer(matrix, block, dense, first)
+            if second:
+                units = np.tanh(slopes)
+                slopes = _affine(units, second[0])
+            loss += kernels.losses(self.kind, slopes, targets[block])
+            if second:
+                d_second[0][:-1] += units.T @ slopes
+                d_second[0][-1] += slopes.sum(axis=0)
+                slopes = (slopes @ second[0][:-1].T) * (1 - units * units)
+            if dense is None:
+                kernels.backward(matrix.arrays, block, slopes, d_first)
+            else:
+                d_first[:-1] += dense.T @ slopes
+            d_first[-1] += slopes.sum(axis=0)
+        return loss
+
+    def penalised(
+        self, weights: np.ndarray, loss: float, gradient: np.ndarray, rows: int
+    ) -> tuple[float, np.ndarray]:
+        """The objective and its gradient, from the sums over `rows` rows."""
+        result, squares = np.empty_like(weights), 0.0
+        for table, sums, out in zip(*map(self.tables, (weights, gradient, result)), strict=True):
+            squares += kernels.penalise(
+                table[:-1].ravel(), sums[:-1].ravel(), 1 / rows, self.l2, out[:-1].ravel()
+            )
+            out[-1] = sums[-1] * (self.intercept / rows)
+        return loss / rows + 0.5 * self.l2 * squares, result
+
+    def scores(self, matrix: Matrix, rows: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """The outputs for `rows`, a block at a time."""
+        first, *second = self.tables(weights)
+        for block in self._blocks(matrix, rows):
+            by_products = matrix.is_dense and first.shape[1] > 1
+            dense = matrix.dense_rows(block) if by_products else None
+            scores = _first_layer(matrix, block, dense, first)
+            yield _affine(np.tanh(scores), second[0]) if second else scores
+
+    def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        if self.kind == kernels.BINARY:
+            return -np.logaddexp(0, scores * [1, -1])
+        behind = scores - scores.max(axis=1, keepdims=True)
+        return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+
+    def curvatures(self, scores: np.ndarray) -> np.ndarray:
+        """How much each row's logistic loss curves, as a mean over its outputs."""
+        if self.kind == kernels.BINARY:
+            small = np.exp(-np.abs(scores[:, 0]))
+            return small / (1 + small) ** 2
+        chances = np.exp(self.log_probabilities(scores))
+        return (chances * (1 - chances)).mean(axis=1)
+
+    def _blocks(self, matrix: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
+        widest = max(columns for _, columns in self.shapes)
+        return in_blocks(rows, widest + (matrix.width if matrix.is_dense and widest > 1 else 0))
+
+
+def _affine(inputs: np.ndarray, table: np.ndarray) -> np.ndarray:
+    outputs = inputs @ table[:-1]
+    outputs += table[-1]
+    return outputs
+
+
+def _first_layer(
+    matrix: Matrix, rows: np.ndarray, dense: np.ndarray | None, table: np.ndarray
+) -> np.ndarray:
+    if dense is not None:
+        return _affine(dense, table)
+    scores = np.empty((len(rows), table.shape[1]))
+    kernels.forward(matrix.arrays, rows, table, scores)
+    return scores

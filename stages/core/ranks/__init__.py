@@ -1,0 +1,1 @@
+"""Processes that work together over MPI, with a bound on every wait."""

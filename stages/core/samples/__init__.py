@@ -1,0 +1,1 @@
+"""Rows of features with a label each, from LIBSVM text, a table or a MODEL."""

@@ -1,0 +1,1 @@
+"""`gemb gossip-avg`: dual averaging among ranks that talk to their neighbours."""

@@ -1,0 +1,79 @@
+"""One rank's rows: read once into a stream, while their classes and scales are found."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from stages.core.fitting import kernels
+from stages.core.fitting.census import ShardScan
+from stages.core.fitting.fit import check_room
+from stages.core.fitting.scaling import Moments
+from stages.core.job import Job
+from stages.core.ranks.group import Ranks
+from stages.core.ranks.message import Message
+from stages.core.samples.matrix import Matrix
+from stages.core.samples.source import Reader
+from stages.core.spill import Scratch
+from stages.gossip_avg.learner import Geometry
+from stages.gossip_avg.options import GossipOptions
+from stages.gossip_avg.stream import Stream
+
+# A rank's copies of the weights: its learner's, and those for each neighbour or, on rank 0, rank.
+_OWN_COPIES, _COPIES_A_RANK = 24, 10
+
+
+class Shard:
+    """All ranks make theirs together."""
+
+    def __init__(
+        self, reader: Reader, options: GossipOptions, scratch: Scratch, ranks: Ranks, job: Job
+    ) -> None:
+        self._ranks, self._window_bytes = ranks, job.memory // 8
+        self._scan = ShardScan(reader, ranks, job.progress)
+        self._stream = Stream(scratch, options.seed, ranks.rank)
+        for matrix, targets in self._scan:
+            self._stream.add(matrix, targets)
+        self.census = census = self._scan.census()
+        self.objective = census.objective(options)
+        copies = _OWN_COPIES + _COPIES_A_RANK * ranks.size
+        check_room(self.objective, copies, job.memory, reader.data.name)
+        sums, counts = self._sum_over_ranks(self._column_sums())
+        self.values_a_row = float(counts.sum()) / census.rows
+        moments = Moments.of_sums(census.rows, sums, census.rows)
+        labels = census.label_mean, math.sqrt(census.label_variance)
+        self.geometry = Geometry.of(
+            self.objective, moments, counts / census.rows, *labels, options.seed
+        )
+
+    def batches(self, epoch: int, rounds: range) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray]]:
+        schema, settle = self.census.schema, self._scan.settle
+        return self._stream.batches(schema, settle, epoch, rounds, self._window_bytes)
+
+    def measure(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The objective and its gradient on all shards, by one more pass."""
+        loss, gradient = np.zeros(1), np.zeros_like(weights)
+        for matrix, targets in self._stream.blocks(self.census.schema):
+            rows, targets = np.arange(len(matrix)), self._scan.settle(targets)
+            loss += self.objective.add_sums(matrix, targets, rows, weights, gradient)
+            self._ranks.check()
+        loss, gradient = self._sum_over_ranks([loss, gradient])
+        return self.objective.penalised(weights, float(loss[0]), gradient, self.census.rows)
+
+    def _column_sums(self) -> list[np.ndarray]:
+        width = self.objective.features
+        sums, counts = np.zeros(2 * width), np.zeros(width)
+        for matrix, _ in self._stream.blocks(self.census.schema):
+            kernels.add_moments(matrix.arrays, np.arange(len(matrix)), np.ones(len(matrix)), sums)
+            if matrix.is_dense:
+                counts += np.count_nonzero(matrix.values.reshape(-1, width), axis=0)
+            else:
+                np.add.at(counts, matrix.columns[matrix.values != 0], 1.0)
+        return [sums, counts]
+
+    def _sum_over_ranks(self, own: list[np.ndarray]) -> list[np.ndarray]:
+        parts = self._ranks.gather(Message(arrays=dict(zip("ab", own, strict=True))))
+        totals = {
+            key: np.sum([part.arrays[key] for part in parts], axis=0) for key in "ab" if parts
+        }
+        return list(self._ranks.broadcast(Message(arrays=totals)).arrays.values())

@@ -1,0 +1,103 @@
+"""A shard in a scratch file, read back in shuffled windows, so that memory stays flat.
+
+A window takes a slice of every block. So it is a fair sample even of a file sorted by label.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.fitting.census import Schema
+from stages.core.samples.matrix import Matrix
+from stages.core.spill import Scratch, Stored
+
+# A window that stays in the processor's cache is quick to read in any order.
+_WINDOW_BYTES = 4 << 20
+_LEAST_SLICE_BYTES = 1 << 15
+
+
+class _Block(NamedTuple):
+    starts: Stored
+    columns: Stored
+    values: Stored
+    targets: Stored
+    width: int
+
+
+class Stream:
+    def __init__(self, scratch: Scratch, seed: int, rank: int) -> None:
+        self._scratch, self._address = scratch, [seed, rank]
+        self._blocks: list[_Block] = []
+        self._bytes = 0
+        self.rows = 0
+
+    def add(self, matrix: Matrix, targets: np.ndarray) -> None:
+        order = self._generator(0, len(self._blocks)).permutation(len(matrix))
+        arrays = *matrix.take(order).arrays, targets[order]
+        starts, columns, values, labels = map(self._scratch.put, arrays)
+        self._blocks.append(_Block(starts, columns, values, labels, matrix.width))
+        self._bytes += matrix.nbytes
+        self.rows += len(matrix)
+
+    def _generator(self, *address: int) -> np.random.Generator:
+        return np.random.default_rng([*self._address, *address])
+
+    def blocks(self, schema: Schema) -> Iterator[tuple[Matrix, np.ndarray]]:
+        """All rows, as they were stored."""
+        for block in self._blocks:
+            yield self._read([(block, 0, block.targets.rows)], schema)
+
+    def batches(
+        self,
+        schema: Schema,
+        settle: Callable[[np.ndarray], np.ndarray],
+        epoch: int,
+        rounds: range,
+        most_bytes: int,
+    ) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray]]:
+        """(matrix, targets, rows) for each of an epoch's `rounds`, which may start late.
+
+        Every round takes the same share of the shard, so that shards of any length end together.
+        """
+        wanted = min(most_bytes, max(_WINDOW_BYTES, len(self._blocks) * _LEAST_SLICE_BYTES))
+        windows, count = max(1, min(rounds.stop, -(-self._bytes // wanted))), rounds.stop
+        for turn, window in enumerate(self._generator(1, epoch).permutation(windows).tolist()):
+            first, stop = count * turn // windows, count * (turn + 1) // windows
+            if stop <= rounds.start:
+                continue
+            matrix, provisional = self._read(self._slices(window, windows), schema)
+            targets, order = (
+                settle(provisional),
+                self._generator(2, epoch, turn).permutation(len(matrix)),
+            )
+            cuts = (np.arange(stop - first + 1) * len(order) // (stop - first)).tolist()
+            for own in range(max(0, rounds.start - first), stop - first):
+                yield matrix, targets, order[cuts[own] : cuts[own + 1]]
+
+    def _slices(self, window: int, windows: int) -> list[tuple[_Block, int, int]]:
+        slices = []
+        for number, block in enumerate(self._blocks):
+            # Rounding is staggered, so that windows stay even.
+            rows, stagger = block.targets.rows, number % windows
+            low, high = ((rows * each + stagger) // windows for each in (window, window + 1))
+            slices += [(block, low, high)] * (low < high)
+        return slices
+
+    def _read(
+        self, slices: list[tuple[_Block, int, int]], schema: Schema
+    ) -> tuple[Matrix, np.ndarray]:
+        def rows_of(stored: Stored, start: int, stop: int) -> np.ndarray:
+            return self._scratch.gather(
+                [stored], [min(start, stored.rows)], [min(stop, stored.rows)]
+            )
+
+        parts, targets = [], [np.zeros(0)]
+        for block, low, high in slices:
+            starts = rows_of(block.starts, low, high + 1)
+            span = int(starts[0]), int(starts[-1])
+            columns, values = rows_of(block.columns, *span), rows_of(block.values, *span)
+            parts.append(Matrix(starts - span[0], columns, values, block.width))
+            targets.append(rows_of(block.targets, low, high))
+        joined = Matrix.joined(parts, schema.first_index + schema.features)
+        return joined.within(schema.first_index, schema.features), np.concatenate(targets)

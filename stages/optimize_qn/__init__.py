@@ -1,0 +1,1 @@
+"""`gemb optimize-qn`: multi-batch L-BFGS and DAve-QN."""

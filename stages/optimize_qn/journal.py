@@ -1,0 +1,73 @@
+"""The trace of a fit, and its checkpoints."""
+
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.artifact import CHECKPOINT
+from stages.core.clock import Clock
+from stages.core.fitting.census import Schema
+from stages.core.fitting.fit import Trace, stage_fit
+from stages.core.fitting.objective import Objective
+from stages.core.job import Progress
+from stages.core.ranks.group import Ranks
+from stages.core.store import Output
+
+
+class Estimate(NamedTuple):
+    """Weights, with the objective and its gradient's length on the shards of `responders`."""
+
+    weights: np.ndarray
+    objective: float
+    gradient_norm: float
+    responders: list[int]
+
+
+@dataclass
+class Journal:
+    output: Output
+    schema: Schema
+    objective: Objective
+    ranks: Ranks
+    clock: Clock
+    progress: Progress
+    trace: Trace
+    _started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        earlier = self.trace[-1] if self.trace else {"seconds": 0.0, "bytes": 0}
+        self._started -= earlier["seconds"]
+        self._earlier_bytes = int(earlier["bytes"]) - self.ranks.bytes_moved
+
+    @property
+    def iterations(self) -> int:
+        return len(self.trace)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def bytes_moved(self) -> int:
+        return self._earlier_bytes + self.ranks.bytes_moved
+
+    def record(self, estimate: Estimate) -> None:
+        self.trace.append(
+            {
+                "iteration": self.iterations + 1,
+                "seconds": self.seconds,
+                "objective": estimate.objective,
+                "gradient_norm": estimate.gradient_norm,
+                "responders": len(estimate.responders),
+                "bytes": self.bytes_moved,
+            }
+        )
+        self.progress.advance("fitting", self.iterations, None, "iterations")
+        if self.clock.checkpoint_due:
+            staged = stage_fit(
+                self.output, self.schema, self.objective, estimate.weights, self.trace
+            )
+            self.output.commit(*staged, {}, CHECKPOINT)
+            self.clock.checkpoint_saved()

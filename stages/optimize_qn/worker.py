@@ -1,0 +1,67 @@
+"""A rank's answers to rank 0's requests."""
+
+import numpy as np
+
+from stages.core.ranks.message import Message
+from stages.optimize_qn.batches import Batches
+from stages.optimize_qn.dave_worker import LocalModel
+from stages.optimize_qn.options import QnOptions
+from stages.optimize_qn.shard import Shard, Sums, total
+
+# Up to this many features, the preconditioner also knows how they go together.
+MAX_CORRELATED_FEATURES = 1024
+_PRODUCTS_WORK = 2e7
+
+
+def pack_sums(**parts: Sums) -> Message:
+    fields = {name: [part.rows, part.loss] for name, part in parts.items()}
+    return Message(fields, {name: part.gradient for name, part in parts.items()})
+
+
+def unpack_sums(message: Message, name: str) -> Sums:
+    """A whole shard is its own overlap, so it is sent once, as `batch`."""
+    name = name if name in message.fields else "batch"
+    rows, loss = message.fields[name]
+    return Sums(rows, loss, message.arrays[name])
+
+
+class Worker:
+    def __init__(self, shard: Shard, options: QnOptions, rank: int) -> None:
+        self._shard, self._batches = shard, Batches(len(shard.rows), options, rank)
+        self._model: LocalModel | None = None
+
+    def warm_up(self) -> None:
+        """Loads the kernels, so that no deadline has to allow for that."""
+        objective = self._shard.objective
+        self._shard.sums(np.zeros(objective.size), self._shard.rows[:1])
+
+    def answer(self, request: Message) -> Message:
+        task = request.fields["task"]
+        if task == "sums":
+            return self._sums(request)
+        if task == "curvature":
+            return self._curvature(request)
+        if task == "restart":
+            self._model = None
+            self._model = LocalModel(self._shard, request)
+            return self._model.first_answer()
+        assert self._model
+        return self._model.update(request.arrays["point"], request.fields["check"])
+
+    def _sums(self, request: Message) -> Message:
+        shard, weights = self._shard, request.arrays["weights"]
+        if request.fields["fraction"] == 1:
+            return pack_sums(batch=shard.sums(weights, shard.rows))
+        batch = self._batches.batch(request.fields["number"], request.fields["fraction"])
+        back, rest, ahead = (shard.sums(weights, rows) for rows in batch[:3])
+        whole = total([rest, ahead, back] if batch.back_counts else [rest, ahead])
+        return pack_sums(batch=whole, back=back, ahead=ahead)
+
+    def _curvature(self, request: Message) -> Message:
+        """With no weights in the request, every row counts as 1."""
+        shard, weights = self._shard, request.arrays.get("weights")
+        curvatures = np.ones(len(shard.rows)) if weights is None else shard.curvatures(weights)
+        arrays = {"moments": shard.moments(curvatures)}
+        if shard.objective.features <= MAX_CORRELATED_FEATURES:
+            arrays["products"] = shard.products(curvatures, _PRODUCTS_WORK)
+        return Message({"rows": len(shard.rows), "mass": float(curvatures.sum())}, arrays)
