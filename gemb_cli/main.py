@@ -1,5 +1,7 @@
 """The `gemb` program: its commands, and the one form that a failure takes."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -99,6 +101,9 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's default allocator holds on to freed memory, which would count against --memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Imports make many objects and little garbage. Looking for it costs a quarter of start-up.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(_run())
     except GembError as error:
