@@ -7,8 +7,10 @@ GEMB := $(BIN)/gemb
 READY := $(VENV)/.ready
 PEER := runs/peer
 SOLVERS := runs/solvers
+SAMPLERS := runs/samplers
 
-.PHONY: setup demo test lint bench-embeddings bench-scale bench-optimize bench-gossip clean
+.PHONY: setup demo test lint bench-embeddings bench-scale bench-optimize bench-gossip \
+	bench-sampling clean
 
 setup: $(READY)
 
@@ -48,12 +50,21 @@ $(SOLVERS)/.ready:
 	$(SOLVERS)/bin/pip install --quiet scipy liblinear-multicore vowpalwabbit
 	touch $@
 
+# The compiled samplers come from conda-forge, since PyPI has no build of them.
+$(SAMPLERS)/.ready:
+	micromamba create --yes --quiet --prefix $(abspath $(SAMPLERS)) --channel conda-forge \
+		python=3.11 'pytorch=*=cpu*' pyg-lib pytorch_geometric
+	touch $@
+
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
 bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
 	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
 
 bench-optimize bench-gossip: bench-%: $(READY) $(SOLVERS)/.ready
 	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(SOLVERS) --work runs/$@ $(PARTS)
+
+bench-sampling: $(READY) $(SAMPLERS)/.ready
+	$(BIN)/python -m recipes.bench.sampling --data '$(DATA)' --peer $(SAMPLERS) --work runs/$@ $(PARTS)
 
 clean:
 	rm -rf runs build dist

@@ -45,9 +45,6 @@ Intercept = Annotated[
 Hidden = Annotated[
     int, typer.Option(min=0, max=65_536, metavar="H", help="Units of a hidden tanh layer.")
 ]
-Timeout = Annotated[
-    str, typer.Option(metavar="TIME", help="A rank with no heartbeat for this long is lost.")
-]
 
 
 def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
@@ -60,9 +57,3 @@ def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
     if not data:
         raise InputError(f"{path} is a FIT: give the rows to score as --data")
     return True
-
-
-def refuse_for_fit(**given: object) -> None:
-    for name, value in given.items():
-        if value:
-            raise InputError(f"--{name.replace('_', '-')} is for a MODEL, not a FIT: drop it")

@@ -24,6 +24,13 @@ def positive(value: float | None) -> float | None:
     return value
 
 
+def refuse(purpose: str, **given: object) -> None:
+    """For flags that would otherwise be ignored in silence."""
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {purpose}: drop it")
+
+
 def utf8(value: str | None) -> str | None:
     if (
         value is not None
@@ -59,6 +66,9 @@ TempDir = Annotated[
 ]
 CheckpointEvery = Annotated[
     str, typer.Option(metavar="TIME", help="The most work a crash can cost.")
+]
+Timeout = Annotated[
+    str, typer.Option(metavar="TIME", help="Give up on a rank or a sampler that is silent so long.")
 ]
 SizingDim = Annotated[
     int | None,

@@ -18,6 +18,7 @@ from gemb_cli.commands import (
     order,
     partition,
     predict,
+    sample_quantize,
     train_embeddings,
 )
 from stages.core.errors import GembError, InputError, StoppedError, explain
@@ -32,6 +33,7 @@ app = typer.Typer(
 for command in (
     partition.partition,
     order.order,
+    sample_quantize.sample_quantize,
     train_embeddings.train_embeddings,
     optimize_qn.optimize_qn,
     gossip_avg.gossip_avg,
@@ -101,6 +103,8 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's default allocator holds on to freed memory, which would count against --memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # gRPC would log, at length, what gemb reports in one line.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Imports make many objects and little garbage. Looking for it costs a quarter of start-up.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -12,10 +12,9 @@ from gemb_cli.console import open_job, show
 from stages.core.errors import GembError, InputError, explain
 from stages.core.job import Job, Summary, on_stop_signals
 from stages.core.ranks.group import Dismissed, Ranks
-from stages.core.ranks.wire import Wire
+from stages.core.ranks.wire import Wire, under_launcher
 from stages.core.units import parse_duration
 
-_SET_BY_LAUNCHERS = ("OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK")
 Stage = Callable[[Ranks, Job], Summary | None]
 
 
@@ -36,7 +35,7 @@ def run_on_ranks(
 ) -> None:
     """`stored` checks the inputs, and gives a finished run's result without starting MPI."""
     timeout = parse_duration(flags.timeout)
-    if any(name in os.environ for name in _SET_BY_LAUNCHERS):
+    if under_launcher():
         _join(stage, Wire(timeout), flags)
         return
     workers = flags.workers or 1

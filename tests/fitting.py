@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +12,10 @@ import pandas as pd
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from recipes.bench.harness import mpiexec
 from tests.support import command, file_of
 
-MPIEXEC = [
-    str(Path(sys.executable).with_name("mpiexec")),
-    *("--oversubscribe", "--allow-run-as-root", "--bind-to", "none", "--mca", "pml", "ob1"),
-]
+MPIEXEC = [*mpiexec(), "--mca", "pml", "ob1"]
 
 
 def classification(rows=600, width=8, classes=2, seed=0, density=1.0, unscaled=False):

@@ -42,7 +42,7 @@ def evaluate(
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Score a MODEL on held-out edges, or a FIT on labelled rows.
+    """Score a MODEL on held-out edges or labels, or a FIT on labelled rows.
 
     Edges get filtered MRR and Hits@k: both ends are ranked, other true edges are left out, and a
     tie takes its mean rank. Classes get accuracy, macro F1, log loss and AUC; numbers, RMSE and R².
@@ -53,6 +53,7 @@ def evaluate(
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
     """
+    from stages.core.model import Model
     from stages.evaluate import report
 
     minimums = report.parse_floors(floors or [])
@@ -62,15 +63,19 @@ def evaluate(
             from stages.evaluate.fits import evaluate_fit
 
             assert data
-            fit_flags.refuse_for_fit(graph=graph, candidates=candidates, per_relation=per_relation)
+            flags.refuse("a FIT", graph=graph, candidates=candidates, per_relation=per_relation)
             summary = evaluate_fit(model, Data(data, labels), split, out, job)
-        else:
+        elif (opened := Model.open(model)).classes:
+            from stages.evaluate.classes import evaluate_classes
+
+            summary = evaluate_classes(opened, graph, split, out, job)
+        elif graph:
             from stages.evaluate.links import EvaluateOptions, evaluate_links
 
-            if not graph:
-                raise InputError(f"{model} is scored on its graph: give --graph")
             options = EvaluateOptions(split, protocol, candidates, seed)
             summary = evaluate_links(model, graph, out, options, job)
+        else:
+            raise InputError(f"{model} is scored on its graph: give --graph")
     report.check_names(summary, minimums)
     show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
     report.check_floors(summary, minimums)

@@ -46,7 +46,7 @@ def gossip_avg(
     l2: fit_flags.L2 = None,
     intercept: fit_flags.Intercept = True,
     hidden: fit_flags.Hidden = 0,
-    timeout: fit_flags.Timeout = "30s",
+    timeout: flags.Timeout = "30s",
     checkpoint_every: flags.CheckpointEvery = "10s",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,

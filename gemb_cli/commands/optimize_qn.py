@@ -47,7 +47,7 @@ def optimize_qn(
         str | None,
         typer.Option(metavar="TIME", help="Go on with the ranks that have answered, like 0.5s."),
     ] = None,
-    timeout: fit_flags.Timeout = "30s",
+    timeout: flags.Timeout = "30s",
     checkpoint_every: flags.CheckpointEvery = "10s",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,

@@ -45,7 +45,11 @@ def partition(
     ] = None,
     dim: flags.SizingDim = None,
     features: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of `node` and its numbers.")
+        Path | None,
+        typer.Option(
+            metavar="FILE|MODEL",
+            help="A table of `node` and numbers, NPY or LIBSVM rows, or a MODEL.",
+        ),
     ] = None,
     labels: Annotated[
         Path | None,

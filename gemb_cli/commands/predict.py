@@ -40,6 +40,9 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE", help="Write the results as .parquet, .tsv or .csv."),
     ] = None,
+    classes: Annotated[
+        bool, typer.Option("--classes", help="Each node's class, by a MODEL trained on labels.")
+    ] = False,
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
     columns: flags.Columns = None,
@@ -68,14 +71,18 @@ def predict(
       gemb predict fit --data new.svm --to predictions.parquet
     """
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
-        if fit_flags.is_fit(model, data, labels):
+        if fit_flags.is_fit(model, data, labels) or classes:
             from stages.core.samples.source import Data
-            from stages.predict.fits import predict_fit
+            from stages.predict.labels import predict_classes, predict_fit
 
-            fit_flags.refuse_for_fit(near=near, head=head, tail=tail, queries=queries, edges=edges)
-            if not (data and to):
-                raise InputError("a FIT's predictions go to a file: give --to")
-            summary = predict_fit(model, Data(data, labels), to, job)
+            asked = {"near": near, "head": head, "tail": tail, "queries": queries, "edges": edges}
+            flags.refuse("predicting labels", **asked)
+            if not to:
+                raise InputError("predicted labels go to a file: give --to")
+            if data:
+                summary = predict_fit(model, Data(data, labels), to, job)
+            else:
+                summary = predict_classes(model, to, job)
         else:
             from stages.core.tables.dialect import TextFormat
             from stages.predict.links import PredictOptions, predict_links

@@ -3,11 +3,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gemb_cli import flags
+from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
 from stages.core.errors import InputError, clip
 from stages.core.units import parse_duration
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
+from stages.train_embeddings.sage.options import Origin, SageOptions
 
 
 def _amount(text: str, most: float | None = None) -> Any:
@@ -23,11 +24,16 @@ def _parse_negatives(text: str) -> int:
 
 
 def train_embeddings(
-    graph: flags.GraphArgument,
     out: flags.Out,
+    graph: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[GRAPH]", help="The --out of `partition`. Optional with --batches."
+        ),
+    ] = None,
     order: Annotated[Path | None, typer.Option(metavar="DIR", help="The --out of `order`.")] = None,
     model: Annotated[
-        Literal["complex", "distmult", "transe", "dot"] | None,
+        Literal["complex", "distmult", "transe", "dot", "sage"] | None,
         typer.Option(help="Default: dot for a plain undirected or bipartite graph, else complex."),
     ] = None,
     dim: Annotated[
@@ -50,10 +56,10 @@ def train_embeddings(
         float | None, _amount("The share of negatives drawn by degree.", 1)
     ] = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, metavar="B", help="Edges a step.")
+        int | None, typer.Option(min=1, metavar="B", help="Edges a step; for sage, nodes.")
     ] = None,
     lr: Annotated[
-        float | None, _amount("Adagrad's first rate. It falls to 0 over the run.")
+        float | None, _amount("The first learning rate. It falls to 0 over the run.")
     ] = None,
     n3: Annotated[float | None, _amount("The weight of the N3 penalty.")] = None,
     relation_weight: Annotated[float | None, _amount("The weight of relation prediction.")] = None,
@@ -86,6 +92,20 @@ def train_embeddings(
             min=1, metavar="N", help="Validate, stop after N epochs without a gain, keep the best."
         ),
     ] = None,
+    batches: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|URL", help="For sage: the --out or --serve of `sample-quantize`."
+        ),
+    ] = None,
+    fanout: sampling_flags.Fanout = None,
+    dtype: sampling_flags.Dtype = None,
+    dropout: Annotated[float | None, _amount("For sage: the share of units to drop.", 0.99)] = None,
+    token_file: sampling_flags.TokenFile = None,
+    tls_ca: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Reach the sampler by TLS, trusting this.")
+    ] = None,
+    timeout: flags.Timeout = "60s",
     checkpoint_every: flags.CheckpointEvery = "5m",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
@@ -104,29 +124,48 @@ def train_embeddings(
     Examples:
       gemb train-embeddings graph --out model
       gemb train-embeddings today --init yesterday --max-time 6h --memory 8G --out model
+      gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
-    from stages.train_embeddings import stage
-
-    options = TrainOptions(
-        model=model,
-        dim=dim,
-        epochs=epochs,
-        max_time=None if max_time is None else parse_duration(max_time),
-        negatives=None if negatives is None else _parse_negatives(negatives),
-        degree_fraction=degree_fraction,
-        batch_size=batch_size,
-        lr=lr,
-        n3=n3,
-        relation_weight=relation_weight,
-        staleness=staleness,
-        device=device,
-        precision=precision,
-        freeze=freeze,
-        validate=validate,
-        patience=patience,
-        seed=seed,
-    )
+    seconds = None if max_time is None else parse_duration(max_time)
     interval = parse_duration(checkpoint_every)
+    for_tables: dict[str, Any] = {
+        "negatives": None if negatives is None else _parse_negatives(negatives),
+        "degree_fraction": degree_fraction,
+        "n3": n3,
+        "relation_weight": relation_weight,
+        "staleness": staleness,
+        "freeze": freeze,
+        "validate": validate,
+        "patience": patience,
+    }
+    shared: dict[str, Any] = {
+        "epochs": epochs,
+        "max_time": seconds,
+        "batch_size": batch_size,
+        "lr": lr,
+        "device": device,
+        "precision": precision,
+        "seed": seed,
+    }
+    if not graph and not batches:
+        raise InputError("give a GRAPH or, for --model sage, --batches")
     with open_job(quiet, threads, memory, force, temp_dir) as job:
-        summary = stage.train_embeddings(graph, out, options, job, order, init, interval)
+        if model == "sage" or (batches and not model):
+            from stages.train_embeddings.sage.stage import train_sage
+
+            flags.refuse("--model sage", order=order, init=init, **for_tables)
+            if batches:
+                flags.refuse("--batches, whose sampler has its own", fanout=fanout, dtype=dtype)
+            sampling = sampling_flags.sampling(fanout, dtype)
+            origin = Origin(graph, batches, sampling, token_file, tls_ca, parse_duration(timeout))
+            sage = SageOptions(dim=dim or SageOptions.dim, dropout=dropout, **shared)
+            summary = train_sage(origin, out, sage, job, interval)
+        else:
+            from stages.train_embeddings.stage import train_embeddings as train
+
+            for_sage = {"batches": batches, "fanout": fanout, "dtype": dtype, "dropout": dropout}
+            flags.refuse("a model other than sage", **for_sage)
+            assert graph
+            options = TrainOptions(model=model, dim=dim, **shared, **for_tables)
+            summary = train(graph, out, options, job, order, init, interval)
     show(summary, json, quiet)

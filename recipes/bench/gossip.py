@@ -35,8 +35,8 @@ def regret(bench: Bench) -> Figures:
     for axes, (name, (x, y)) in zip(figure.subplots(1, 2), _sets(bench).items(), strict=True):
         sizes, paths, floors = [len(y) // 16, len(y) // 4, len(y)], [], []
         for rows in sizes:
-            paths.append(tables.write(stem := bench.work / f"{name}-{rows}", x[:rows], y[:rows]))
-            floors.append(tables.optimum(stem, x[:rows], y[:rows])[0])
+            paths.append(tables.write(bench.work / f"{name}-{rows}", x[:rows], y[:rows]))
+            floors.append(tables.optimum(bench, f"{name}-{rows}", x[:rows], y[:rows])[0])
         for workers in RANKS:
             runs = [(2, {"rounds": "exact"}), *((2, {"topology": each}) for each in TOPOLOGIES)]
             runs += [(size, {"topology": "ring"}) for size in (0, 1)]
@@ -129,7 +129,7 @@ def speed(bench: Bench) -> Figures:
 def simulation(bench: Bench) -> Figures:
     """Expanders of 64 to 1,024 nodes, to an objective within 1e-4 of the optimum; 5 seeds."""
     x, y = tables.dense_set(200_000, 20)
-    goal, sizes = tables.optimum(bench.work / "pool", x, y)[1] + 1e-4, [64, 128, 256, 512, 1024]
+    goal, sizes = tables.optimum(bench, "pool", x, y)[1] + 1e-4, [64, 128, 256, 512, 1024]
     topologies = [make_topology("expander", nodes, Progress()) for nodes in sizes]
     figures: Figures = {"steps": [Mixing.plan(each, True, None).steps for each in topologies]}
     figure = Figure((10, 3.2), layout="constrained")

@@ -36,11 +36,15 @@ def run(command: list[str]) -> Figures:
     return json.loads(done.stdout)
 
 
+def mpiexec() -> list[str]:
+    program = str(Path(sys.executable).with_name("mpiexec"))
+    return [program, "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
+
+
 def on_ranks(ranks: int, module: str, *words: object) -> str:
     """What a Python module prints under mpiexec."""
-    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", ranks, "--bind-to", "none"]
-    line = [*mpiexec, "--oversubscribe", "--allow-run-as-root", sys.executable, "-m", module]
-    return subprocess.check_output(list(map(str, [*line, *words])), text=True)
+    line = [*mpiexec(), "-n", ranks, sys.executable, "-m", module, *words]
+    return subprocess.check_output(list(map(str, line)), text=True)
 
 
 def pick(figures: Figures, *keys: str) -> Figures:
@@ -80,11 +84,13 @@ class Bench:
             "evaluate_wall_seconds": ranked["wall_seconds"],
         }
 
-    def solver(self, *words: object) -> Figures:
-        """Run LIBLINEAR or Vowpal Wabbit."""
-        runner = Path(__file__).with_name("solver_runner.py")
-        line = [self.peer_environment / "bin/python", runner, *words]
+    def run_peer(self, script: str, *words: object) -> Figures:
+        """Run one of the `*_runner.py` scripts in the peers' environment."""
+        line = [self.peer_environment / "bin/python", Path(__file__).with_name(script), *words]
         return json.loads(subprocess.check_output(list(map(str, line))))
+
+    def solver(self, *words: object) -> Figures:
+        return self.run_peer("solver_runner.py", *words)
 
     def peer(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
         """Run the peer. After training, `buckets` holds each one's end, counted from the start."""

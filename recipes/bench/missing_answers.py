@@ -7,7 +7,7 @@ import numpy as np
 
 from stages.core.errors import GembError
 from stages.core.fitting.objective import Objective
-from stages.core.ranks.message import Message
+from stages.core.message import Message
 from stages.core.samples.matrix import Matrix
 from stages.core.threads import open_team
 from stages.optimize_qn.journal import Estimate

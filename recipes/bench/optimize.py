@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.linear_model._linear_loss import LinearModelLoss
@@ -26,6 +25,8 @@ from stages.optimize_qn.options import QnOptions
 SMALL = ("a9a", "w8a", "mushrooms", "pendigits")
 TARGET = 1e-6
 ROUNDS = 3
+# scikit-learn is stopped after this many seconds, which then count as its time.
+PATIENCE = 30
 
 
 def _large(name: str) -> tables.Table:
@@ -56,7 +57,7 @@ def optimum(bench: Bench) -> Figures:
     """The gap to scikit-learn and the iterations, with rows sorted by label and as they come."""
     figures: Figures = {}
     for name, (x, y) in _hard_sets(bench):
-        best, order = tables.optimum(bench.work / name, x, y)[1], y.argsort(kind="stable")
+        best, order = tables.optimum(bench, name, x, y)[1], y.argsort(kind="stable")
         in_order = tables.write(bench.work / "sorted", x[order], y[order])
         runs = {f"{workers} sorted": (in_order, workers) for workers in (1, 2, 4, 8)}
         runs["4"] = tables.write(bench.work / name, x, y), 4
@@ -84,7 +85,7 @@ def _scikit_learn_seconds(x: Any, y: np.ndarray, best: float) -> float:
 
     def watched(*arguments: Any, **named: Any) -> Any:
         loss, gradient = original(*arguments, **named)
-        if loss <= best * (1 + TARGET):
+        if loss <= best * (1 + TARGET) or time.perf_counter() - started > PATIENCE:
             raise _ReachedError
         return loss, gradient
 
@@ -97,12 +98,10 @@ def _scikit_learn_seconds(x: Any, y: np.ndarray, best: float) -> float:
 
 
 def _liblinear_flags(bench: Bench, stem: Path, table: tables.Table, best: float) -> str:
-    """Its Newton solver on both cores, at the loosest tolerance that reaches the target."""
-    sparse.save_npz(stem, sparse.csr_array(table[0], dtype=np.float64), compressed=False)
-    np.save(stem.with_suffix(".labels.npy"), table[1])
-    for tolerance in np.geomspace(1e-3, 1e-8, 11):
-        bench.solver("liblinear", stem, flags := f"-s 0 -B 1 -R -m 2 -e {tolerance:g}")
-        weights = np.load(stem.with_suffix(".weights.npy"))
+    """With the loosest tolerance that reaches the target."""
+    for tolerance in np.geomspace(1e-2, 1e-8, 13):
+        flags = f"{tables.LIBLINEAR} -e {tolerance:g}"
+        weights = tables.liblinear_weights(bench, stem, table, flags)
         if tables.objective(*table, weights[:-1, None], weights[-1])[1] <= best * (1 + TARGET):
             break
     return flags
@@ -110,7 +109,7 @@ def _liblinear_flags(bench: Bench, stem: Path, table: tables.Table, best: float)
 
 def _speed(bench: Bench, name: str) -> Figures:
     stem, (x, y) = bench.work / name, _large(name)
-    path, best = tables.write(stem, x, y), tables.optimum(stem, x, y)[1]
+    path, best = tables.write(stem, x, y), tables.optimum(bench, name, x, y)[1]
     liblinear = _liblinear_flags(bench, stem, (x, y), best)
     forms = {str(np.dtype(dtype)): x.astype(dtype) for dtype in (np.float32, np.float64)}
 
@@ -170,7 +169,7 @@ def reading(bench: Bench) -> Figures:
 def missing(bench: Bench) -> Figures:
     """The gap after 200 iterations on w8a, as the median and the worst of 10 seeds."""
     x, y = tables.libsvm_set(bench, "w8a")
-    best, figures = tables.optimum(bench.work / "w8a", x, y)[1], {}
+    best, figures = tables.optimum(bench, "w8a", x, y)[1], {}
     runs = {
         "naive pairs": (NaiveLbfgs, 0.1),
         "overlap pairs": (Lbfgs, 0.1),
@@ -207,7 +206,7 @@ def dave(bench: Bench) -> Figures:
         left.semilogy(norms / norms[0], label=name)
         thirds = np.array_split(np.diff(np.log(norms)), 3)
         figures[f"{name} contraction by thirds"] = [float(np.exp(each.mean())) for each in thirds]
-    best = tables.optimum(bench.work / "a9a", *tables.libsvm_set(bench, "a9a"))[1]
+    best = tables.optimum(bench, "a9a", *tables.libsvm_set(bench, "a9a"))[1]
     for mode, method in (
         ("asynchronous", "dave"),
         ("synchronous", "dave"),

@@ -18,6 +18,8 @@ from recipes.bench.harness import Bench
 from stages.core.tables.output import write_lines
 
 Table = tuple[Any, np.ndarray]
+# Its Newton solver on two cores, with an intercept that is not penalised.
+LIBLINEAR = "-s 0 -B 1 -R -m 2"
 
 
 def libsvm_set(bench: Bench, name: str) -> Table:
@@ -75,11 +77,24 @@ def objective(
     return loss, loss + float(np.square(weights, dtype=np.float64).sum()) / (2 * len(y))
 
 
-def optimum(stem: Path, x: Any, y: np.ndarray) -> tuple[float, float]:
+def liblinear_weights(bench: Bench, stem: Path, table: Table, flags: str) -> np.ndarray:
+    """With the intercept last."""
+    if not stem.with_suffix(".npz").exists():
+        np.save(stem.with_suffix(".labels.npy"), table[1])
+        sparse.save_npz(stem, sparse.csr_array(table[0], dtype=np.float64), compressed=False)
+    bench.solver("liblinear", stem, flags)
+    return np.load(stem.with_suffix(".weights.npy"))
+
+
+def optimum(bench: Bench, name: str, x: Any, y: np.ndarray) -> tuple[float, float]:
     """`objective` at scikit-learn's optimum, which is kept in a file."""
-    if not (kept := stem.with_suffix(".optimum")).exists():
-        solver = "newton-cholesky" if x.shape[1] < 1000 else "newton-cg"
-        model = LogisticRegression(solver=solver, tol=1e-11, max_iter=1000)
+    if not (kept := bench.work / f"{name}.optimum").exists():
+        model = LogisticRegression(solver="newton-cholesky", tol=1e-11, max_iter=1000)
+        if x.shape[1] > 1000:
+            # From zero it would take hours, so it starts where LIBLINEAR ends.
+            start = liblinear_weights(bench, bench.work / name, (x, y), f"{LIBLINEAR} -e 1e-8")
+            model = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=1, warm_start=True)
+            model.coef_, model.intercept_ = start[None, :-1], start[-1:]
         model.fit(x := x.astype(np.float64), y)
         kept.write_text(json.dumps(objective(x, y, model.coef_.T, model.intercept_)))
     loss, penalised = json.loads(kept.read_text())

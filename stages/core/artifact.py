@@ -17,6 +17,7 @@ MADE_BY = {
     "graph": "partition",
     "order": "order",
     "model": "train-embeddings",
+    "batches": "sample-quantize",
     "fit": "optimize-qn",
     "report": "evaluate",
 }
@@ -125,6 +126,10 @@ class Artifact:
                 raise damaged_file(path, f"has {size} bytes, not {entry['size']}")
             if checksums and checksum_file(path) != entry["checksum"]:
                 raise damaged_file(path, "does not match its checksum")
+
+
+def is_artifact(path: Path) -> bool:
+    return any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
 
 
 def damaged_file(path: Path, fault: str) -> InputError:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from llvmlite import ir
+
 
 def _private_cache() -> str:
     """numba's cache holds pickles, and cron jobs may have a read-only home."""
@@ -37,6 +39,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)(function)
 
 
-def intrinsic(function: Callable[..., Any]) -> Any:
-    """A function of kernels that is written in LLVM's instructions."""
-    return numba.extending.intrinsic(function)
+@numba.extending.intrinsic
+def prefetch(_context: Any, array: Any, _index: Any) -> Any:
+    """Start loading element `index` of a contiguous array. It can never fault."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, word = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return numba.types.void(array, numba.types.int64), build

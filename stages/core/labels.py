@@ -18,6 +18,7 @@ from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import find_column, open_table
 from stages.core.tables.nodes import by_side, key_columns
+from stages.core.tables.parquet import open_parquet
 
 MAX_LABELS = 1_000_000
 _NO_SPLIT = len(SPLITS)
@@ -37,6 +38,14 @@ def split_numbers(words: pa.Array) -> np.ndarray:
     """Each word's place in `SPLITS`, or -1."""
     numbers = np.array([*_SPLIT_WORDS.values(), -1], np.int8)
     return numbers[rows_in(pc.utf8_lower(words), pa.array(list(_SPLIT_WORDS)))]
+
+
+def stored_labels(path: Path, split: str) -> Iterator[tuple[np.ndarray, pa.Array]]:
+    """The nodes and labels of one split of a GRAPH. If it has no splits, all are for training."""
+    with open_parquet(path) as file:
+        for batch in file.iter_batches(8192, columns=["id", "label", "split"]):
+            if len(batch := batch.filter(pc.equal(batch["split"].fill_null("train"), split))):
+                yield batch["id"].to_numpy(), batch["label"]
 
 
 class Labelled(NamedTuple):

@@ -22,6 +22,11 @@ def is_sound(vectors: np.ndarray) -> bool:
     return bool(vectors.min(initial=0) >= -MAX_VALUE and vectors.max(initial=0) <= MAX_VALUE)
 
 
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    behind = scores - scores.max(axis=1, keepdims=True)
+    return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+
+
 @dataclass(frozen=True)
 class Model(Vocabulary):
     @classmethod
@@ -35,6 +40,18 @@ class Model(Vocabulary):
     @property
     def dim(self) -> int:
         return self.artifact.meta["dim"]
+
+    @property
+    def classes(self) -> list[str]:
+        """Those of a network that was trained on labels."""
+        return self.artifact.meta.get("classes", [])
+
+    @cached_property
+    def _classifier(self) -> np.ndarray:
+        return self.read_whole("classifier").astype(np.float64)
+
+    def log_probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        return log_softmax(vectors @ self._classifier[:-1] + self._classifier[-1])
 
     def check_graph(self, graph: Graph) -> None:
         keys = ("names_digest", "undirected")

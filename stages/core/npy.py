@@ -98,6 +98,22 @@ class NpyWriter(_File):
         self._stream.write(data)
 
 
+class GrowingNpy(_File):
+    """Appends rows like those of `example`. NPY leaves room in a header for the count to grow."""
+
+    def __init__(self, path: Path, example: np.ndarray) -> None:
+        self._rows, self._row_shape, self._dtype = 0, example.shape[1:], example.dtype
+        self._stream = path.open("wb")
+        self.append(example[:0])
+
+    def append(self, rows: np.ndarray) -> None:
+        self._rows += len(rows)
+        self._stream.seek(0)
+        self._stream.write(header_bytes((self._rows, *self._row_shape), self._dtype))
+        self._stream.seek(0, os.SEEK_END)
+        self._stream.write(as_bytes(np.ascontiguousarray(rows)))
+
+
 def save(path: Path, array: np.ndarray) -> str:
     """Write a whole array, and return the file's checksum."""
     with NpyWriter(path, array.shape, array.dtype) as writer:

@@ -10,7 +10,7 @@ import numpy as np
 from stages.core.jit import kernel
 
 COMPLEX, DISTMULT, TRANSE, DOT = range(4)
-OPERATORS = {"complex": COMPLEX, "distmult": DISTMULT, "transe": TRANSE, "dot": DOT}
+OPERATORS = {"complex": COMPLEX, "distmult": DISTMULT, "transe": TRANSE, "dot": DOT, "sage": DOT}
 
 
 @kernel

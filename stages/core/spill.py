@@ -58,7 +58,8 @@ class Scratch:
     def reserve(self, shape: Sequence[int], dtype: np.dtype) -> Stored:
         with self._lock:
             stored = Stored(self._size, shape[0], tuple(shape[1:]), dtype)
-            self._size = stored.position(stored.rows)
+            # Aligned, since the next array may be mapped.
+            self._size = -(-stored.position(stored.rows) // 8) * 8
         return stored
 
     def write(self, stored: Stored, rows: np.ndarray, start: int = 0) -> None:
@@ -74,6 +75,13 @@ class Scratch:
         stored = self.reserve(array.shape, array.dtype)
         self.write(stored, array)
         return stored
+
+    def mapped(self, stored: Stored, writable: bool = False) -> np.ndarray:
+        """The pages count as the process's memory, but the system can drop them."""
+        shape, mode = (stored.rows, *stored.row_shape), "r+" if writable else "r"
+        if not stored.rows:
+            return np.zeros(shape, stored.dtype)
+        return np.asarray(np.memmap(self._file, stored.dtype, mode, stored.offset, shape))  # type: ignore[call-overload]
 
     def get(self, stored: Stored) -> np.ndarray:
         return self.gather([stored], [0], [stored.rows])

@@ -13,6 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from stages.core import npy
 from stages.core.artifact import (
     CHECKPOINT,
     FORMAT_VERSION,
@@ -20,9 +23,11 @@ from stages.core.artifact import (
     Artifact,
     FileEntry,
     checksum_file,
+    damaged_file,
 )
-from stages.core.errors import InputError, LockedError
+from stages.core.errors import GembError, InputError, LockedError
 from stages.core.job import Job, Summary
+from stages.core.units import format_size
 
 LOCK = ".gemb-lock"
 WORK = ".work"
@@ -97,6 +102,24 @@ class Output:
         )
         self._staged[entry["name"]] = path
         return entry
+
+    def stage_array(self, key: str, array: np.ndarray) -> FileEntry:
+        return self.stage(f"{key}.npy", npy.save(self.work / f"{key}.npy", array))
+
+    def stage_copy(self, artifact: Artifact, key: str) -> FileEntry:
+        source = artifact.file(key)
+        shutil.copyfile(source, self.work / (key + source.suffix))
+        entry = self.stage(key + source.suffix)
+        if entry["checksum"] != artifact.files[key]["checksum"]:
+            raise damaged_file(source, "does not match its checksum")
+        return entry
+
+    def check_disk_space(self, need: int, remedy: str) -> None:
+        if (free := shutil.disk_usage(self.path).free) < need:
+            raise GembError(
+                f"{self.path} needs {format_size(need)} more of disk, and {format_size(free)} is "
+                f"free: make room, {remedy}, or give another --out"
+            )
 
     def locate(self, entry: FileEntry) -> Path:
         return self._staged.get(entry["name"], self.path / entry["name"])

@@ -1,8 +1,13 @@
 """Metrics of predicted classes and numbers, gathered a block at a time."""
 
-import numpy as np
+from collections.abc import Iterable
 
+import numpy as np
+import pyarrow as pa
+
+from stages.core.errors import InputError, clip_all
 from stages.core.job import Summary
+from stages.core.samples.classes import class_key, class_numbers
 
 
 class ClassMetrics:
@@ -59,3 +64,26 @@ class NumberMetrics:
     def result(self) -> Summary:
         r2 = 1 - self._errors / self._spread if self._spread else None
         return {"rmse": (self._errors / self._rows) ** 0.5, "r2": r2}
+
+
+def measure_classes(
+    blocks: Iterable[tuple[np.ndarray, pa.Array]], classes: list[str], source: str
+) -> Summary:
+    """From blocks of log-probabilities and true labels."""
+    metrics = ClassMetrics(len(classes))
+    numbers: dict[str, int] = {}
+    for outputs, labels in blocks:
+        encoded = labels.dictionary_encode()
+        texts = encoded.dictionary.to_pylist()
+        if fresh := [text for text in texts if text not in numbers]:
+            numbers.update(zip(fresh, class_numbers(fresh, classes).tolist(), strict=True))
+        metrics.add(outputs, np.array([numbers[text] for text in texts])[encoded.indices])
+    unknown = sorted(label for label, number in numbers.items() if number < 0)
+    folded = {label.casefold() for label in classes}
+    respelled = len(classes) == 2 or any(label.casefold() in folded for label in unknown)
+    if unknown and (respelled or len(unknown) == len(numbers)):
+        raise InputError(
+            f"{source} has the label(s) {clip_all(unknown)}, and the model's classes are "
+            f"{clip_all(classes)}: spell the labels as they were in training"
+        )
+    return metrics.result(len(set(map(class_key, unknown))))

@@ -44,8 +44,8 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     model, progress = Model.open(model_path), job.progress
     if options.reverse and not options.relations:
         raise InputError("--reverse chooses among the relations' vectors: add --relations")
-    if options.relations and model.name == "dot":
-        raise InputError(f"{model_path} is a dot model, which has no relation vectors")
+    if options.relations and model.name in ("dot", "sage"):
+        raise InputError(f"{model_path} is a {model.name} model, which has no relation vectors")
     rows = model.relation_count if options.relations else model.layout.nodes
     blocks = (
         _relation_blocks(model, options) if options.relations else _node_blocks(model, progress)

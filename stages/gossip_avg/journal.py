@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.errors import GembError
 from stages.core.fitting.fit import Trace
-from stages.core.ranks.message import Message
+from stages.core.message import Message
 
 
 @dataclass

@@ -10,8 +10,8 @@ from stages.core.fitting.census import ShardScan
 from stages.core.fitting.fit import check_room
 from stages.core.fitting.scaling import Moments
 from stages.core.job import Job
+from stages.core.message import Message
 from stages.core.ranks.group import Ranks
-from stages.core.ranks.message import Message
 from stages.core.samples.matrix import Matrix
 from stages.core.samples.source import Reader
 from stages.core.spill import Scratch

@@ -15,8 +15,8 @@ from stages.core.clock import Clock
 from stages.core.fitting.fit import Fit, describe, stage_fit
 from stages.core.fitting.task import FitTask
 from stages.core.job import Job, Progress, Summary, on_stop_signals
+from stages.core.message import Message
 from stages.core.ranks.group import Ranks
-from stages.core.ranks.message import Message
 from stages.core.spill import Scratch
 from stages.core.store import Output
 from stages.core.threads import open_team

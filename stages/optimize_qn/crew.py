@@ -4,8 +4,8 @@ import time
 from concurrent import futures
 
 from stages.core.job import Progress
+from stages.core.message import Message
 from stages.core.ranks.group import Patience, Ranks
-from stages.core.ranks.message import Message
 from stages.optimize_qn.worker import Worker
 
 # With no --deadline, a round waits this much longer than half of the ranks took, and this long.

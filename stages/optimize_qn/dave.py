@@ -12,7 +12,7 @@ import numpy as np
 from stages.core.errors import InputError
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Scaling
-from stages.core.ranks.message import Message
+from stages.core.message import Message
 from stages.core.units import format_size
 from stages.optimize_qn.dave_worker import Symmetric, Update
 from stages.optimize_qn.journal import Estimate

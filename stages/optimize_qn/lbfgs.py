@@ -10,7 +10,7 @@ import numpy as np
 
 from stages.core.errors import GembError
 from stages.core.fitting.scaling import Scaling
-from stages.core.ranks.message import Message
+from stages.core.message import Message
 from stages.optimize_qn.history import History
 from stages.optimize_qn.journal import Estimate
 from stages.optimize_qn.preconditioner import Curvature

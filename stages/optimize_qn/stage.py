@@ -15,8 +15,8 @@ from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
 from stages.core.fitting.scaling import start_weights
 from stages.core.fitting.task import FitTask
 from stages.core.job import Job, Summary, on_stop_signals
+from stages.core.message import Message
 from stages.core.ranks.group import Ranks
-from stages.core.ranks.message import Message
 from stages.core.samples.matrix import Matrix
 from stages.core.store import Output
 from stages.core.threads import Team, open_team

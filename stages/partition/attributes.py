@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stages.core.errors import InputError
 from stages.core.job import Summary
 from stages.core.join import NamedRows
 from stages.core.labels import Labels
 from stages.core.names import NodeNames
 from stages.core.npy import NpyWriter
 from stages.core.spill import Scratch
-from stages.core.tables.nodes import read_vectors
+from stages.partition.feature_files import is_unnamed, names_beside, read_features
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
 
@@ -24,14 +25,22 @@ class Features:
         self, paths: list[Path], options: PartitionOptions, numbering: Numbering, scratch: Scratch
     ) -> None:
         self._rows = NamedRows(str(paths[0]), scratch, options.bipartite, options.seed)
-        for names, side, matrix in read_vectors(paths, options.bipartite):
+        self._numbered = is_unnamed(paths[0]) and not names_beside(paths[0])
+        for names, side, matrix in read_features(paths, options.bipartite):
             self._width = matrix.shape[1]
             self._rows.add(names, side, [matrix])
             numbering.add(numbering.spill(names, side)[0])
 
     def write(self, path: Path, nodes: NodeNames, budget: int) -> Summary:
         """One row a node, in the order of the nodes, with zeros for those that have none."""
-        count, written = nodes.layout.nodes, 0
+        count, written, rows = nodes.layout.nodes, 0, self._rows.runs.rows
+        if self._numbered and rows < count:
+            source = Path(self._rows.source)
+            raise InputError(
+                f"{source} has {rows} rows, for the nodes 0 to {rows - 1}, and the edges name "
+                f"{count - rows} other node(s): give each node a row, or list the rows' nodes in "
+                f"{source.with_suffix('.names.tsv')}"
+            )
         step = max(1, budget // (8 * self._width))
         with NpyWriter(path, (count, self._width), np.float32) as out:
 
@@ -46,7 +55,6 @@ class Features:
                 write_until(int(found[-1]) + 1, found, matrix)
                 written = int(found[-1]) + 1
             write_until(count, np.zeros(0, int), np.zeros((0, self._width)))
-        rows = self._rows.runs.rows
         return {"dim": self._width, "nodes": rows, "nodes_without": count - rows}
 
 

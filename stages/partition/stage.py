@@ -9,12 +9,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.artifact import digest_of
+from stages.core.artifact import digest_of, is_artifact
 from stages.core.budget import default_dim, plan_partitions
 from stages.core.errors import InputError
 from stages.core.job import Job, Progress, Summary
 from stages.core.labels import Labels
 from stages.core.layout import Layout
+from stages.core.model import Model
 from stages.core.names import NodeNames
 from stages.core.spill import Scratch
 from stages.core.store import Output, open_output
@@ -24,6 +25,7 @@ from stages.core.threads import open_team
 from stages.core.units import format_size
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
+from stages.partition.feature_files import names_beside
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
 from stages.partition.reading import EdgeReader
@@ -38,8 +40,15 @@ def partition(
 ) -> Summary:
     """`sources` gives the paths for train, valid, test, features and labels."""
     _check(sources, out, options)
-    files = {role: list_files(paths) for role, paths in sources.items()}
-    inputs = {role: fingerprint(paths) for role, paths in files.items() if paths}
+    models = [path for path in sources["features"] if is_artifact(path)]
+    files = {
+        role: list_files(each for each in paths if role != "features" or not models)
+        for role, paths in sources.items()
+    }
+    files["features"] += [names for path in files["features"][:1] for names in names_beside(path)]
+    inputs: dict[str, object] = {role: fingerprint(paths) for role, paths in files.items() if paths}
+    if models:
+        files["features"], inputs["features"] = models, Model.open(models[0]).artifact.fingerprint
     identity = {**asdict(options), "memory": job.memory_flag}
     with open_output(out, "graph", identity, inputs, job) as output:
         return output.reuse() or _build(files, output, options, job)
@@ -128,6 +137,10 @@ def _build(
         "mean_weight": edges.weight_sum / edges.counts["train"] if edges.weighted else 1.0,
     }
     _report_holdout(summary, options, progress)
+    if files["features"] and summary["untrained_nodes"]:
+        progress.note(
+            f"{summary['untrained_nodes']} node(s) are in the graph with no training edge"
+        )
     written = ["nodes.parquet", "relations.parquet", *checksums, *attributes]
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
     return output.commit(entries, meta, summary)

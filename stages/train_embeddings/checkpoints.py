@@ -1,17 +1,14 @@
 """Committing a run's files: as a checkpoint, or as the finished MODEL."""
 
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from stages.core.artifact import CHECKPOINT, Artifact, FileEntry, damaged_file
-from stages.core.errors import GembError
+from stages.core.artifact import CHECKPOINT, Artifact, FileEntry
 from stages.core.graph import VOCABULARY_FILES, VOCABULARY_META, Graph
 from stages.core.job import Summary
 from stages.core.model import Model
 from stages.core.store import Output
-from stages.core.units import format_size
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.settings import Settings
 from stages.train_embeddings.shards import ShardFiles, Table, start_blocks, start_relations
@@ -31,12 +28,7 @@ class Checkpoints:
         self.files = ShardFiles(output, settings, current)
         self._best = {key: entry for key, entry in stored.items() if key.startswith(_BEST)}
         if not earlier:
-            for key in VOCABULARY_FILES:
-                name = key + graph.artifact.file(key).suffix
-                shutil.copyfile(graph.artifact.file(key), output.work / name)
-                current[key] = output.stage(name)
-                if current[key]["checksum"] != graph.artifact.files[key]["checksum"]:
-                    raise damaged_file(graph.artifact.file(key), "does not match its checksum")
+            current |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
 
     def load_relations(self) -> Table:
         vectors, state = start_relations(self._settings, self._graph)
@@ -95,8 +87,4 @@ def check_disk_space(output: Output, graph: Graph, settings: Settings, copies: i
     """A checkpoint stays until the next is whole, so a run needs room for both."""
     need = copies * settings.plan(graph).table_bytes
     need += sum(graph.artifact.files[key]["size"] for key in VOCABULARY_FILES)
-    if (free := shutil.disk_usage(output.path).free) < need:
-        raise GembError(
-            f"{output.path} needs {format_size(need)} more of disk, and {format_size(free)} is "
-            "free: make room, lower --dim, or give another --out"
-        )
+    output.check_disk_space(need, "lower --dim")

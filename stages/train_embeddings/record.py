@@ -3,6 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.job import Progress
+from stages.core.store import Output
+
+# A run may be taken further under other values of these.
+_LENGTH_OPTIONS = ("epochs", "max_time")
+
 
 @dataclass
 class Record:
@@ -38,3 +45,23 @@ class Record:
         if self.epoch_edges:
             return self.epoch_loss / (2 * self.epoch_edges)
         return self.history[-1]["loss"] if self.history else None
+
+
+def where_to_start(
+    output: Output, epochs: int, progress: Progress
+) -> tuple[Artifact | None, Record]:
+    """Go on from a checkpoint of this run, or from a shorter run that is otherwise the same."""
+    for name in (CHECKPOINT, MANIFEST):
+        if not (earlier := output.earlier(name)):
+            continue
+        record, same = Record(**earlier.meta["record"]), output.matches(earlier)
+        if same or (output.matches(earlier, _LENGTH_OPTIONS) and record.epoch < epochs):
+            if not same:
+                record.decay_start, record.clock_seconds = record.edges_done, 0.0
+                if name == MANIFEST:
+                    record.best_epoch = record.best_mrr = None
+            progress.note(f"going on from {output.path / name}, in epoch {record.epoch + 1}")
+            return earlier, record
+        if name == CHECKPOINT:
+            progress.note(output.stale_checkpoint)
+    return None, Record()

@@ -1,36 +1,18 @@
 """Kernels that touch the parameter tables: drawing negatives, gathering rows, and Adagrad."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
 
-from stages.core.jit import intrinsic, kernel
+from stages.core.jit import kernel, prefetch
 from stages.train_embeddings.settings import EPSILON
 
 # Rows ahead to ask the memory for. A large table misses the cache on every row.
 _AHEAD = 4
 
 
-@intrinsic
-def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
-    """Start loading element `index` of a contiguous float32 array. It can never fault."""
-    from numba import types
-
-    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address, word = builder.gep(data, [arguments[1]]), ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
-        builder.call(function, [address, word(0), word(3), word(1)])
-
-    return types.void(array, types.int64), build
-
-
 @kernel
 def _prefetch_row(table: np.ndarray, row: int) -> None:
     for k in range(0, table.shape[1], 16):
-        _prefetch(table, row * table.shape[1] + k)
+        prefetch(table, row * table.shape[1] + k)
 
 
 @kernel

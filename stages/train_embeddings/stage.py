@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.artifact import Artifact
 from stages.core.clock import Clock
 from stages.core.errors import InputError
 from stages.core.graph import Graph
@@ -17,7 +17,7 @@ from stages.core.model import Model
 from stages.core.order import read_order
 from stages.core.ranking import Protocol, Ranker, metrics
 from stages.core.schedule import make_schedule
-from stages.core.store import Output, open_output
+from stages.core.store import open_output
 from stages.core.threads import open_team
 from stages.core.units import format_duration, format_size
 from stages.train_embeddings.buffer import Buffer
@@ -25,13 +25,11 @@ from stages.train_embeddings.checkpoints import Checkpoints, check_disk_space
 from stages.train_embeddings.engines import make_engine
 from stages.train_embeddings.epoch_plan import EpochPlan
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
-from stages.train_embeddings.record import Record
+from stages.train_embeddings.record import Record, where_to_start
 from stages.train_embeddings.settings import Settings, resolve
 from stages.train_embeddings.trainer import Trainer
 from stages.train_embeddings.warm_start import WarmStart
 
-# A run may be taken further under other values of these.
-_LENGTH_OPTIONS = ("epochs", "max_time")
 # For the plan's rough forecast alone: what one AVX2 core sustains.
 _FLOPS_PER_THREAD = 5e10
 
@@ -65,7 +63,8 @@ def train_embeddings(
         settings = resolve(options, graph, job, buffer, warm.inherited if warm else {})
         if warm:
             warm.check(settings)
-        earlier, settings, record = _where_to_start(output, settings, job.progress)
+        earlier, record = where_to_start(output, settings.epochs, job.progress)
+        settings = _carried_over(earlier, settings) if earlier else settings
         if states is None:
             states = make_schedule("best", graph.layout.partitions, settings.buffer)
         _announce(graph, settings, record, len(states) - 1, job)
@@ -85,31 +84,12 @@ def train_embeddings(
             return checkpoints.finish(record, summary, use_best=ended_by != "max_time")
 
 
-def _where_to_start(
-    output: Output, settings: Settings, progress: Progress
-) -> tuple[Artifact | None, Settings, Record]:
-    """Go on from a checkpoint of this run, or from a shorter run that is otherwise the same."""
-    for name in (CHECKPOINT, MANIFEST):
-        if not (earlier := output.earlier(name)):
-            continue
-        record = Record(**earlier.meta["record"])
-        same = output.matches(earlier)
-        longer = output.matches(earlier, _LENGTH_OPTIONS) and record.epoch < settings.epochs
-        stored = Settings(**earlier.meta["settings"])
-        if same or longer:
-            if not same:
-                stored = replace(stored, epochs=settings.epochs)
-                record.decay_start, record.clock_seconds = record.edges_done, 0.0
-                if name == MANIFEST:
-                    record.best_epoch = record.best_mrr = None
-            progress.note(f"going on from {output.path / name}, in epoch {record.epoch + 1}")
-            # The run may have moved to a host without a GPU.
-            if stored.device != settings.device:
-                stored = replace(stored, device=settings.device, precision=settings.precision)
-            return earlier, stored, record
-        if name == CHECKPOINT:
-            progress.note(output.stale_checkpoint)
-    return None, settings, Record()
+def _carried_over(earlier: Artifact, settings: Settings) -> Settings:
+    """A run keeps its first defaults, but may be longer, or have moved to a host without a GPU."""
+    stored = replace(Settings(**earlier.meta["settings"]), epochs=settings.epochs)
+    if stored.device == settings.device:
+        return stored
+    return replace(stored, device=settings.device, precision=settings.precision)
 
 
 def _announce(graph: Graph, settings: Settings, record: Record, swaps: int, job: Job) -> None:

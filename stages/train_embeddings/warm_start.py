@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stages.core.artifact import CHECKPOINT, MANIFEST
+from stages.core.artifact import is_artifact
 from stages.core.errors import InputError
 from stages.core.graph import Graph
 from stages.core.job import Summary
@@ -31,12 +31,13 @@ _OUTSIDE_STATE = 1.0
 class WarmStart:
     def __init__(self, path: Path, graph: Graph) -> None:
         self._path, self._graph = path, graph
-        is_artifact = any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
-        self._model = Model.open(path) if is_artifact else None
+        self._model = Model.open(path) if is_artifact(path) else None
         self.fingerprint: Any
         if self._model:
             if self._model.layout.bipartite != graph.layout.bipartite:
                 raise InputError(f"only one of {path} and {graph.path} is bipartite: drop --init")
+            if self._model.name == "sage":
+                raise InputError(f"--init {path} is a network's: `gemb export` it, and give that")
             self.fingerprint = self._model.artifact.fingerprint
             self.inherited = {"model": self._model.name, "dim": self._model.dim}
         else:

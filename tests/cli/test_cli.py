@@ -12,6 +12,7 @@ from tests.support import call, command, gemb, refusal
 COMMANDS = [
     "partition",
     "order",
+    "sample-quantize",
     "train-embeddings",
     "optimize-qn",
     "gossip-avg",
@@ -30,12 +31,13 @@ def imported(*words, **flags):
     return {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
-def test_each_command_imports_only_what_it_needs(shared):
+def test_each_command_imports_only_what_it_needs(shared, attributed):
     assert not {"numpy", "numba", "torch"} & (
         imported("--help") | imported("info", shared / "model1")
     )
     light = imported("partition", shared / "edges.tsv", out="g") | imported("order", "g", out="o")
     assert "pyarrow" in light and not {"numba", "torch"} & light
+    assert "torch" not in imported("sample-quantize", attributed / "links", epochs=1, out="b")
     assert "torch" not in imported("train-embeddings", "g", epochs=1, device="cpu", out="m")
 
 

@@ -10,8 +10,8 @@ from stages.core.errors import InputError, clip, clip_all
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.options import FitOptions
 from stages.core.job import Progress, Summary
+from stages.core.message import Message
 from stages.core.ranks.group import Ranks
-from stages.core.ranks.message import Message
 from stages.core.samples import classes as labels
 from stages.core.samples.matrix import Matrix
 from stages.core.samples.source import Reader

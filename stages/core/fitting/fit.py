@@ -63,10 +63,7 @@ def stage_fit(
     arrays = dict(extra or {})
     for keys, table in zip(_LAYERS, objective.tables(weights), strict=False):
         arrays.update(zip(keys, (table[:-1], table[-1]), strict=True))
-    files = {
-        key: output.stage(f"{key}.npy", npy.save(output.work / f"{key}.npy", array))
-        for key, array in arrays.items()
-    }
+    files = {key: output.stage_array(key, array) for key, array in arrays.items()}
     tables = {"trace": pa.Table.from_pylist(trace)}
     if schema.classes:
         tables["classes"] = pa.table({"label": typed_classes(schema)})

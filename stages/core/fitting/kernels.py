@@ -5,10 +5,19 @@ A table of weights has a row for each feature, and then one for the intercept.
 
 import numpy as np
 
-from stages.core.jit import kernel
+from stages.core.jit import kernel, prefetch
 
 BINARY, MULTINOMIAL, SQUARED = range(3)
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+# A table of more floats misses the cache, so its entries are asked for this many values ahead.
+_CACHED_FLOATS, _AHEAD = 1 << 15, 64
+
+
+@kernel
+def _look_ahead(columns: np.ndarray, start: int, stop: int, table: np.ndarray, width: int) -> None:
+    if table.size > _CACHED_FLOATS:
+        for at in range(start + _AHEAD, min(stop + _AHEAD, len(columns))):
+            prefetch(table, np.int64(columns[np.uint64(at)]) * width)
 
 
 @kernel
@@ -50,6 +59,8 @@ def single_pass(
     for row in rows:
         start, stop = starts[row], starts[row + 1]
         columns, values = all_columns[start:stop], all_values[start:stop]
+        _look_ahead(all_columns, start, stop, weights, 1)
+        _look_ahead(all_columns, start, stop, gradient, 1)
         loss, slope = _single_loss(kind, _dot(columns, values, weights), targets[row])
         total += loss
         if len(columns):
@@ -69,6 +80,7 @@ def forward(matrix: Rows, rows: np.ndarray, table: np.ndarray, scores: np.ndarra
     for i in range(len(rows)):
         start, stop = starts[rows[i]], starts[rows[i] + 1]
         columns, values, out = all_columns[start:stop], all_values[start:stop], scores[i]
+        _look_ahead(all_columns, start, stop, flat, len(out))
         if len(out) == 1:
             out[0] = _dot(columns, values, flat)
             continue
@@ -86,6 +98,7 @@ def backward(matrix: Rows, rows: np.ndarray, slopes: np.ndarray, gradient: np.nd
     starts, columns, values = matrix
     for i in range(len(rows)):
         slope = slopes[i]
+        _look_ahead(columns, starts[rows[i]], starts[rows[i] + 1], gradient, len(slope))
         for at in range(starts[rows[i]], starts[rows[i] + 1]):
             value, out = values[at], gradient[columns[at]]
             for j in range(len(out)):
@@ -124,6 +137,7 @@ def add_moments(matrix: Rows, rows: np.ndarray, weights: np.ndarray, sums: np.nd
     for i in range(len(rows)):
         start, stop = starts[rows[i]], starts[rows[i] + 1]
         columns, values, weight = all_columns[start:stop], all_values[start:stop], weights[i]
+        _look_ahead(all_columns, start, stop, sums, 2)
         if len(columns):
             for k in range(len(values)):
                 term = weight * values[k]

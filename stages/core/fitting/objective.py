@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.fitting import kernels
+from stages.core.model import log_softmax
 from stages.core.samples.matrix import Matrix
 
 # Rows go through the products in blocks of about this many floats, which stay in the cache.
@@ -111,8 +112,7 @@ class Objective:
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.kind == kernels.BINARY:
             return -np.logaddexp(0, scores * [1, -1])
-        behind = scores - scores.max(axis=1, keepdims=True)
-        return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+        return log_softmax(scores)
 
     def curvatures(self, scores: np.ndarray) -> np.ndarray:
         """How much each row's logistic loss curves, as a mean over its outputs."""

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from stages.core.errors import InputError
 from stages.core.fitting.options import FitOptions
 from stages.core.job import Job, Summary
+from stages.core.message import Message
 from stages.core.ranks.group import Ranks
-from stages.core.ranks.message import Message
 from stages.core.samples.source import Data, Reader
 from stages.core.store import Output, open_output
 

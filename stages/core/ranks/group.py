@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from stages.core.errors import GembError, with_exit_code
-from stages.core.ranks.message import Message
+from stages.core.message import Message
 from stages.core.ranks.wire import Wire
 from stages.core.tables.block import Share
 

@@ -1,6 +1,5 @@
 """LIBSVM text: `label index:value ...` on each line."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,26 +11,12 @@ from stages.core.errors import InputError, clip
 from stages.core.samples import libsvm_kernel as scanner
 from stages.core.samples.matrix import Matrix, narrowed
 from stages.core.tables.block import Block, Share
-from stages.core.tables.files import BLOCK_BYTES, is_parquet
-from stages.core.tables.lines import CODECS, count_lines, read_chunks, source_name
+from stages.core.tables.files import BLOCK_BYTES
+from stages.core.tables.lines import count_lines, read_chunks, source_name
 from stages.core.tables.words import is_number
 
 # The widest set of the LIBSVM collection, kdd2012, has 55 million.
 MAX_INDEX = 2**26
-_ROW = re.compile(rb"^[ \t]*(?:[^\s#]+[ \t]+)?(?:\d+|qid):[^\s:,;]*(?:\s|$)", re.MULTILINE)
-_HEADER = re.compile(rb"^(?![ \t]*#)(?:.*[\s,;|])?\"?(?:label|class)\"?(?:[\s,;|]|$)", re.I | re.M)
-
-
-def is_libsvm(path: Path) -> bool:
-    """By the name if it tells, and else by the first lines. A pipe cannot be read twice."""
-    suffix = (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
-    if is_parquet(path) or suffix in (".csv", ".tsv"):
-        return False
-    if suffix in (".svm", ".libsvm") or not path.is_file():
-        return True
-    top = next(read_chunks(path, BLOCK_BYTES), (1, b""))[1]
-    row = _ROW.search(top)
-    return bool(row and not _HEADER.search(top, 0, row.start()))
 
 
 def read_libsvm(

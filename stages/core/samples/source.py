@@ -11,18 +11,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.artifact import CHECKPOINT, MANIFEST
+from stages.core.artifact import is_artifact
 from stages.core.errors import InputError, clip, clip_all
 from stages.core.graph import SPLITS
 from stages.core.labels import Labels, split_numbers
 from stages.core.layout import SIDE_NAMES
 from stages.core.model import Model
-from stages.core.samples.libsvm import is_libsvm, read_libsvm
+from stages.core.samples.libsvm import read_libsvm
 from stages.core.samples.matrix import Matrix, narrowed
 from stages.core.spill import Scratch
 from stages.core.tables.block import WHOLE, Block, Share, Table
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.files import BLOCK_BYTES, find_column, fingerprint, list_files, open_table
+from stages.core.tables.files import (
+    BLOCK_BYTES,
+    find_column,
+    fingerprint,
+    is_libsvm,
+    list_files,
+    open_table,
+)
 from stages.core.tables.lines import CODECS, byte_range, count_lines, read_chunks, source_name
 from stages.core.tables.words import role_of
 
@@ -53,7 +60,7 @@ class Data:
 
     @property
     def is_model(self) -> bool:
-        return any((self.path / record).exists() for record in (MANIFEST, CHECKPOINT))
+        return is_artifact(self.path)
 
     def fingerprints(self) -> dict[str, Any]:
         """Also checks that the two go together."""

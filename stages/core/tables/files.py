@@ -1,5 +1,6 @@
 """From the paths that a user gave to open tables."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,11 +8,16 @@ from stages.core.artifact import MANIFEST, file_fingerprint
 from stages.core.errors import InputError, clip_all
 from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
+from stages.core.tables.lines import CODECS, read_chunks
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import role_of
 
 BLOCK_BYTES = 4 << 20
+_LIBSVM_ROW = re.compile(
+    rb"(?im)^[ \t]*(?:[^\s#]++[ \t]++)?(?:(?:\d++|qid):[^\s:;#]*+[ \t]*+)++(?:#.*)?$"
+)
+_LABEL_HEADER = re.compile(rb'(?im)^(?![ \t]*#)(?:.*[ \t,;|])?"?(?:label|class)"?(?:[\s,;|]|$)')
 
 
 def list_files(paths: Iterable[Path]) -> list[Path]:
@@ -53,6 +59,18 @@ def is_parquet(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return stream.read(5) == b"PAR1\x15"
+
+
+def is_libsvm(path: Path) -> bool:
+    """By the name if it tells, and else by the first lines. A pipe cannot be read twice."""
+    suffix = (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
+    if is_parquet(path) or suffix in (".csv", ".tsv"):
+        return False
+    if suffix in (".svm", ".libsvm") or not path.is_file():
+        return True
+    top = next(read_chunks(path, BLOCK_BYTES), (1, b""))[1]
+    row = _LIBSVM_ROW.search(top)
+    return bool(row and not _LABEL_HEADER.search(top, 0, row.start()))
 
 
 def open_table(path: Path, asked: TextFormat, block_bytes: int = BLOCK_BYTES) -> Table:

@@ -1,7 +1,8 @@
-"""What ranks send each other: JSON and arrays of numbers, never a pickle."""
+"""What processes send each other: JSON and arrays of numbers, never a pickle."""
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,10 +22,17 @@ class Message:
     fields: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def pack(self) -> np.ndarray:
-        """The header's length, the header, and the arrays, each at a multiple of 8 bytes."""
-        shapes = {name: [array.dtype.str, array.shape] for name, array in self.arrays.items()}
-        header = json.dumps([self.fields, shapes]).encode()
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    def pack(self, trailing: Mapping[str, tuple[str, tuple[int, ...]]] | None = None) -> np.ndarray:
+        """The header's length, the header, and the arrays, each at a multiple of 8 bytes.
+
+        `trailing` declares the type and shape of one more array, whose bytes the caller appends.
+        """
+        shapes = {name: (array.dtype.str, array.shape) for name, array in self.arrays.items()}
+        header = json.dumps([self.fields, {**shapes, **(trailing or {})}]).encode()
         parts = [np.array([len(header)], "<i8"), np.frombuffer(header, np.uint8)]
         parts += [np.ascontiguousarray(array) for array in self.arrays.values()]
         packed, at = np.empty(sum(_padded(part.nbytes) for part in parts), np.uint8), 0

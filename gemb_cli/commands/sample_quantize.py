@@ -1,0 +1,89 @@
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemb_cli import flags, sampling_flags
+from gemb_cli.console import open_job, show
+from stages.core.errors import InputError, StoppedError
+from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
+
+
+def sample_quantize(
+    graph: flags.GraphArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the batches as files.")
+    ] = None,
+    serve: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Serve them on grpc://HOST:PORT, or on mpi://."),
+    ] = None,
+    fanout: sampling_flags.Fanout = None,
+    dtype: sampling_flags.Dtype = None,
+    epochs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Epochs to write. A trainer repeats them."),
+    ] = None,
+    batch_size: Annotated[
+        int,
+        typer.Option(
+            min=1, max=MAX_BATCH_SIZE, metavar="B", help="Seed nodes a batch, for --out alone."
+        ),
+    ] = DEFAULT_BATCH_SIZE,
+    token_file: sampling_flags.TokenFile = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The server's certificate, as PEM.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Serve other hosts with no TLS.")
+    ] = False,
+    address_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write the URL here once ready. Port 0 picks a free one."
+        ),
+    ] = None,
+    watch_stdin: Annotated[
+        bool, typer.Option("--watch-stdin", help="Stop when standard input closes, as under ssh.")
+    ] = False,
+    seed: flags.Seed = 0,
+    memory: flags.Memory = None,
+    threads: flags.Threads = None,
+    temp_dir: flags.TempDir = None,
+    force: flags.Force = False,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Sample and shrink mini-batches for `train-embeddings --model sage`.
+
+    A server takes the seed, the epochs and the batch size from each trainer. It runs until a
+    signal, and then prints what it served.
+
+    \b
+    Examples:
+      gemb sample-quantize graph --dtype int8 --epochs 3 --out batches
+      gemb sample-quantize graph --serve grpc://127.0.0.1:7070
+    """
+    sampling, stopped_by = sampling_flags.sampling(fanout, dtype), None
+    with open_job(quiet, threads, memory, force, temp_dir) as job:
+        if out and not serve:
+            from stages.sample_quantize.files import FileOptions, write_batches
+
+            summary = write_batches(
+                graph, out, FileOptions(sampling, epochs, batch_size, seed), job
+            )
+        elif serve and not out:
+            from stages.sample_quantize import serving
+
+            guard = token_file, tls_cert, tls_key, insecure
+            options = serving.ServeOptions(serve, *guard, address_file, watch_stdin)
+            if epochs or batch_size != DEFAULT_BATCH_SIZE or seed:
+                job.progress.note("each trainer brings its own --seed, --epochs and --batch-size")
+            summary, stopped_by = serving.serve(graph, sampling, options, job)
+        else:
+            raise InputError("give just one of --out and --serve")
+    show(summary, json, quiet)
+    if stopped_by:
+        raise StoppedError(stopped_by, f"stopped by {signal.Signals(stopped_by).name}")

@@ -1,0 +1,79 @@
+"""What a trainer may ask of a sampler, and what it is told of the graph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stages.core.errors import InputError
+from stages.core.message import Message
+from stages.core.sampling.options import MAX_BATCH_SIZE
+
+KINDS = ("describe", "file", "train", "all")
+SHARED_FILES = ("nodes", "relations", "degrees", "labels")
+_FILE_PART_BYTES = 16 << 20
+# Training takes at least this many steps by default, however few the labels.
+_DEFAULT_STEPS = {"classes": 200, "links": 600}
+
+
+@dataclass(frozen=True)
+class Request:
+    """`train` is a mini-batch, `all` a block of the pass over all nodes, and `file` part of one."""
+
+    kind: str
+    index: int = 0
+    epoch: int = 0
+    seed: int = 0
+    batch_size: int = 1
+    file: str = "nodes"
+    fingerprint: str | None = None
+
+    @classmethod
+    def checked(cls, fields: Any) -> "Request":
+        """From another process, which may send anything."""
+        try:
+            request = cls(**fields)
+        except TypeError as error:
+            raise InputError("the request is not one of gemb's") from error
+        numbers = request.index, request.epoch, request.seed, request.batch_size
+        if (
+            request.kind not in KINDS
+            or request.file not in SHARED_FILES
+            or not all(type(each) is int and 0 <= each < 2**63 for each in numbers)
+        ):
+            raise InputError("the request is not one of gemb's")
+        if not 1 <= request.batch_size <= MAX_BATCH_SIZE:
+            raise InputError(f"a batch may have 1 to {MAX_BATCH_SIZE} nodes: change --batch-size")
+        return request
+
+
+@dataclass(frozen=True)
+class Description:
+    """`classes` is empty if the graph has no labels. `seeds` counts the nodes of an epoch."""
+
+    fingerprint: str
+    graph: str
+    vocabulary: dict[str, Any]
+    files: dict[str, Any]
+    fanout: list[int]
+    dtype: str
+    typical: list[float]
+    classes: list[str]
+    seeds: int
+    blocks: int
+
+    @property
+    def task(self) -> str:
+        return "classes" if self.classes else "links"
+
+    def batches_an_epoch(self, batch_size: int) -> int:
+        return -(-self.seeds // batch_size)
+
+    def default_epochs(self, batch_size: int) -> int:
+        return max(3, -(-_DEFAULT_STEPS[self.task] // self.batches_an_epoch(batch_size)))
+
+
+def file_part(path: Path, index: int) -> Message:
+    offset = min(index * _FILE_PART_BYTES, path.stat().st_size)
+    return Message(arrays={"bytes": np.fromfile(path, np.uint8, _FILE_PART_BYTES, offset=offset)})

@@ -1,0 +1,199 @@
+"""Answers to requests. Each is a pure function of the graph, the options and the request.
+
+A batch lists its `nodes` once each: the seeds, and then those that each hop adds, with the
+running totals in `counts`. The neighbours of node i are `sources[starts[i]:starts[i + 1]]`.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.artifact import digest_of
+from stages.core.errors import InputError
+from stages.core.graph import VOCABULARY_META, Graph
+from stages.core.job import Job, Summary
+from stages.core.labels import stored_labels
+from stages.core.message import Message
+from stages.core.samples.classes import Spellings, class_numbers, order_classes
+from stages.core.sampling import kernels
+from stages.core.sampling.adjacency import Adjacency
+from stages.core.sampling.features import Features
+from stages.core.sampling.options import Sampling
+from stages.core.sampling.reply import Reply
+from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
+from stages.core.spill import Scratch
+from stages.core.units import format_size
+
+# The pass over all nodes takes this many times the widest fan-out, since only numbers move.
+_PASS_WIDENING = 4
+_PASS_BLOCK_WORDS = 1 << 22
+# A sampled link: its number, the copy that joins the hops, and the packed one.
+_BYTES_A_LINK = 12
+_SORT_BYTES = 512 << 20
+
+
+def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
+    return digest_of([graph.artifact.fingerprint, asdict(sampling)])
+
+
+@contextmanager
+def open_sampler(graph: Graph, sampling: Sampling, folder: Path, job: Job) -> Iterator["Sampler"]:
+    with closing(Scratch(folder)) as scratch:
+        yield Sampler(graph, sampling, scratch, job)
+
+
+class Sampler:
+    """Threads may share it."""
+
+    def __init__(self, graph: Graph, sampling: Sampling, scratch: Scratch, job: Job) -> None:
+        self._graph, self._fanout = graph, sampling.fanout
+        self._nodes, self._budget = graph.layout.nodes, max(job.memory // job.threads, 64 << 20)
+        classes, self._seeds, self._targets = _training_labels(graph)
+        self._features = Features.build(graph, sampling.dtype, scratch, job.progress)
+        self._adjacency = Adjacency.build(
+            graph, scratch, min(job.memory // 2, _SORT_BYTES), job.progress
+        )
+        if not classes:
+            self._seeds = np.flatnonzero(np.diff(self._adjacency.starts)).astype(np.int32)
+            if not len(self._seeds):
+                raise InputError(f"{graph.path} has no labels, and only self-loops to learn from")
+        self._pass_fanout = _PASS_WIDENING * max(self._fanout)
+        links = min(self._pass_fanout, len(self._adjacency.neighbours) // self._nodes)
+        self._block = max(1, _PASS_BLOCK_WORDS // (len(self._features.typical) + links + 256))
+        self._order = lru_cache(8)(self._shuffle)
+        files = graph.artifact.files
+        self.description = Description(
+            fingerprint=sampling_fingerprint(graph, sampling),
+            graph=graph.artifact.fingerprint,
+            vocabulary={key: graph.artifact.meta[key] for key in VOCABULARY_META},
+            files={key: files[key] for key in SHARED_FILES if key in files},
+            fanout=list(sampling.fanout),
+            dtype=sampling.dtype,
+            typical=self._features.typical.tolist(),
+            classes=classes,
+            seeds=len(self._seeds),
+            blocks=-(-self._nodes // self._block),
+        )
+
+    @property
+    def quality(self) -> Summary:
+        features = self._features
+        return {
+            "task": self.description.task,
+            "dtype": self.description.dtype,
+            "max_error": features.max_error,
+            "relative_error": features.relative_error,
+        }
+
+    def answer(self, request: Request) -> Reply:
+        description = self.description
+        if request.fingerprint not in (None, description.fingerprint):
+            raise InputError(
+                "the sampler now holds another graph, --fanout or --dtype than this run began "
+                "with: restart it as it was, or train again"
+            )
+        if request.kind == "describe":
+            return Reply(Message(asdict(description)))
+        if request.kind == "file" and request.file in description.files:
+            return Reply(file_part(self._graph.path_of(request.file), request.index))
+        if request.kind == "all" and request.index < description.blocks:
+            return self._with_features(self._block_of_all(request))
+        if request.kind == "train" and request.index * request.batch_size < description.seeds:
+            return self._with_features(self._batch(request))
+        raise InputError(f"the sampler has no such {request.kind}")
+
+    def _with_features(self, arrays: dict[str, np.ndarray]) -> Reply:
+        if self.description.dtype != "fp32":
+            arrays["scales"] = self._features.scales[arrays["nodes"]]
+        return Reply(Message(arrays=arrays), self._features.values)
+
+    def _shuffle(self, seed: int, epoch: int) -> np.ndarray:
+        order = np.arange(len(self._seeds), dtype=np.int32)
+        np.random.default_rng([seed, 11, epoch]).shuffle(order)
+        return order
+
+    def _draw(
+        self, nodes: np.ndarray, fanout: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How many neighbours each node gets, and which."""
+        adjacency, counts = self._adjacency, np.minimum(self._adjacency.degrees(nodes), fanout)
+        cuts = np.concatenate([[0], counts.cumsum()])
+        if (need := _BYTES_A_LINK * int(cuts[-1])) > min(self._budget, _BYTES_A_LINK << 28):
+            raise InputError(
+                f"one batch would take {format_size(need)} on the sampler: lower --batch-size or "
+                "--fanout, or raise its --memory"
+            )
+        picks, address = np.empty(cuts[-1], np.int32), rng.integers(2**64, dtype=np.uint64)
+        kernels.draw(adjacency.starts, adjacency.neighbours, nodes, address, cuts, picks)
+        return counts, picks
+
+    def _batch(self, request: Request) -> dict[str, np.ndarray]:
+        """`targets` are the seeds' classes or, for links, pairs of places in `nodes`."""
+        rng = np.random.default_rng([request.seed, 12, request.epoch, request.index])
+        batches = self.description.batches_an_epoch(request.batch_size)
+        low, high = (
+            len(self._seeds) * each // batches for each in (request.index, request.index + 1)
+        )
+        chosen = self._order(request.seed, request.epoch)[low:high]
+        picks = self._seeds[chosen]
+        if not self.description.classes:
+            picks = np.stack([picks, self._draw(picks, 1, rng)[1]], axis=1).ravel()
+        targets = self._targets[chosen] if self.description.classes else picks
+
+        nodes, counts, degrees, sources = np.zeros(0, np.int32), [0], [], []
+        for fanout in self._fanout:
+            nodes = self._extend(nodes, picks)
+            drawn, picks = self._draw(nodes[counts[-1] :], fanout, rng)
+            counts.append(len(nodes))
+            degrees.append(drawn)
+            sources.append(picks)
+        nodes = self._extend(nodes, picks)
+        return {
+            "nodes": nodes,
+            "counts": np.array([*counts[1:], len(nodes)], np.int32),
+            "starts": np.concatenate([[0], *degrees]).cumsum(dtype=np.int32),
+            "sources": np.concatenate(sources),
+            "targets": targets,
+        }
+
+    def _extend(self, known: np.ndarray, picks: np.ndarray) -> np.ndarray:
+        """`known` and the new ones among `picks`, which become places in the result."""
+        nodes = np.empty(min(self._nodes, len(known) + len(picks)), np.int32)
+        table = np.zeros(2 << math.ceil(math.log2(len(nodes))), np.int32)
+        count = kernels.number(known.copy(), nodes, 0, table)
+        return nodes[: kernels.number(picks, nodes, count, table)]
+
+    def _block_of_all(self, request: Request) -> dict[str, np.ndarray]:
+        """Here `sources` are the graph's own numbers, since the trainer goes layer by layer."""
+        first = request.index * self._block
+        nodes = np.arange(first, min(self._nodes, first + self._block), dtype=np.int32)
+        rng = np.random.default_rng([request.seed, 13])
+        counts, picks = self._draw(nodes, self._pass_fanout, rng)
+        return {
+            "nodes": nodes,
+            "starts": np.append(0, counts).cumsum(dtype=np.int32),
+            "sources": picks,
+        }
+
+
+def _training_labels(graph: Graph) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The classes, the nodes to train on, and each one's class."""
+    nodes, numbers = [np.zeros(0, np.int32)], [np.zeros(0)]
+    if "labels" not in graph.artifact.files:
+        return [], nodes[0], nodes[0]
+    spellings = Spellings(str(graph.path))
+    for own, labels in stored_labels(graph.path_of("labels"), "train"):
+        nodes.append(own)
+        numbers.append(spellings.number(labels))
+    if len(classes := order_classes(spellings.seen)) < 2:
+        raise InputError(
+            f"{graph.path} has {len(classes)} class(es) among its training labels: give two or "
+            "more, or partition it with no --labels to learn from its links"
+        )
+    places = class_numbers(spellings.seen, classes).astype(np.int32)
+    return classes, np.concatenate(nodes), places[np.concatenate(numbers).astype(np.int64)]

@@ -1,0 +1,43 @@
+"""Reading BATCHES. Each array of a kind of batch is one file, cut by that kind's `index`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from stages.core import npy
+from stages.core.artifact import Artifact
+from stages.core.message import Message
+from stages.core.sampling.requests import Description, Request, file_part
+
+
+@dataclass(frozen=True)
+class StoredBatches:
+    artifact: Artifact
+
+    @classmethod
+    def open(cls, path: Path) -> "StoredBatches":
+        return cls(Artifact.open(path, "batches"))
+
+    @cached_property
+    def description(self) -> Description:
+        return Description(**self.artifact.meta["description"])
+
+    @cached_property
+    def _indices(self) -> dict[str, np.ndarray]:
+        return {kind: npy.load(self.artifact.file(f"{kind}-index")) for kind in ("train", "all")}
+
+    def answer(self, request: Request) -> Message:
+        """Epochs past the stored ones repeat them."""
+        if request.kind == "describe":
+            return Message(self.artifact.meta["description"])
+        if request.kind == "file":
+            return file_part(self.artifact.file(request.file), request.index)
+        index, arrays = self._indices[request.kind], {}
+        earlier = request.epoch * self.description.batches_an_epoch(request.batch_size)
+        number = (earlier + request.index) % (len(index) - 1)
+        for column, name in enumerate(self.artifact.meta["arrays"][request.kind]):
+            with npy.NpyReader(self.artifact.file(f"{request.kind}-{name}")) as reader:
+                arrays[name] = reader.read(*index[number : number + 2, column])
+        return Message(arrays=arrays)

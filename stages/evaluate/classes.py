@@ -1,0 +1,42 @@
+"""`gemb evaluate` of a MODEL that was trained on labels."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.job import Job, Summary
+from stages.core.labels import stored_labels
+from stages.core.model import Model
+from stages.evaluate.metrics import measure_classes
+from stages.evaluate.report import reported
+
+
+def evaluate_classes(
+    model: Model, graph_path: Path | None, split: str, out: Path | None, job: Job
+) -> Summary:
+    """On the labels of the graph, if it is given and has any, and else on the model's own copy."""
+    holder = model.artifact
+    if graph_path:
+        model.check_graph(graph := Graph.open(graph_path))
+        holder = graph.artifact if "labels" in graph.artifact.files else holder
+
+    def measure() -> Summary:
+        rows = 0
+
+        def blocks() -> Iterator[tuple[np.ndarray, pa.Array]]:
+            nonlocal rows
+            for nodes, labels in stored_labels(holder.file("labels"), split):
+                rows += len(nodes)
+                yield model.log_probabilities(model.take(nodes)), labels
+            if not rows:
+                raise InputError(f"{holder.path} has no labels of the split `{split}`: add some")
+
+        metrics = measure_classes(blocks(), model.classes, str(holder.path))
+        return {**metrics, "rows": rows, "split": split}
+
+    inputs = {"model": model.artifact.fingerprint, "labels": holder.files["labels"]["checksum"]}
+    return reported(measure, out, {"split": split}, inputs, job)

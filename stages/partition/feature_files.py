@@ -1,0 +1,131 @@
+"""`--features` as blocks of (names, side, matrix), from a table, a MODEL, NPY or LIBSVM rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.errors import InputError
+from stages.core.model import Model
+from stages.core.tables.block import WHOLE
+from stages.core.tables.dialect import TextFormat
+from stages.core.tables.files import BLOCK_BYTES, is_libsvm, open_table
+from stages.core.tables.nodes import by_side, key_columns, read_vectors
+
+MAX_LIBSVM_FEATURES = 65_536
+Vectors = Iterator[tuple[pa.Array, int, np.ndarray]]
+
+
+def is_unnamed(path: Path) -> bool:
+    """Whether the file has rows but no names."""
+    return path.is_file() and (path.suffix.lower() == ".npy" or is_libsvm(path))
+
+
+def names_beside(path: Path) -> list[Path]:
+    """The file that names such rows, as `gemb export` writes it, if there is one."""
+    names = path.with_suffix(".names.tsv")
+    return [names] if is_unnamed(path) and names.exists() else []
+
+
+def read_features(paths: list[Path], bipartite: bool) -> Vectors:
+    if paths[0].is_dir():
+        return _from_model(Model.open(paths[0]), bipartite)
+    if not is_unnamed(paths[0]):
+        return read_vectors(paths, bipartite)
+    rows = _npy_rows(paths[0]) if paths[0].suffix.lower() == ".npy" else _libsvm_rows(paths[0])
+    if names := names_beside(paths[0]):
+        return _named(rows, paths[0], names[0], bipartite)
+    if bipartite:
+        raise InputError(
+            f"{paths[0]} does not name its rows, which a bipartite graph needs: list each one's "
+            f"node and side in {paths[0].with_suffix('.names.tsv')}"
+        )
+    return _numbered(rows)
+
+
+def _from_model(model: Model, bipartite: bool) -> Vectors:
+    if model.layout.bipartite != bipartite:
+        raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
+    for side, start, names in model.names.batches():
+        step = max(1, BLOCK_BYTES // (4 * model.dim))
+        for first, vectors in model.blocks(start, start + len(names), step):
+            yield names.slice(first - start, len(vectors)), side, vectors
+
+
+def _npy_rows(path: Path) -> Iterator[np.ndarray]:
+    def mapped() -> np.ndarray:
+        """Anew for each block, so that the pages which were read are let go."""
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+
+    try:
+        shape, kind = mapped().shape, mapped().dtype.kind
+    except (ValueError, EOFError, AttributeError) as error:
+        raise InputError(f"{path} is not a whole NPY file of numbers: save it again") from error
+    if len(shape) != 2 or not all(shape) or kind not in "biuf":
+        raise InputError(f"{path} is not a matrix of numbers: give one row for each node")
+    step = max(1, BLOCK_BYTES // (4 * shape[1]))
+    for start in range(0, shape[0], step):
+        with np.errstate(over="ignore"):
+            rows = np.array(mapped()[start : start + step], np.float32, order="C")
+        if not (finite := np.isfinite(rows).all(axis=1)).all():
+            row = start + int(finite.argmin())
+            raise InputError(
+                f"{path}, row {row} (from 0): a value is not a finite float32: mend it"
+            )
+        yield rows
+
+
+def _libsvm_rows(path: Path) -> Iterator[np.ndarray]:
+    """Labels are ignored. A first pass finds the width, and whether indices start at 0."""
+    from stages.core.samples.libsvm import read_libsvm
+
+    first, width = 1, 0
+    for block, matrix in read_libsvm(path, WHOLE, None, 1):
+        first, width = min(first, int(matrix.columns.min(initial=1))), max(width, matrix.width)
+        wrong = (matrix.columns > MAX_LIBSVM_FEATURES) | (abs(matrix.values) > np.finfo("f").max)
+        if wrong.any():
+            raise block.error(
+                int(matrix.starts.searchsorted(wrong.argmax(), "right")) - 1,
+                f"features are stored as dense float32, with indices up to {MAX_LIBSVM_FEATURES}: "
+                "hash them into fewer, or scale them",
+            )
+    if width <= first:
+        raise InputError(f"{path} has no features: write rows like `0 7:0.5 9:2`")
+    step = max(1, BLOCK_BYTES // (4 * width))
+    for _, matrix in read_libsvm(path, WHOLE, None, 1):
+        for start in range(0, len(matrix), step):
+            part = matrix.take(np.arange(start, min(len(matrix), start + step)))
+            rows = np.zeros((len(part), width - first), np.float32)
+            rows[np.repeat(np.arange(len(part)), np.diff(part.starts)), part.columns - first] = (
+                part.values
+            )
+            yield rows
+
+
+def _numbered(blocks: Iterator[np.ndarray]) -> Vectors:
+    row = 0
+    for rows in blocks:
+        yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), 0, rows
+
+
+def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, bipartite: bool) -> Vectors:
+    table = open_table(
+        names, TextFormat(delimiter="tab", header=True, comments=False, quotes=False)
+    )
+    mismatch = InputError(f"{path} and {names} differ in their count of rows: write both again")
+    rest = np.zeros((0, 0))
+    for block in table.blocks(key_columns(table, bipartite)):
+        done = 0
+        while done < len(block):
+            if not len(rest) and not len(rest := next(blocks, rest)):
+                raise mismatch
+            rows, rest = rest[: len(block) - done], rest[len(block) - done :]
+            places = np.arange(len(block))
+            own = block.filter((places >= done) & (places < done + len(rows)))
+            for own_names, side, (matrix,) in by_side(own, bipartite, [rows]):
+                yield own_names, side, matrix
+            done += len(rows)
+    if len(rest) or next(blocks, None) is not None:
+        raise mismatch

@@ -1,0 +1,101 @@
+"""`sample-quantize --out`: every batch of some epochs, and the pass over all nodes, as BATCHES."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stages.core import npy
+from stages.core.artifact import FileEntry
+from stages.core.graph import Graph
+from stages.core.job import Job, Summary
+from stages.core.message import Message
+from stages.core.sampling.options import DEFAULT_BATCH_SIZE, Sampling
+from stages.core.sampling.requests import Request
+from stages.core.sampling.sampler import Sampler, open_sampler
+from stages.core.store import Output, open_output
+from stages.core.threads import open_team
+from stages.core.units import format_size
+
+# A trainer repeats the stored epochs, so a few serve, and they take much disk.
+_MOST_DEFAULT_EPOCHS = 10
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    sampling: Sampling
+    epochs: int | None = None
+    batch_size: int = DEFAULT_BATCH_SIZE
+    seed: int = 0
+
+
+def write_batches(graph_path: Path, out: Path, options: FileOptions, job: Job) -> Summary:
+    graph = Graph.open(graph_path)
+    inputs = {"graph": graph.artifact.fingerprint}
+    with open_output(out, "batches", asdict(options), inputs, job) as output:
+        if stored := output.reuse():
+            return stored
+        with open_sampler(graph, options.sampling, output.scratch, job) as sampler:
+            return _write(graph, sampler, output, options, job)
+
+
+def _write(
+    graph: Graph, sampler: Sampler, output: Output, options: FileOptions, job: Job
+) -> Summary:
+    description, size, seed = sampler.description, options.batch_size, options.seed
+    epochs = options.epochs or min(_MOST_DEFAULT_EPOCHS, description.default_epochs(size))
+    each = description.batches_an_epoch(size)
+    counts = {"train": epochs * each, "all": description.blocks}
+
+    def request(kind: str, number: int) -> Request:
+        epoch, index = divmod(number, each) if kind == "train" else (0, number)
+        return Request(kind, index, epoch, seed, size)
+
+    first_sizes = {kind: sampler.answer(request(kind, 0)).nbytes for kind in counts}
+    need = sum(counts[kind] * first_sizes[kind] for kind in counts)
+    job.progress.note(f"plan: {epochs} epoch(s) of {each} batch(es), in about {format_size(need)}")
+    output.check_disk_space(need, "lower --epochs")
+
+    files: dict[str, FileEntry] = {}
+    arrays, sizes = {}, {}
+    with open_team(max(1, min(job.threads, job.memory // (2 * max(first_sizes.values()))))) as team:
+        for kind, count in counts.items():
+            requests = (request(kind, number) for number in range(count))
+            batches = team.map(lambda each: sampler.answer(each).whole(), requests)
+            written, arrays[kind], sizes[kind] = _write_kind(output, kind, batches, count, job)
+            files |= written
+    for key in description.files:
+        files[key] = output.stage_copy(graph.artifact, key)
+    summary = {
+        "batches": counts["train"],
+        "bytes": sizes["train"],
+        "bytes_of_all_nodes": sizes["all"],
+        "epochs": epochs,
+        "batch_size": size,
+        "seed": seed,
+        **sampler.quality,
+    }
+    return output.commit(files, {"description": asdict(description), "arrays": arrays}, summary)
+
+
+def _write_kind(
+    output: Output, kind: str, batches: Iterable[Message], count: int, job: Job
+) -> tuple[dict[str, FileEntry], list[str], int]:
+    writers: dict[str, npy.GrowingNpy] = {}
+    lengths, size = [], 0
+    with ExitStack() as stack:
+        for batch in batches:
+            for name, array in batch.arrays.items():
+                if name not in writers:
+                    path = output.work / f"{kind}-{name}.npy"
+                    writers[name] = stack.enter_context(npy.GrowingNpy(path, array))
+                writers[name].append(array)
+            lengths.append([len(array) for array in batch.arrays.values()])
+            size += batch.nbytes
+            job.progress.advance(f"writing {kind}", len(lengths), count, "batches")
+    index = np.cumsum([[0] * len(writers), *lengths], axis=0)
+    npy.save(output.work / f"{kind}-index.npy", index)
+    keys = [f"{kind}-{name}" for name in (*writers, "index")]
+    return {key: output.stage(f"{key}.npy") for key in keys}, list(writers), size

@@ -1,0 +1,130 @@
+"""`sample-quantize --serve`: answer trainers until told to stop."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stages.core.errors import InputError
+from stages.core.graph import Graph
+from stages.core.job import Job, Summary, on_stop_signals
+from stages.core.message import Message
+from stages.core.sampling.address import MPI_URL, Address, read_token
+from stages.core.sampling.options import Sampling
+from stages.core.sampling.reply import Reply
+from stages.core.sampling.requests import Request
+from stages.core.sampling.ring import open_ring
+from stages.core.sampling.sampler import Sampler, open_sampler
+from stages.core.store import replace_file
+from stages.sample_quantize.flight_server import FlightServer, Guard, check_port
+
+_MPI_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    url: str
+    token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    insecure: bool = False
+    address_file: Path | None = None
+    watch_stdin: bool = False
+
+
+@dataclass
+class _Service:
+    """No more threads sample at once than `--threads`, however many trainers ask."""
+
+    sampler: Sampler
+    turns: threading.Semaphore
+    _batches: int = 0
+    _bytes: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def answer(self, fields: Any) -> Reply:
+        try:
+            request = Request.checked(fields)
+            with self.turns:
+                reply = self.sampler.answer(request)
+        except InputError as error:
+            return Reply(Message({"refusal": str(error)}))
+        if request.kind == "train":
+            with self._lock:
+                self._batches, self._bytes = self._batches + 1, self._bytes + reply.nbytes
+        return reply
+
+    @property
+    def summary(self) -> Summary:
+        return {"batches": self._batches, "bytes": self._bytes, **self.sampler.quality}
+
+
+def serve(
+    graph_path: Path, sampling: Sampling, options: ServeOptions, job: Job
+) -> tuple[Summary, int | None]:
+    """What was served, and the signal that ended it, if one did."""
+    graph, folder = Graph.open(graph_path), job.temp_dir or Path(tempfile.gettempdir())
+
+    def prepared() -> AbstractContextManager[Sampler]:
+        return open_sampler(graph, sampling, folder, job)
+
+    if options.url.lower() == MPI_URL:
+        return _serve_ring(prepared), None
+    guard = _guard(options)
+    check_port(guard.address)
+    stop: list[int | None] = []
+    stopped = threading.Event()
+
+    def request_stop(number: int | None) -> None:
+        stop.append(number)
+        stopped.set()
+
+    if options.watch_stdin:
+        threading.Thread(target=_watch_stdin, args=[request_stop], daemon=True).start()
+    with prepared() as sampler, on_stop_signals(request_stop):
+        service = _Service(sampler, threading.Semaphore(job.threads))
+        server = FlightServer(guard, service.answer)
+        try:
+            job.progress.note(f"serving {graph.path} on {server.address}")
+            if options.address_file:
+                with replace_file(options.address_file) as draft:
+                    draft.write_text(f"{server.address}\n")
+            # A signal may land on one of gRPC's threads, which would not wake this one.
+            while not stopped.wait(0.1):
+                pass
+        finally:
+            server.stop()
+        return service.summary, stop[0]
+
+
+def _watch_stdin(request_stop: Callable[[None], None]) -> None:
+    while os.read(0, 4096):
+        pass
+    request_stop(None)
+
+
+def _guard(options: ServeOptions) -> Guard:
+    address = Address.parse(options.url, tls=bool(options.tls_cert))
+    token, pair = read_token(options.token_file), (options.tls_cert, options.tls_key)
+    if (address.tls or any(pair)) and not all(pair):
+        raise InputError("TLS needs both --tls-cert and --tls-key")
+    if not address.is_loopback and not token:
+        raise InputError(f"other hosts can reach {address}: give --token-file, or set GEMB_TOKEN")
+    if not address.is_loopback and not (address.tls or options.insecure):
+        raise InputError(
+            f"on {address} the token and the data would travel in the clear: give --tls-cert and "
+            "--tls-key or, on a link that you trust, --insecure"
+        )
+    return Guard.checked(address, token, options.tls_cert, options.tls_key)
+
+
+def _serve_ring(prepared: Callable[[], AbstractContextManager[Sampler]]) -> Summary:
+    with open_ring(trainer=False, timeout=_MPI_TIMEOUT) as ring, prepared() as sampler:
+        service = _Service(sampler, threading.Semaphore())
+        while "done" not in (fields := ring.receive().fields):
+            ring.write(service.answer(fields))
+        return service.summary

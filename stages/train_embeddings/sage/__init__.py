@@ -1,0 +1,1 @@
+"""`train-embeddings --model sage`: GraphSAGE on a sampler's batches."""

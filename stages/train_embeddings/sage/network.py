@@ -1,0 +1,85 @@
+"""GraphSAGE with mean aggregation (Hamilton, Ying and Leskovec, 2017), and its two losses."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stages.core.message import Message
+from stages.core.sampling.requests import Description
+
+
+def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
+    """Zeros for a node with no neighbour."""
+    return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
+
+
+class Layer(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own = nn.Linear(inputs, outputs)
+        self.others = nn.Linear(inputs, outputs, bias=False)
+
+
+class Network(nn.Module):
+    """A layer for each hop. The last one's output is the embedding, which `head` classifies."""
+
+    units: Tensor
+
+    def __init__(self, description: Description, dim: int, dropout: float) -> None:
+        super().__init__()
+        typical = torch.tensor(description.typical)
+        widths = [len(typical)] + [dim] * (len(description.fanout) - 1)
+        self.layers = [Layer(width, dim) for width in widths]
+        self.stack = nn.ModuleList(self.layers)
+        self.head = nn.Linear(dim, len(description.classes)) if description.classes else None
+        self.register_buffer("units", torch.where(typical > 0, 1 / typical, 0), persistent=False)
+        self._dropout, self._sides = dropout, description.vocabulary["sides"]
+        self._floats = torch.empty(0)
+
+    def on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.units.device, non_blocking=True)
+
+    def dequantized(self, batch: Message) -> Tensor:
+        """Valid until the next call. Only the quantized bytes go to the device."""
+        values = self.on_device(batch.arrays["features"])
+        if "scales" not in batch.arrays:
+            return values
+        if self._floats.numel() < values.numel():
+            self._floats = torch.empty(values.numel() * 9 // 8, device=values.device)
+        floats = self._floats[: values.numel()].view(values.shape)
+        return floats.copy_(values).mul_(self.on_device(batch.arrays["scales"])[:, None])
+
+    def project(self, depth: int, own: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+        """The first layer also brings the features to a common size."""
+        layer, units = self.layers[depth], self.units if depth == 0 else 1
+        return (
+            functional.linear(own, layer.own.weight * units, layer.own.bias),
+            functional.linear(others, layer.others.weight * units),
+        )
+
+    def activate(self, depth: int, sums: Tensor) -> Tensor:
+        if depth + 1 == len(self.layers):
+            return sums
+        return functional.dropout(sums.relu(), self._dropout, self.training)
+
+    def forward(self, batch: Message) -> Tensor:
+        """The seeds' embeddings."""
+        arrays, table = batch.arrays, self.dequantized(batch)
+        starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
+        for depth, count in enumerate(arrays["counts"][-2::-1].tolist()):
+            means = neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
+            own, others = self.project(depth, table[:count], means)
+            table = self.activate(depth, own + others).float()
+        return table
+
+    def loss(self, batch: Message) -> Tensor:
+        embeddings, targets = self(batch), self.on_device(batch.arrays["targets"]).long()
+        if self.head:
+            return functional.cross_entropy(self.head(embeddings).float(), targets)
+        # Each end of a link must pick the other among the batch's seeds on that one's side.
+        answers = targets.view(-1, 2).flip(1).flatten()
+        scores = (embeddings[targets] @ embeddings.T).float()
+        sides = self.on_device(batch.arrays["nodes"][: len(embeddings)]) >= self._sides[0]
+        barred = (sides[answers][:, None] != sides).scatter_(1, targets[:, None], True)
+        return functional.cross_entropy(scores.masked_fill(barred, -torch.inf), answers)

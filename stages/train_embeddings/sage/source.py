@@ -1,0 +1,137 @@
+"""Batches from any transport, fetched ahead of the training that needs them."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.artifact import FileEntry
+from stages.core.errors import GembError, InputError
+from stages.core.graph import Graph
+from stages.core.job import Job, Summary
+from stages.core.message import Message
+from stages.core.sampling.address import MPI_URL, is_url
+from stages.core.sampling.requests import Description, Request
+from stages.core.sampling.stored import StoredBatches
+from stages.core.store import Output
+from stages.train_embeddings.sage.options import Origin
+
+_AHEAD = 2
+
+
+@dataclass
+class Source:
+    """`stored` is the summary of BATCHES, whose seed and batch size are fixed."""
+
+    answer: Callable[[Request], Message]
+    fingerprint: str
+    pool: ThreadPoolExecutor
+    stored: Summary | None = None
+    waited_seconds: float = 0.0
+
+    def describe(self) -> Description:
+        return Description(**self.answer(Request("describe")).fields)
+
+    def stream(self, requests: Iterable[Request]) -> Iterator[Message]:
+        flight: deque[Future[Message]] = deque()
+
+        def next_ready() -> Message:
+            started, message = time.monotonic(), flight.popleft().result()
+            self.waited_seconds += time.monotonic() - started
+            return message
+
+        for request in requests:
+            flight.append(self.pool.submit(self.answer, request))
+            if len(flight) > _AHEAD:
+                yield next_ready()
+        while flight:
+            yield next_ready()
+
+    def copy_file(self, key: str, entry: FileEntry, output: Output) -> FileEntry:
+        name = key + (".npy" if key == "degrees" else ".parquet")
+        with (output.work / name).open("wb") as file:
+            index = 0
+            while len(part := self.answer(Request("file", index, file=key)).arrays["bytes"]):
+                file.write(part.data)
+                index += 1
+        if (copy := output.stage(name))["checksum"] != entry["checksum"]:
+            raise GembError(f"the sampler's `{key}` file is damaged: partition its graph again")
+        return copy
+
+
+@contextmanager
+def open_source(origin: Origin, scratch: Path, job: Job) -> Iterator[Source]:
+    with ExitStack() as stack:
+        if origin.batches is None:
+            source = _local(origin, scratch, stack, job)
+        elif is_url(origin.batches):
+            source = _remote(origin.batches, origin, stack, job)
+        else:
+            source = _from_files(Path(origin.batches), stack)
+        if origin.batches and origin.graph:
+            own = Graph.open(origin.graph).artifact.fingerprint
+            if source.describe().graph != own:
+                raise InputError(f"{origin.batches} holds another graph than {origin.graph}")
+        yield source
+
+
+def _pool(stack: ExitStack) -> ThreadPoolExecutor:
+    pool = ThreadPoolExecutor(_AHEAD, "prefetch")
+    stack.callback(pool.shutdown, cancel_futures=True)
+    return pool
+
+
+def _local(origin: Origin, scratch: Path, stack: ExitStack, job: Job) -> Source:
+    """The sampler is built at the first request, which a finished run never makes."""
+    from stages.core.sampling.sampler import Sampler, open_sampler, sampling_fingerprint
+
+    assert origin.graph
+    graph, holder = Graph.open(origin.graph), stack.enter_context(ExitStack())
+
+    @cache
+    def sampler() -> Sampler:
+        return holder.enter_context(open_sampler(graph, origin.sampling, scratch, job))
+
+    fingerprint = sampling_fingerprint(graph, origin.sampling)
+    return Source(lambda request: sampler().answer(request).whole(), fingerprint, _pool(stack))
+
+
+def _from_files(path: Path, stack: ExitStack) -> Source:
+    stored = StoredBatches.open(path)
+    return Source(stored.answer, stored.artifact.fingerprint, _pool(stack), stored.artifact.summary)
+
+
+def _remote(url: str, origin: Origin, stack: ExitStack, job: Job) -> Source:
+    fetch: Callable[[Request], np.ndarray]
+    if url.lower() == MPI_URL:
+        from stages.core.sampling.ring import open_ring
+
+        ring, turn = stack.enter_context(open_ring(True, origin.timeout)), threading.Lock()
+        pool = _pool(stack)
+
+        def fetch(request: Request) -> np.ndarray:
+            with turn:
+                ring.send(Message(asdict(request)))
+                return ring.read()
+    else:
+        from stages.train_embeddings.sage.flight_client import FlightClient
+
+        client, pool = FlightClient(url, origin, job.progress), _pool(stack)
+        stack.callback(client.closed.set)
+        fetch = client.fetch
+
+    def ask(request: Request, fingerprint: str | None) -> Message:
+        message = Message.unpack(fetch(replace(request, fingerprint=fingerprint)))
+        if "refusal" in message.fields:
+            raise InputError(f"{url}: {message.fields['refusal']}")
+        return message
+
+    fingerprint = ask(Request("describe"), None).fields["fingerprint"]
+    return Source(lambda request: ask(request, fingerprint), fingerprint, pool)

@@ -1,0 +1,188 @@
+"""`train-embeddings --model sage`: decide where to start, train, and write an ordinary MODEL."""
+
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stages.core import npy
+from stages.core.artifact import CHECKPOINT, FileEntry
+from stages.core.clock import Clock
+from stages.core.errors import GembError, InputError
+from stages.core.job import Job, Summary, on_stop_signals
+from stages.core.layout import Layout
+from stages.core.model import is_sound
+from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
+from stages.core.sampling.requests import Description, Request
+from stages.core.spill import Scratch
+from stages.core.store import Output, open_output
+from stages.train_embeddings import hardware
+from stages.train_embeddings.record import where_to_start
+from stages.train_embeddings.sage.options import Origin, SageOptions
+from stages.train_embeddings.sage.source import Source, open_source
+
+if TYPE_CHECKING:
+    from stages.train_embeddings.sage.trainer import Settings, Trainer
+
+# The rate, the dropout and the weight decay, for each task.
+_DEFAULTS = {"classes": (0.01, 0.5, 5e-4), "links": (0.005, 0.0, 0.0)}
+# Each end of a link is scored against every seed of its batch.
+_MAX_LINK_BATCH = 8192
+
+
+def train_sage(
+    origin: Origin, out: Path, options: SageOptions, job: Job, checkpoint_seconds: float
+) -> Summary:
+    started = time.monotonic()
+    with open_source(origin, job.temp_dir or out, job) as source:
+        inputs = {"batches": source.fingerprint}
+        with open_output(out, "model", asdict(options), inputs, job) as output:
+            clock = Clock(started, options.max_time, checkpoint_seconds)
+            return output.reuse() or _train(source, output, options, clock, job)
+
+
+def _resolve(options: SageOptions, description: Description, stored: Summary | None) -> "Settings":
+    from stages.train_embeddings.sage.trainer import Settings
+
+    size = options.batch_size or (stored["batch_size"] if stored else DEFAULT_BATCH_SIZE)
+    if stored and size != stored["batch_size"]:
+        raise InputError(f"the stored batches are of {stored['batch_size']}: drop --batch-size")
+    if size > (most := MAX_BATCH_SIZE if description.classes else _MAX_LINK_BATCH):
+        raise InputError(
+            f"a batch for {description.task} may have {most} nodes: lower --batch-size"
+        )
+    device, (lr, dropout, decay) = (
+        hardware.choose_device(options.device),
+        _DEFAULTS[description.task],
+    )
+    return Settings(
+        dim=options.dim,
+        epochs=description.default_epochs(size) if options.epochs is None else options.epochs,
+        batch_size=size,
+        lr=lr if options.lr is None else options.lr,
+        dropout=dropout if options.dropout is None else options.dropout,
+        weight_decay=decay,
+        device=device,
+        precision=hardware.choose_precision(options.precision, device, flops=0),
+        seed=options.seed,
+        batch_seed=stored["seed"] if stored else options.seed,
+    )
+
+
+def _train(source: Source, output: Output, options: SageOptions, clock: Clock, job: Job) -> Summary:
+    # Only now, since importing torch takes seconds that a finished run or an error can spare.
+    description = source.describe()
+    import torch
+
+    from stages.train_embeddings.sage.trainer import Trainer
+
+    torch.set_num_threads(job.threads)
+    settings = _resolve(options, description, source.stored)
+    earlier, record = where_to_start(output, settings.epochs, job.progress)
+    nodes = sum(description.vocabulary["sides"])
+    output.check_disk_space(16 * nodes * settings.dim, "lower --dim")
+    job.progress.note(
+        f"plan: sage on {description.task}, dim {settings.dim}, {settings.epochs} epochs of "
+        f"{description.batches_an_epoch(settings.batch_size)} batch(es), {description.dtype} "
+        f"features, on {settings.device}"
+    )
+    trainer = Trainer(settings, description, record)
+    if earlier:
+        state = np.empty(trainer.state.shape, np.float32)
+        npy.load_checked(earlier.file("network"), earlier.files["network"]["checksum"], state)
+        trainer.state.copy_(torch.from_numpy(state))
+    clock.started -= record.clock_seconds
+
+    def checkpoint() -> None:
+        files = _stage_arrays(output, network=trainer.state.cpu().numpy())
+        output.commit(files, _meta(description, trainer), {}, CHECKPOINT)
+
+    with on_stop_signals(clock.request_stop):
+        ended_by = trainer.run(source, clock, checkpoint, job.progress)
+        checkpoint()
+        clock.checkpoint_saved()
+    files, received = _write_model(source, description, trainer, output, job)
+    summary = {
+        "model": "sage",
+        "task": description.task,
+        "dim": settings.dim,
+        "nodes": nodes,
+        "epochs": record.epoch,
+        "ended_by": ended_by,
+        "loss": record.loss,
+        "train_seconds": record.train_seconds,
+        "edges_per_second": record.edges_done / record.train_seconds,
+        "io_wait_seconds": record.io_wait_seconds,
+        "bytes_received": record.bytes_moved + received,
+        "training_bytes": record.bytes_moved,
+        "dtype": description.dtype,
+        "device": settings.device,
+        "precision": settings.precision,
+    }
+    return output.commit(files, _meta(description, trainer), summary)
+
+
+def _meta(description: Description, trainer: "Trainer") -> dict[str, Any]:
+    return {
+        **description.vocabulary,
+        "model": "sage",
+        "dim": trainer.settings.dim,
+        "classes": description.classes,
+        "settings": asdict(trainer.settings),
+        "record": asdict(trainer.record),
+    }
+
+
+def _stage_arrays(output: Output, **arrays: np.ndarray) -> dict[str, FileEntry]:
+    keyed = {name.replace("_", "-"): array for name, array in arrays.items()}
+    return {key: output.stage_array(key, array) for key, array in keyed.items()}
+
+
+def _write_model(
+    source: Source, description: Description, trainer: "Trainer", output: Output, job: Job
+) -> tuple[dict[str, FileEntry], int]:
+    """The files, and the bytes that the pass over all nodes brought."""
+    from stages.train_embeddings.sage.inference import embed_all
+
+    vocabulary, settings, sizes = description.vocabulary, trainer.settings, []
+    layout = Layout(tuple(vocabulary["sides"]), vocabulary["partitions"])
+    files = {key: source.copy_file(key, each, output) for key, each in description.files.items()}
+    relation_rows = vocabulary["relations"] * (1 if vocabulary["undirected"] else 2)
+    files |= _stage_arrays(
+        output,
+        network=trainer.state.cpu().numpy(),
+        relation_vectors=np.zeros((relation_rows, 0), np.float32),
+    )
+    if head := trainer.network.head:
+        table = np.vstack(
+            [each.detach().cpu().numpy().T for each in (head.weight, head.bias[:, None])]
+        )
+        files |= _stage_arrays(output, classifier=table)
+
+    def blocks() -> Iterable[Any]:
+        requests = (
+            Request("all", index, seed=settings.batch_seed) for index in range(description.blocks)
+        )
+        for block in source.stream(requests):
+            sizes.append(block.nbytes)
+            job.progress.advance("embedding", len(sizes), description.blocks, "blocks")
+            yield block
+
+    with closing(Scratch(output.scratch)) as scratch:
+        vectors = embed_all(trainer.network, blocks(), (layout.nodes, settings.dim), scratch)
+        rest = np.zeros((0, settings.dim), np.float32)
+        for shard in layout.all_shards:
+            name, left = f"{shard.key('vectors')}.npy", shard.size
+            with npy.NpyWriter(output.work / name, (left, settings.dim), np.float32) as writer:
+                while left:
+                    rest = rest if len(rest) else next(vectors)
+                    if not is_sound(rows := rest[:left]):
+                        raise GembError(f"training diverged: lower --lr (now {settings.lr:g})")
+                    writer.append(rows)
+                    rest, left = rest[len(rows) :], left - len(rows)
+            files[shard.key("vectors")] = output.stage(name, writer.checksum)
+    return files, sum(sizes)

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from stages.core.graph import Graph
+from stages.core.job import Job
+from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
+from stages.core.sampling.requests import Request
+from stages.core.sampling.sampler import open_sampler
+from stages.train_embeddings.record import Record
+from stages.train_embeddings.sage.trainer import Settings, Trainer
+from tests.support import file_of, gemb, manifest, numbered_edges, refusal, vectors, write_edges
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+def dense_embeddings(graph, network):
+    """The textbook's layers, on the whole adjacency matrix."""
+    table = torch.from_numpy(np.load(file_of(graph, "features")))
+    links, edges = torch.zeros(len(table), len(table)), numbered_edges(graph, "train")
+    links[edges[:, 0], edges[:, 2]] = links[edges[:, 2], edges[:, 0]] = 1
+    links.fill_diagonal_(0)
+    means, table = links / links.sum(1, keepdim=True).clamp(min=1), table * network.units
+    for depth, layer in enumerate(network.layers):
+        table = table.relu() if depth else table
+        table = layer.own(table) + layer.others(means @ table)
+    return table
+
+
+def test_training_and_the_pass_over_all_nodes_match_dense_layers_and_torchs_adam(
+    attributed, tmp_path
+):
+    graph = attributed / "classes"
+    flags = {"fanout": "all,all,all", "dtype": "fp32", "dim": 8, "dropout": 0, "epochs": 5}
+    gemb("train-embeddings", graph, model="sage", device="cpu", out="m", **flags)
+    sampling = Sampling((ALL_NEIGHBOURS,) * 3, "fp32")
+    with open_sampler(Graph.open(graph), sampling, tmp_path, Job()) as sampler:
+        batch = sampler.answer(Request("train", batch_size=512)).whole().arrays
+    settings = Settings(**manifest("m")["meta"]["settings"])
+    network = Trainer(settings, sampler.description, Record()).network
+    adam = torch.optim.Adam(network.parameters(), weight_decay=settings.weight_decay)
+    seeds, targets = batch["nodes"][: batch["counts"][0]], torch.from_numpy(batch["targets"]).long()
+    for step in range(5):
+        adam.param_groups[0]["lr"] = settings.lr * (1 - step / 5)
+        adam.zero_grad()
+        scores = network.head(dense_embeddings(graph, network)[seeds])
+        torch.nn.functional.cross_entropy(scores, targets).backward()
+        adam.step()
+    np.testing.assert_allclose(vectors("m"), dense_embeddings(graph, network).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_supervised_model_is_an_ordinary_one(attributed, device):
+    graph, flags = (
+        attributed / "classes",
+        {"model": "sage", "dim": 32, "device": device, "out": "m"},
+    )
+    gemb("train-embeddings", graph, epochs=60, **flags)
+    result = gemb("evaluate", "m", graph=graph)
+    assert result["accuracy"] > 0.8 and result == gemb("evaluate", "m")
+    gemb("predict", "m", classes=True, to="classes.parquet")
+    labels = pd.read_csv(attributed / "labels.csv").query("split == 'test'")
+    both = labels.merge(pd.read_parquet("classes.parquet"))
+    assert (both["label"] == both["prediction"]).mean() == result["accuracy"]
+    assert gemb("export", "m", to="vectors.npy")["rows"] == 310
+    assert len(gemb("predict", "m", near="n305")["results"]) == 10
+    assert gemb("optimize-qn", "m", labels=attributed / "labels.csv", out="fit")["converged"]
+    assert gemb("train-embeddings", graph, epochs=60, **flags)["reused"]
+    assert gemb("train-embeddings", graph, epochs=61, **flags)["epochs"] == 61
+    assert "gemb export" in refusal("train-embeddings", graph, init="m", out="other")
+    assert gemb("train-embeddings", graph, epochs=1, out="m")["model"] == "dot"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_without_labels_it_learns_the_links(attributed, device):
+    graph, flags = attributed / "links", {"model": "sage", "dim": 32, "device": device, "out": "m"}
+    gemb("train-embeddings", graph, epochs=60, **flags)
+    assert gemb("evaluate", "m", graph=graph)["mrr"] > 0.2
+
+
+def test_a_bipartite_graph_takes_a_model_as_features():
+    pairs = [
+        (user, user // 5 * 5 + item) for user in range(60) for item in range(5) if user % 5 != item
+    ]
+    flags = {"bipartite": True, "holdout": 0.1}
+    gemb("partition", write_edges("e.tsv", pairs), out="plain", **flags)
+    gemb("train-embeddings", "plain", dim=16, out="table")
+    gemb("partition", "e.tsv", features="table", out="graph", **flags)
+    assert np.array_equal(np.load(file_of("graph", "features")), vectors("table"))
+    gemb("train-embeddings", "graph", model="sage", dim=16, epochs=40, out="m")
+    assert gemb("evaluate", "m", graph="graph")["hits_at_3"] > 0.8
+
+
+def test_flags_of_other_models_are_refused(attributed):
+    graph = attributed / "links"
+    assert "--n3" in refusal("train-embeddings", graph, model="sage", n3=0, out="m")
+    assert "--fanout" in refusal("train-embeddings", graph, fanout="5", out="m")
+    assert "--batches" in refusal("train-embeddings", model="sage", out="m")
+    assert "grpc://HOST:PORT" in refusal("train-embeddings", batches="http://x", out="m")
