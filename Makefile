@@ -3,14 +3,14 @@ VENV ?= .venv
 DATA ?= ../shared/data
 TORCH := torch==2.13.0
 BIN := $(VENV)/bin
-GEMB := $(BIN)/gemb
 READY := $(VENV)/.ready
 PEER := runs/peer
 SOLVERS := runs/solvers
 SAMPLERS := runs/samplers
+RECIPES := embed mpi dpu nightly whole-system
 
-.PHONY: setup demo test lint bench-embeddings bench-scale bench-optimize bench-gossip \
-	bench-sampling clean
+.PHONY: setup demo $(RECIPES) test lint bench-embeddings bench-scale bench-optimize bench-gossip \
+	bench-sampling bench-system clean
 
 setup: $(READY)
 
@@ -22,12 +22,28 @@ $(READY): pyproject.toml
 	touch $@
 
 demo: $(READY)
-	$(GEMB) partition sample_data/edges.tsv --holdout 0.05 --partitions 4 \
+	$(BIN)/gemb partition sample_data/edges.tsv --holdout 0.05 --partitions 4 \
 		--features sample_data/features.parquet --labels sample_data/labels.tsv --out runs/demo/graph
-	$(GEMB) order runs/demo/graph --buffer 3 --dim 128 --out runs/demo/order
-	$(GEMB) train-embeddings runs/demo/graph --order runs/demo/order --dim 128 --out runs/demo/model
-	$(GEMB) evaluate runs/demo/model --graph runs/demo/graph
-	$(GEMB) predict runs/demo/model --near git
+	$(BIN)/gemb order runs/demo/graph --buffer 3 --dim 128 --out runs/demo/order
+	$(BIN)/gemb train-embeddings runs/demo/graph --order runs/demo/order --dim 128 --out runs/demo/model
+	$(BIN)/gemb evaluate runs/demo/model --graph runs/demo/graph
+	$(BIN)/gemb predict runs/demo/model --near git
+
+# With no EDGES a recipe runs on the sample graph, at a size that takes seconds. Variables of the
+# command line reach it unexpanded, through MAKEFLAGS.
+given := $(foreach name,$(.VARIABLES),$(if $(findstring command,$(origin $(name))),$(name)))
+unexport $(given) given
+unless_given = $(if $(filter $1,$(given)),,$1='$2')
+sample = $(call unless_given,EDGES,sample_data/edges.tsv) \
+	$(call unless_given,FEATURES,sample_data/features.parquet) \
+	$(call unless_given,LABELS,sample_data/labels.tsv) \
+	$(call unless_given,DIM,32) $(call unless_given,PARTITION_FLAGS,--partitions 6) \
+	$(call unless_given,ORDER_FLAGS,--buffer 3) $(call unless_given,FIT_FLAGS,--l2 0.001) \
+	$(call unless_given,MIN,mrr=0.15)
+
+$(RECIPES): $(READY)
+	@$(MAKE) --no-print-directory -f recipes/$@.mk $(call unless_given,GEMB,$(abspath $(BIN))/gemb) \
+		$(call unless_given,OUT,runs/$@) $(if $(filter EDGES,$(given)),,$(sample))
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2
@@ -65,6 +81,9 @@ bench-optimize bench-gossip: bench-%: $(READY) $(SOLVERS)/.ready
 
 bench-sampling: $(READY) $(SAMPLERS)/.ready
 	$(BIN)/python -m recipes.bench.sampling --data '$(DATA)' --peer $(SAMPLERS) --work runs/$@ $(PARTS)
+
+bench-system: $(READY)
+	$(BIN)/python -m recipes.bench.system --work runs/$@ $(PARTS)
 
 clean:
 	rm -rf runs build dist

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stages.core.job import Job, Progress, Summary, machine_threads
-from stages.core.units import format_duration, format_size, parse_size
+from stages.core.units import format_duration, format_value, parse_size
 
 
 class _Lines(Progress):
@@ -93,7 +93,7 @@ def show(summary: Summary, as_json: bool, quiet: bool) -> None:
         if facts.get("reused") is False:
             del facts["reused"]
         width = max(map(len, facts), default=0)
-        lines = [f"{key:<{width}}  {_text(value, key)}" for key, value in facts.items()]
+        lines = [f"{key:<{width}}  {format_value(value, key)}" for key, value in facts.items()]
         for rows in filter(_is_table, summary.values()):
             lines += [""] * bool(lines) + _table(rows)
         print("\n".join(lines))
@@ -104,24 +104,9 @@ def _is_table(value: Any) -> bool:
 
 
 def _table(rows: list[dict[str, Any]]) -> list[str]:
-    cells = [list(rows[0]), *([_text(value, key) for key, value in row.items()] for row in rows)]
+    cells = [
+        list(rows[0]),
+        *([format_value(value, key) for key, value in row.items()] for row in rows),
+    ]
     widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def _text(value: Any, key: str) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_text(each, name)}" for name, each in value.items())
-    if isinstance(value, list):
-        return ", ".join(_text(each, key) for each in value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return format_size(value) if "bytes" in key and value else f"{value:,}"
-    if isinstance(value, float):
-        if 0 < abs(value) < 0.001:
-            return f"{value:.2e}"
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
-    text = "-" if value is None else str(value)
-    # A name must not be able to send the terminal a command.
-    return text if text.isprintable() else repr(text)

@@ -18,6 +18,8 @@ from gemb_cli.commands import (
     order,
     partition,
     predict,
+    recipes,
+    report,
     sample_quantize,
     train_embeddings,
 )
@@ -41,6 +43,8 @@ for command in (
     export.export,
     predict.predict,
     info.info,
+    report.report,
+    recipes.recipes,
 ):
     app.command()(command)
 
@@ -59,7 +63,7 @@ def gemb(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Turn a graph, however large, into embeddings.
+    """Turn a graph, however large, into embeddings and fitted models.
 
     \b
     Example:

@@ -34,6 +34,20 @@ def evaluate(
             "--min", metavar="METRIC=X", help="Exit with 3 if the metric is lower. May be repeated."
         ),
     ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="REPORT", help="Exit with 3 if much worse than this earlier --out."),
+    ] = None,
+    max_drop: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=1,
+            metavar="X",
+            callback=flags.finite,
+            help="The share of it that may be lost.",
+        ),
+    ] = 0.05,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,
@@ -57,6 +71,7 @@ def evaluate(
     from stages.evaluate import report
 
     minimums = report.parse_floors(floors or [])
+    minimums += [report.baseline_floor(baseline, max_drop)] if baseline else []
     with open_job(quiet, threads, memory, force, temp_dir) as job:
         if fit_flags.is_fit(model, data, labels):
             from stages.core.samples.source import Data

@@ -1,4 +1,5 @@
 import signal
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,16 @@ from stages.core.errors import InputError, StoppedError
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
 
 
+def _announce(path: Path | None, url: str) -> None:
+    from stages.core.store import replace_file
+
+    if str(path) == "-":
+        print(url, flush=True)
+    elif path:
+        with replace_file(path) as draft:
+            draft.write_text(url + "\n")
+
+
 def sample_quantize(
     graph: flags.GraphArgument,
     out: Annotated[
@@ -17,7 +28,9 @@ def sample_quantize(
     ] = None,
     serve: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Serve them on grpc://HOST:PORT, or on mpi://."),
+        typer.Option(
+            metavar="URL", help="Serve them on grpc://HOST:PORT (0 picks a port), or on mpi://."
+        ),
     ] = None,
     fanout: sampling_flags.Fanout = None,
     dtype: sampling_flags.Dtype = None,
@@ -41,9 +54,7 @@ def sample_quantize(
     ] = False,
     address_file: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Write the URL here once ready. Port 0 picks a free one."
-        ),
+        typer.Option(metavar="FILE", help="Write the URL here (- is stdout) once it serves."),
     ] = None,
     watch_stdin: Annotated[
         bool, typer.Option("--watch-stdin", help="Stop when standard input closes, as under ssh.")
@@ -78,10 +89,12 @@ def sample_quantize(
             from stages.sample_quantize import serving
 
             guard = token_file, tls_cert, tls_key, insecure
-            options = serving.ServeOptions(serve, *guard, address_file, watch_stdin)
+            options = serving.ServeOptions(serve, *guard, watch_stdin)
             if epochs or batch_size != DEFAULT_BATCH_SIZE or seed:
                 job.progress.note("each trainer brings its own --seed, --epochs and --batch-size")
-            summary, stopped_by = serving.serve(graph, sampling, options, job)
+            summary, stopped_by = serving.serve(
+                graph, sampling, options, partial(_announce, address_file), job
+            )
         else:
             raise InputError("give just one of --out and --serve")
     show(summary, json, quiet)

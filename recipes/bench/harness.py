@@ -115,7 +115,7 @@ def steady_rate(buckets: list[Figures]) -> float:
 def main(parts: dict[str, Callable[[Bench], Figures]]) -> None:
     parser = argparse.ArgumentParser()
     for flag in ("--data", "--peer", "--work"):
-        parser.add_argument(flag, type=Path, required=True)
+        parser.add_argument(flag, type=Path, required=flag == "--work")
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):

@@ -1,32 +1,13 @@
 """Compiled kernels: serial, free of the GIL, and cached where only this user can write."""
 
-import os
-import stat
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
 
+from stages.core.cache import cache_privately
 
-def _private_cache() -> str:
-    """numba's cache holds pickles, and cron jobs may have a read-only home."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache")
-    for folder in (Path(home, "gemb"), Path(tempfile.gettempdir(), f"gemb-cache-{os.getuid()}")):
-        with suppress(OSError, RuntimeError):
-            folder = folder.expanduser()
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = folder.lstat()
-            private = stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o022
-            if private and status.st_uid == os.getuid() and os.access(folder, os.W_OK):
-                return str(folder)
-    return tempfile.mkdtemp(prefix="gemb-cache-")
-
-
-if "NUMBA_CACHE_DIR" not in os.environ:
-    os.environ["NUMBA_CACHE_DIR"] = _private_cache()
+cache_privately("NUMBA_CACHE_DIR")
 
 import numba.extending  # noqa: E402
 

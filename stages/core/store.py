@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,7 +50,7 @@ class Output:
         self.path = path
         self.work = path / WORK
         self.scratch = job.temp_dir or self.work
-        self._job = job
+        self._job, self._started = job, time.monotonic()
         # The round trip makes tuples and paths compare equal to their stored form.
         self._identity = json.loads(
             json.dumps({"kind": kind, "options": options, "inputs": inputs}, default=str)
@@ -148,6 +149,7 @@ class Output:
             "files": files,
             "meta": meta,
             "summary": summary,
+            "seconds": round(time.monotonic() - self._started, 3),
         }
         self._replace(self.path / record, manifest)
         if record == MANIFEST:

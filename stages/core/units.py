@@ -1,6 +1,7 @@
-"""Sizes and durations as people write them."""
+"""Sizes, durations and results as people write them."""
 
 import re
+from typing import Any
 
 from stages.core.errors import InputError, clip
 
@@ -36,3 +37,22 @@ def format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def format_value(value: Any, key: str) -> str:
+    """A value of a summary, for people. Its key tells whether it counts bytes."""
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {format_value(each, name)}" for name, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(format_value(each, key) for each in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return format_size(value) if "bytes" in key and value else f"{value:,}"
+    if isinstance(value, float):
+        if 0 < abs(value) < 0.001:
+            return f"{value:.2e}"
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    text = "-" if value is None else str(value)
+    # A name must not be able to send the terminal a command.
+    return text if text.isprintable() else repr(text)

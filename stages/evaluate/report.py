@@ -1,13 +1,14 @@
-"""Keeping a result as a REPORT, and holding it to the floors of `--min`."""
+"""Keeping a result as a REPORT, and holding it to `--min` and `--baseline`."""
 
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stages.core.artifact import Artifact
 from stages.core.errors import GateError, InputError, clip
 from stages.core.job import Job, Summary
 from stages.core.store import open_output
@@ -32,8 +33,14 @@ def reported(
         return output.commit(files, {}, summary)
 
 
-def parse_floors(texts: list[str]) -> dict[str, float]:
-    floors = {}
+class Floor(NamedTuple):
+    metric: str
+    value: float
+    origin: str
+
+
+def parse_floors(texts: list[str]) -> list[Floor]:
+    floors = []
     for text in texts:
         name, _, value = text.partition("=")
         try:
@@ -44,17 +51,26 @@ def parse_floors(texts: list[str]) -> dict[str, float]:
             raise InputError(
                 f"--min {clip(text)}: write it like mrr=0.3, with one of {', '.join(_GATED)}"
             )
-        floors[name.strip().lower()] = floor
+        floors.append(Floor(name.strip().lower(), floor, f"--min {floor:g}"))
     return floors
 
 
-def check_names(summary: Summary, floors: dict[str, float]) -> None:
-    if missing := [name for name in floors if summary.get(name) is None]:
+def baseline_floor(path: Path, max_drop: float) -> Floor:
+    """On the report's first metric: MRR, accuracy or R²."""
+    summary = Artifact.open(path, "report").summary
+    metric = next(name for name in _GATED if name in summary)
+    earlier = summary[metric] or 0.0
+    origin = f"the {earlier:.6g} of {path} by more than --max-drop {max_drop:g}"
+    return Floor(metric, earlier - max_drop * abs(earlier), origin)
+
+
+def check_names(summary: Summary, floors: list[Floor]) -> None:
+    if missing := [floor.metric for floor in floors if summary.get(floor.metric) is None]:
         found = ", ".join(name for name in _GATED if summary.get(name) is not None)
-        raise InputError(f"--min {missing[0]}: this result has no such metric: use one of {found}")
+        raise InputError(f"this result has no such metric as {missing[0]}: use one of {found}")
 
 
-def check_floors(summary: Summary, floors: dict[str, float]) -> None:
-    for name, floor in floors.items():
-        if summary[name] < floor:
-            raise GateError(f"{name} is {summary[name]:.6g}, below --min {floor:g}")
+def check_floors(summary: Summary, floors: list[Floor]) -> None:
+    for metric, value, origin in floors:
+        if summary[metric] < value:
+            raise GateError(f"{metric} is {summary[metric]:.6g}, below {origin}")

@@ -18,6 +18,8 @@ from stages.core.store import replace_file
 from stages.core.tables.output import check_suffix, join_fields, write_lines, write_table
 
 _BLOCK_FLOATS = 1 << 20
+# As text, in the few copies that joining it takes.
+_BYTES_A_FLOAT = 64
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     if options.relations and model.name in ("dot", "sage"):
         raise InputError(f"{model_path} is a {model.name} model, which has no relation vectors")
     rows = model.relation_count if options.relations else model.layout.nodes
-    blocks = (
-        _relation_blocks(model, options) if options.relations else _node_blocks(model, progress)
-    )
+    blocks = _relation_blocks(model, options) if options.relations else _node_blocks(model, job)
     files = [to]
     if suffix == ".parquet":
         batches = (_with_embedding(block) for block in blocks)
@@ -83,13 +83,14 @@ def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, p
     return {**labels, "trained": pa.array(model.degrees(first, first + len(names)) > 0)}
 
 
-def _node_blocks(model: Model, progress: Progress) -> Iterator[_Block]:
+def _node_blocks(model: Model, job: Job) -> Iterator[_Block]:
+    step = max(1, min(_BLOCK_FLOATS, job.memory // _BYTES_A_FLOAT) // model.dim)
     for side, start, names in model.names.batches():
-        for first, vectors in model.blocks(start, start + len(names), _BLOCK_FLOATS // model.dim):
+        for first, vectors in model.blocks(start, start + len(names), step):
             yield _Block(
                 _labels(model, side, first, names.slice(first - start, len(vectors))), vectors
             )
-            progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
+            job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
 
 
 def _relation_blocks(model: Model, options: ExportOptions) -> Iterator[_Block]:

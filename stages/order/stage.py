@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core import npy
 from stages.core.budget import default_dim, plan_buffer
 from stages.core.errors import InputError
 from stages.core.graph import Graph
 from stages.core.job import Job, Summary
 from stages.core.order import read_order
 from stages.core.schedule import lower_bound, make_schedule
-from stages.core.store import Output, open_output
+from stages.core.store import Output, open_output, replace_file
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,11 @@ def order(
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if picture:
-            from stages.order.picture import draw_schedule
+            from stages.core.plots import schedule_figure
 
-            draw_schedule(read_order(out, graph)[1], summary, picture)
+            figure = schedule_figure(read_order(out, graph)[1], summary)
+            with replace_file(picture) as draft:
+                figure.savefig(draft, format=picture.suffix[1:].lower(), dpi=110)
         return summary
 
 
@@ -46,7 +47,6 @@ def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summ
     dim = options.dim or graph.artifact.manifest["options"]["dim"] or default_dim(layout.nodes)
     plan = plan_buffer(layout, dim, job.memory, options.buffer)
     states = make_schedule(options.strategy, layout.partitions, plan.buffer, options.seed)
-    checksum = npy.save(output.work / "states.npy", states.astype(np.int32))
     summary = {
         "strategy": options.strategy,
         "partitions": layout.partitions,
@@ -57,4 +57,6 @@ def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summ
         "buffer_bytes": plan.memory,
         "dim": dim,
     }
-    return output.commit({"states": output.stage("states.npy", checksum)}, {}, summary)
+    return output.commit(
+        {"states": output.stage_array("states", states.astype(np.int32))}, {}, summary
+    )

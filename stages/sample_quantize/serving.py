@@ -19,7 +19,6 @@ from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import Request
 from stages.core.sampling.ring import open_ring
 from stages.core.sampling.sampler import Sampler, open_sampler
-from stages.core.store import replace_file
 from stages.sample_quantize.flight_server import FlightServer, Guard, check_port
 
 _MPI_TIMEOUT = 60.0
@@ -32,7 +31,6 @@ class ServeOptions:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     insecure: bool = False
-    address_file: Path | None = None
     watch_stdin: bool = False
 
 
@@ -64,9 +62,13 @@ class _Service:
 
 
 def serve(
-    graph_path: Path, sampling: Sampling, options: ServeOptions, job: Job
+    graph_path: Path,
+    sampling: Sampling,
+    options: ServeOptions,
+    announce: Callable[[str], None],
+    job: Job,
 ) -> tuple[Summary, int | None]:
-    """What was served, and the signal that ended it, if one did."""
+    """What was served, and the signal that ended it, if one did. `announce` gets the URL."""
     graph, folder = Graph.open(graph_path), job.temp_dir or Path(tempfile.gettempdir())
 
     def prepared() -> AbstractContextManager[Sampler]:
@@ -90,9 +92,7 @@ def serve(
         server = FlightServer(guard, service.answer)
         try:
             job.progress.note(f"serving {graph.path} on {server.address}")
-            if options.address_file:
-                with replace_file(options.address_file) as draft:
-                    draft.write_text(f"{server.address}\n")
+            announce(str(server.address))
             # A signal may land on one of gRPC's threads, which would not wake this one.
             while not stopped.wait(0.1):
                 pass

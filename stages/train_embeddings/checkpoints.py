@@ -11,7 +11,7 @@ from stages.core.model import Model
 from stages.core.store import Output
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.settings import Settings
-from stages.train_embeddings.shards import ShardFiles, Table, start_blocks, start_relations
+from stages.train_embeddings.shards import Learned, ShardFiles, start_blocks, start_relations
 
 _BEST = "best-"
 
@@ -30,7 +30,7 @@ class Checkpoints:
         if not earlier:
             current |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
 
-    def load_relations(self) -> Table:
+    def load_relations(self) -> Learned:
         vectors, state = start_relations(self._settings, self._graph)
         if "relation-vectors" in self.files.entries:
             self.files.load("relation-vectors", vectors)

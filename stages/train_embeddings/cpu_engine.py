@@ -16,6 +16,7 @@ from stages.train_embeddings.pipeline import Finish
 from stages.train_embeddings.products import Products
 from stages.train_embeddings.row_kernels import gather, update_rows
 from stages.train_embeddings.settings import Settings
+from stages.train_embeddings.shards import Learned
 
 
 class Lane:
@@ -44,7 +45,7 @@ class CpuEngine:
         settings: Settings,
         graph: Graph,
         buffer: Buffer,
-        relations: tuple[np.ndarray, np.ndarray],
+        relations: Learned,
         team: Team,
         background: ThreadPoolExecutor,
     ) -> None:
@@ -100,7 +101,7 @@ class CpuEngine:
         self._losses.fill(0)
         return loss
 
-    def relations(self) -> tuple[np.ndarray, np.ndarray]:
+    def relations(self) -> Learned:
         return self._relations
 
     def _compute(self, lane: Lane, index: int) -> None:

@@ -8,7 +8,7 @@ from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.cpu_engine import CpuEngine
 from stages.train_embeddings.pipeline import Engine
 from stages.train_embeddings.settings import Settings
-from stages.train_embeddings.shards import Table
+from stages.train_embeddings.shards import Learned
 
 # torch holds several temporaries for each array that the CPU's fused kernels need.
 _GPU_STEP_FACTOR = 8
@@ -18,7 +18,7 @@ def make_engine(
     settings: Settings,
     graph: Graph,
     buffer: Buffer,
-    relations: Table,
+    relations: Learned,
     team: Team,
     background: ThreadPoolExecutor,
 ) -> Engine:

@@ -4,9 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-import numpy as np
-
 from stages.train_embeddings.batches import Batch
+from stages.train_embeddings.shards import Learned
 
 Finish = Callable[[], None]
 
@@ -23,7 +22,7 @@ class Engine(Protocol):
     def take_loss(self) -> float:
         """The summed loss of the batches that finished since the last call."""
 
-    def relations(self) -> tuple[np.ndarray, np.ndarray]:
+    def relations(self) -> Learned:
         """The relations' vectors and Adagrad state, once nothing is in flight."""
 
 

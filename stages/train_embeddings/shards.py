@@ -14,7 +14,7 @@ from stages.core.store import Output
 from stages.train_embeddings.settings import START_SCALE, Settings
 
 # Vectors, and their Adagrad state.
-Table = tuple[np.ndarray, np.ndarray]
+Learned = tuple[np.ndarray, np.ndarray]
 _BLOCK_FLOATS = 1 << 18
 
 
@@ -30,7 +30,7 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(START_SCALE * 12**0.5)
 
 
-def start_blocks(settings: Settings, shard: Shard) -> Iterator[Table]:
+def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
     """A shard's rows as they are before any training."""
     rng = np.random.default_rng([settings.seed, 0, shard.side, shard.partition])
     step = _BLOCK_FLOATS // settings.dim
@@ -40,7 +40,7 @@ def start_blocks(settings: Settings, shard: Shard) -> Iterator[Table]:
         yield vectors, np.zeros((rows, settings.accumulators), np.float32)
 
 
-def start_relations(settings: Settings, graph: Graph) -> Table:
+def start_relations(settings: Settings, graph: Graph) -> Learned:
     rng = np.random.default_rng([settings.seed, 5])
     vectors = _noise(rng, settings.relation_shape(graph))
     return vectors, np.zeros_like(vectors)
@@ -72,16 +72,16 @@ class ShardFiles:
         entry = self.entries[key]
         load_checked(self._output.locate(entry), entry["checksum"], out)
 
-    def write(self, shard: Shard, blocks: Iterable[Table]) -> None:
+    def write(self, shard: Shard, blocks: Iterable[Learned]) -> None:
         widths = self._settings.dim, self._settings.accumulators
         keys = shard.key("vectors"), shard.key("state")
         self._write(keys, [(shard.size, width) for width in widths], blocks)
 
-    def write_relations(self, table: Table) -> None:
+    def write_relations(self, table: Learned) -> None:
         self._write(("relation-vectors", "relation-state"), [each.shape for each in table], [table])
 
     def _write(
-        self, keys: tuple[str, str], shapes: list[tuple[int, ...]], blocks: Iterable[Table]
+        self, keys: tuple[str, str], shapes: list[tuple[int, ...]], blocks: Iterable[Learned]
     ) -> None:
         for key in set(keys) & set(self.entries):
             self._output.unstage(self.entries[key])

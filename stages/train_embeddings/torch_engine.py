@@ -17,7 +17,7 @@ from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.pipeline import Finish
 from stages.train_embeddings.row_kernels import gather, update_rows
 from stages.train_embeddings.settings import EPSILON, Settings
-from stages.train_embeddings.shards import Table
+from stages.train_embeddings.shards import Learned
 from stages.train_embeddings.torch_device import Device
 from stages.train_embeddings.torch_objective import Inputs, TorchObjective
 
@@ -93,7 +93,7 @@ class TorchEngine:
         settings: Settings,
         graph: Graph,
         buffer: Buffer,
-        relations: Table,
+        relations: Learned,
         team: Team,
         device: Device,
         resident: bool,
@@ -142,7 +142,7 @@ class TorchEngine:
         self._loss.zero_()
         return loss
 
-    def relations(self) -> Table:
+    def relations(self) -> Learned:
         vectors, state = (each.cpu().numpy() for each in self._relations)
         return vectors, state
 

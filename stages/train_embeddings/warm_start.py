@@ -21,7 +21,7 @@ from stages.core.spill import Scratch
 from stages.core.tables.files import fingerprint, list_files
 from stages.core.tables.nodes import read_vectors
 from stages.train_embeddings.settings import Settings
-from stages.train_embeddings.shards import ShardFiles, Table, start_blocks, start_relations
+from stages.train_embeddings.shards import Learned, ShardFiles, start_blocks, start_relations
 
 _BLOCK_BYTES = 8 << 20
 # Outside vectors have no Adagrad state. With none, the first step would be as large as a vector.
@@ -83,7 +83,7 @@ class WarmStart:
             "new_relations": graph.relation_count - matched_relations,
         }
 
-    def _blocks(self) -> Iterator[tuple[pa.Array, int, Table]]:
+    def _blocks(self) -> Iterator[tuple[pa.Array, int, Learned]]:
         if not (model := self._model):
             for names, side, vectors in self._outside:
                 if not is_sound(vectors):
@@ -97,7 +97,7 @@ class WarmStart:
                 span = first + start, first + start + len(part)
                 yield part, side, (model.read(*span), model.read(*span, content="state"))
 
-    def _copy_relations(self, table: Table, freeze: bool) -> int:
+    def _copy_relations(self, table: Learned, freeze: bool) -> int:
         if not (model := self._model):
             return 0
         old = rows_in(self._graph.relation_names, model.relation_names)
@@ -126,7 +126,7 @@ class _Overlay:
         self._head = next(joined, None)
         self.matched = 0
 
-    def onto(self, shard: Shard, blocks: Iterator[Table]) -> Iterator[Table]:
+    def onto(self, shard: Shard, blocks: Iterator[Learned]) -> Iterator[Learned]:
         start = shard.start
         for table in blocks:
             stop = start + len(table[0])

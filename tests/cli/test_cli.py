@@ -20,6 +20,8 @@ COMMANDS = [
     "export",
     "predict",
     "info",
+    "report",
+    "recipes",
 ]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, random_array
 
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Scaling
@@ -50,3 +50,14 @@ def test_the_scaled_gradient_is_the_transpose_of_the_change_of_variables(shape):
     scaling = Scaling(objective, rng.normal(size=6), rng.normal(size=shape), 0.7)
     step, gradient = rng.normal(size=(2, objective.size))
     assert scaling.weights(step) @ gradient == pytest.approx(step @ scaling.gradient(gradient))
+
+
+def test_a_long_pass_over_many_features_matches_scipy():
+    rng, width = np.random.default_rng(0), 40_000
+    x = random_array((4000, width), density=0.002, format="csr", rng=rng)
+    matrix = Matrix(x.indptr.astype(np.int64), x.indices.astype(np.uint32), x.data, width)
+    weights, y, sums = rng.normal(size=width + 1), rng.normal(size=4000), np.ones(width + 1)
+    loss = Objective(width, 0, 0, 0.0, True).add_sums(matrix, y, np.arange(4000), weights, sums)
+    errors = x @ weights[:-1] + weights[-1] - y
+    assert loss == pytest.approx(errors @ errors / 2)
+    np.testing.assert_allclose(sums - 1, np.append(errors @ x, errors.sum()), atol=1e-9)

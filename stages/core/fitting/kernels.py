@@ -10,12 +10,12 @@ from stages.core.jit import kernel, prefetch
 BINARY, MULTINOMIAL, SQUARED = range(3)
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 # A table of more floats misses the cache, so its entries are asked for this many values ahead.
-_CACHED_FLOATS, _AHEAD = 1 << 15, 64
+CACHED_FLOATS, _AHEAD = 1 << 15, 64
 
 
 @kernel
 def _look_ahead(columns: np.ndarray, start: int, stop: int, table: np.ndarray, width: int) -> None:
-    if table.size > _CACHED_FLOATS:
+    if table.size > CACHED_FLOATS:
         for at in range(start + _AHEAD, min(stop + _AHEAD, len(columns))):
             prefetch(table, np.int64(columns[np.uint64(at)]) * width)
 
@@ -70,6 +70,36 @@ def single_pass(
             for k in range(len(values)):
                 gradient[k] += slope * values[k]
         gradient[-1] += slope
+    return total
+
+
+@kernel
+def paired_pass(
+    matrix: Rows,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    kind: int,
+    weights: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """`single_pass` with each weight beside its gradient, which halves the cache's misses."""
+    starts, columns, values = matrix
+    pairs, total, one, two = np.empty(2 * len(weights)), 0.0, np.uint64(1), np.uint64(2)
+    for k in range(len(weights)):
+        pairs[2 * k], pairs[2 * k + 1] = weights[k], gradient[k]
+    last = np.uint64(len(columns) - 1)
+    for row in rows:
+        start, stop, score = np.uint64(starts[row]), np.uint64(starts[row + 1]), weights[-1]
+        for at in range(start, stop):
+            prefetch(pairs, np.int64(two * columns[min(at + np.uint64(_AHEAD), last)]))
+            score += values[at] * pairs[two * columns[at]]
+        loss, slope = _single_loss(kind, score, targets[row])
+        total += loss
+        for at in range(start, stop):
+            pairs[two * columns[at] + one] += slope * values[at]
+        pairs[-1] += slope
+    for k in range(len(weights)):
+        gradient[k] = pairs[2 * k + 1]
     return total
 
 

@@ -21,6 +21,7 @@ _MESSAGE, _HEARTBEAT, _EXCHANGE = range(3)
 _TICK_SECONDS = 0.1
 _START_SECONDS = 300
 _END_SECONDS = 15
+_DIED = "died"
 _NOTHING = np.zeros(0, np.uint8)
 
 
@@ -82,14 +83,22 @@ class Wire:
 
     @property
     def bytes_in_flight(self) -> int:
-        arriving = (buffer for queue in self._receives.values() for _, buffer in queue)
+        arriving = (
+            buffer
+            for peer, queue in self._receives.items()
+            if peer not in self.lost
+            for _, buffer in queue
+        )
         leaving = (buffer for peer, _, buffer in self._sends if peer not in self.lost)
         return sum(buffer.nbytes for buffer in (*arriving, *leaving))
 
     def send(self, peer: int, packed: np.ndarray) -> None:
         """`packed` must not change afterwards."""
         self.bytes_moved += packed.nbytes
-        self._send(peer, packed.view(np.uint64), _MESSAGE)
+        if peer not in self.lost:
+            with self._calling(peer):
+                request = self.world.Isend(packed.view(np.uint64), peer, _MESSAGE)
+                self._sends.append((peer, request, packed))
 
     def poll(self) -> list[tuple[int, np.ndarray]]:
         """The messages that have arrived whole, in each peer's order."""
@@ -159,7 +168,7 @@ class Wire:
                     self._window.Unlock_all()
                     self._window.Free()
                 self.mpi.Finalize()
-            elif any(fate != "died" for fate in self.lost.values()):
+            elif any(fate != _DIED for fate in self.lost.values()):
                 self.world.Abort(exit_code)
 
     @contextmanager
@@ -168,12 +177,7 @@ class Wire:
             try:
                 yield
             except self.mpi.Exception:
-                self.lost.setdefault(peer, "died")
-
-    def _send(self, peer: int, buffer: np.ndarray, tag: int) -> None:
-        if peer not in self.lost:
-            with self._calling(peer):
-                self._sends.append((peer, self.world.Isend(buffer, peer, tag), buffer))
+                self.lost.setdefault(peer, _DIED)
 
     def _finish_sends(self) -> None:
         """A buffer for a lost rank is kept, since MPI may yet read it."""
@@ -183,27 +187,28 @@ class Wire:
                 try:
                     done = peer not in self.lost and request.Test()
                 except self.mpi.Exception:
-                    self.lost[peer], done = "died", False
+                    self.lost[peer], done = _DIED, False
                 unfinished += [] if done else [(peer, request, buffer)]
             self._sends = unfinished
 
     def _watch(self) -> None:
         # Silence is counted in ticks, so a job that was suspended as a whole loses nobody.
         silence, sent_at = dict.fromkeys(self.peers, 0.0), 0.0
+        beats = dict.fromkeys(self.peers, self.mpi.REQUEST_NULL)
         while not self._closing.wait(_TICK_SECONDS):
             if os.getppid() != self._parent:
                 # mpiexec was killed, and would leave its ranks holding the output's lock.
                 os._exit(1)
-            if beat := time.monotonic() - sent_at > min(1.0, self.timeout / 5):
+            if due := time.monotonic() - sent_at > min(1.0, self.timeout / 5):
                 sent_at = time.monotonic()
-            for peer in set(self.peers) - set(self.lost):
-                if beat:
-                    self._send(peer, _NOTHING, _HEARTBEAT)
+            # A silent rank still gets heartbeats: if it wakes, it must not end the job.
+            for peer in (peer for peer in self.peers if self.lost.get(peer) != _DIED):
                 silence[peer] += _TICK_SECONDS
                 with self._calling(peer):
+                    if due and (not beats[peer] or beats[peer].Test()):
+                        beats[peer] = self.world.Isend(_NOTHING, peer, _HEARTBEAT)
                     while probed := self.world.Improbe(peer, _HEARTBEAT):
                         probed.Recv(_NOTHING)
                         silence[peer] = 0.0
                 if silence[peer] > self.timeout:
                     self.lost.setdefault(peer, f"was silent for {self.timeout:g} s")
-            self._finish_sends()

@@ -28,14 +28,15 @@ class FlightClient:
         token = read_token(origin.token_file)
         self._headers = [(b"authorization", b"Bearer " + token)] if token else []
         self._own = threading.local()
-        self._noted = False
+        self._noted = self._reached = False
         self.closed = threading.Event()
 
     def fetch(self, request: Request) -> np.ndarray:
         end = time.monotonic() + self._timeout
         while True:
             try:
-                packed, self._noted = self._call(request, end - time.monotonic()), False
+                packed = self._call(request, end - time.monotonic())
+                self._noted, self._reached = False, True
                 return packed
             except flight.FlightUnauthenticatedError as error:
                 raise InputError(
@@ -46,7 +47,9 @@ class FlightClient:
                 self._give_up_or_wait(str(error), end)
 
     def _give_up_or_wait(self, cause: str, end: float) -> None:
-        if any(word in cause.lower() for word in ("handshake", "certificate", "peer name")):
+        # A server that is going down breaks handshakes too.
+        refused = any(word in cause.lower() for word in ("handshake", "certificate", "peer name"))
+        if refused and not self._reached:
             raise InputError(
                 f"TLS with {self._address} failed: give --tls-ca the certificate that signed the "
                 "sampler's, for that host name; or drop TLS if the sampler has none"

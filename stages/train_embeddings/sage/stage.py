@@ -17,7 +17,7 @@ from stages.core.job import Job, Summary, on_stop_signals
 from stages.core.layout import Layout
 from stages.core.model import is_sound
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
-from stages.core.sampling.requests import Description, Request
+from stages.core.sampling.requests import SHARED_FILES, Description, Request
 from stages.core.spill import Scratch
 from stages.core.store import Output, open_output
 from stages.train_embeddings import hardware
@@ -28,8 +28,8 @@ from stages.train_embeddings.sage.source import Source, open_source
 if TYPE_CHECKING:
     from stages.train_embeddings.sage.trainer import Settings, Trainer
 
-# The rate, the dropout and the weight decay, for each task.
-_DEFAULTS = {"classes": (0.01, 0.5, 5e-4), "links": (0.005, 0.0, 0.0)}
+# The rate and the dropout, for each task.
+_DEFAULTS = {"classes": (0.005, 0.5), "links": (0.005, 0.0)}
 # Each end of a link is scored against every seed of its batch.
 _MAX_LINK_BATCH = 8192
 
@@ -55,7 +55,7 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         raise InputError(
             f"a batch for {description.task} may have {most} nodes: lower --batch-size"
         )
-    device, (lr, dropout, decay) = (
+    device, (lr, dropout) = (
         hardware.choose_device(options.device),
         _DEFAULTS[description.task],
     )
@@ -65,7 +65,7 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         batch_size=size,
         lr=lr if options.lr is None else options.lr,
         dropout=dropout if options.dropout is None else options.dropout,
-        weight_decay=decay,
+        weight_decay=1 / description.seeds if description.classes else 0.0,
         device=device,
         precision=hardware.choose_precision(options.precision, device, flops=0),
         seed=options.seed,
@@ -150,7 +150,11 @@ def _write_model(
 
     vocabulary, settings, sizes = description.vocabulary, trainer.settings, []
     layout = Layout(tuple(vocabulary["sides"]), vocabulary["partitions"])
-    files = {key: source.copy_file(key, each, output) for key, each in description.files.items()}
+    files = {
+        key: source.copy_file(key, each, output)
+        for key, each in description.files.items()
+        if key in SHARED_FILES
+    }
     relation_rows = vocabulary["relations"] * (1 if vocabulary["undirected"] else 2)
     files |= _stage_arrays(
         output,

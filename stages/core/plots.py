@@ -1,20 +1,25 @@
-"""A schedule as a picture."""
+"""matplotlib, set up for a batch job, and the picture of a schedule."""
 
-from pathlib import Path
+import logging
 
 import numpy as np
-from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
+from stages.core.cache import cache_privately
 from stages.core.job import Summary
-from stages.core.store import replace_file
+
+cache_privately("MPLCONFIGDIR")
+# It would tell a quiet run that it is listing the fonts.
+logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+from matplotlib.colors import ListedColormap  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
+from matplotlib.patches import Patch  # noqa: E402
+from matplotlib.ticker import MaxNLocator  # noqa: E402
 
 _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d1495b"}
 
 
-def draw_schedule(states: np.ndarray, summary: Summary, path: Path) -> None:
+def schedule_figure(states: np.ndarray, summary: Summary) -> Figure:
     partitions = summary["partitions"]
     held = np.zeros((len(states), partitions), np.int8)
     np.put_along_axis(held, states, 1, axis=1)
@@ -39,5 +44,4 @@ def draw_schedule(states: np.ndarray, summary: Summary, path: Path) -> None:
         f"{summary['strategy']} order: {partitions} partitions, a buffer of {summary['buffer']}, "
         f"{summary['swaps']} swaps (lower bound {summary['lower_bound']})"
     )
-    with replace_file(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=110)
+    return figure

@@ -1,0 +1,77 @@
+# What all recipes share: users' variables as text, one lock for a run, and steps that are redone
+# only when their command or their inputs change. Needs GNU make 4.3.
+ifndef recipes
+recipes := $(dir $(lastword $(MAKEFILE_LIST)))
+.DEFAULT_GOAL := all
+.PHONY: all FORCE
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+SHELL := /bin/sh
+
+# Make must never expand a user's text, which could hold $(shell ...).
+variables := OUT GEMB MEMORY THREADS EDGES FEATURES LABELS HOLDOUT DIM EPOCHS PARTITION_FLAGS \
+	ORDER_FLAGS TRAIN_FLAGS WORKERS MPIEXEC FIT_FLAGS SAGE_FLAGS SAMPLER_FLAGS SAMPLER_HOST SAMPLER_URL \
+	SAMPLER_GEMB SAMPLER_GRAPH SSH MIN MAX_DROP KEEP WARM_EPOCHS
+$(foreach name,$(variables),$(eval override $(name) := $$(value $(name))))
+unexport $(variables)
+
+define newline
+
+
+endef
+quote = '$(subst ','\'',$1)'
+quote_words = $(foreach word,$1,$(call quote,$(word)))
+option = $(if $2,$(call quote,--$1=$2))
+require = $(foreach name,$1,$(if $($(name)),,$(error give $(name)=...: see $(firstword $(MAKEFILE_LIST)))))
+refuse_missing = $(foreach path,$($1),$(if $(shell test -e $(call quote,$(path)) && echo y),,\
+	$(error $1=$($1): $(path) does not exist (make cannot handle a path with a space))))
+
+$(foreach name,$(variables),$(if $(findstring $(newline),$($(name))),$(error $(name) holds a line break)))
+$(call require,OUT)
+$(foreach name,EDGES FEATURES LABELS,$(call refuse_missing,$(name)))
+unsafe := $(shell printf %s $(call quote,$(OUT)) | LC_ALL=C tr -d '[:alnum:]_./+@\200-\377-' | wc -c)
+ifneq ($(unsafe)$(filter -%,$(OUT)),0)
+$(error OUT=$(OUT): make cannot handle this path: use letters, digits and _ . / + @ -)
+endif
+
+# `gemb recipes` writes gemb-path, since cron's PATH would not hold gemb.
+gemb := $(call quote,$(or $(GEMB),$(file <$(recipes)gemb-path),$(wildcard $(recipes)../.venv/bin/gemb),gemb))
+memory := $(call option,memory,$(MEMORY))
+holdout := $(or $(HOLDOUT),$(if $(filter --valid% --test%,$(PARTITION_FLAGS)),0,0.05))
+partitioning := $(call quote_words,$(patsubst -%,./-%,$(EDGES)) $(PARTITION_FLAGS)) $(memory) \
+	$(call option,holdout,$(holdout))
+# These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.
+manner := $(call option,threads,$(THREADS)) $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
+
+# The name, size and time of each file that these words name, in directories too.
+fingerprint = $(shell for path in $(call quote_words,$(subst =, ,$(filter -%,$1)) $(filter-out -%,$1)); do \
+	test ! -e "$$path" || find -L "$$(realpath -s -- "$$path")" -type f -printf '%p %s %T@\n'; done | sort | cksum)
+
+# $(eval $(call step,NAME,PREREQUISITES[,FILE])) makes FILE, or else the artifact NAME, in
+# $(folder), and sets $(NAME) to that target. It runs NAME.command; NAME.inputs are its raw files.
+# A stamp holds both, and any NAME.state, and is rewritten only when they change.
+define locked_step
+$1 := $(folder)/$(or $3,$1/manifest.json)
+$1.stamp := $$(strip $$($1.command) $$($1.state) $$(if $$($1.inputs),$$(call fingerprint,$$($1.inputs))))
+ifneq ($$($1.stamp),$$(strip $$(file <$(folder)/.steps/$1)))
+$(folder)/.steps/$1: FORCE
+endif
+$(folder)/.steps/$1:
+	@mkdir -p $$(@D) && printf '%s\n' $$(call quote,$$($1.stamp)) > $$@
+$$($1): $(folder)/.steps/$1 $2
+	exec $$($1.command) $$(manner)
+.PRECIOUS: $$($1)
+endef
+folder = $(OUT)
+
+# The first make only takes the lock, and runs a second under it.
+ifeq ($(origin locked),command line)
+step = $(locked_step)
+all:
+	@:
+else
+all:
+	+@mkdir -p $(OUT) && exec 9>>$(OUT)/.lock && { flock -n 9 || \
+		{ echo 'gemb: error: $(OUT) is locked by another run: wait for it to end' >&2; exit 75; }; } && \
+		exec $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes
+endif
+endif

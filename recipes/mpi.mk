@@ -1,0 +1,28 @@
+# Embeddings, then three classifiers of their nodes across MPI ranks, each evaluated.
+#   make -f mpi.mk EDGES=edges.tsv LABELS=labels.tsv OUT=runs/x [WORKERS=4]
+# On a cluster give MPIEXEC='mpiexec --hostfile hosts' or MPIEXEC=srun. All hosts must then see
+# gemb, LABELS and OUT at the same paths.
+include $(dir $(lastword $(MAKEFILE_LIST)))embed.mk
+$(call require,LABELS)
+
+fit = $(call quote_words,$(MPIEXEC)) $(gemb) $1 $(call quote,$(abspath $(folder))/model) \
+	$(call option,labels,$(abspath $(LABELS))) $(call option,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2))) \
+	$(memory) $(call quote_words,$(FIT_FLAGS)) --out $(call quote,$(abspath $(folder))/$2)
+score = $(gemb) evaluate $(folder)/$1 --data $(folder)/model $(call option,labels,$(LABELS)) \
+	--out $(folder)/$1-scores
+
+lbfgs.command = $(call fit,optimize-qn --method lbfgs,lbfgs)
+dave.command = $(call fit,optimize-qn --method dave,dave)
+gossip.command = $(call fit,gossip-avg --epochs 3,gossip)
+fits := lbfgs dave gossip
+
+define fit_and_score
+$1.inputs = $$(LABELS)
+$1-scores.command = $$(call score,$1)
+$$(eval $$(call step,$1,$$(model)))
+$$(eval $$(call step,$1-scores,$$($1)))
+all: $$($1-scores)
+# A fit that lost a shard is run again, to finish it on all the data.
+$$(if $$(findstring "ended_by": "lost_shards",$$(file <$(folder)/$1/manifest.json)),$$($1)): FORCE
+endef
+$(foreach name,$(fits),$(eval $(call fit_and_score,$(name))))

@@ -1,0 +1,1 @@
+"""`gemb report`: artifacts as one page of HTML."""

@@ -1,0 +1,59 @@
+"""A model's best-connected nodes as a map, coloured by label where a graph gives one."""
+
+from collections import Counter
+
+import numpy as np
+
+from stages.core.artifact import Artifact
+from stages.core.graph import SPLITS
+from stages.core.labels import stored_labels
+from stages.core.layout import SIDE_NAMES
+from stages.core.model import Model
+from stages.report import page
+from stages.report.projection import project
+
+_NODES = 1000
+_BLOCK = 1 << 22
+_COLOURS = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #bcbd22 #17becf"
+_OTHER = "#aab4be"
+
+
+def _best_connected(model: Model) -> np.ndarray:
+    nodes, degrees = np.zeros(0, np.int64), np.zeros(0, np.int64)
+    for start in range(0, model.layout.nodes, _BLOCK):
+        block = model.degrees(start, min(start + _BLOCK, model.layout.nodes))
+        nodes, degrees = np.append(nodes, start + np.arange(len(block))), np.append(degrees, block)
+        best = np.argpartition(-degrees, min(_NODES, len(degrees) - 1))[:_NODES]
+        nodes, degrees = nodes[best], degrees[best]
+    return np.sort(nodes)
+
+
+def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int, str]:
+    for artifact in others:
+        digest = artifact.meta.get("names_digest")
+        if "labels" in artifact.files and digest == model.artifact.meta["names_digest"]:
+            found: dict[int, str] = {}
+            for split in SPLITS:
+                for own, labels in stored_labels(artifact.file("labels"), split):
+                    shown = np.isin(own, nodes)
+                    found.update(
+                        zip(own[shown].tolist(), labels.filter(shown).to_pylist(), strict=True)
+                    )
+            return found
+    sides = (nodes >= model.layout.sides[0]).tolist() if model.layout.bipartite else []
+    return {node: SIDE_NAMES[side] for node, side in zip(nodes.tolist(), sides, strict=False)}
+
+
+def node_map(model: Model, others: list[Artifact]) -> str:
+    nodes = _best_connected(model)
+    labels, names = _labels(model, nodes, others), model.names.take(nodes).to_pylist()
+    commonest = [label for label, _ in Counter(labels.values()).most_common()]
+    legend = dict(zip(commonest, _COLOURS.split(), strict=False))
+    points = []
+    for node, name, (x, y) in zip(nodes.tolist(), names, project(model.take(nodes)), strict=True):
+        label = labels.get(node, "")
+        points.append((x, y, legend.get(label, _OTHER), f"{name} ({label})" if label else name))
+    caption = (
+        f"The {len(nodes):,} best-connected nodes, placed by t-SNE. Point at one for its name."
+    )
+    return page.paragraph(caption) + page.scatter(points, legend)

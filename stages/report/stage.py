@@ -1,0 +1,84 @@
+"""`gemb report`: the metrics first, then where the time went, then each artifact."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from stages.core import npy
+from stages.core.artifact import Artifact
+from stages.core.job import Job, Summary
+from stages.core.model import Model
+from stages.core.plots import schedule_figure
+from stages.core.store import replace_file
+from stages.core.tables.output import check_suffix
+from stages.core.tables.parquet import open_parquet
+from stages.core.threads import open_team
+from stages.report import charts, page
+from stages.report.node_map import node_map
+
+_METRICS = ("mrr", "hits_at_10", "accuracy", "macro_f1", "log_loss", "auc", "rmse", "r2", "split")
+
+
+def report(paths: list[Path], to: Path, job: Job) -> Summary:
+    check_suffix(to, (".html", ".htm"))
+    artifacts = [Artifact.open(path) for path in paths]
+    with open_team(job.threads), warnings.catch_warnings():
+        # A folder's name may have letters that the charts' font lacks.
+        warnings.filterwarnings("ignore", "Glyph")
+        text = page.document(_parts(artifacts, job))
+    with replace_file(to) as draft:
+        draft.write_text(text, "utf-8", errors="replace")
+    return {"artifacts": len(artifacts), "to": str(to), "bytes": to.stat().st_size}
+
+
+def _parts(artifacts: list[Artifact], job: Job) -> Iterator[str]:
+    if scores := [each for each in artifacts if each.kind == "report"]:
+        yield page.heading("Metrics")
+        yield page.table([_headline(each) for each in scores])
+    yield page.heading("Where the time went")
+    seconds = [(str(each.path), _seconds(each)) for each in artifacts]
+    yield page.picture(charts.time_bars(seconds), "Seconds for each artifact")
+    for done, artifact in enumerate(artifacts, 1):
+        yield page.heading(str(artifact.path), artifact.kind)
+        summary = artifact.summary
+        if summary.get("converged") is False:
+            yield page.paragraph(
+                f"This fit has not converged: {summary['ended_by']}.", warning=True
+            )
+        yield page.facts({k: v for k, v in summary.items() if k != "per_relation" and v != []})
+        yield from _details(artifact, artifacts)
+        job.progress.advance("drawing", done, len(artifacts), "artifacts")
+
+
+def _headline(scores: Artifact) -> dict[str, Any]:
+    metrics = {key: scores.summary[key] for key in _METRICS if key in scores.summary}
+    return {"report": str(scores.path), "split": metrics.pop("split"), **metrics}
+
+
+def _seconds(artifact: Artifact) -> dict[str, float]:
+    """Of a run that was resumed, the rest is that of its last process alone."""
+    summary = artifact.summary
+    learning = summary.get("train_seconds", summary.get("fit_seconds", 0.0))
+    waiting = summary.get("io_wait_seconds", 0.0)
+    rest = max(0.0, artifact.manifest.get("seconds", 0.0) - learning)
+    return {"learning": learning - waiting, "waiting for data": waiting, "all other work": rest}
+
+
+def _details(artifact: Artifact, everything: list[Artifact]) -> Iterator[str]:
+    if artifact.kind == "order":
+        states = npy.load(artifact.file("states"))
+        yield page.picture(schedule_figure(states, artifact.summary), "The schedule of swaps")
+    elif artifact.kind == "model":
+        if history := artifact.meta["record"]["history"]:
+            yield page.picture(charts.curves(history, "epoch", ["loss", "valid_mrr"]), "Learning")
+        yield node_map(Model(artifact), [artifact, *everything])
+    elif artifact.kind == "fit":
+        trace = open_parquet(artifact.file("trace")).read().to_pylist()
+        for row in trace if artifact.summary["method"] == "gossip" else []:
+            row["online_loss"] = row["cumulative_loss"] / max(1, row["rows"])
+        keys = ["objective", "gradient_norm", "responders", "online_loss", "disagreement"]
+        if trace:
+            yield page.picture(charts.curves(trace, "iteration", keys), "Convergence")
+    elif relations := artifact.summary.get("per_relation"):
+        yield page.table(sorted(relations, key=lambda row: -row["edges"]))

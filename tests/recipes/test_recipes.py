@@ -1,0 +1,155 @@
+"""The recipes under cron's conditions: a bare environment, no terminal and no home."""
+
+import fcntl
+import os
+import re
+import shlex
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stages.core.jit  # noqa: F401
+from tests.fitting import wait_until
+from tests.support import ROOT, call, community_edges, gemb, manifest, refusal, write_edges
+
+CRON = {
+    "PATH": "/usr/bin:/bin",
+    "HOME": "/dev/null",
+    # Only to spare the tests compiling the kernels again.
+    "NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"],
+}
+
+
+@pytest.fixture(autouse=True)
+def _recipes(_in_tmp_path):
+    gemb("recipes", to="mk")
+
+
+def line(recipe, *words, **variables):
+    return ["make", "-f", f"mk/{recipe}.mk", *words, *(f"{k}={v}" for k, v in variables.items())]
+
+
+def make(*words, **variables):
+    options = {"env": CRON, "stdin": subprocess.DEVNULL, "text": True, "timeout": 300}
+    return subprocess.run(line(*words, **variables), capture_output=True, **options)
+
+
+def steps(*words, **variables):
+    """The gemb commands that make runs."""
+    done = make(*words, **variables)
+    assert done.returncode == 0, done.stderr
+    return re.findall(r"^exec '[^']*gemb' ([\w-]+)", done.stdout, re.MULTILINE)
+
+
+def samplers():
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words = (process / "cmdline").read_text().split("\0")
+            found += [process] * (
+                "--serve" in " ".join(words) and (process / "cwd").resolve() == Path.cwd()
+            )
+    return found
+
+
+def test_only_what_changed_is_redone_and_variables_stay_text():
+    edges = write_edges("e$(shell${IFS}touch${IFS}a)';`>b`,#%.tsv", community_edges())
+    own = {"EDGES": edges, "OUT": "é/x", "DIM": 8, "EPOCHS": 1}
+    done = make("embed", "-s", "-j4", **own)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (
+        Path("é/x/vectors.parquet").exists() and not Path("a").exists() and not Path("b").exists()
+    )
+    assert steps("embed", THREADS=1, **own) == [] and make("embed", "-q", **own).returncode == 0
+    own["EPOCHS"] = 2
+    assert steps("embed", "-n", **own) == ["train-embeddings", "evaluate", "export"]
+    own["EPOCHS"] = 1
+    assert steps("embed", **own) == []
+    # An input that is replaced by an older file has changed too.
+    os.utime(edges, (0, 0))
+    assert steps("embed", "-n", **own)[:2] == ["partition", "order"]
+
+    with Path("é/x/.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "locked by another run" in make("embed", **own).stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"OUT": "my runs"}, "OUT=my runs: make cannot handle"),
+        ({"OUT": "$(shell touch a)"}, "OUT=$(shell touch a): make cannot handle"),
+        ({"OUT": "a:b"}, "make cannot handle"),
+        ({"OUT": "x", "EDGES": "my edges.tsv"}, "EDGES=my edges.tsv: my does not exist"),
+        ({"OUT": "x"}, "give EDGES="),
+    ],
+)
+def test_what_make_cannot_handle_is_refused_by_name(variables, message):
+    done = make("embed", **variables)
+    assert done.returncode == 2 and message in done.stderr and done.stderr.count("\n") == 1
+    assert [path.name for path in Path().iterdir()] == ["mk"]
+
+
+def test_an_edited_recipe_is_not_replaced_in_silence():
+    Path("mk/embed.mk").write_text("mine")
+    assert "--force" in refusal("recipes", to="mk")
+    assert "nightly.mk" in gemb("recipes", to="mk", force=True)["files"]
+
+
+def test_nights_move_the_link_only_past_the_gate():
+    edges, own = community_edges(), {"EDGES": "edges", "OUT": "o", "DIM": 16, "KEEP": 1}
+    Path("edges").mkdir()
+    write_edges("edges/1.tsv", edges)
+    assert make("nightly", "-s", MIN="mrr=0.1", **own).returncode == 0
+    first = Path("o/current").resolve()
+    assert steps("nightly", **own) == []
+
+    noise = np.random.default_rng(0).integers(200, size=(3000, 2))
+    write_edges("edges/2.tsv", [(f"n{head}", "r0", f"n{tail}") for head, tail in noise])
+    for _ in range(2):
+        done = make("nightly", "-s", **own)
+        assert done.returncode == 2 and "--max-drop" in done.stderr
+        assert Path("o/current").resolve() == first and (first / "vectors.parquet").exists()
+    assert "below --min" in make("nightly", "-s", MAX_DROP=1, MIN="mrr=0.9", **own).stderr
+    done = make("nightly", "-s", MAX_DROP=1, **own)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert manifest("o/current/model")["summary"]["init"]["matched_nodes"] == 200
+    assert list(Path.cwd().glob("o/run-*")) == [Path("o/current").resolve()] != [first]
+
+
+def test_the_sampler_stops_on_an_interrupt_a_failure_and_success(attributed):
+    files = {"EDGES": "edges.tsv", "FEATURES": "x.parquet", "LABELS": "labels.csv"}
+    own = {"OUT": "o", **{name: attributed / file for name, file in files.items()}}
+    endless = line("dpu", "-s", SAGE_FLAGS="--epochs 1000000 --checkpoint-every 0.1s", **own)
+    with subprocess.Popen(endless, env=CRON, start_new_session=True, stderr=subprocess.PIPE) as run:
+        wait_until(Path("o/sage/checkpoint.json").exists)
+        assert samplers()
+        os.killpg(run.pid, signal.SIGINT)
+        assert b"stopped after a checkpoint" in run.stderr.read()
+    wait_until(lambda: not samplers(), 10)
+    assert "--lr" in make("dpu", "-s", SAGE_FLAGS="--lr nan", **own).stderr and not samplers()
+    done = make("dpu", "-s", SAGE_FLAGS="--epochs 1000000 --max-time 1s", **own)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "") and not samplers()
+    assert gemb("info", "o/sage-scores")["rows"] > 0
+
+
+def test_the_readmes_commands_run():
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    lines = [shlex.split(each, comments=True) for block in blocks for each in block.splitlines()]
+    write_edges("edges.tsv", [*community_edges(), ("git", "r0", "n1")])
+    Path("labels.tsv").write_text("".join(f"n{n}\tc{n // 100}\n" for n in range(200)))
+    for program, *words in lines:
+        if program == "gemb":
+            assert call(*words)[0] == 0, words
+        elif "-f" in words:
+            assert subprocess.run([program, "-n", *words], capture_output=True).returncode == 0
+        else:
+            # CI runs the top Makefile's own.
+            assert re.search(
+                rf"^make .*\b{words[0]}\b", (ROOT / ".ci/run").read_text(), re.MULTILINE
+            )
+    assert Path("report.html").exists()
