@@ -66,12 +66,12 @@ folder = $(OUT)
 # The first make only takes the lock, and runs a second under it.
 ifeq ($(origin locked),command line)
 step = $(locked_step)
-all:
-	@:
 else
+.PHONY: $(MAKECMDGOALS)
+$(filter-out all,$(MAKECMDGOALS)): all ; @:
 all:
 	+@mkdir -p $(OUT) && exec 9>>$(OUT)/.lock && { flock -n 9 || \
 		{ echo 'gemb: error: $(OUT) is locked by another run: wait for it to end' >&2; exit 75; }; } && \
-		exec $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes
+		exec $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes $(call quote_words,$(MAKECMDGOALS))
 endif
 endif

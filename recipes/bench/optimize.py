@@ -107,22 +107,39 @@ def _liblinear_flags(bench: Bench, stem: Path, table: tables.Table, best: float)
     return flags
 
 
+def _seconds_to_target(bench: Bench, path: Path, best: float, **flags: object) -> float:
+    gemb("optimize-qn", path, out=bench.work / "fit", tol=1e-4, force=True, quiet=True, **flags)
+    seconds, gaps = _gaps(bench.work / "fit", best)
+    return float(seconds[gaps <= TARGET][0])
+
+
+def ranks(bench: Bench) -> Figures:
+    """Seconds to the target on one rank and on two, with one thread each."""
+    figures = {}
+    for name in ("dense", "sparse"):
+        x, y = _large(name)
+        path, best = tables.write(bench.work / name, x, y), tables.optimum(bench, name, x, y)[1]
+        rounds = [
+            [
+                _seconds_to_target(bench, path, best, workers=count, threads=count)
+                for count in (1, 2)
+            ]
+            for _ in range(ROUNDS)
+        ]
+        one, two = np.median(rounds, axis=0)
+        figures[name] = {"one": one, "two": two, "ratio": one / two, "rounds": rounds}
+    return figures
+
+
 def _speed(bench: Bench, name: str) -> Figures:
     stem, (x, y) = bench.work / name, _large(name)
     path, best = tables.write(stem, x, y), tables.optimum(bench, name, x, y)[1]
     liblinear = _liblinear_flags(bench, stem, (x, y), best)
     forms = {str(np.dtype(dtype)): x.astype(dtype) for dtype in (np.float32, np.float64)}
 
-    def ours(**flags: object) -> float:
-        gemb("optimize-qn", path, out=bench.work / "fit", force=True, quiet=True, **flags)
-        seconds, gaps = _gaps(bench.work / "fit", best)
-        return float(seconds[gaps <= TARGET][0])
-
     rounds = [
         {
-            "one_thread": ours(threads=1),
-            "two_threads": ours(),
-            "two_ranks": ours(workers=2),
+            "gemb": _seconds_to_target(bench, path, best),
             **{
                 f"peer sklearn {key}": _scikit_learn_seconds(each, y, best)
                 for key, each in forms.items()
@@ -136,8 +153,7 @@ def _speed(bench: Bench, name: str) -> Figures:
     return {
         "seconds": seconds,
         "liblinear_flags": liblinear,
-        "over_fastest_peer": fastest / seconds["two_threads"],
-        "two_ranks_over_one": seconds["one_thread"] / seconds["two_ranks"],
+        "over_fastest_peer": fastest / seconds["gemb"],
     }
 
 
@@ -233,6 +249,7 @@ if __name__ == "__main__":
             "optimum": optimum,
             "dense": lambda bench: _speed(bench, "dense"),
             "sparse": lambda bench: _speed(bench, "sparse"),
+            "ranks": ranks,
             "reading": reading,
             "missing": missing,
             "dave": dave,

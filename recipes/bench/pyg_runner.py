@@ -30,7 +30,14 @@ def accuracy(path: str, settings: dict[str, Any]) -> list[float]:
         torch.manual_seed(seed)
         network = GraphSAGE(graph.x.shape[1], settings["dim"], 2, dropout=settings["dropout"])
         head = torch.nn.Linear(settings["dim"], int(labels.max()) + 1)
-        parameters = [*network.parameters(), *head.parameters()]
+        named = [*network.named_parameters(), *head.named_parameters()]
+        parameters = [
+            {
+                "params": [each],
+                **({"weight_decay": settings["own_decay"]} if "lin_r" in name else {}),
+            }
+            for name, each in named
+        ]
         adam = torch.optim.Adam(parameters, settings["lr"], weight_decay=settings["weight_decay"])
         fall = torch.optim.lr_scheduler.LinearLR(adam, 1, 0, settings["epochs"] * len(loader))
         for _ in range(settings["epochs"]):

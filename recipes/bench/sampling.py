@@ -27,13 +27,13 @@ from stages.core.spill import Scratch
 from stages.core.threads import open_team
 
 NODES, EDGES, FEATURES, CLASSES = 233_000, 58_000_000, 602, 41
-# Enough labelled nodes for ten batches, since an epoch of all of them would move 100 GB in fp32.
-TRAINING_NODES = 5120
+# Enough labelled nodes for five batches, since an epoch of all of them would move 100 GB in fp32.
+TRAINING_NODES = 2560
 FORMS = {
     "whole fp32": {"fanout": "all,all", "dtype": "fp32"},
     **{f"sampled {dtype}": {"fanout": "25,10", "dtype": dtype} for dtype in DTYPES},
 }
-LINK_RATE = "1gbit"
+LINK_RATE = "2gbit"
 
 
 def _reddit_like(bench: Bench) -> Path:
@@ -108,7 +108,7 @@ def speed(bench: Bench) -> Figures:
             open_sampler(Graph.open(path), Sampling(dtype=dtype), bench.work, job) as sampler,
             open_team(job.threads) as team,
         ):
-            requests = (Request("train", n % 10, n // 10, 0, 512) for n in range(batches + 5))
+            requests = (Request("train", n % 5, n // 5, 0, 512) for n in range(batches + 5))
             made = team.map(lambda request: sampler.answer(request).whole(), requests)
             clocks = [time.perf_counter() for _ in made]
         seconds = (clocks[-1] - clocks[4]) / batches
@@ -182,7 +182,7 @@ def steady(bench: Bench) -> Figures:
     with (
         _served(bench, HERE, FORMS["sampled int8"]) as (url, pid),
         subprocess.Popen(
-            _trainer(bench, url, 10), stdout=subprocess.PIPE, env=_with_token()
+            _trainer(bench, url, 20), stdout=subprocess.PIPE, env=_with_token()
         ) as run,
     ):
         peak = 0.0

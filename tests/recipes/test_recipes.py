@@ -67,6 +67,7 @@ def test_only_what_changed_is_redone_and_variables_stay_text():
     assert steps("embed", THREADS=1, **own) == [] and make("embed", "-q", **own).returncode == 0
     own["EPOCHS"] = 2
     assert steps("embed", "-n", **own) == ["train-embeddings", "evaluate", "export"]
+    assert steps("embed", "-n", "é/x/model/manifest.json", **own) == ["train-embeddings"]
     own["EPOCHS"] = 1
     assert steps("embed", **own) == []
     # An input that is replaced by an older file has changed too.

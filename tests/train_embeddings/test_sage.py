@@ -42,10 +42,13 @@ def test_training_and_the_pass_over_all_nodes_match_dense_layers_and_torchs_adam
         batch = sampler.answer(Request("train", batch_size=512)).whole().arrays
     settings = Settings(**manifest("m")["meta"]["settings"])
     network = Trainer(settings, sampler.description, Record()).network
-    adam = torch.optim.Adam(network.parameters(), weight_decay=settings.weight_decay)
+    own = [layer.own.weight for layer in network.layers]
+    rest = [each for each in network.parameters() if not any(each is other for other in own)]
+    groups = [{"params": own, "weight_decay": settings.own_decay}, {"params": rest}]
+    adam = torch.optim.Adam(groups, weight_decay=settings.weight_decay)
     seeds, targets = batch["nodes"][: batch["counts"][0]], torch.from_numpy(batch["targets"]).long()
     for step in range(5):
-        adam.param_groups[0]["lr"] = settings.lr * (1 - step / 5)
+        adam.param_groups[0]["lr"] = adam.param_groups[1]["lr"] = settings.lr * (1 - step / 5)
         adam.zero_grad()
         scores = network.head(dense_embeddings(graph, network)[seeds])
         torch.nn.functional.cross_entropy(scores, targets).backward()

@@ -52,9 +52,7 @@ class Network(nn.Module):
 
     def project(self, depth: int, own: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer also brings the features to a common size."""
-        # Features are dropped for a whole batch, which costs nothing beside a mask for each row.
-        units = functional.dropout(self.units, self._dropout, self.training) if depth == 0 else 1
-        layer = self.layers[depth]
+        layer, units = self.layers[depth], self.units if depth == 0 else 1
         return (
             functional.linear(own, layer.own.weight * units, layer.own.bias),
             functional.linear(others, layer.others.weight * units),

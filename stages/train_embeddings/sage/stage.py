@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 # The rate and the dropout, for each task.
 _DEFAULTS = {"classes": (0.005, 0.5), "links": (0.005, 0.0)}
+# With fewer labels than this, a network would learn each node's own features by heart.
+_FEW_LABELS = 2000
 # Each end of a link is scored against every seed of its batch.
 _MAX_LINK_BATCH = 8192
 
@@ -59,13 +61,15 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         hardware.choose_device(options.device),
         _DEFAULTS[description.task],
     )
+    decay = 1 / description.seeds if description.classes else 0.0
     return Settings(
         dim=options.dim,
         epochs=description.default_epochs(size) if options.epochs is None else options.epochs,
         batch_size=size,
         lr=lr if options.lr is None else options.lr,
         dropout=dropout if options.dropout is None else options.dropout,
-        weight_decay=1 / description.seeds if description.classes else 0.0,
+        weight_decay=decay,
+        own_decay=decay * (1 + _FEW_LABELS / description.seeds),
         device=device,
         precision=hardware.choose_precision(options.precision, device, flops=0),
         seed=options.seed,

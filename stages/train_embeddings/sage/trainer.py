@@ -24,7 +24,10 @@ _EPSILON = 1e-8
 
 @dataclass(frozen=True)
 class Settings:
-    """`batch_seed` is the sampler's seed, which stored batches have fixed."""
+    """`batch_seed` is the sampler's seed, which stored batches have fixed.
+
+    `own_decay` is the weight decay of the weights that a node applies to its own vector.
+    """
 
     dim: int
     epochs: int
@@ -32,6 +35,7 @@ class Settings:
     lr: float
     dropout: float
     weight_decay: float
+    own_decay: float
     device: str
     precision: str
     seed: int
@@ -54,6 +58,15 @@ class Trainer:
         flat = nn.utils.parameters_to_vector(self._parameters).detach()
         self.state = torch.stack([flat, 0 * flat, 0 * flat])
         nn.utils.vector_to_parameters(self.state[0], self._parameters)
+        self._decay = torch.cat(
+            [
+                torch.full_like(
+                    each,
+                    settings.own_decay if name.endswith("own.weight") else settings.weight_decay,
+                ).flatten()
+                for name, each in self.network.named_parameters()
+            ]
+        ).detach()
         self._losses = torch.zeros((), dtype=torch.float64, device=settings.device)
         self._counted_at = time.monotonic()
 
@@ -117,7 +130,7 @@ class Trainer:
     def _adam(self, gradient: Tensor, rate: float, step: int) -> None:
         """Written out, since importing torch's optimizers takes longer than a small run."""
         weights, means, squares = self.state
-        gradient.add_(weights, alpha=self.settings.weight_decay)
+        gradient.addcmul_(weights, self._decay)
         means.lerp_(gradient, 1 - _BETAS[0])
         squares.lerp_(gradient.square_(), 1 - _BETAS[1])
         sizes = (squares / (1 - _BETAS[1] ** step)).sqrt_().add_(_EPSILON)
