@@ -12,7 +12,7 @@ from tests.support import ROOT, gemb, named_edges, named_vectors
 STORED = ROOT / "tests" / "stored" / "format-1"
 
 
-@pytest.mark.parametrize("kind", ["graph", "order", "model", "report"])
+@pytest.mark.parametrize("kind", ["graph", "order", "batches", "model", "fit", "report"])
 def test_format_1_is_whole(kind):
     info = gemb("info", STORED / kind, verify=True)
     assert (info["kind"], info["format_version"]) == (kind, 1)
@@ -56,3 +56,14 @@ def test_name_hashes_match_a_plain_reference():
 
     names = ["é" + "abcdefghij"[: n % 11] * (n // 4) for n in range(40)]
     assert hash_names(pa.array(["x", *names])[1:], 7).tolist() == list(map(reference, names))
+
+
+def test_format_1_of_fits_and_networks_gives_its_stored_results():
+    on_labels = {"data": STORED / "model", "labels": STORED / "labels.tsv"}
+    for name, flags in (("fit", on_labels), ("sage", {})):
+        stored = gemb("info", STORED / f"{name}-report")["log_loss"]
+        assert gemb("evaluate", STORED / name, **flags)["log_loss"] == pytest.approx(stored)
+    shutil.copytree(STORED / "sage", "sage")
+    flags = {"batches": STORED / "batches", "dim": 4, "device": "cpu", "out": "sage"}
+    assert gemb("train-embeddings", epochs=2, **flags)["reused"]
+    assert gemb("train-embeddings", epochs=3, **flags)["epochs"] == 3
