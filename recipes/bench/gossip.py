@@ -33,13 +33,13 @@ def regret(bench: Bench) -> Figures:
     """The summed online loss, less that of the batch optimum of the same rows."""
     figure, figures = Figure((10, 3.2), layout="constrained"), {}
     for axes, (name, (x, y)) in zip(figure.subplots(1, 2), _sets(bench).items(), strict=True):
-        sizes, paths, floors = [len(y) // 16, len(y) // 4, len(y)], [], []
+        sizes, paths, floors = [len(y) // 16, len(y)], [], []
         for rows in sizes:
             paths.append(tables.write(bench.work / f"{name}-{rows}", x[:rows], y[:rows]))
             floors.append(tables.optimum(bench, f"{name}-{rows}", x[:rows], y[:rows])[0])
         for workers in RANKS:
-            runs = [(2, {"rounds": "exact"}), *((2, {"topology": each}) for each in TOPOLOGIES)]
-            runs += [(size, {"topology": "ring"}) for size in (0, 1)]
+            runs = [(1, {"rounds": "exact"}), *((1, {"topology": each}) for each in TOPOLOGIES)]
+            runs.append((0, {"topology": "ring"}))
             exact, *regrets = (
                 sizes[size]
                 * (
@@ -48,7 +48,7 @@ def regret(bench: Bench) -> Figures:
                 )
                 for size, flags in runs
             )
-            growth = [*regrets[-2:], regrets[TOPOLOGIES.index("ring")]]
+            growth = [regrets[-1], regrets[TOPOLOGIES.index("ring")]]
             axes.loglog(sizes, growth, "o-", label=f"ring of {workers}")
             figures[f"{name} {workers}"] = {
                 "exact": exact,
@@ -127,7 +127,7 @@ def speed(bench: Bench) -> Figures:
 
 
 def simulation(bench: Bench) -> Figures:
-    """Expanders of 64 to 1,024 nodes, to an objective within 1e-4 of the optimum; 5 seeds."""
+    """Expanders of 64 to 1,024 nodes, to an objective within 1e-4 of the optimum; 3 seeds."""
     x, y = tables.dense_set(200_000, 20)
     goal, sizes = tables.optimum(bench, "pool", x, y)[1] + 1e-4, [64, 128, 256, 512, 1024]
     topologies = [make_topology("expander", nodes, Progress()) for nodes in sizes]
@@ -137,7 +137,7 @@ def simulation(bench: Bench) -> Figures:
     left.semilogx(sizes, figures["steps"], "o-", base=2)
     for rows in (1, 16):
         figures[f"rounds with {rows} row(s) a node"] = rounds = [
-            np.mean([rounds_to_reach(x, y, goal, each, rows, seed) for seed in range(5)])
+            np.mean([rounds_to_reach(x, y, goal, each, rows, seed) for seed in range(3)])
             for each in topologies
         ]
         right.loglog(sizes, rounds, "o-", base=2, label=f"{rows} row(s) a node and round")
