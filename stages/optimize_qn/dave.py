@@ -20,6 +20,8 @@ from stages.optimize_qn.problem import Problem
 
 _FIRST_CAUTION = 0.02
 _STALL_ITERATIONS = 50
+# The models start too steep, so their inverse understates what is left to gain.
+_MARGIN = 100
 
 
 def check_matrix_room(objective: Objective, free: int) -> None:
@@ -105,7 +107,7 @@ class Dave:
                 return best, None
             problem.journal.record(estimate)
             decrement = abs(float(gradient @ models.inverse.times(gradient)))
-            if decrement <= problem.allowed_decrement(estimate.objective):
+            if _MARGIN * decrement <= problem.allowed_decrement(estimate.objective):
                 return estimate, "converged"
             progressed = estimate.objective < best.objective * (1 - 1e-13)
             idle_iterations = 0 if progressed or decrement < 0.8 * least else idle_iterations + 1
@@ -140,7 +142,7 @@ class Dave:
         for rank in self._crew.idle:
             checking, step = rank not in check.asked, models.point - points[rank]
             # A worker that has nothing new to learn rests until another moves the point.
-            if checking or step @ step > self._problem.allowed_decrement(objective):
+            if checking or _MARGIN * (step @ step) > self._problem.allowed_decrement(objective):
                 check.asked.add(rank)
                 points[rank] = check.point if checking else models.point
                 request = Message({"task": "update", "check": checking}, {"point": points[rank]})
