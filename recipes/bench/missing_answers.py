@@ -62,7 +62,7 @@ def objectives_along(
             own = x[rows]
             arrays = own.indptr.astype(np.int64), own.indices.astype(np.uint32), own.data
             shard = Shard(objective, Matrix(*arrays, x.shape[1]), y[rows].astype(float), team)
-            workers.append(Worker(shard, options, rank))
+            workers.append(Worker(shard, options, rank, SHARDS))
         lottery: Any = _Lottery(workers, missing, np.random.default_rng(options.seed))
         cold = np.zeros(objective.size)
         problem = Problem(objective, options, lottery, lottery, [], cold, np.log(2))

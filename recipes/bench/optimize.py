@@ -216,7 +216,7 @@ def dave(bench: Bench) -> Figures:
     for name in ("a9a", "w8a", "pendigits-parity"):
         x, y = tables.libsvm_set(bench, name.split("-")[0])
         path = tables.write(bench.work / name, x, y % 2)
-        flags = {"method": "dave", "workers": 4, "tol": 1e-12, "force": True, "quiet": True}
+        flags = {"method": "dave", "workers": 4, "tol": 1e-8, "force": True, "quiet": True}
         gemb("optimize-qn", path, out=fit, **flags)
         norms = np.array([row["gradient_norm"] for row in Fit.open(fit).trace])
         left.semilogy(norms / norms[0], label=name)

@@ -25,6 +25,8 @@ LIBLINEAR = "-s 0 -B 1 -R -m 2"
 def libsvm_set(bench: Bench, name: str) -> Table:
     with gzip.open(bench.data / "libsvm" / f"{name}.gz") as file:
         x, labels = load_svmlight_file(file)
+    # SGDClassifier takes only these.
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
     return x, np.unique(labels, return_inverse=True)[1]
 
 

@@ -23,6 +23,7 @@ _TRIALS = {True: 30, False: 3}
 # Iterations with no progress after which a partial batch grows, or a whole one gives up.
 _STALL = {True: 60, False: 5}
 _FIRST_RESCALING = 6
+_FAST = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ class Lbfgs:
             if not stuck and (there := self._step(here, direction)):
                 problem.journal.record(there.estimate)
                 self._rescale_in -= 1
-                here = there if self._rescale_in or self._options.step else self._rescale(there)
+                # Rescaling costs several passes, which a fit that gains fast has no need of.
+                slow = there.gradient @ there.gradient > _FAST * (here.gradient @ here.gradient)
+                due = self._rescale_in <= 0 and slow and not self._options.step
+                here = self._rescale(there) if due else there
             elif not (whole and self._patient):
                 here = self._widen(here)
             elif len(self._history) and not stuck:

@@ -98,7 +98,7 @@ class OptimizeQn(FitTask[QnOptions]):
             parts[index] = parts[index].within(schema.first_index, schema.features)
         matrix = Matrix.joined(parts, schema.features)
         shard = Shard(objective, matrix, scan.settle(np.concatenate(targets)), team)
-        worker = Worker(shard, self.options, ranks.rank)
+        worker = Worker(shard, self.options, ranks.rank, ranks.size)
         worker.warm_up()
         return census, worker
 

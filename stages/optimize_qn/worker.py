@@ -26,9 +26,10 @@ def unpack_sums(message: Message, name: str) -> Sums:
 
 
 class Worker:
-    def __init__(self, shard: Shard, options: QnOptions, rank: int) -> None:
+    def __init__(self, shard: Shard, options: QnOptions, rank: int, ranks: int) -> None:
         self._shard, self._batches = shard, Batches(len(shard.rows), options, rank)
         self._model: LocalModel | None = None
+        self._products_work = _PRODUCTS_WORK / ranks
 
     def warm_up(self) -> None:
         """Loads the kernels, so that no deadline has to allow for that."""
@@ -63,5 +64,5 @@ class Worker:
         curvatures = np.ones(len(shard.rows)) if weights is None else shard.curvatures(weights)
         arrays = {"moments": shard.moments(curvatures)}
         if shard.objective.features <= MAX_CORRELATED_FEATURES:
-            arrays["products"] = shard.products(curvatures, _PRODUCTS_WORK)
+            arrays["products"] = shard.products(curvatures, self._products_work)
         return Message({"rows": len(shard.rows), "mass": float(curvatures.sum())}, arrays)
