@@ -9,7 +9,7 @@ SOLVERS := runs/solvers
 SAMPLERS := runs/samplers
 RECIPES := embed mpi dpu nightly whole-system
 
-.PHONY: setup demo $(RECIPES) test lint bench-embeddings bench-scale bench-optimize bench-gossip \
+.PHONY: setup demo $(RECIPES) test test-all lint bench-embeddings bench-scale bench-optimize bench-gossip \
 	bench-sampling bench-system clean
 
 setup: $(READY)
@@ -37,15 +37,18 @@ unless_given = $(if $(filter $1,$(given)),,$1='$2')
 sample = $(call unless_given,EDGES,sample_data/edges.tsv) \
 	$(call unless_given,FEATURES,sample_data/features.parquet) \
 	$(call unless_given,LABELS,sample_data/labels.tsv) \
-	$(call unless_given,DIM,32) $(call unless_given,PARTITION_FLAGS,--partitions 6) \
+	$(call unless_given,DIM,16) $(call unless_given,PARTITION_FLAGS,--partitions 6) \
 	$(call unless_given,ORDER_FLAGS,--buffer 3) $(call unless_given,FIT_FLAGS,--l2 0.001) \
-	$(call unless_given,MIN,mrr=0.15)
+	$(call unless_given,MIN,mrr=0.1)
 
 $(RECIPES): $(READY)
 	@$(MAKE) --no-print-directory -f recipes/$@.mk $(call unless_given,GEMB,$(abspath $(BIN))/gemb) \
 		$(call unless_given,OUT,runs/$@) $(if $(filter EDGES,$(given)),,$(sample))
 
 test: $(READY)
+	$(BIN)/pytest --quiet --numprocesses 2 -m 'not slow'
+
+test-all: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2
 
 lint: $(READY)

@@ -28,7 +28,7 @@ class Gossip:
         return self.messages_a_round * self._letters[0].nbytes
 
     def average(self, values: np.ndarray) -> np.ndarray:
-        return self._mixing.apply(values, self._step)
+        return self._mixing.apply(values, self._step) if self._neighbours else values
 
     def _step(self, values: np.ndarray) -> np.ndarray:
         letters = self._letters

@@ -12,7 +12,7 @@ from stages.gossip_avg.learner import Learner
 from stages.gossip_avg.network import AllReduce, Gossip
 from stages.gossip_avg.shard import Shard
 
-_TRACE_POINTS = 200
+_TRACE_POINTS = 100
 # Disagreement is measured on at most this many weights, evenly spread.
 _SKETCH_WEIGHTS = 512
 

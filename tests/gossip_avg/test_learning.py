@@ -53,7 +53,7 @@ def test_the_complete_graph_is_exact_averaging_and_a_ring_is_close():
     """Shards hold one class each, and differ in length, since some rows are short."""
     x, y = classification(rows=6000, unscaled=True)
     x[:1500, 4:] = 0
-    flags = {"workers": 4, "epochs": 2}
+    flags = {"workers": 4, "epochs": 2, "batch_size": 120}
     exact = gemb("gossip-avg", write_libsvm("a.svm", x, y), rounds="exact", out="exact", **flags)
     gemb("gossip-avg", "a.svm", topology="complete", out="complete", **flags)
     np.testing.assert_allclose(weights_of("complete")[0], weights_of("exact")[0], rtol=1e-7)
@@ -76,9 +76,10 @@ def test_memory_does_not_grow_with_the_rows():
     assert peaks[2] < 1.3 * peaks[1]
 
 
+@pytest.mark.slow
 def test_a_lost_rank_ends_the_job_and_a_rerun_gives_the_unbroken_fit():
     data = write_parquet("a.pq", *classification(rows=3000))
-    flags = {"workers": 3, "topology": "ring", "epochs": 12, "timeout": "2s"}
+    flags = {"workers": 3, "topology": "ring", "epochs": 30, "batch_size": 300, "timeout": "2s"}
     for number in (signal.SIGKILL, signal.SIGSTOP):
         Path("fit/checkpoint.json").unlink(missing_ok=True)
         process = start(

@@ -34,7 +34,9 @@ def test_defaults_reach_scikit_learns_optimum(method, classes, shape):
     assert_optimal(gemb("optimize-qn", data, method=method, out="fit"), x, y)
 
 
-@pytest.mark.parametrize(("method", "workers"), [("lbfgs", 3), ("dave", 4)])
+@pytest.mark.parametrize(
+    ("method", "workers"), [("lbfgs", 3), pytest.param("dave", 4, marks=pytest.mark.slow)]
+)
 def test_ranks_with_one_class_each_reach_it_too(method, workers):
     x, y = classification(classes=3, unscaled=True)
     result = gemb("optimize-qn", write_libsvm("a", x, y), method=method, workers=workers, out="fit")

@@ -28,7 +28,7 @@ SLOWLY = {"workers": 3, "checkpoint_every": "0.0001s", "out": "fit"}
 
 @pytest.fixture(scope="module")
 def hard(tmp_path_factory):
-    x, y = classification(rows=30_000, width=20, classes=12, unscaled=True)
+    x, y = classification(rows=9000, width=20, classes=12, unscaled=True)
     path = write_parquet(tmp_path_factory.mktemp("hard") / "a.parquet", x, y)
     return path, pytest.approx(optimum(x, y), rel=1e-8)
 
@@ -56,15 +56,16 @@ def test_more_workers_than_rows():
 
 
 @pytest.mark.parametrize(
-    ("method", "number"), [("lbfgs", signal.SIGSTOP), ("dave", signal.SIGKILL)]
+    ("method", "number"),
+    [pytest.param("lbfgs", signal.SIGSTOP, marks=pytest.mark.slow), ("dave", signal.SIGKILL)],
 )
 def test_a_fit_outlives_a_rank_and_the_same_command_finishes_it(hard, method, number):
-    flags = {"method": method, "timeout": "3s", **SLOWLY}
+    flags = {"method": method, "timeout": "2s", **SLOWLY}
     process = start("optimize-qn", hard[0], json=True, **flags)
     signal_rank("fit", 1, number)
     code, result, err = ending(process)
     assert (code, result["converged"], result["lost_shards"]) == (0, False, [1])
-    assert "lacks 10000 rows" in err and result["objective"] != hard[1]
+    assert "lacks 3000 rows" in err and result["objective"] != hard[1]
     result = gemb("optimize-qn", hard[0], **{**flags, "checkpoint_every": "1m"})
     assert result["converged"] and result["objective"] == hard[1]
 

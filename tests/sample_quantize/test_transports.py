@@ -128,6 +128,7 @@ def test_the_server_stops_with_its_standard_input(attributed):
     assert subprocess.run(words, input=b"", timeout=60).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_stopped_trainer_goes_on_to_the_unbroken_model(attributed):
     graph, flags = attributed / "links", {**TRAINING, **SAMPLING, "epochs": 60}
     trainer = start("train-embeddings", graph, checkpoint_every="0.01s", out="m", **flags)

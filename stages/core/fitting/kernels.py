@@ -55,8 +55,15 @@ def single_pass(
 ) -> float:
     """`forward`, `losses` and `backward` for one output, while each row is in the cache."""
     starts, all_columns, all_values = matrix
-    total = 0.0
-    for row in rows:
+    total, last = 0.0, len(rows) - 1
+    for i, row in enumerate(rows):
+        # Rows may come in any order, which the processor cannot foresee.
+        prefetch(starts, rows[min(i + 8, last)])
+        soon = rows[min(i + 4, last)]
+        prefetch(targets, soon)
+        for at in (starts[soon], starts[soon] + 15):
+            prefetch(all_values, at)
+            prefetch(all_columns, at)
         start, stop = starts[row], starts[row + 1]
         columns, values = all_columns[start:stop], all_values[start:stop]
         _look_ahead(all_columns, start, stop, weights, 1)
