@@ -46,7 +46,11 @@ def wait_for_a_checkpoint(process):
 
 @pytest.mark.parametrize(
     "extra",
-    [{}, {"memory": "12K", "staleness": 2}, {"memory": "12K", "patience": 99, "epochs": 20}],
+    [
+        {},
+        {"memory": "12K", "staleness": 2},
+        pytest.param({"memory": "12K", "patience": 99, "epochs": 20}, marks=pytest.mark.slow),
+    ],
 )
 def test_kills_and_signals(shared, extra):
     words, flags = ("train-embeddings", shared / "graph6"), LONG_RUN | extra

@@ -6,7 +6,7 @@ from tests.support import gemb, manifest, refusal, write_edges
 RUNTIME_MIB = 600
 
 
-@pytest.mark.parametrize("threads", [1, 16])
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 16])
 def test_a_model_of_800_megabytes_trains_in_150(threads):
     edges = write_edges("e.tsv", [(n, (7 * n + 1) % 100_000) for n in range(100_000)])
     flags = {"dim": 2000, "memory": "150M"}
