@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
@@ -14,6 +15,9 @@ import xxhash
 from numpy.lib import format as npy_format
 
 from stages.core.artifact import damaged_file
+
+# numpy parses a header with `ast`, which fails at random on two threads in early Python 3.11.
+_HEADER_LOCK = threading.Lock()
 
 
 def as_bytes(array: np.ndarray) -> memoryview:
@@ -56,7 +60,8 @@ class NpyReader(_File):
         self._stream = path.open("rb")
         try:
             npy_format.read_magic(self._stream)
-            self.shape, _, self.dtype = npy_format.read_array_header_1_0(self._stream)
+            with _HEADER_LOCK:
+                self.shape, _, self.dtype = npy_format.read_array_header_1_0(self._stream)
             if self.dtype.kind not in "iuf":
                 raise ValueError(self.dtype)
         except ValueError as error:
