@@ -10,6 +10,8 @@ from stages.core.graph import SPLITS, Graph
 from stages.core.model import Model
 from stages.core.scoring import OPERATORS, make_queries
 
+CANDIDATE_BLOCK = 2048
+
 
 class KnownAnswers(NamedTuple):
     """Query q's answers are `nodes[starts[q]:starts[q + 1]]`, in rising order."""
@@ -46,6 +48,17 @@ class Queries:
         out = np.empty_like(anchors)
         make_queries(OPERATORS[model.name], False, anchors, model.relation_vectors, rows, out)
         return out
+
+    def candidates(
+        self, model: Model, graph: Graph | None
+    ) -> Iterator[tuple[int, np.ndarray, KnownAnswers | None]]:
+        """(first node, vectors, known answers) for every node that could answer."""
+        layout = (graph or model).layout
+        for partition in range(layout.partitions):
+            shard = layout.shard(self.answer_side(model), partition)
+            known = self.known(graph, partition) if graph else None
+            for first, vectors in model.blocks(shard.start, shard.stop, CANDIDATE_BLOCK):
+                yield first, vectors, known
 
     def known(
         self, graph: Graph, partition: int | None = None, among: np.ndarray | None = None

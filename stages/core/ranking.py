@@ -10,7 +10,7 @@ from stages.core.graph import Graph
 from stages.core.hashing import hash_edges
 from stages.core.job import Progress
 from stages.core.model import Model
-from stages.core.queries import KnownAnswers, Queries
+from stages.core.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
 from stages.core.rank_kernels import count_rivals, hide_known
 from stages.core.scoring import OPERATORS, TRANSE, candidate_offsets, squared_lengths
 from stages.core.threads import Team
@@ -21,7 +21,6 @@ AUTO_MAX_EDGES = 100_000
 # Edges times nodes: about two minutes of two cores at 200 floats a node.
 _AUTO_FULL_LIMIT = 15 * 10**9
 _QUERY_BLOCK = 512
-CANDIDATE_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -128,10 +127,9 @@ class Ranker:
                 part = nodes[start : start + CANDIDATE_BLOCK]
                 yield part, self.model.take(part), known
             return
-        for partition in range(layout.partitions):
-            shard, known = layout.shard(side, partition), queries.known(self.graph, partition)
-            for first, vectors in self.model.blocks(shard.start, shard.stop, CANDIDATE_BLOCK):
-                yield np.arange(first, first + len(vectors)), vectors, known
+        for first, vectors, answers in queries.candidates(self.model, self.graph):
+            assert answers
+            yield np.arange(first, first + len(vectors)), vectors, answers
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from stages.core.graph import Graph
 from stages.core.job import Job, Summary
 from stages.core.model import Model
-from stages.core.ranking import CANDIDATE_BLOCK, DEFAULT_CANDIDATES, Protocol, Ranker, metrics
+from stages.core.queries import CANDIDATE_BLOCK
+from stages.core.ranking import DEFAULT_CANDIDATES, Protocol, Ranker, metrics
 from stages.core.threads import open_team
 from stages.evaluate.report import reported
 

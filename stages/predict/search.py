@@ -9,9 +9,8 @@ import numpy as np
 
 from stages.core.graph import Graph
 from stages.core.model import Model
-from stages.core.queries import KnownAnswers, Queries
+from stages.core.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
 from stages.core.rank_kernels import hide_known
-from stages.core.ranking import CANDIDATE_BLOCK
 from stages.core.scoring import OPERATORS, candidate_offsets, pair_scores, squared_lengths
 from stages.core.threads import Team
 
@@ -53,16 +52,9 @@ class Search:
     def links(self, anchors: np.ndarray, relations: np.ndarray, reverse: bool) -> Found:
         model, operator = self.model, OPERATORS[self.model.name]
         queries, index = Queries.distinct(anchors, relations, reverse)
-
-        def blocks() -> Iterator[tuple[int, np.ndarray, KnownAnswers | None]]:
-            for partition in range(model.layout.partitions):
-                shard = model.layout.shard(queries.answer_side(model), partition)
-                known = queries.known(self.graph, partition) if self.graph else None
-                for first, vectors in model.blocks(shard.start, shard.stop, CANDIDATE_BLOCK):
-                    yield first, vectors, known
-
         vectors = queries.vectors(model)
-        rows, nodes = self._best(vectors, queries.anchors, blocks(), operator)
+        blocks = queries.candidates(model, self.graph)
+        rows, nodes = self._best(vectors, queries.anchors, blocks, operator)
         scores = pair_scores(operator, vectors[rows], model.take(nodes))
         # A query that was asked twice gets its answers twice.
         starts = rows.searchsorted(np.arange(len(vectors) + 1))

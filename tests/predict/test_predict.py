@@ -58,6 +58,16 @@ def test_tails_and_heads(shared, kind):
     )
 
 
+@pytest.mark.parametrize(("model", "graph"), [("model1", "graph6"), ("model6", "graph1")])
+def test_known_edges_are_left_out_however_the_graph_is_partitioned(shared, model, graph):
+    found = gemb("predict", shared / model, head="n5", relation="r1", graph=shared / graph, top=200)
+    known = {t for h, r, t in community_edges() if (h, r) == ("n5", "r1")}
+    assert {row["node"] for row in found["results"]} == {f"n{n}" for n in range(200)} - {
+        "n5",
+        *known,
+    }
+
+
 def test_a_file_of_queries(shared):
     model = shared / "model6"
     asked = [("n9", "r2"), ("ghost", "r0"), ("n1", "r0"), ("n9", "r2"), ("n4", "r1")]
