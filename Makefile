@@ -7,6 +7,7 @@ READY := $(VENV)/.ready
 PEER := runs/peer
 SOLVERS := runs/solvers
 SAMPLERS := runs/samplers
+DGL := runs/dgl
 RECIPES := embed mpi dpu nightly whole-system
 
 .PHONY: setup demo $(RECIPES) test test-all lint bench-embeddings bench-scale bench-optimize bench-gossip \
@@ -69,10 +70,12 @@ $(SOLVERS)/.ready:
 	$(SOLVERS)/bin/pip install --quiet scipy liblinear-multicore vowpalwabbit
 	touch $@
 
-# The compiled samplers come from conda-forge, since PyPI has no build of them.
-$(SAMPLERS)/.ready:
-	micromamba create --yes --quiet --prefix $(abspath $(SAMPLERS)) --channel conda-forge \
-		python=3.11 'pytorch=*=cpu*' pyg-lib pytorch_geometric
+# The compiled samplers come from conda-forge, and each needs another version of torch.
+$(SAMPLERS)/.ready: packages = pyg-lib pytorch_geometric
+$(DGL)/.ready: packages = dgl torchdata=0.7.1
+$(SAMPLERS)/.ready $(DGL)/.ready:
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge \
+		python=3.11 'pytorch=*=cpu*' $(packages)
 	touch $@
 
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
@@ -82,7 +85,7 @@ bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
 bench-optimize bench-gossip: bench-%: $(READY) $(SOLVERS)/.ready
 	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(SOLVERS) --work runs/$@ $(PARTS)
 
-bench-sampling: $(READY) $(SAMPLERS)/.ready
+bench-sampling: $(READY) $(SAMPLERS)/.ready $(DGL)/.ready
 	$(BIN)/python -m recipes.bench.sampling --data '$(DATA)' --peer $(SAMPLERS) --work runs/$@ $(PARTS)
 
 bench-system: $(READY)

@@ -2,12 +2,11 @@
 
 import json
 import sys
-import time
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from batch_timer import time_batches
 from torch_geometric.data import Data
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import GraphSAGE
@@ -55,18 +54,17 @@ def accuracy(path: str, settings: dict[str, Any]) -> list[float]:
     return results
 
 
-def sampling(path: str, settings: dict[str, Any]) -> dict[str, float]:
-    """Seconds a batch: with torch's own threads, and with two loader processes."""
+def sampling(path: str, batches: int) -> dict[str, Any]:
+    """With torch's own threads, and with two loader processes."""
     graph, results = _graph(path)[0], {}
     for workers in (0, 2):
         loader = NeighborLoader(
             graph, [25, 10], batch_size=512, shuffle=True, is_sorted=True, num_workers=workers
         )
-        clocks = [time.perf_counter() for _ in islice(loader, settings["batches"] + 5)]
-        results[f"{workers} workers"] = (clocks[-1] - clocks[4]) / settings["batches"]
+        results[f"PyG, {workers} workers"] = time_batches((each.x for each in loader), batches)
     return results
 
 
 if __name__ == "__main__":
-    action = {"accuracy": accuracy, "sampling": sampling}[sys.argv[1]]
+    action: Any = {"accuracy": accuracy, "sampling": sampling}[sys.argv[1]]
     print(json.dumps({"result": action(sys.argv[2], json.loads(sys.argv[3]))}))

@@ -1,4 +1,4 @@
-"""`make bench-sampling`: accuracy and speed beside PyTorch Geometric, and the transports."""
+"""`make bench-sampling`: accuracy and speed beside its peers, and the transports."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from statistics import mean
 
@@ -14,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recipes.bench.batch_timer import time_batches
 from recipes.bench.harness import Bench, Figures, gemb, gemb_command, main, mpiexec, pick
 from recipes.bench.hosts import HERE, Host, mpiexec_across, two_hosts
 from stages.core.artifact import Artifact
@@ -26,7 +29,8 @@ from stages.core.sampling.sampler import open_sampler
 from stages.core.spill import Scratch
 from stages.core.threads import open_team
 
-NODES, EDGES, FEATURES, CLASSES = 233_000, 58_000_000, 602, 41
+# Less their repeats, this many edges give a mean degree near 490.
+NODES, EDGES, FEATURES, CLASSES = 233_000, 64_000_000, 602, 41
 # Enough labelled nodes for five batches, since an epoch of all of them would move 100 GB in fp32.
 TRAINING_NODES = 2560
 FORMS = {
@@ -72,25 +76,19 @@ def _for_peer(bench: Bench, path: Path) -> Path:
 
 
 def accuracy(bench: Bench) -> Figures:
-    """The mean test accuracy of 5 seeds, with defaults."""
+    """The mean test accuracy of 5 seeds, with defaults. Only Tolokers' features are not 0 or 1."""
     figures: Figures = {}
-    for name in ("cora", "citeseer"):
+    for name in ("cora", "citeseer", "tolokers"):
         folder, graph, model = bench.data / name, bench.work / name, bench.work / "model"
         files = {"features": folder / "features.parquet", "labels": folder / "labels.tsv"}
         gemb("partition", folder / "edges.tsv.gz", undirected=True, out=graph, quiet=True, **files)
         for dtype in DTYPES:
-            scores = []
+            scores, flags = [], {"model": "sage", "dtype": dtype, "force": True, "quiet": True}
             for seed in range(5):
-                flags = {
-                    "model": "sage",
-                    "dtype": dtype,
-                    "seed": seed,
-                    "force": True,
-                    "quiet": True,
-                }
-                gemb("train-embeddings", graph, out=model, **flags)
-                scores.append(gemb("evaluate", model, quiet=True)["accuracy"])
-            figures[f"{name} {dtype}"] = mean(scores)
+                gemb("train-embeddings", graph, seed=seed, out=model, **flags)
+                scores.append(gemb("evaluate", model, quiet=True))
+            keys = [key for key in ("accuracy", "auc") if key in scores[0]]
+            figures[f"{name} {dtype}"] = {key: mean(each[key] for each in scores) for key in keys}
         settings = json.dumps(Artifact.open(model).meta["settings"])
         theirs = bench.run_peer("pyg_runner.py", "accuracy", _for_peer(bench, graph), settings)
         figures[f"{name} peer"] = mean(theirs["result"])
@@ -100,19 +98,20 @@ def accuracy(bench: Bench) -> Figures:
 def speed(bench: Bench) -> Figures:
     """Seconds to sample a batch and gather its features, on all cores."""
     path, job, batches = _reddit_like(bench), Job(), 60
-    arrays, settings = _for_peer(bench, path), json.dumps({"batches": batches})
-    figures = bench.run_peer("pyg_runner.py", "sampling", arrays, settings)["result"]
-    fastest = min(figures.values())
+    arrays = _for_peer(bench, path)
+    with_dgl = replace(bench, peer_environment=bench.peer_environment.with_name("dgl"))
+    figures = bench.run_peer("pyg_runner.py", "sampling", arrays, batches)["result"]
+    figures |= with_dgl.run_peer("dgl_runner.py", arrays, batches)["result"]
+    fastest = min(each["seconds"] for each in figures.values())
     for dtype in DTYPES:
         with (
             open_sampler(Graph.open(path), Sampling(dtype=dtype), bench.work, job) as sampler,
             open_team(job.threads) as team,
         ):
-            requests = (Request("train", n % 5, n // 5, 0, 512) for n in range(batches + 5))
+            requests = (Request("train", n % 5, n // 5, 0, 512) for n in count())
             made = team.map(lambda request: sampler.answer(request).whole(), requests)
-            clocks = [time.perf_counter() for _ in made]
-        seconds = (clocks[-1] - clocks[4]) / batches
-        figures[dtype] = {"seconds": seconds, "over_peer": fastest / seconds}
+            own = time_batches((batch.arrays["features"] for batch in made), batches)
+        figures[dtype] = {**own, "over_fastest_peer": fastest / own["seconds"]}
     return {"mean_degree": len(np.load(arrays)["neighbours"]) / NODES, **figures}
 
 
