@@ -32,11 +32,7 @@ def refuse(purpose: str, **given: object) -> None:
 
 
 def utf8(value: str | None) -> str | None:
-    if (
-        value is not None
-        and not value.isprintable()
-        and any("\ud800" <= c <= "\udfff" for c in value)
-    ):
+    if value is not None and any("\ud800" <= character <= "\udfff" for character in value):
         raise InputError(f"{value!a} is not UTF-8 text, as all names are")
     return value
 
@@ -53,7 +49,8 @@ Seed = Annotated[
     int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random draw.")
 ]
 Threads = Annotated[
-    int | None, typer.Option(min=1, max=1024, metavar="N", help="Cores to use. Default: all.")
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="The most cores to use. Default: all."),
 ]
 Memory = Annotated[
     str | None,

@@ -91,7 +91,7 @@ def _listen(lines: IO[str], noise: IO[str], progress: Progress) -> Summary:
 
     def forward(number: int) -> None:
         if not leader:
-            raise StoppedError(number, f"stopped by {signal.Signals(number).name}")
+            raise StoppedError(number)
         with suppress(ProcessLookupError):
             os.kill(leader[0], number)
 

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -74,7 +73,7 @@ def gemb(
 
 
 def _stop(number: int) -> NoReturn:
-    raise StoppedError(number, f"stopped by {signal.Signals(number).name}")
+    raise StoppedError(number)
 
 
 def _flush_stdout() -> None:

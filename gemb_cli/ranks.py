@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +30,9 @@ class RankFlags:
     json: bool
     quiet: bool
 
+    def open_job(self, quiet: bool = False) -> AbstractContextManager[Job]:
+        return open_job(self.quiet or quiet, self.threads, self.memory, self.force, self.temp_dir)
+
 
 def run_on_ranks(
     stage: Stage, stored: Callable[[int, Job], Summary | None], flags: RankFlags
@@ -39,7 +43,7 @@ def run_on_ranks(
         _join(stage, Wire(timeout), flags)
         return
     workers = flags.workers or 1
-    with open_job(flags.quiet, flags.threads, flags.memory, flags.force, flags.temp_dir) as job:
+    with flags.open_job() as job:
         if workers == 1:
             summary = stage(Ranks(), job)
         else:
@@ -53,7 +57,10 @@ def _join(stage: Stage, wire: Wire, flags: RankFlags) -> None:
     exit_codes = [1]
     atexit.register(_leave, ranks, exit_codes)
     try:
-        (_lead if ranks.leads else _follow)(stage, ranks, flags, relayed)
+        if ranks.leads:
+            _lead(stage, ranks, flags, relayed)
+        else:
+            _follow(stage, ranks, flags)
     except (GembError, OSError, MemoryError) as caught:
         error = explain(caught)
         exit_codes.append(error.exit_code)
@@ -82,8 +89,7 @@ def _own_share(job: Job, ranks: Ranks, flags: RankFlags) -> Job:
 
 
 def _lead(stage: Stage, ranks: Ranks, flags: RankFlags, relayed: bool) -> None:
-    quiet = flags.quiet or relayed
-    with open_job(quiet, flags.threads, flags.memory, flags.force, flags.temp_dir) as job:
+    with flags.open_job(quiet=relayed) as job:
         if relayed:
             launcher.relay("leader", os.getpid())
             job = replace(job, progress=launcher.RelayedProgress())
@@ -95,15 +101,13 @@ def _lead(stage: Stage, ranks: Ranks, flags: RankFlags, relayed: bool) -> None:
         show(summary, flags.json, flags.quiet)
 
 
-def _follow(stage: Stage, ranks: Ranks, flags: RankFlags, _relayed: bool) -> None:
+def _follow(stage: Stage, ranks: Ranks, flags: RankFlags) -> None:
     failure = None
     # A signal to the whole job is for rank 0 to act on, with a checkpoint.
     with on_stop_signals(lambda _: None):
         try:
             try:
-                with open_job(
-                    True, flags.threads, flags.memory, flags.force, flags.temp_dir
-                ) as job:
+                with flags.open_job(quiet=True) as job:
                     stage(ranks, _own_share(job, ranks, flags))
             except (GembError, OSError, MemoryError) as error:
                 failure = explain(error)

@@ -4,7 +4,7 @@ import typer
 
 from gemb_cli import fit_flags, flags
 from stages.core.errors import InputError, clip
-from stages.core.units import parse_duration
+from stages.core.units import parse_count, parse_duration
 
 _MAX_STEPS = 100_000
 
@@ -12,9 +12,9 @@ _MAX_STEPS = 100_000
 def _parse_rounds(text: str) -> int | str:
     if text.lower() in ("auto", "exact"):
         return text.lower()
-    if not (text.isdecimal() and len(text) < 9 and 1 <= int(text) <= _MAX_STEPS):
+    if not (steps := parse_count(text)) or steps > _MAX_STEPS:
         raise InputError(f"--rounds takes 1 to {_MAX_STEPS}, `auto` or `exact`, not {clip(text)}")
-    return int(text)
+    return steps
 
 
 def gossip_avg(

@@ -1,4 +1,3 @@
-import signal
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -99,4 +98,4 @@ def sample_quantize(
             raise InputError("give just one of --out and --serve")
     show(summary, json, quiet)
     if stopped_by:
-        raise StoppedError(stopped_by, f"stopped by {signal.Signals(stopped_by).name}")
+        raise StoppedError(stopped_by)

@@ -6,7 +6,7 @@ import typer
 from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
 from stages.core.errors import InputError, clip
-from stages.core.units import parse_duration
+from stages.core.units import parse_count, parse_duration
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 from stages.train_embeddings.sage.options import Origin, SageOptions
 
@@ -18,9 +18,9 @@ def _amount(text: str, most: float | None = None) -> Any:
 def _parse_negatives(text: str) -> int:
     if text.lower() == "all":
         return ALL_NEGATIVES
-    if not text.isdecimal() or len(text) > 9 or int(text) == 0:
+    if not (count := parse_count(text)):
         raise InputError(f"--negatives takes a count from 1, or `all`, not {clip(text)}")
-    return int(text)
+    return count
 
 
 def train_embeddings(

@@ -20,6 +20,11 @@ def working_memory(memory: int) -> int:
     return memory // 16
 
 
+def adagrad_width(dim: int, per_element: bool) -> int:
+    """Adagrad's floats for one row."""
+    return dim if per_element else 1
+
+
 @dataclass(frozen=True)
 class BufferPlan:
     layout: Layout
@@ -34,8 +39,7 @@ class BufferPlan:
 
     @property
     def accumulators(self) -> int:
-        """Adagrad's floats for one row."""
-        return self.dim if self.per_element else 1
+        return adagrad_width(self.dim, self.per_element)
 
     @property
     def row_bytes(self) -> int:

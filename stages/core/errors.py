@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 from collections.abc import Iterable
 
 _BAD_PATH = (
@@ -43,8 +44,8 @@ class LockedError(GembError):
 class StoppedError(GembError):
     """A signal ended the run."""
 
-    def __init__(self, signal_number: int, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, signal_number: int, message: str | None = None) -> None:
+        super().__init__(message or f"stopped by {signal.Signals(signal_number).name}")
         self.exit_code = 128 + signal_number
 
 

@@ -13,6 +13,7 @@ from stages.core.graph import SPLITS
 from stages.core.job import Summary
 from stages.core.join import NamedRows
 from stages.core.names import NodeNames, rows_in
+from stages.core.samples.classes import Spellings
 from stages.core.spill import Scratch
 from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
@@ -63,7 +64,11 @@ class Labels:
     ) -> None:
         self._rows = NamedRows(str(paths[0]), scratch, bipartite, seed)
         self._numeric = numeric
-        self._classes: dict[str, int] = {}
+        excess = InputError(
+            f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
+            "right column is named `label`"
+        )
+        self._spellings = Spellings(excess, MAX_LABELS)
         self._left_out = 0
         self.has_splits = False
         self.type = pa.string()
@@ -93,24 +98,13 @@ class Labels:
             if self._numeric:
                 block.filter(usable).numbers(len(keys), "label", np.float64)
             self._left_out += int((~usable).sum())
-            columns = [self._number_classes(labels), splits, usable]
+            columns = [self._spellings.number(labels), splits, usable]
             for names, side, (classes, parts, kept) in by_side(block, bipartite, columns):
                 self._rows.add(names.filter(kept), side, [classes[kept], parts[kept]])
 
-    def _number_classes(self, labels: pa.Array) -> np.ndarray:
-        encoded = labels.dictionary_encode()
-        known = self._classes
-        numbers = [known.setdefault(label, len(known)) for label in encoded.dictionary.to_pylist()]
-        if len(known) > MAX_LABELS:
-            raise InputError(
-                f"{self._rows.source} has more than {MAX_LABELS} distinct labels, the limit: "
-                "check that the right column is named `label`"
-            )
-        return np.array(numbers, np.int32)[encoded.indices.to_numpy()]
-
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
         """The labelled nodes, in their order. At the end `summary` is set."""
-        classes, matched = pa.array(list(self._classes), pa.string()), 0
+        classes, matched = pa.array(self._spellings.seen, pa.string()), 0
         used = np.zeros(len(classes), bool)
         split_names = pa.array([*SPLITS, None])
         for found, names, (labels, splits) in self._rows.join(nodes, budget):

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from stages.core.artifact import Artifact
 from stages.core.errors import InputError, clip
@@ -73,6 +74,13 @@ class Model(Vocabulary):
         """(first node, vectors) for a range of nodes, at most `rows` at a time."""
         for first in range(start, stop, rows):
             yield first, self.read(first, min(first + rows, stop))
+
+    def named_blocks(self, most_bytes: int) -> Iterator[tuple[int, int, pa.Array, np.ndarray]]:
+        """(side, first node, names, vectors) for all nodes."""
+        rows = max(1, most_bytes // (4 * self.dim))
+        for side, start, names in self.names.batches():
+            for first, vectors in self.blocks(start, start + len(names), rows):
+                yield side, first, names.slice(first - start, len(vectors)), vectors
 
     def read(self, start: int, stop: int, content: str = "vectors") -> np.ndarray:
         """The rows of a range of nodes, which may cross shards."""

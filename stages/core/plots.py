@@ -6,6 +6,7 @@ import numpy as np
 
 from stages.core.cache import cache_privately
 from stages.core.job import Summary
+from stages.core.schedule import residence
 
 cache_privately("MPLCONFIGDIR")
 # It would tell a quiet run that it is listing the fonts.
@@ -21,8 +22,7 @@ _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d14
 
 def schedule_figure(states: np.ndarray, summary: Summary) -> Figure:
     partitions = summary["partitions"]
-    held = np.zeros((len(states), partitions), np.int8)
-    np.put_along_axis(held, states, 1, axis=1)
+    held = residence(states, partitions)
     held[1:] += held[1:] > held[:-1]
     first_met = np.zeros((partitions, partitions), int)
     for step in reversed(range(len(states))):

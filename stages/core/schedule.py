@@ -122,8 +122,14 @@ def make_schedule(strategy: str, partitions: int, buffer: int, seed: int = 0) ->
     return _FIXED[strategy](partitions, buffer)
 
 
-def meetings(states: np.ndarray, partitions: int) -> np.ndarray:
-    """How many states hold each pair of partitions."""
+def residence(states: np.ndarray, partitions: int) -> np.ndarray:
+    """A row for each state, with 1 for the partitions that it holds."""
     held = np.zeros((len(states), partitions), np.float32)
     np.put_along_axis(held, states, 1, axis=1)
+    return held
+
+
+def meetings(states: np.ndarray, partitions: int) -> np.ndarray:
+    """How many states hold each pair of partitions."""
+    held = residence(states, partitions)
     return (held.T @ held).astype(np.int64)

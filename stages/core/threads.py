@@ -35,13 +35,20 @@ class Team:
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Results in order, with no more items in flight than there are threads."""
-        flight: deque[Future[Result]] = deque()
-        for item in items:
-            flight.append(self._pool.submit(function, item))
-            if len(flight) >= self.size:
-                yield flight.popleft().result()
-        while flight:
+        return in_order(self._pool, function, items, self.size)
+
+
+def in_order(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], most: int
+) -> Iterator[Result]:
+    """Like `pool.map`, but with at most `most` items in flight."""
+    flight: deque[Future[Result]] = deque()
+    for item in items:
+        flight.append(pool.submit(function, item))
+        if len(flight) >= most:
             yield flight.popleft().result()
+    while flight:
+        yield flight.popleft().result()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Sizes, durations and results as people write them."""
+"""Counts, sizes, durations and results as people write them."""
 
 import re
 from typing import Any
@@ -8,6 +8,11 @@ from stages.core.errors import InputError, clip
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(?:i?B)?", re.IGNORECASE)
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_count(text: str) -> int | None:
+    """None unless `text` is a whole number of up to nine digits."""
+    return int(text) if text.isdecimal() and len(text) <= 9 else None
 
 
 def parse_size(text: str) -> int:

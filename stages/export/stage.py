@@ -17,9 +17,9 @@ from stages.core.npy import NpyWriter
 from stages.core.store import replace_file
 from stages.core.tables.output import check_suffix, join_fields, write_lines, write_table
 
-_BLOCK_FLOATS = 1 << 20
-# As text, in the few copies that joining it takes.
-_BYTES_A_FLOAT = 64
+_BLOCK_BYTES = 4 << 20
+# Vectors swell this much as text, in the few copies that joining it takes.
+_TEXT_SWELL = 16
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,10 @@ def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, p
 
 
 def _node_blocks(model: Model, job: Job) -> Iterator[_Block]:
-    step = max(1, min(_BLOCK_FLOATS, job.memory // _BYTES_A_FLOAT) // model.dim)
-    for side, start, names in model.names.batches():
-        for first, vectors in model.blocks(start, start + len(names), step):
-            yield _Block(
-                _labels(model, side, first, names.slice(first - start, len(vectors))), vectors
-            )
-            job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
+    most_bytes = min(_BLOCK_BYTES, job.memory // _TEXT_SWELL)
+    for side, first, names, vectors in model.named_blocks(most_bytes):
+        yield _Block(_labels(model, side, first, names), vectors)
+        job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
 
 
 def _relation_blocks(model: Model, options: ExportOptions) -> Iterator[_Block]:

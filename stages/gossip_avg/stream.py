@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.fitting.census import Schema
+from stages.core.graph import share_of_slices
 from stages.core.samples.matrix import Matrix
 from stages.core.spill import Scratch, Stored
 
@@ -67,22 +68,17 @@ class Stream:
             if stop <= rounds.start:
                 continue
             matrix, provisional = self._read(self._slices(window, windows), schema)
-            targets, order = (
-                settle(provisional),
-                self._generator(2, epoch, turn).permutation(len(matrix)),
-            )
+            targets = settle(provisional)
+            order = self._generator(2, epoch, turn).permutation(len(matrix))
             cuts = (np.arange(stop - first + 1) * len(order) // (stop - first)).tolist()
             for own in range(max(0, rounds.start - first), stop - first):
                 yield matrix, targets, order[cuts[own] : cuts[own + 1]]
 
     def _slices(self, window: int, windows: int) -> list[tuple[_Block, int, int]]:
-        slices = []
-        for number, block in enumerate(self._blocks):
-            # Rounding is staggered, so that windows stay even.
-            rows, stagger = block.targets.rows, number % windows
-            low, high = ((rows * each + stagger) // windows for each in (window, window + 1))
-            slices += [(block, low, high)] * (low < high)
-        return slices
+        sizes = np.array([block.targets.rows for block in self._blocks], np.int64)
+        starts, sizes = share_of_slices(np.zeros_like(sizes), sizes, window, windows)
+        shares = zip(self._blocks, starts.tolist(), sizes.tolist(), strict=True)
+        return [(block, start, start + size) for block, start, size in shares if size]
 
     def _read(
         self, slices: list[tuple[_Block, int, int]], schema: Schema

@@ -12,6 +12,7 @@ from stages.core.job import Progress
 from stages.core.tables.columns import edge_columns
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import open_table
+from stages.core.units import parse_count
 from stages.gossip_avg.options import TOPOLOGIES
 
 _EXPANDER_DEGREE = 4
@@ -99,7 +100,7 @@ def _from_file(path: Path, ranks: int, progress: Progress) -> Topology:
         ends = (block.text(index, "rank").to_pylist() for index in range(2))
         for row, pair in enumerate(zip(*ends, strict=True)):
             for name in pair:
-                if not (name.isdecimal() and len(name) < 9 and int(name) <= ranks):
+                if (rank := parse_count(name)) is None or rank > ranks:
                     raise block.error(
                         row,
                         f"{clip(name)} is not one of the {ranks} ranks: number them from 0, or "

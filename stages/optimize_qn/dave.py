@@ -66,7 +66,6 @@ class Dave:
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
         self._problem, self._crew, self._scaling = problem, problem.crew, scaling
         self._caution = _FIRST_CAUTION
-        self.restarts = 0
 
     def minimise(self, weights: np.ndarray) -> tuple[Estimate, str]:
         """After a divergence or the loss of a rank, the models start again from the best point."""
@@ -84,7 +83,6 @@ class Dave:
             else:
                 self._caution **= 0.5
             weights = best.weights
-            self.restarts += 1
 
     def _descend(self, origin: np.ndarray, members: set[int]) -> tuple[Estimate, str | None]:
         problem, crew, scaling = self._problem, self._crew, self._scaling

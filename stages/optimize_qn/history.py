@@ -43,7 +43,6 @@ class History:
         self._basis = np.zeros((1 + 2 * self._capacity, size), np.float32)
         self._products = np.zeros((len(self._basis),) * 2)
         self._steps: list[int] = []
-        self.skipped_pairs = 0
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -55,7 +54,6 @@ class History:
         """Call `direction` before the next pair is added."""
         squared = float(step @ step)
         if not _LEAST_CURVATURE * squared < step @ change < np.inf:
-            self.skipped_pairs += 1
             return
         row = self._steps.pop(0) if len(self) == self._capacity else 1 + 2 * len(self)
         self._steps.append(row)

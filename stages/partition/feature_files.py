@@ -48,10 +48,8 @@ def read_features(paths: list[Path], bipartite: bool) -> Vectors:
 def _from_model(model: Model, bipartite: bool) -> Vectors:
     if model.layout.bipartite != bipartite:
         raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
-    for side, start, names in model.names.batches():
-        step = max(1, BLOCK_BYTES // (4 * model.dim))
-        for first, vectors in model.blocks(start, start + len(names), step):
-            yield names.slice(first - start, len(vectors)), side, vectors
+    for side, _, names, vectors in model.named_blocks(BLOCK_BYTES):
+        yield names, side, vectors
 
 
 def _npy_rows(path: Path) -> Iterator[np.ndarray]:
@@ -98,9 +96,8 @@ def _libsvm_rows(path: Path) -> Iterator[np.ndarray]:
         for start in range(0, len(matrix), step):
             part = matrix.take(np.arange(start, min(len(matrix), start + step)))
             rows = np.zeros((len(part), width - first), np.float32)
-            rows[np.repeat(np.arange(len(part)), np.diff(part.starts)), part.columns - first] = (
-                part.values
-            )
+            owners = np.repeat(np.arange(len(part)), np.diff(part.starts))
+            rows[owners, part.columns - first] = part.values
             yield rows
 
 

@@ -165,9 +165,8 @@ class _Answerer:
                 for name, each in questions.columns.items()
             }
             columns = {name: each.take(known[found.queries]) for name, each in asked.items()}
-        columns["rank"] = np.arange(1, len(found.nodes) + 1) - found.queries.searchsorted(
-            found.queries
-        )
+        firsts = found.queries.searchsorted(found.queries)
+        columns["rank"] = np.arange(1, len(found.nodes) + 1) - firsts
         columns["node"] = model.names.take(found.nodes)
         if model.layout.bipartite:
             columns["side"] = pa.repeat(SIDE_NAMES[answer_side], len(found.nodes))

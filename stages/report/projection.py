@@ -11,10 +11,8 @@ def _affinities(vectors: np.ndarray) -> np.ndarray:
     apart = 1 - vectors @ vectors.T
     np.fill_diagonal(apart, 4)
     apart -= apart.min(axis=1, keepdims=True)
-    wanted, sharpness = (
-        np.log(min(_PERPLEXITY, len(vectors) / 3)),
-        np.full((len(apart), 1), 16, "f"),
-    )
+    wanted = np.log(min(_PERPLEXITY, len(vectors) / 3))
+    sharpness = np.full((len(apart), 1), 16, np.float32)
     for halving in range(10):
         chances = np.exp(np.maximum(-sharpness * apart, -50))
         total = chances.sum(axis=1, keepdims=True)

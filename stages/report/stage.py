@@ -7,12 +7,12 @@ from typing import Any
 
 from stages.core import npy
 from stages.core.artifact import Artifact
+from stages.core.fitting.fit import Fit
 from stages.core.job import Job, Summary
 from stages.core.model import Model
 from stages.core.plots import schedule_figure
 from stages.core.store import replace_file
 from stages.core.tables.output import check_suffix
-from stages.core.tables.parquet import open_parquet
 from stages.core.threads import open_team
 from stages.report import charts, page
 from stages.report.node_map import node_map
@@ -74,7 +74,7 @@ def _details(artifact: Artifact, everything: list[Artifact]) -> Iterator[str]:
             yield page.picture(charts.curves(history, "epoch", ["loss", "valid_mrr"]), "Learning")
         yield node_map(Model(artifact), [artifact, *everything])
     elif artifact.kind == "fit":
-        trace = open_parquet(artifact.file("trace")).read().to_pylist()
+        trace = Fit(artifact).trace
         for row in trace if artifact.summary["method"] == "gossip" else []:
             row["online_loss"] = row["cumulative_loss"] / max(1, row["rows"])
         keys = ["objective", "gradient_norm", "responders", "online_loss", "disagreement"]

@@ -108,9 +108,9 @@ class Batches:
 
     def chunk(self, edges: slice, turn: int) -> Chunk:
         sides = self._buffer.layout.sides
-        counts = [len(rows) for rows in self._everyone or []] or [self.settings.negatives] * len(
-            sides
-        )
+        counts = [self.settings.negatives] * len(sides)
+        if self._everyone:
+            counts = [len(rows) for rows in self._everyone]
         total, size = sum(counts), edges.stop - edges.start
         rows, corrections = np.empty(total + 2 * size, np.int32), np.empty(total, np.float32)
         rows[total:] = self._edges.ends[:, edges].ravel()

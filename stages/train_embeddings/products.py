@@ -1,4 +1,4 @@
-"""The three matrix products of a step on the CPU, in fp32 or bf16."""
+"""The three matrix products of a step on the CPU, in fp32."""
 
 import numpy as np
 

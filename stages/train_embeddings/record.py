@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
-from stages.core.job import Progress
+from stages.core.errors import GembError
+from stages.core.job import Progress, Summary
 from stages.core.store import Output
 
 # A run may be taken further under other values of these.
@@ -45,6 +46,28 @@ class Record:
         if self.epoch_edges:
             return self.epoch_loss / (2 * self.epoch_edges)
         return self.history[-1]["loss"] if self.history else None
+
+    def rate_share(self, edges_done: int, all_edges: int, time_used: float) -> float:
+        """Falls linearly to 0 by the last epoch, or by `--max-time` if that comes first."""
+        used = (edges_done - self.decay_start) / (all_edges - self.decay_start)
+        return max(0.0, 1 - max(used, time_used))
+
+    def summary(self, ended_by: str) -> Summary:
+        return {
+            "epochs": self.epoch,
+            "ended_by": ended_by,
+            "loss": self.loss,
+            "train_seconds": self.train_seconds,
+            "edges_per_second": self.edges_done / self.train_seconds,
+            "io_wait_seconds": self.io_wait_seconds,
+        }
+
+
+def diverged(symptom: str, lr: float) -> GembError:
+    return GembError(
+        f"training diverged: {symptom}: lower --lr (now {lr:g}), or look for extreme values in "
+        "the data"
+    )
 
 
 def where_to_start(

@@ -112,11 +112,8 @@ def _adagrad(
         ahead = firsts[min(n + _AHEAD, len(firsts) - 1)]
         _prefetch_row(table, rows[ahead])
         _prefetch_row(state, rows[ahead])
-        gradient, vector, squares = (
-            gradients[firsts[n]],
-            table[rows[firsts[n]]],
-            state[rows[firsts[n]]],
-        )
+        row = rows[firsts[n]]
+        gradient, vector, squares = gradients[firsts[n]], table[row], state[row]
         if squares[0] < 0:
             continue
         if len(squares) == dim:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from stages.core.budget import BufferPlan, default_dim, plan_buffer, working_memory
+from stages.core.budget import BufferPlan, adagrad_width, default_dim, plan_buffer, working_memory
 from stages.core.errors import InputError
 from stages.core.graph import Graph
 from stages.core.job import Job
@@ -49,7 +49,7 @@ class Settings:
 
     @property
     def accumulators(self) -> int:
-        return self.dim if self.per_element else 1
+        return adagrad_width(self.dim, self.per_element)
 
     @property
     def steps_between_drains(self) -> int:

@@ -5,24 +5,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stages.core.artifact import FileEntry
-from stages.core.errors import GembError
 from stages.core.graph import Graph
 from stages.core.layout import Shard
 from stages.core.model import is_sound
 from stages.core.npy import NpyWriter, load_checked
 from stages.core.store import Output
+from stages.train_embeddings.record import diverged
 from stages.train_embeddings.settings import START_SCALE, Settings
 
 # Vectors, and their Adagrad state.
 Learned = tuple[np.ndarray, np.ndarray]
 _BLOCK_FLOATS = 1 << 18
-
-
-def diverged(symptom: str, settings: Settings) -> GembError:
-    return GembError(
-        f"training diverged: {symptom}: lower --lr (now {settings.lr:g}), or look for extreme "
-        "edge weights"
-    )
 
 
 def _noise(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -92,7 +85,7 @@ class ShardFiles:
         ):
             for vectors, state in blocks:
                 if not is_sound(vectors):
-                    raise diverged("a vector overflowed", self._settings)
+                    raise diverged("a vector overflowed", self._settings.lr)
                 vector_file.append(vectors)
                 state_file.append(state)
         for key, path, file in zip(keys, paths, (vector_file, state_file), strict=True):

@@ -39,9 +39,9 @@ def train_embeddings(
     out: Path,
     options: TrainOptions,
     job: Job,
-    order_path: Path | None = None,
-    init_path: Path | None = None,
-    checkpoint_seconds: float = 300,
+    order_path: Path | None,
+    init_path: Path | None,
+    checkpoint_seconds: float,
 ) -> Summary:
     started = time.monotonic()
     if options.freeze and not init_path:
@@ -161,12 +161,7 @@ def _summarise(
         "model": settings.model,
         "dim": settings.dim,
         "nodes": graph.layout.nodes,
-        "epochs": record.epoch,
-        "ended_by": ended_by,
-        "loss": record.loss,
-        "train_seconds": record.train_seconds,
-        "edges_per_second": record.edges_done / record.train_seconds,
-        "io_wait_seconds": record.io_wait_seconds,
+        **record.summary(ended_by),
         "bytes_moved": record.bytes_moved,
         "device": settings.device,
         "precision": settings.precision,

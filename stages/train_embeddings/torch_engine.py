@@ -69,12 +69,8 @@ class _Lane:
         # Padding repeats a real row with no weight, so its gradient is 0.
         chunk = batch.chunk(min(index, batch.chunk_count - 1))
         edges, taken, at = len(chunk.weights), 0, 0
-        ids[index], corrections[index], relations[index], weights[index] = (
-            chunk.rows[-1],
-            -np.inf,
-            0,
-            0,
-        )
+        ids[index], corrections[index] = chunk.rows[-1], -np.inf
+        relations[index] = weights[index] = 0
         for count, room in zip(chunk.negative_counts, self._counts, strict=True):
             ids[index, at : at + count] = chunk.rows[taken : taken + count]
             corrections[index, at : at + count] = chunk.corrections[taken : taken + count]

@@ -16,9 +16,8 @@ from stages.train_embeddings.buffer import Buffer
 from stages.train_embeddings.checkpoints import Checkpoints
 from stages.train_embeddings.epoch_plan import EpochPlan, Piece
 from stages.train_embeddings.pipeline import Engine, run_pipeline
-from stages.train_embeddings.record import Record
+from stages.train_embeddings.record import Record, diverged
 from stages.train_embeddings.settings import Settings
-from stages.train_embeddings.shards import diverged
 
 # Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
 _DIVERGED_LOSS = 1000
@@ -92,7 +91,7 @@ class Trainer:
         )
         loss, edges = self.engine.take_loss(), spans[-1][1] - spans[0][0]
         if not math.isfinite(loss):
-            raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings)
+            raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
         record.step = stop
         record.epoch_loss += loss
         record.epoch_edges += edges
@@ -105,17 +104,15 @@ class Trainer:
         return self.settings.epochs * self.graph.edge_count("train")
 
     def _rate(self, edges_done: int) -> float:
-        """Falls linearly to 0 by the last epoch, or by `--max-time` if that comes first."""
-        start = self.record.decay_start
-        used = max((edges_done - start) / (self._total_edges - start), self.clock.share_used)
-        return self.settings.lr * max(0.0, 1 - used)
+        share = self.record.rate_share(edges_done, self._total_edges, self.clock.share_used)
+        return self.settings.lr * share
 
     def _close_epoch(self) -> None:
         record = self.record
         entry = record.close_epoch()
         if entry["loss"] > _DIVERGED_LOSS * (1 + self.settings.relation_weight):
             raise diverged(
-                f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings
+                f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings.lr
             )
         message = f"epoch {record.epoch}/{self.settings.epochs}: loss {entry['loss']:.4f}"
         if self.validate:

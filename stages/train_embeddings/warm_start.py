@@ -90,12 +90,8 @@ class WarmStart:
                     raise InputError(f"{self._path} has a value past {MAX_VALUE:g}: scale it down")
                 yield names, side, (vectors, np.full((len(names), 1), _OUTSIDE_STATE, np.float32))
             return
-        step = max(1, _BLOCK_BYTES // (4 * model.dim))
-        for side, first, names in model.names.batches():
-            for start in range(0, len(names), step):
-                part = names[start : start + step]
-                span = first + start, first + start + len(part)
-                yield part, side, (model.read(*span), model.read(*span, content="state"))
+        for side, first, names, vectors in model.named_blocks(_BLOCK_BYTES):
+            yield names, side, (vectors, model.read(first, first + len(names), "state"))
 
     def _copy_relations(self, table: Learned, freeze: bool) -> int:
         if not (model := self._model):

@@ -63,7 +63,7 @@ class ShardScan:
 
     def __init__(self, reader: Reader, ranks: Ranks, progress: Progress) -> None:
         self._reader, self._ranks, self._progress = reader, ranks, progress
-        self._spellings = labels.Spellings(reader.data.name)
+        self._spellings = labels.Spellings(labels.too_many_classes(reader.data.name))
         self._count = _Count()
         self._class_numbers: np.ndarray | None = None
 
@@ -77,7 +77,7 @@ class ShardScan:
                 count.label_sum += float(targets.sum())
                 count.label_squares += float(targets @ targets)
             else:
-                targets = self._spellings.number(texts)
+                targets = self._spellings.number(texts).astype(np.float64)
             count.rows += len(targets)
             count.widths = [max([features.width, *count.widths])]
             count.has_column_0 |= features.is_dense or not features.columns.all()

@@ -67,12 +67,10 @@ class Objective:
     ) -> float:
         """Return the summed loss of `rows`, and add their gradients to `gradient`."""
         if self.size == self.features + 1:
-            one_pass = kernels.single_pass
             # Pairing copies the weights, which only a long pass over many of them repays.
-            if self.size > kernels.CACHED_FLOATS and len(matrix.columns) * len(
-                rows
-            ) > 4 * self.size * len(matrix):
-                one_pass = kernels.paired_pass
+            long_pass = len(matrix.columns) * len(rows) > 4 * self.size * len(matrix)
+            paired = self.size > kernels.CACHED_FLOATS and long_pass
+            one_pass = kernels.paired_pass if paired else kernels.single_pass
             return one_pass(matrix.arrays, rows, targets, self.kind, weights, gradient)
         (first, *second), (d_first, *d_second) = self.tables(weights), self.tables(gradient)
         loss = 0.0

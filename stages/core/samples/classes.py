@@ -33,10 +33,10 @@ def too_many_classes(source: str) -> InputError:
 
 
 class Spellings:
-    """Numbers the labels of one reader as it meets them."""
+    """Numbers the labels of one reader as it meets them, and raises `excess` past `limit`."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, excess: InputError, limit: int = MAX_CLASSES) -> None:
+        self._excess, self._limit = excess, limit
         self._numbers: dict[str, int] = {}
 
     @property
@@ -46,9 +46,9 @@ class Spellings:
     def number(self, labels: pa.Array) -> np.ndarray:
         encoded, known = labels.dictionary_encode(), self._numbers
         numbers = [known.setdefault(label, len(known)) for label in encoded.dictionary.to_pylist()]
-        if len(known) > MAX_CLASSES:
-            raise too_many_classes(self._source)
-        return np.array(numbers, np.float64)[encoded.indices.to_numpy()]
+        if len(known) > self._limit:
+            raise self._excess
+        return np.array(numbers, np.int32)[encoded.indices.to_numpy()]
 
 
 def order_classes(spellings: Iterable[str]) -> list[str]:

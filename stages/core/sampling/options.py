@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stages.core.errors import InputError, clip
+from stages.core.units import parse_count
 
 ALL_NEIGHBOURS = 2**31 - 1
 MAX_HOPS = 4
@@ -19,10 +20,9 @@ class Sampling:
 
 def parse_fanout(text: str) -> tuple[int, ...]:
     words = text.lower().replace(",", " ").split()
-    counts = [word for word in words if word != "all"]
-    sound = all(word.isdecimal() and len(word) < 9 and int(word) for word in counts)
-    if not sound or not 1 <= len(words) <= MAX_HOPS:
+    counts = [ALL_NEIGHBOURS if word == "all" else parse_count(word) or 0 for word in words]
+    if not all(counts) or not 1 <= len(counts) <= MAX_HOPS:
         raise InputError(
             f"--fanout takes 1 to {MAX_HOPS} counts or `all`, like 25,10: not {clip(text)}"
         )
-    return tuple(ALL_NEIGHBOURS if word == "all" else int(word) for word in words)
+    return tuple(counts)

@@ -19,7 +19,7 @@ from stages.core.graph import VOCABULARY_META, Graph
 from stages.core.job import Job, Summary
 from stages.core.labels import stored_labels
 from stages.core.message import Message
-from stages.core.samples.classes import Spellings, class_numbers, order_classes
+from stages.core.samples.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
 from stages.core.sampling import kernels
 from stages.core.sampling.adjacency import Adjacency
 from stages.core.sampling.features import Features
@@ -183,10 +183,15 @@ class Sampler:
 
 def _training_labels(graph: Graph) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The classes, the nodes to train on, and each one's class."""
-    nodes, numbers = [np.zeros(0, np.int32)], [np.zeros(0)]
+    nodes, numbers = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
     if "labels" not in graph.artifact.files:
         return [], nodes[0], nodes[0]
-    spellings = Spellings(str(graph.path))
+    spellings = Spellings(
+        InputError(
+            f"{graph.path} has more than {MAX_CLASSES} classes, the limit: merge some, or "
+            "partition it with no --labels"
+        )
+    )
     for own, labels in stored_labels(graph.path_of("labels"), "train"):
         nodes.append(own)
         numbers.append(spellings.number(labels))
@@ -196,4 +201,4 @@ def _training_labels(graph: Graph) -> tuple[list[str], np.ndarray, np.ndarray]:
             "more, or partition it with no --labels to learn from its links"
         )
     places = class_numbers(spellings.seen, classes).astype(np.int32)
-    return classes, np.concatenate(nodes), places[np.concatenate(numbers).astype(np.int64)]
+    return classes, np.concatenate(nodes), places[np.concatenate(numbers)]

@@ -1,10 +1,8 @@
 """Batches from any transport, fetched ahead of the training that needs them."""
 
 import threading
-import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -21,6 +19,7 @@ from stages.core.sampling.address import MPI_URL, is_url
 from stages.core.sampling.requests import Description, Request
 from stages.core.sampling.stored import StoredBatches
 from stages.core.store import Output
+from stages.core.threads import in_order
 from stages.train_embeddings.sage.options import Origin
 
 _AHEAD = 2
@@ -34,25 +33,12 @@ class Source:
     fingerprint: str
     pool: ThreadPoolExecutor
     stored: Summary | None = None
-    waited_seconds: float = 0.0
 
     def describe(self) -> Description:
         return Description(**self.answer(Request("describe")).fields)
 
     def stream(self, requests: Iterable[Request]) -> Iterator[Message]:
-        flight: deque[Future[Message]] = deque()
-
-        def next_ready() -> Message:
-            started, message = time.monotonic(), flight.popleft().result()
-            self.waited_seconds += time.monotonic() - started
-            return message
-
-        for request in requests:
-            flight.append(self.pool.submit(self.answer, request))
-            if len(flight) > _AHEAD:
-                yield next_ready()
-        while flight:
-            yield next_ready()
+        return in_order(self.pool, self.answer, requests, _AHEAD + 1)
 
     def copy_file(self, key: str, entry: FileEntry, output: Output) -> FileEntry:
         name = key + (".npy" if key == "degrees" else ".parquet")

@@ -12,16 +12,17 @@ import numpy as np
 from stages.core import npy
 from stages.core.artifact import CHECKPOINT, FileEntry
 from stages.core.clock import Clock
-from stages.core.errors import GembError, InputError
+from stages.core.errors import InputError
 from stages.core.job import Job, Summary, on_stop_signals
 from stages.core.layout import Layout
+from stages.core.message import Message
 from stages.core.model import is_sound
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
 from stages.core.sampling.requests import SHARED_FILES, Description, Request
 from stages.core.spill import Scratch
 from stages.core.store import Output, open_output
 from stages.train_embeddings import hardware
-from stages.train_embeddings.record import where_to_start
+from stages.train_embeddings.record import diverged, where_to_start
 from stages.train_embeddings.sage.options import Origin, SageOptions
 from stages.train_embeddings.sage.source import Source, open_source
 
@@ -57,10 +58,8 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         raise InputError(
             f"a batch for {description.task} may have {most} nodes: lower --batch-size"
         )
-    device, (lr, dropout) = (
-        hardware.choose_device(options.device),
-        _DEFAULTS[description.task],
-    )
+    device = hardware.choose_device(options.device)
+    lr, dropout = _DEFAULTS[description.task]
     decay = 1 / description.seeds if description.classes else 0.0
     return Settings(
         dim=options.dim,
@@ -102,7 +101,7 @@ def _train(source: Source, output: Output, options: SageOptions, clock: Clock, j
     clock.started -= record.clock_seconds
 
     def checkpoint() -> None:
-        files = _stage_arrays(output, network=trainer.state.cpu().numpy())
+        files = {"network": output.stage_array("network", trainer.state.cpu().numpy())}
         output.commit(files, _meta(description, trainer), {}, CHECKPOINT)
 
     with on_stop_signals(clock.request_stop):
@@ -115,12 +114,7 @@ def _train(source: Source, output: Output, options: SageOptions, clock: Clock, j
         "task": description.task,
         "dim": settings.dim,
         "nodes": nodes,
-        "epochs": record.epoch,
-        "ended_by": ended_by,
-        "loss": record.loss,
-        "train_seconds": record.train_seconds,
-        "edges_per_second": record.edges_done / record.train_seconds,
-        "io_wait_seconds": record.io_wait_seconds,
+        **record.summary(ended_by),
         "bytes_received": record.bytes_moved + received,
         "training_bytes": record.bytes_moved,
         "dtype": description.dtype,
@@ -141,11 +135,6 @@ def _meta(description: Description, trainer: "Trainer") -> dict[str, Any]:
     }
 
 
-def _stage_arrays(output: Output, **arrays: np.ndarray) -> dict[str, FileEntry]:
-    keyed = {name.replace("_", "-"): array for name, array in arrays.items()}
-    return {key: output.stage_array(key, array) for key, array in keyed.items()}
-
-
 def _write_model(
     source: Source, description: Description, trainer: "Trainer", output: Output, job: Job
 ) -> tuple[dict[str, FileEntry], int]:
@@ -160,18 +149,17 @@ def _write_model(
         if key in SHARED_FILES
     }
     relation_rows = vocabulary["relations"] * (1 if vocabulary["undirected"] else 2)
-    files |= _stage_arrays(
-        output,
-        network=trainer.state.cpu().numpy(),
-        relation_vectors=np.zeros((relation_rows, 0), np.float32),
-    )
+    arrays = {
+        "network": trainer.state.cpu().numpy(),
+        "relation-vectors": np.zeros((relation_rows, 0), np.float32),
+    }
     if head := trainer.network.head:
-        table = np.vstack(
+        arrays["classifier"] = np.vstack(
             [each.detach().cpu().numpy().T for each in (head.weight, head.bias[:, None])]
         )
-        files |= _stage_arrays(output, classifier=table)
+    files |= {key: output.stage_array(key, array) for key, array in arrays.items()}
 
-    def blocks() -> Iterable[Any]:
+    def blocks() -> Iterable[Message]:
         requests = (
             Request("all", index, seed=settings.batch_seed) for index in range(description.blocks)
         )
@@ -189,7 +177,7 @@ def _write_model(
                 while left:
                     rest = rest if len(rest) else next(vectors)
                     if not is_sound(rows := rest[:left]):
-                        raise GembError(f"training diverged: lower --lr (now {settings.lr:g})")
+                        raise diverged("a vector overflowed", settings.lr)
                     writer.append(rows)
                     rest, left = rest[len(rows) :], left - len(rows)
             files[shard.key("vectors")] = output.stage(name, writer.checksum)

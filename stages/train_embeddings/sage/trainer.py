@@ -14,7 +14,7 @@ from stages.core.errors import GembError
 from stages.core.job import Progress
 from stages.core.message import Message
 from stages.core.sampling.requests import Description, Request
-from stages.train_embeddings.record import Record
+from stages.train_embeddings.record import Record, diverged
 from stages.train_embeddings.sage.network import Network
 from stages.train_embeddings.sage.source import Source
 
@@ -47,10 +47,8 @@ class Trainer:
 
     def __init__(self, settings: Settings, description: Description, record: Record) -> None:
         self.settings, self.record = settings, record
-        self._steps, self._seeds = (
-            description.batches_an_epoch(settings.batch_size),
-            description.seeds,
-        )
+        self._steps = description.batches_an_epoch(settings.batch_size)
+        self._all_seeds = settings.epochs * description.seeds
         torch.manual_seed(settings.seed)
         self.network = Network(description, settings.dim, settings.dropout).to(settings.device)
         self._parameters = list(self.network.parameters())
@@ -77,24 +75,26 @@ class Trainer:
         record, epochs = self.record, self.settings.epochs
         batches, self._counted_at = source.stream(self._requests()), time.monotonic()
         while record.epoch < epochs and clock.share_used < 1:
+            asked_at = time.monotonic()
             try:
                 batch = next(batches)
             except GembError:
-                self._settle(source, clock)
+                self._settle(clock)
                 checkpoint()
                 raise
+            record.io_wait_seconds += time.monotonic() - asked_at
             self._step(batch, clock.share_used)
             progress.advance("training", self._steps_done, epochs * self._steps, "batches")
             if record.step == self._steps:
-                self._settle(source, clock)
+                self._settle(clock)
                 entry = record.close_epoch()
                 if record.epoch % -(-epochs // 20) == 0:
                     progress.note(f"epoch {record.epoch}/{epochs}: loss {entry['loss']:.4f}")
             if clock.checkpoint_due:
-                self._settle(source, clock)
+                self._settle(clock)
                 checkpoint()
                 clock.checkpoint_saved()
-        self._settle(source, clock)
+        self._settle(clock)
         return "epochs" if record.epoch >= epochs else "max_time"
 
     @property
@@ -116,9 +116,8 @@ class Trainer:
         gradient = torch.cat(
             [each.flatten() for each in torch.autograd.grad(loss, self._parameters)]
         )
-        whole = settings.epochs * self._seeds - record.decay_start
-        used = max((record.edges_done - record.decay_start) / whole, time_used)
-        self._adam(gradient, settings.lr * max(0.0, 1 - used), self._steps_done + 1)
+        share = record.rate_share(record.edges_done, self._all_seeds, time_used)
+        self._adam(gradient, settings.lr * share, self._steps_done + 1)
         seeds = len(batch.arrays["targets"]) // (1 if self.network.head else 2)
         # A record's loss is for a query, of which it counts two to an edge.
         self._losses += 2 * seeds * loss.detach()
@@ -136,13 +135,12 @@ class Trainer:
         sizes = (squares / (1 - _BETAS[1] ** step)).sqrt_().add_(_EPSILON)
         weights.addcdiv_(means, sizes, value=-rate / (1 - _BETAS[0] ** step))
 
-    def _settle(self, source: Source, clock: Clock) -> None:
+    def _settle(self, clock: Clock) -> None:
         """Bring the record up to date. Only this waits for the device."""
         record, loss, now = self.record, float(self._losses), time.monotonic()
         if not math.isfinite(loss):
-            raise GembError(f"training diverged: lower --lr (now {self.settings.lr:g})")
+            raise diverged(f"the loss became {loss}", self.settings.lr)
         self._losses.zero_()
         record.epoch_loss += loss
         record.train_seconds += now - self._counted_at
-        record.io_wait_seconds += source.waited_seconds
-        record.clock_seconds, self._counted_at, source.waited_seconds = clock.elapsed, now, 0.0
+        record.clock_seconds, self._counted_at = clock.elapsed, now
