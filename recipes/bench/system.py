@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 import torch
@@ -18,9 +19,11 @@ VARIABLES = {
     "EDGES": SAMPLE / "edges.tsv",
     "FEATURES": SAMPLE / "features.parquet",
     "LABELS": SAMPLE / "labels.tsv",
-    "DIM": 32,
+    "DIM": 16,
     "FIT_FLAGS": "--l2 0.001",
 }
+# As the nightly recipe has it.
+WARM_EPOCHS = 3
 
 
 def _seconds(line: list[object], cwd: Path | None = None, **variables: object) -> float:
@@ -100,27 +103,35 @@ def wheel(_bench: Bench) -> Figures:
         }
 
 
-def warm_start(bench: Bench) -> Figures:
-    """Yesterday lacks 1% of the sample's edges. The holdout is by hash, so neither night saw it."""
+def _after_nights(bench: Bench, seed: int, nights: int) -> Figures:
+    """Each night brings 1% of the sample's edges. The holdout is by hash, so no night saw it."""
     header, *lines = (SAMPLE / "edges.tsv").read_text().splitlines(keepends=True)
-    old = np.random.default_rng(0).random(len(lines)) >= 0.01
-    (earlier := bench.work / "yesterday.tsv").write_text(header + "".join(np.array(lines)[old]))
-    graph, model, out = (bench.work / name for name in ("graph", "yesterday", "today"))
-    gemb("partition", earlier, holdout=0.05, out=graph, quiet=True)
-    gemb("train-embeddings", graph, out=model, quiet=True)
-    gemb("partition", SAMPLE / "edges.tsv", holdout=0.05, out=graph, quiet=True)
-
-    def trained(**flags: object) -> Figures:
-        epochs = gemb("train-embeddings", graph, out=out, force=True, quiet=True, **flags)["epochs"]
-        scores = (
-            gemb("evaluate", out, graph=graph, split=each, quiet=True) for each in ("valid", "test")
-        )
-        return {"epochs": epochs, **{each["split"]: each["mrr"] for each in scores}}
-
-    return {
-        "cold": trained(),
-        "warm": [trained(init=model, epochs=count) for count in (0, 1, 3, 4)],
+    ages = np.random.default_rng(seed).integers(100, size=len(lines))
+    edges, graph = bench.work / "edges.tsv", bench.work / "graph"
+    flags: Figures = {"seed": seed, "force": True, "quiet": True}
+    start: Figures = {}
+    for age in range(nights, -1, -1):
+        edges.write_text(header + "".join(np.array(lines)[ages >= age]))
+        gemb("partition", edges, holdout=0.05, out=graph, **flags)
+        warm = bench.work / f"warm-{age % 2}"
+        gemb("train-embeddings", graph, out=warm, **start, **flags)
+        start = {"init": warm, "epochs": WARM_EPOCHS}
+    epochs = gemb("train-embeddings", graph, out=bench.work / "cold", **flags)["epochs"]
+    return {"cold epochs": epochs} | {
+        f"{name} {split}": gemb("evaluate", model, graph=graph, split=split, quiet=True)["mrr"]
+        for name, model in (("cold", bench.work / "cold"), ("warm", warm))
+        for split in ("valid", "test")
     }
+
+
+def warm_start(bench: Bench) -> Figures:
+    """MRR after warm nights beside that of a cold run on the last night's edges, by seed."""
+    figures = {}
+    for nights, seeds in ((1, range(10, 20)), (10, range(10, 13))):
+        runs = [_after_nights(bench, seed, nights) for seed in seeds]
+        means = {key: mean(run[key] for run in runs) for key in runs[0]}
+        figures[f"{nights} night(s)"] = {**means, "runs": runs}
+    return figures
 
 
 if __name__ == "__main__":

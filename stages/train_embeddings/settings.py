@@ -15,6 +15,8 @@ from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 Number = TypeVar("Number", int, float)
 EPSILON = 1e-10
 START_SCALE = 1e-3
+# At the full rate, a trained model loses more in its first epochs than a short run wins back.
+_WARM_RATE_SHARE = 0.25
 _CHUNK_EDGES = 1000
 _MIN_CHUNK_EDGES = 32
 _PIECE_EDGE_BYTES = 128
@@ -94,7 +96,8 @@ def resolve(
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
-    `buffer` comes from an ORDER, and `inherited` holds the model and dim of an `--init`.
+    `buffer` comes from an ORDER, and `inherited` holds the dim of an `--init` and, if that is a
+    MODEL, its model.
     """
     nodes, edges = graph.layout.nodes, graph.edge_count("train")
     plain = graph.relation_count == 1
@@ -112,6 +115,9 @@ def resolve(
     usual_batch = _default_batch_size(edges, negatives or nodes, device, job.threads)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
+    lr = 0.4 if plan.per_element else 0.6
+    if "model" in inherited and not options.freeze:
+        lr *= _WARM_RATE_SHARE
     settings = Settings(
         model=model,
         dim=dim,
@@ -119,7 +125,7 @@ def resolve(
         negatives=negatives,
         degree_fraction=_given(options.degree_fraction, 0.5),
         batch_size=batch_size,
-        lr=_given(options.lr, 0.4 if plan.per_element else 0.6),
+        lr=_given(options.lr, lr),
         n3=_given(options.n3, 0.0 if model == "transe" else 0.05),
         relation_weight=0.0 if plain else options.relation_weight or 0.0,
         staleness=_given(options.staleness, 0 if device == "cpu" else 4),

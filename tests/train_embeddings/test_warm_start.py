@@ -5,6 +5,7 @@ import pytest
 from tests.support import (
     community_edges,
     gemb,
+    manifest,
     named_vectors,
     node_names,
     refusal,
@@ -62,6 +63,15 @@ def test_frozen_rows_stay_and_thaw_the_next_night(shared, today, memory):
     assert np.abs(named_vectors("frozen")["fresh"]).max() > 0.05
     gemb("train-embeddings", today, init="frozen", epochs=1, out="thawed")
     assert (vectors("thawed") != vectors("frozen")).any(axis=1).all()
+
+
+def test_only_a_model_whose_rows_may_move_starts_at_a_lower_rate(shared, today):
+    def rate(**flags):
+        gemb("train-embeddings", today, epochs=0, out="model", **flags)
+        return manifest("model")["meta"]["settings"]["lr"]
+
+    old = shared / "model1"
+    assert rate(init=old) < rate(init=old, freeze=True) == rate() == rate(init=old, lr=0.4)
 
 
 def test_outside_vectors(today):
