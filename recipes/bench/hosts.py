@@ -1,7 +1,13 @@
-"""Two network namespaces joined by a link, to stand in for two hosts. Needs root and iproute2."""
+"""Two network namespaces joined by a link, to stand in for two hosts.
+
+Needs root, iproute2 and OpenSSH's server, which listens inside the second namespace alone.
+"""
 
 import os
+import shutil
 import subprocess
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,15 +15,15 @@ from typing import NamedTuple
 
 from recipes.bench.harness import mpiexec
 
-REMOTE_SHELL = str(Path(__file__).with_name("remote_shell.sh"))
 SUBNET = "10.77.0.0/24"
 
 
 class Host(NamedTuple):
-    """`prefix` runs a command there."""
+    """`prefix` runs a command there, and `ssh` is how the other host logs in to it."""
 
     address: str
     prefix: list[str]
+    ssh: str = ""
 
 
 HERE = Host("127.0.0.1", [])
@@ -40,13 +46,46 @@ def two_hosts(rate: str) -> Iterator[list[Host]]:
             _run(f"ip -n {name} link set wire up")
             _run(f"ip -n {name} link set lo up")
             _run(f"tc -n {name} qdisc add dev wire root tbf rate {rate} burst 1mb latency 50ms")
-        yield [
+        here, there = (
             Host(f"10.77.0.{n}", ["ip", "netns", "exec", name]) for n, name in enumerate(names, 1)
-        ]
+        )
+        yield [here, there._replace(ssh=stack.enter_context(_ssh_server(there, names[1])))]
 
 
-def mpiexec_across(hosts: list[Host], slots: int = 1) -> list[str]:
+@contextmanager
+def _ssh_server(host: Host, name: str) -> Iterator[str]:
+    """With a host name of its own, so that MPI does not take the two for one machine."""
+    with tempfile.TemporaryDirectory() as folder:
+        key, known, ready, client = (Path(folder, n) for n in ("key", "known", "pid", "ssh"))
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        known.write_text(f"{host.address} {key.with_suffix('.pub').read_text()}")
+        # One word, since a recipe's MPIEXEC is split at spaces.
+        login = f"-F none -i {key} -o UserKnownHostsFile={known} -o BatchMode=yes"
+        client.write_text(f'#!/bin/sh\nexec ssh {login} "$@"\n')
+        client.chmod(0o700)
+        settings = {
+            "ListenAddress": host.address,
+            "AuthorizedKeysFile": f"{key}.pub",
+            "PasswordAuthentication": "no",
+            "StrictModes": "no",
+            "PidFile": ready,
+        }
+        options = " ".join(f"-o {option}={value}" for option, value in settings.items())
+        sshd = shutil.which("sshd") or "/usr/sbin/sshd"
+        line = f"hostname {name} && mkdir -p /run/sshd && exec {sshd} -D -f /dev/null -h {key}"
+        words = [*host.prefix, "unshare", "--uts", "sh", "-c", f"{line} {options}"]
+        with subprocess.Popen(words) as server:
+            try:
+                while not ready.exists() and server.poll() is None:
+                    time.sleep(0.05)
+                yield str(client)
+            finally:
+                server.terminate()
+
+
+def mpiexec_across(hosts: list[Host]) -> list[str]:
     """To be run on the first host. Ranks on different hosts talk over the link alone."""
-    places = ",".join(f"{host.address}:{slots}" for host in hosts)
-    settings = ["--prtemca", "plm_ssh_agent", REMOTE_SHELL, "--mca", "btl_tcp_if_include", SUBNET]
-    return [*mpiexec(), "--host", places, *settings, "--mca", "pml", "ob1"]
+    places = ",".join(f"{host.address}:1" for host in hosts)
+    agent = ["--prtemca", "plm_ssh_agent", hosts[1].ssh]
+    link = ["--mca", "btl_tcp_if_include", SUBNET, "--mca", "pml", "ob1"]
+    return [*mpiexec(), "--host", places, *agent, *link]

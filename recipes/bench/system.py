@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from recipes.bench.harness import Bench, Figures, gemb, main, pick
-from recipes.bench.hosts import REMOTE_SHELL, mpiexec_across, two_hosts
+from recipes.bench.hosts import mpiexec_across, two_hosts
 
 SAMPLE = Path("sample_data").resolve()
 VARIABLES = {
@@ -57,7 +57,7 @@ def hosts(bench: Bench) -> Figures:
         make: list[object] = [*here.prefix, "make", "-s", "-f"]
         launcher = " ".join([*mpiexec_across([here, there]), "-n", "2"])
         remote = {
-            "SSH": REMOTE_SHELL,
+            "SSH": there.ssh,
             "SAMPLER_HOST": there.address,
             "SAMPLER_GEMB": Path(sys.executable).with_name("gemb"),
             "SAMPLER_GRAPH": graph,
