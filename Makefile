@@ -34,7 +34,7 @@ demo: $(READY)
 # command line reach it unexpanded, through MAKEFLAGS.
 given := $(foreach name,$(.VARIABLES),$(if $(findstring command,$(origin $(name))),$(name)))
 unexport $(given) given
-unless_given = $(if $(filter $1,$(given)),,$1='$2')
+unless_given = $(if $(filter undefined,$(origin $1)),$1='$2')
 sample = $(call unless_given,EDGES,sample_data/edges.tsv) \
 	$(call unless_given,FEATURES,sample_data/features.parquet) \
 	$(call unless_given,LABELS,sample_data/labels.tsv) \
@@ -44,7 +44,7 @@ sample = $(call unless_given,EDGES,sample_data/edges.tsv) \
 
 $(RECIPES): $(READY)
 	@$(MAKE) --no-print-directory -f recipes/$@.mk $(call unless_given,GEMB,$(abspath $(BIN))/gemb) \
-		$(call unless_given,OUT,runs/$@) $(if $(filter EDGES,$(given)),,$(sample))
+		$(call unless_given,OUT,runs/$@) $(if $(filter undefined,$(origin EDGES)),$(sample))
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2 -m 'not slow'

@@ -12,7 +12,6 @@ variables := OUT GEMB MEMORY THREADS EDGES FEATURES LABELS HOLDOUT DIM EPOCHS PA
 	ORDER_FLAGS TRAIN_FLAGS WORKERS MPIEXEC FIT_FLAGS SAGE_FLAGS SAMPLER_FLAGS SAMPLER_HOST SAMPLER_URL \
 	SAMPLER_GEMB SAMPLER_GRAPH SSH MIN MAX_DROP KEEP WARM_EPOCHS
 $(foreach name,$(variables),$(eval override $(name) := $$(value $(name))))
-unexport $(variables)
 
 define newline
 
@@ -66,7 +65,10 @@ folder = $(OUT)
 # The first make only takes the lock, and runs a second under it.
 ifeq ($(origin locked),command line)
 step = $(locked_step)
+unexport $(variables)
 else
+# Those that came from the environment must reach the second make too.
+export $(variables)
 .PHONY: $(MAKECMDGOALS)
 $(filter-out all,$(MAKECMDGOALS)): all ; @:
 all:

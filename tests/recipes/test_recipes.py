@@ -79,6 +79,14 @@ def test_only_what_changed_is_redone_and_variables_stay_text():
         assert "locked by another run" in make("embed", **own).stderr
 
 
+def test_variables_may_come_from_the_environment_and_stay_text():
+    edges = write_edges("e$(shell${IFS}touch${IFS}a).tsv", community_edges())
+    env = {**CRON, "EDGES": edges, "OUT": "x", "DIM": "6", "EPOCHS": "9"}
+    shown = subprocess.check_output(line("embed", "-n", EPOCHS=2), env=env, text=True)
+    assert all(word in shown for word in (edges, "--dim=6", "--epochs=2"))
+    assert not Path("a").exists()
+
+
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
