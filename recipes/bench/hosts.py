@@ -85,7 +85,6 @@ def _ssh_server(host: Host, name: str) -> Iterator[str]:
 
 def mpiexec_across(hosts: list[Host]) -> list[str]:
     """To be run on the first host. Ranks on different hosts talk over the link alone."""
-    places = ",".join(f"{host.address}:1" for host in hosts)
     agent = ["--prtemca", "plm_ssh_agent", hosts[1].ssh]
     link = ["--mca", "btl_tcp_if_include", SUBNET, "--mca", "pml", "ob1"]
-    return [*mpiexec(), "--host", places, *agent, *link]
+    return [*mpiexec(), *agent, *link]

@@ -152,7 +152,8 @@ def _over_links(bench: Bench, hosts: list[Host], flags: Figures) -> Figures:
     sampler = gemb_command(
         "sample-quantize", _reddit_like(bench), serve="mpi://", quiet=True, **flags
     )
-    line = [*launcher, "-n", "1", *_trainer(bench, "mpi://"), ":", "-n", "1", *sampler]
+    here, there = (["--host", host.address, "-n", "1"] for host in hosts)
+    line = [*launcher, *here, *_trainer(bench, "mpi://"), ":", *there, *sampler]
     return {**figures, "memory": _train(line)}
 
 

@@ -55,7 +55,9 @@ def hosts(bench: Bench) -> Figures:
         request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
         subprocess.run([*request, "-keyout", key, "-out", cert], check=True, capture_output=True)
         make: list[object] = [*here.prefix, "make", "-s", "-f"]
-        launcher = " ".join([*mpiexec_across([here, there]), "-n", "2"])
+        places = ["--host", f"{here.address}:1,{there.address}:1", "-n", "2"]
+        launcher = [*mpiexec_across([here, there]), *places]
+        names = subprocess.check_output([*here.prefix, *launcher, "hostname"], text=True).split()
         remote = {
             "SSH": there.ssh,
             "SAMPLER_HOST": there.address,
@@ -65,8 +67,9 @@ def hosts(bench: Bench) -> Figures:
             "SAGE_FLAGS": f"--tls-ca {cert}",
         }
         figures: Figures = {
+            "hosts_of_ranks": names,
             "mpi": _seconds(
-                [*make, "recipes/mpi.mk"], None, OUT=out, MPIEXEC=launcher, **VARIABLES
+                [*make, "recipes/mpi.mk"], None, OUT=out, MPIEXEC=" ".join(launcher), **VARIABLES
             ),
             "dpu": _seconds([*make, "recipes/dpu.mk"], None, OUT=out, **remote),
         }

@@ -41,9 +41,8 @@ def test_every_transport_gives_the_same_model(attributed):
         assert json.loads(server.stdout.read())["batches"] == 9 and server.wait() == 143
     sampler = command("sample-quantize", graph, serve="mpi://", quiet=True, **SAMPLING)
     trainer = command("train-embeddings", batches="mpi://", out="memory", quiet=True, **flags)
-    subprocess.run(
-        [*MPIEXEC, "-n", "1", *sampler, ":", "-n", "1", *trainer], check=True, timeout=120
-    )
+    both = [*MPIEXEC, "-n", "1", *sampler, ":", "-n", "1", *trainer]
+    assert subprocess.check_output(both, stderr=subprocess.STDOUT, timeout=120) == b""
     assert all(checksums(name) == checksums("local") for name in ("files", "sockets", "memory"))
     assert {each["bytes_received"] for each in results} == {local["bytes_received"]}
     assert "mpiexec" in refusal("train-embeddings", batches="mpi://", out="m")

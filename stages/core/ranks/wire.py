@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,9 @@ class Wire:
         import mpi4py
 
         mpi4py.rc.initialize = mpi4py.rc.finalize = False
+        if not Path("/dev/infiniband").exists():
+            # With no RDMA device, Open MPI's UCX windows print an error as they step aside.
+            os.environ.setdefault("OMPI_MCA_osc", "^ucx")
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
