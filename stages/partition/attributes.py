@@ -31,7 +31,7 @@ class Features:
             self._rows.add(names, side, [matrix])
             numbering.add(numbering.spill(names, side)[0])
 
-    def write(self, path: Path, nodes: NodeNames, budget: int) -> Summary:
+    def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> Summary:
         """One row a node, in the order of the nodes, with zeros for those that have none."""
         count, written, rows = nodes.layout.nodes, 0, self._rows.runs.rows
         if self._numbered and rows < count:
@@ -41,7 +41,7 @@ class Features:
                 f"{count - rows} other node(s): give each node a row, or list the rows' nodes in "
                 f"{source.with_suffix('.names.tsv')}"
             )
-        step = max(1, budget // (8 * self._width))
+        step, linked = max(1, budget // (8 * self._width)), False
         with NpyWriter(path, (count, self._width), np.float32) as out:
 
             def write_until(stop: int, found: np.ndarray, matrix: np.ndarray) -> None:
@@ -53,8 +53,13 @@ class Features:
 
             for found, _, (matrix,) in self._rows.join(nodes, budget):
                 write_until(int(found[-1]) + 1, found, matrix)
-                written = int(found[-1]) + 1
+                written, linked = int(found[-1]) + 1, linked or degrees[found].any()
             write_until(count, np.zeros(0, int), np.zeros((0, self._width)))
+        if not linked:
+            raise InputError(
+                f"{self._rows.source} has features for no node of the training edges: spell names "
+                "as the edges do"
+            )
         return {"dim": self._width, "nodes": rows, "nodes_without": count - rows}
 
 

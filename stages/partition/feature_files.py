@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stages.core.errors import InputError
 from stages.core.model import Model
-from stages.core.tables.block import WHOLE
+from stages.core.tables.block import WHOLE, Table
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import BLOCK_BYTES, is_libsvm, open_table
 from stages.core.tables.nodes import by_side, key_columns, read_vectors
@@ -107,10 +107,16 @@ def _numbered(blocks: Iterator[np.ndarray]) -> Vectors:
         yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), 0, rows
 
 
+def _open_names(path: Path) -> Table:
+    """`gemb export` never quotes a name, so only the header can tell of another dialect."""
+    table = open_table(path, TextFormat(delimiter="tab", header=True, comments=False, quotes=False))
+    if set("".join(table.header or [])).isdisjoint(',;|"'):
+        return table
+    return open_table(path, TextFormat(header=True, comments=False))
+
+
 def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, bipartite: bool) -> Vectors:
-    table = open_table(
-        names, TextFormat(delimiter="tab", header=True, comments=False, quotes=False)
-    )
+    table = _open_names(names)
     mismatch = InputError(f"{path} and {names} differ in their count of rows: write both again")
     rest = np.zeros((0, 0))
     for block in table.blocks(key_columns(table, bipartite)):

@@ -1,9 +1,7 @@
 """`gemb partition`: number the nodes, split the edges and sort them into buckets."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -86,13 +84,11 @@ def _build(
         reader = EdgeReader(
             options, numbering, scratch, min(share // _BLOCK_SWELL, 8 << 20), progress
         )
-        attributes: dict[str, Callable[[Path, NodeNames, int], Summary]] = {}
+        features = labels = None
         if files["features"]:
             features = Features(files["features"], options, numbering, scratch)
-            attributes["features.npy"] = features.write
         if files["labels"]:
             labels = Labels(files["labels"], scratch, options.bipartite, options.seed)
-            attributes["labels.parquet"] = partial(write_labels, labels)
         reader.read({split: files[split] for split in ("train", "valid", "test")}, team)
 
         sides, nodes_digest = numbering.assign(work / "nodes.parquet", team, budget, progress)
@@ -108,9 +104,13 @@ def _build(
         if edges.weighted and not edges.weight_sum:
             raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
         names = NodeNames(work / "nodes.parquet", layout, options.seed)
-        joined = {
-            Path(name).stem: write(work / name, names, budget) for name, write in attributes.items()
-        }
+        joined, written = {}, ["nodes.parquet", "relations.parquet", *checksums]
+        if features:
+            written.append("features.npy")
+            joined["features"] = features.write(work / written[-1], names, edges.degrees, budget)
+        if labels:
+            written.append("labels.parquet")
+            joined["labels"] = write_labels(labels, work / written[-1], names, budget)
 
     summary = {
         "nodes": layout.nodes,
@@ -141,7 +141,6 @@ def _build(
         progress.note(
             f"{summary['untrained_nodes']} node(s) are in the graph with no training edge"
         )
-    written = ["nodes.parquet", "relations.parquet", *checksums, *attributes]
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
     return output.commit(entries, meta, summary)
 

@@ -36,6 +36,29 @@ def test_an_export_names_its_rows(shared):
         assert "count of rows" in message
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["node", "a, b", "c"],
+        ['"node"', '"a, b"', '"c"'],
+        ["kind;Node", "x;a, b", "x;c"],
+        ["node,kind", '"a, b",x', "c,x"],
+        ['"node"\t"kind"', '"a, b"\t"x"', '"c"\t"x"'],
+    ],
+)
+def test_names_of_rows_as_a_spreadsheet_saves_them(lines):
+    np.save("x.npy", [[1], [2]])
+    Path("x.names.tsv").write_text("\n".join(lines))
+    gemb("partition", write_edges("e.tsv", [("c", "a, b")]), features="x.npy", out="graph")
+    assert named_features("graph") == {"a, b": [1], "c": [2]}
+
+
+def test_features_of_other_nodes_alone_are_refused():
+    Path("x.csv").write_text("node,x\nN1,1\nN2,2\n")
+    write_edges("e.tsv", [("n1", "n2")])
+    assert "spell names" in refusal("partition", "e.tsv", features="x.csv", out="graph")
+
+
 def test_bad_arrays_are_one_line():
     write_edges("e.tsv", [(0, 1)])
     for array, cause in (
