@@ -1,7 +1,7 @@
 # Embeddings, then three classifiers of their nodes across MPI ranks, each evaluated.
 #   make -f mpi.mk EDGES=edges.tsv LABELS=labels.tsv OUT=runs/x [WORKERS=4]
-# On a cluster give MPIEXEC='mpiexec --hostfile hosts' or MPIEXEC=srun. All hosts must then see
-# gemb, LABELS and OUT at the same paths.
+# On a cluster give MPIEXEC='mpiexec --hostfile hosts' or MPIEXEC='srun --mpi=pmix'. All hosts
+# must then see gemb, LABELS and OUT at the same paths.
 include $(dir $(lastword $(MAKEFILE_LIST)))embed.mk
 $(call require,LABELS)
 
