@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -131,18 +133,33 @@ def _with_token() -> dict[str, str]:
     return {**os.environ, "GEMB_TOKEN": "benchmark"}
 
 
+def _peak_own_mib(pid: int) -> float:
+    """Until the process ends, and less the pages of its mapped files."""
+    peak, status = 0, Path(f"/proc/{pid}/status")
+    with suppress(OSError):
+        while own := re.search(r"RssAnon:\s+(\d+)", status.read_text()):
+            peak = max(peak, int(own[1]))
+            time.sleep(0.02)
+    return peak / 1024
+
+
 @contextmanager
-def _served(bench: Bench, host: Host, flags: Figures) -> Iterator[tuple[str, int]]:
+def _served(bench: Bench, host: Host, flags: Figures) -> Iterator[tuple[str, Future[float]]]:
+    """The address, and the server's peak memory, which is known once it has ended."""
     (ready := bench.work / "address").unlink(missing_ok=True)
     flags = {**flags, "address_file": ready, "insecure": True, "watch_stdin": True, "quiet": True}
     words = gemb_command(
         "sample-quantize", _reddit_like(bench), serve=f"grpc://{host.address}:0", **flags
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-    with subprocess.Popen([*host.prefix, *words], env=_with_token(), **pipes) as server:  # type: ignore[call-overload]
+    with (
+        ThreadPoolExecutor(1) as pool,
+        subprocess.Popen([*host.prefix, *words], env=_with_token(), **pipes) as server,  # type: ignore[call-overload]
+    ):
+        peak = pool.submit(_peak_own_mib, server.pid)
         while not ready.exists() and server.poll() is None:
             time.sleep(0.1)
-        yield ready.read_text().strip(), server.pid
+        yield ready.read_text().strip(), peak
 
 
 def _over_links(bench: Bench, hosts: list[Host], flags: Figures) -> Figures:
@@ -172,28 +189,14 @@ def throttled(bench: Bench) -> Figures:
         return {name: _over_links(bench, hosts, flags) for name, flags in FORMS.items()}
 
 
-def _own_mib(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1024
-
-
 def steady(bench: Bench) -> Figures:
     """100 batches in int8 over sockets: the trainer's wait, and the server's own memory."""
-    with (
-        _served(bench, HERE, FORMS["sampled int8"]) as (url, pid),
-        subprocess.Popen(
-            _trainer(bench, url, 20), stdout=subprocess.PIPE, env=_with_token()
-        ) as run,
-    ):
-        peak = 0.0
-        while run.poll() is None:
-            peak = max(peak, _own_mib(pid))
-            time.sleep(0.05)
-        result = json.loads(run.communicate()[0])
+    with _served(bench, HERE, FORMS["sampled int8"]) as (url, peak):
+        result = _train(_trainer(bench, url, 20))
     return {
         "seconds_a_batch": result["train_seconds"] / 100,
         "wait_share": result["io_wait_seconds"] / result["train_seconds"],
-        "server_mib": peak,
+        "server_mib": peak.result(),
         "accuracy": gemb("evaluate", bench.work / "model", quiet=True)["accuracy"],
     }
 
