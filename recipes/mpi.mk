@@ -1,5 +1,5 @@
 # Embeddings, then three classifiers of their nodes across MPI ranks, each evaluated.
-#   make -f mpi.mk EDGES=edges.tsv LABELS=labels.tsv OUT=runs/x [WORKERS=4]
+#   make -f mpi.mk EDGES=edges.tsv LABELS=labels.tsv OUT=runs/x [WORKERS=4] [FITS=lbfgs]
 # On a cluster give MPIEXEC='mpiexec --hostfile hosts' or MPIEXEC='srun --mpi=pmix'. All hosts
 # must then see gemb, LABELS and OUT at the same paths.
 include $(dir $(lastword $(MAKEFILE_LIST)))embed.mk
@@ -14,7 +14,9 @@ score = $(gemb) evaluate $(folder)/$1 --data $(folder)/model $(call option,label
 lbfgs.command = $(call fit,optimize-qn --method lbfgs,lbfgs)
 dave.command = $(call fit,optimize-qn --method dave,dave)
 gossip.command = $(call fit,gossip-avg --epochs 3,gossip)
-fits := lbfgs dave gossip
+known_fits := lbfgs dave gossip
+fits := $(filter $(or $(FITS),%),$(known_fits))
+$(if $(filter-out $(known_fits),$(FITS)),$(error FITS=$(FITS): choose from $(known_fits), between spaces))
 
 define fit_and_score
 $1.inputs = $$(LABELS)

@@ -103,6 +103,14 @@ def test_what_make_cannot_handle_is_refused_by_name(variables, message):
     assert [path.name for path in Path().iterdir()] == ["mk"]
 
 
+def test_fits_can_be_picked():
+    own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x"}
+    for fits, expected in (("", 3), ("gossip lbfgs", 2)):
+        shown = make("mpi", "-n", FITS=fits, **own).stdout
+        assert shown.count("--workers=2") == expected and ("dave" in shown) == (not fits)
+    assert "choose from lbfgs" in make("mpi", FITS="lbfgs,dave", **own).stderr
+
+
 def test_an_edited_recipe_is_not_replaced_in_silence():
     Path("mk/embed.mk").write_text("mine")
     assert "--force" in refusal("recipes", to="mk")
