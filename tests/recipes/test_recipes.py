@@ -105,9 +105,9 @@ def test_what_make_cannot_handle_is_refused_by_name(variables, message):
 
 def test_fits_can_be_picked():
     own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x"}
-    for fits, expected in (("", 3), ("gossip lbfgs", 2)):
+    for fits, expected in (("", ["lbfgs", "dave", "gossip"]), ("gossip", ["gossip"])):
         shown = make("mpi", "-n", FITS=fits, **own).stdout
-        assert shown.count("--workers=2") == expected and ("dave" in shown) == (not fits)
+        assert re.findall(r"--out x/(\w+)-scores", shown) == expected
     assert "choose from lbfgs" in make("mpi", FITS="lbfgs,dave", **own).stderr
 
 
