@@ -107,7 +107,7 @@ def test_fits_can_be_picked():
     own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x"}
     for fits, expected in (("", ["lbfgs", "dave", "gossip"]), ("gossip", ["gossip"])):
         shown = make("mpi", "-n", FITS=fits, **own).stdout
-        assert re.findall(r"--out x/(\w+)-scores", shown) == expected
+        assert re.findall(r"^exec .* --out x/(\w+)-scores", shown, re.MULTILINE) == expected
     assert "choose from lbfgs" in make("mpi", FITS="lbfgs,dave", **own).stderr
 
 
