@@ -61,7 +61,7 @@ def roofline(bench: Bench) -> Figures:
 def same_work(bench: Bench) -> Figures:
     folder, figures = bench.work / "peer", {}
     if not (folder / "edges").exists():
-        bench.peer("import", folder, {}, bench.splits(FB)["train"])
+        bench.pbg("import", folder, {}, bench.splits(FB)["train"])
     variants = {
         # 50 negatives from the batch and 950 uniform ones. Its first part is its warm-up.
         "as_it_comes": {"num_uniform_negs": 950, "num_edge_chunks": 4, "buckets": 2},
@@ -69,7 +69,7 @@ def same_work(bench: Bench) -> Figures:
     }
     for name, settings in variants.items():
         rounds = [
-            (steady_rate(bench.peer("train", folder, settings)["buckets"]), _rate(bench, "fp32"))
+            (steady_rate(bench.pbg("train", folder, settings)["buckets"]), _rate(bench, "fp32"))
             for _ in range(3)
         ]
         theirs, ours = zip(*rounds, strict=True)
@@ -96,9 +96,9 @@ def time_to_mrr(bench: Bench) -> Figures:
     reached = gemb("evaluate", model, graph=graph, split="valid", quiet=True)["mrr"]
 
     settings = {**PEER_TUNED, "checkpoint_preservation_interval": 1}
-    imported = bench.peer("import", folder, settings, files["train"])["wall_seconds"]
-    epochs = bench.peer("train", folder, settings)["buckets"]
-    bench.peer("dump", folder, settings)
+    imported = bench.pbg("import", folder, settings, files["train"])["wall_seconds"]
+    epochs = bench.pbg("train", folder, settings)["buckets"]
+    bench.pbg("dump", folder, settings)
     curve = [peer_validation_mrr(folder, epoch + 1, graph) for epoch in range(len(epochs))]
     # The peer's clock stops as soon as it is within noise of its best.
     arrival = next(epoch for epoch, mrr in enumerate(curve) if mrr >= max(curve) - 0.001)

@@ -111,9 +111,8 @@ def speed(bench: Bench) -> Figures:
                 started = time.perf_counter()
                 model.fit(x, y)
                 own[f"{label} rows_per_second"] = len(y) / (time.perf_counter() - started)
-                own[f"{label} objective"] = tables.objective(x, y, model.coef_.T, model.intercept_)[
-                    1
-                ]
+                _, objective = tables.objective(x, y, model.coef_.T, model.intercept_)
+                own[f"{label} objective"] = objective
             theirs = bench.solver("vowpal-wabbit", text, "--cache")
             own |= {
                 "vw rows_per_second": len(y) / theirs["seconds"],

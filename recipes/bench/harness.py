@@ -92,8 +92,8 @@ class Bench:
     def solver(self, *words: object) -> Figures:
         return self.run_peer("solver_runner.py", *words)
 
-    def peer(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
-        """Run the peer. After training, `buckets` holds each one's end, counted from the start."""
+    def pbg(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
+        """Run PyTorch-BigGraph. After training, `buckets` holds each one's end from the start."""
         if action != "dump":
             shutil.rmtree(folder / "model" if action == "train" else folder, ignore_errors=True)
         runner = Path(__file__).with_name("pbg_runner.py")

@@ -45,7 +45,7 @@ def growth(bench: Bench) -> Figures:
 def peer_import(bench: Bench) -> Figures:
     """A small file, since the peer would take over half an hour for 10 million edges."""
     edges = _edges(bench, 0.3)
-    theirs = bench.peer("import", bench.work / "peer", PLAIN_PEER, edges)["wall_seconds"]
+    theirs = bench.pbg("import", bench.work / "peer", PLAIN_PEER, edges)["wall_seconds"]
     ours = _partition(bench, 0.3, partitions=8, force=True)[1]["wall_seconds"]
     return {"peer_seconds": theirs, "gemb_seconds": ours, "ratio": theirs / ours}
 
@@ -54,8 +54,8 @@ def peer_training(bench: Bench) -> Figures:
     """About a third of an epoch of 10 million edges in 8 partitions, with 1,000 negatives."""
     folder, order, graph = (bench.work / name for name in ("peer", "order", "directed"))
     gemb("partition", _edges(bench, 10), partitions=8, out=graph)
-    bench.peer("adopt", folder, PLAIN_PEER, graph)
-    theirs = steady_rate(bench.peer("train", folder, {**PLAIN_PEER, "buckets": 20})["buckets"])
+    bench.pbg("adopt", folder, PLAIN_PEER, graph)
+    theirs = steady_rate(bench.pbg("train", folder, {**PLAIN_PEER, "buckets": 20})["buckets"])
     # The peer holds two partitions. Both budgets give one accumulator a row, as the peer has.
     gemb("order", graph, buffer=2, out=order)
     flags = {"model": "dot", "dim": DIM, "negatives": 1000, "max_time": "35s", "force": True}

@@ -4,20 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stages.core.sampling.options import Sampling
+from stages.train_embeddings.options import RunOptions
 
 
 @dataclass(frozen=True)
-class SageOptions:
+class SageOptions(RunOptions):
     model: str = "sage"
     dim: int = 128
-    epochs: int | None = None
-    max_time: float | None = None
-    batch_size: int | None = None
-    lr: float | None = None
     dropout: float | None = None
-    device: str = "auto"
-    precision: str = "auto"
-    seed: int = 0
 
 
 @dataclass(frozen=True)
