@@ -14,7 +14,6 @@ import pandas as pd
 from gemb_cli.main import main
 
 ROOT = Path(__file__).parent.parent
-STRATEGIES = ("best", "beta", "hilbert", "row")
 
 
 def arguments(*words, **flags):
