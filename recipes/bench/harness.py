@@ -36,6 +36,12 @@ def run(command: list[str]) -> Figures:
     return json.loads(done.stdout)
 
 
+def wait_for_file(path: Path, writer: subprocess.Popen[bytes]) -> None:
+    """Or for the end of the process that was to write it."""
+    while not path.exists() and writer.poll() is None:
+        time.sleep(0.05)
+
+
 def mpiexec() -> list[str]:
     program = str(Path(sys.executable).with_name("mpiexec"))
     return [program, "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]

@@ -7,13 +7,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from recipes.bench.harness import mpiexec
+from recipes.bench.harness import mpiexec, wait_for_file
 
 SUBNET = "10.77.0.0/24"
 
@@ -76,8 +75,7 @@ def _ssh_server(host: Host, name: str) -> Iterator[str]:
         words = [*host.prefix, "unshare", "--uts", "sh", "-c", f"{line} {options}"]
         with subprocess.Popen(words) as server:
             try:
-                while not ready.exists() and server.poll() is None:
-                    time.sleep(0.05)
+                wait_for_file(ready, server)
                 yield str(client)
             finally:
                 server.terminate()

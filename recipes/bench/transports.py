@@ -6,12 +6,11 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from recipes.bench.harness import Bench, Figures, gemb, gemb_command, mpiexec, pick
+from recipes.bench.harness import Bench, Figures, gemb, gemb_command, mpiexec, pick, wait_for_file
 from recipes.bench.hosts import HERE, Host, mpiexec_across, two_hosts
 from recipes.bench.reddit_like import reddit_like
 from stages.core.sampling.options import DTYPES
@@ -21,6 +20,7 @@ FORMS = {
     **{f"sampled {dtype}": {"fanout": "25,10", "dtype": dtype} for dtype in DTYPES},
 }
 LINK_RATE = "2gbit"
+_ADDRESS_FILE = "address"
 
 
 def _trainer(bench: Bench, source: object, epochs: int = 1) -> list[str]:
@@ -49,28 +49,26 @@ def _peak_own_mib(pid: int) -> float:
     return peak / 1024
 
 
-@contextmanager
-def _served(bench: Bench, host: Host, flags: Figures) -> Iterator[tuple[str, Future[float]]]:
-    """The address, and the server's peak memory, which is known once it has ended."""
-    (ready := bench.work / "address").unlink(missing_ok=True)
+def _serve(bench: Bench, host: Host, flags: Figures) -> subprocess.Popen[bytes]:
+    """Leaving its `with` closes the server's standard input, which stops it."""
+    (ready := bench.work / _ADDRESS_FILE).unlink(missing_ok=True)
     flags = {**flags, "address_file": ready, "insecure": True, "watch_stdin": True, "quiet": True}
     words = gemb_command(
         "sample-quantize", reddit_like(bench), serve=f"grpc://{host.address}:0", **flags
     )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-    with (
-        ThreadPoolExecutor(1) as pool,
-        subprocess.Popen([*host.prefix, *words], env=_with_token(), **pipes) as server,  # type: ignore[call-overload]
-    ):
-        peak = pool.submit(_peak_own_mib, server.pid)
-        while not ready.exists() and server.poll() is None:
-            time.sleep(0.1)
-        yield ready.read_text().strip(), peak
+    return subprocess.Popen(
+        [*host.prefix, *words], env=_with_token(), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
+
+
+def _address(bench: Bench, server: subprocess.Popen[bytes]) -> str:
+    wait_for_file(ready := bench.work / _ADDRESS_FILE, server)
+    return ready.read_text().strip()
 
 
 def _over_links(bench: Bench, hosts: list[Host], flags: Figures) -> Figures:
-    with _served(bench, hosts[1], flags) as (url, _):
-        figures = {"sockets": _train([*hosts[0].prefix, *_trainer(bench, url)])}
+    with _serve(bench, hosts[1], flags) as server:
+        figures = {"sockets": _train([*hosts[0].prefix, *_trainer(bench, _address(bench, server))])}
     launcher = mpiexec() if hosts[0] == HERE else [*hosts[0].prefix, *mpiexec_across(hosts)]
     sampler = gemb_command(
         "sample-quantize", reddit_like(bench), serve="mpi://", quiet=True, **flags
@@ -97,8 +95,9 @@ def throttled(bench: Bench) -> Figures:
 
 def steady(bench: Bench) -> Figures:
     """100 batches in int8 over sockets: the trainer's wait, and the server's own memory."""
-    with _served(bench, HERE, FORMS["sampled int8"]) as (url, peak):
-        result = _train(_trainer(bench, url, 20))
+    with ThreadPoolExecutor(1) as pool, _serve(bench, HERE, FORMS["sampled int8"]) as server:
+        peak = pool.submit(_peak_own_mib, server.pid)
+        result = _train(_trainer(bench, _address(bench, server), 20))
     return {
         "seconds_a_batch": result["train_seconds"] / 100,
         "wait_share": result["io_wait_seconds"] / result["train_seconds"],
