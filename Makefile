@@ -4,14 +4,9 @@ DATA ?= ../shared/data
 TORCH := torch==2.13.0
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-PEER := runs/peer
-SOLVERS := runs/solvers
-SAMPLERS := runs/samplers
-DGL := runs/dgl
 RECIPES := embed mpi dpu nightly whole-system
 
-.PHONY: setup demo $(RECIPES) test test-all lint bench-embeddings bench-scale bench-optimize bench-gossip \
-	bench-sampling bench-system clean
+.PHONY: setup demo $(RECIPES) test test-all lint clean
 
 setup: $(READY)
 
@@ -58,38 +53,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PyTorch-BigGraph's own pins are years old, so its needs are named here.
-$(PEER)/.ready:
-	$(PYTHON) -m venv $(PEER)
-	$(PEER)/bin/pip install --quiet $(TORCH) numpy attrs h5py tqdm 'setuptools<80'
-	$(PEER)/bin/pip install --quiet --no-deps torchbiggraph==1.0.0
-	touch $@
-
-$(SOLVERS)/.ready:
-	$(PYTHON) -m venv $(SOLVERS)
-	$(SOLVERS)/bin/pip install --quiet scipy liblinear-multicore vowpalwabbit
-	touch $@
-
-# The compiled samplers come from conda-forge, and each needs another version of torch.
-$(SAMPLERS)/.ready: packages = pyg-lib pytorch_geometric
-$(DGL)/.ready: packages = dgl torchdata=0.7.1
-$(SAMPLERS)/.ready $(DGL)/.ready:
-	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge \
-		python=3.11 'pytorch=*=cpu*' $(packages)
-	touch $@
-
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
-bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
-	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
-
-bench-optimize bench-gossip: bench-%: $(READY) $(SOLVERS)/.ready
-	$(BIN)/python -m recipes.bench.$* --data '$(DATA)' --peer $(SOLVERS) --work runs/$@ $(PARTS)
-
-bench-sampling: $(READY) $(SAMPLERS)/.ready $(DGL)/.ready
-	$(BIN)/python -m recipes.bench.sampling --data '$(DATA)' --peer $(SAMPLERS) --work runs/$@ $(PARTS)
-
-bench-system: $(READY)
-	$(BIN)/python -m recipes.bench.system --work runs/$@ $(PARTS)
+include $(wildcard benchmarks/*.mk)
 
 clean:
 	rm -rf runs build dist

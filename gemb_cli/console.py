@@ -8,8 +8,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from stages.core.job import Job, Progress, Summary, machine_threads
-from stages.core.units import format_duration, format_value, parse_size
+from gemb_cli.signals import on_stop_signals
+from stages.core.runtime.errors import StoppedError
+from stages.core.runtime.job import Job, Progress, Stop, Summary
+from stages.core.runtime.machine import machine_threads
+from stages.core.runtime.units import format_duration, format_value, parse_duration, parse_size
 
 
 class _Lines(Progress):
@@ -18,6 +21,7 @@ class _Lines(Progress):
     _interval = 15.0
 
     def __init__(self) -> None:
+        super().__init__()
         self._task = ""
         self._since = self._shown = 0.0
         self._first = 0
@@ -76,17 +80,28 @@ def open_job(
     memory: str | None = None,
     force: bool = False,
     temp_dir: Path | None = None,
+    checkpoint_every: str = "5m",
 ) -> Iterator[Job]:
     progress = Progress() if quiet else _Bar() if sys.stderr.isatty() else _Lines()
     size = None if memory is None else parse_size(memory)
-    with progress.live if isinstance(progress, _Bar) else nullcontext():
-        yield Job(threads or machine_threads(), size, temp_dir, force, progress)
+    threads = machine_threads() if threads is None else threads
+    job = Job(threads, size, temp_dir, force, progress, Stop(), parse_duration(checkpoint_every))
+
+    def stop(signal: int) -> None:
+        job.stop.request(signal)
+        if not job.stop.is_deferred:
+            raise StoppedError(signal)
+
+    with on_stop_signals(stop), progress.live if isinstance(progress, _Bar) else nullcontext():
+        yield job
 
 
 def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
         print(json.dumps(summary, allow_nan=False))
     elif not quiet:
+        # Warnings have gone to stderr already.
+        summary = {**summary, "warnings": []}
         facts = {
             key: value for key, value in summary.items() if not _is_table(value) and value != []
         }

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from gemb_cli.flags import finite
-from stages.core.artifact import Artifact
-from stages.core.errors import InputError
+from stages.core.runtime.errors import InputError
+from stages.core.storage.artifact import Artifact
 
 MAX_WORKERS = 256
 _DATA = "LIBSVM text, a Parquet or CSV table with a `label` column, or a MODEL."

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from stages.core.errors import InputError
-
-MAX_DIM = 16_384
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.options import MAX_DIM
 
 
 def finite(value: float | None) -> float | None:
@@ -50,7 +49,7 @@ Seed = Annotated[
 ]
 Threads = Annotated[
     int | None,
-    typer.Option(min=1, max=1024, metavar="N", help="The most cores to use. Default: all."),
+    typer.Option(metavar="N", help="The most cores to use. Default: all."),
 ]
 Memory = Annotated[
     str | None,

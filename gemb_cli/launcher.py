@@ -16,9 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from stages.core.errors import GembError, InputError, StoppedError, with_exit_code
-from stages.core.job import Progress, Summary, on_stop_signals
-from stages.core.ranks.wire import NO_MPI
+from gemb_cli.signals import on_stop_signals
+from stages.core.runtime.errors import GembError, InputError, StoppedError, with_exit_code
+from stages.core.runtime.job import Progress, Summary
+from stages.core.runtime.mpi.wire import NO_MPI
 
 RELAYED = "GEMB_RELAYED"
 _PR_SET_PDEATHSIG = 1
@@ -31,6 +32,7 @@ def relay(kind: str, *values: Any) -> None:
 
 class RelayedProgress(Progress):
     def __init__(self) -> None:
+        super().__init__()
         self._sent_at = 0.0
 
     def note(self, message: str) -> None:

@@ -22,8 +22,8 @@ from gemb_cli.commands import (
     sample_quantize,
     train_embeddings,
 )
-from stages.core.errors import GembError, InputError, StoppedError, explain
-from stages.core.job import on_stop_signals
+from gemb_cli.signals import on_stop_signals
+from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 
 app = typer.Typer(
     add_completion=False,

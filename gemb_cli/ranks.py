@@ -10,11 +10,12 @@ from pathlib import Path
 
 from gemb_cli import launcher
 from gemb_cli.console import open_job, show
-from stages.core.errors import GembError, InputError, explain
-from stages.core.job import Job, Summary, on_stop_signals
-from stages.core.ranks.group import Dismissed, Ranks
-from stages.core.ranks.wire import Wire, under_launcher
-from stages.core.units import parse_duration
+from gemb_cli.signals import on_stop_signals
+from stages.core.runtime.errors import GembError, InputError, explain
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.mpi.group import Dismissed, Ranks
+from stages.core.runtime.mpi.wire import Wire, under_launcher
+from stages.core.runtime.units import parse_duration
 
 Stage = Callable[[Ranks, Job], Summary | None]
 
@@ -23,6 +24,7 @@ Stage = Callable[[Ranks, Job], Summary | None]
 class RankFlags:
     workers: int | None
     timeout: str
+    checkpoint_every: str
     threads: int | None
     memory: str | None
     force: bool
@@ -31,7 +33,14 @@ class RankFlags:
     quiet: bool
 
     def open_job(self, quiet: bool = False) -> AbstractContextManager[Job]:
-        return open_job(self.quiet or quiet, self.threads, self.memory, self.force, self.temp_dir)
+        return open_job(
+            self.quiet or quiet,
+            self.threads,
+            self.memory,
+            self.force,
+            self.temp_dir,
+            self.checkpoint_every,
+        )
 
 
 def run_on_ranks(
@@ -107,7 +116,7 @@ def _follow(stage: Stage, ranks: Ranks, flags: RankFlags) -> None:
     with on_stop_signals(lambda _: None):
         try:
             try:
-                with flags.open_job(quiet=True) as job:
+                with flags.open_job(quiet=True) as job, job.stop.deferred():
                     stage(ranks, _own_share(job, ranks, flags))
             except (GembError, OSError, MemoryError) as error:
                 failure = explain(error)

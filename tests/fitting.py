@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
-from recipes.bench.harness import mpiexec
+from benchmarks.harness import mpiexec
 from tests.support import command, file_of
 
 MPIEXEC = [*mpiexec(), "--mca", "pml", "ob1"]

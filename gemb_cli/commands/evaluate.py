@@ -5,7 +5,7 @@ import typer
 
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
-from stages.core.errors import InputError
+from stages.core.runtime.errors import InputError
 
 
 def evaluate(
@@ -67,14 +67,14 @@ def evaluate(
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
     """
-    from stages.core.model import Model
+    from stages.core.graph.model import Model
     from stages.evaluate import report
 
     minimums = report.parse_floors(floors or [])
     minimums += [report.baseline_floor(baseline, max_drop)] if baseline else []
     with open_job(quiet, threads, memory, force, temp_dir) as job:
         if fit_flags.is_fit(model, data, labels):
-            from stages.core.samples.source import Data
+            from stages.core.fitting.data.source import Data
             from stages.evaluate.fits import evaluate_fit
 
             assert data

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from gemb_cli import fit_flags, flags
-from stages.core.errors import InputError, clip
-from stages.core.units import parse_count, parse_duration
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.units import parse_count
 
 _MAX_STEPS = 100_000
 
@@ -67,7 +67,7 @@ def gossip_avg(
       mpiexec -n 64 gemb gossip-avg model --labels labels.tsv --epochs 5 --out fit
     """
     from gemb_cli.ranks import RankFlags, run_on_ranks
-    from stages.core.samples.source import Data
+    from stages.core.fitting.data.source import Data
     from stages.gossip_avg.options import TOPOLOGIES, GossipOptions
     from stages.gossip_avg.stage import GossipAvg
 
@@ -83,6 +83,8 @@ def gossip_avg(
         epochs=epochs,
         batch_size=batch_size,
     )
-    task = GossipAvg(Data(data, labels), out, options, parse_duration(checkpoint_every))
-    shared = RankFlags(workers, timeout, threads, memory, force, temp_dir, json, quiet)
+    task = GossipAvg(Data(data, labels), out, options)
+    shared = RankFlags(
+        workers, timeout, checkpoint_every, threads, memory, force, temp_dir, json, quiet
+    )
     run_on_ranks(task.run, task.stored, shared)

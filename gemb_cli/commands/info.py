@@ -19,7 +19,7 @@ def info(
     Example:
       gemb info model --verify
     """
-    from stages.core.artifact import Artifact
+    from stages.core.storage.artifact import Artifact
 
     found = Artifact.open(artifact)
     if verify:

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gemb_cli import fit_flags, flags
-from stages.core.units import parse_duration
+from stages.core.runtime.units import parse_duration
 
 
 def _positive(text: str, metavar: str, most: float | None = None) -> Any:
@@ -69,7 +69,7 @@ def optimize_qn(
       mpiexec -n 16 gemb optimize-qn train.parquet --method dave --out fit
     """
     from gemb_cli.ranks import RankFlags, run_on_ranks
-    from stages.core.samples.source import Data
+    from stages.core.fitting.data.source import Data
     from stages.optimize_qn.options import QnOptions
     from stages.optimize_qn.stage import OptimizeQn
 
@@ -88,6 +88,8 @@ def optimize_qn(
         max_iterations=max_iterations,
         deadline=None if deadline is None else parse_duration(deadline),
     )
-    task = OptimizeQn(Data(data, labels), out, options, parse_duration(checkpoint_every))
-    shared = RankFlags(workers, timeout, threads, memory, force, temp_dir, json, quiet)
+    task = OptimizeQn(Data(data, labels), out, options)
+    shared = RankFlags(
+        workers, timeout, checkpoint_every, threads, memory, force, temp_dir, json, quiet
+    )
     run_on_ranks(task.run, task.stored, shared)

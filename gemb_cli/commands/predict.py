@@ -5,7 +5,7 @@ import typer
 
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
-from stages.core.errors import InputError
+from stages.core.runtime.errors import InputError
 
 
 def _name(metavar: str, text: str) -> Any:
@@ -72,7 +72,7 @@ def predict(
     """
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
         if fit_flags.is_fit(model, data, labels) or classes:
-            from stages.core.samples.source import Data
+            from stages.core.fitting.data.source import Data
             from stages.predict.labels import predict_classes, predict_fit
 
             asked = {"near": near, "head": head, "tail": tail, "queries": queries, "edges": edges}

@@ -7,7 +7,7 @@ import typer
 
 from gemb_cli import flags
 from gemb_cli.console import show
-from stages.core.errors import InputError
+from stages.core.runtime.errors import InputError
 
 _SHIPPED = Path(__file__).parents[2] / "recipes"
 
@@ -25,7 +25,7 @@ def recipes(
       gemb recipes --to recipes
       make -f recipes/embed.mk EDGES=edges.tsv OUT=runs/x
     """
-    from stages.core.store import replace_file
+    from stages.core.storage.store import replace_file
 
     if not re.fullmatch(r"[\w./+@-]+", str(to)):
         raise InputError(f"--to {to}: make cannot handle this path: use letters, digits and _./+@-")

@@ -6,12 +6,12 @@ import typer
 
 from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
-from stages.core.errors import InputError, StoppedError
+from stages.core.runtime.errors import InputError, StoppedError
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
 
 
 def _announce(path: Path | None, url: str) -> None:
-    from stages.core.store import replace_file
+    from stages.core.storage.store import replace_file
 
     if str(path) == "-":
         print(url, flush=True)

@@ -5,8 +5,8 @@ import typer
 
 from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
-from stages.core.errors import InputError, clip
-from stages.core.units import parse_count, parse_duration
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.units import parse_count, parse_duration
 from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 from stages.train_embeddings.sage.options import Origin, SageOptions
 
@@ -127,7 +127,6 @@ def train_embeddings(
       gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
     seconds = None if max_time is None else parse_duration(max_time)
-    interval = parse_duration(checkpoint_every)
     for_tables: dict[str, Any] = {
         "negatives": None if negatives is None else _parse_negatives(negatives),
         "degree_fraction": degree_fraction,
@@ -149,7 +148,7 @@ def train_embeddings(
     }
     if not graph and not batches:
         raise InputError("give a GRAPH or, for --model sage, --batches")
-    with open_job(quiet, threads, memory, force, temp_dir) as job:
+    with open_job(quiet, threads, memory, force, temp_dir, checkpoint_every) as job:
         if model == "sage" or (batches and not model):
             from stages.train_embeddings.sage.stage import train_sage
 
@@ -159,13 +158,13 @@ def train_embeddings(
             sampling = sampling_flags.sampling(fanout, dtype)
             origin = Origin(graph, batches, sampling, token_file, tls_ca, parse_duration(timeout))
             sage = SageOptions(dim=dim or SageOptions.dim, dropout=dropout, **shared)
-            summary = train_sage(origin, out, sage, job, interval)
+            summary = train_sage(origin, out, sage, job)
         else:
-            from stages.train_embeddings.stage import train_embeddings as train
+            from stages.train_embeddings.table.stage import train_embeddings as train
 
             for_sage = {"batches": batches, "fanout": fanout, "dtype": dtype, "dropout": dropout}
             flags.refuse("a model other than sage", **for_sage)
             assert graph
             options = TrainOptions(model=model, dim=dim, **shared, **for_tables)
-            summary = train(graph, out, options, job, order, init, interval)
+            summary = train(graph, out, options, job, order, init)
     show(summary, json, quiet)

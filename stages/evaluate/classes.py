@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.labels import stored_labels
-from stages.core.model import Model
+from stages.core.graph.graph import Graph
+from stages.core.graph.labels import stored_labels
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
 from stages.evaluate.metrics import measure_classes
 from stages.evaluate.report import reported
 

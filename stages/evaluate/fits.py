@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.scored import Scoring
-from stages.core.job import Job, Summary
-from stages.core.samples.source import Data
+from stages.core.runtime.job import Job, Summary
 from stages.evaluate.metrics import NumberMetrics, measure_classes
 from stages.evaluate.report import reported
 

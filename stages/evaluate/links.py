@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.model import Model
-from stages.core.queries import CANDIDATE_BLOCK
-from stages.core.ranking import DEFAULT_CANDIDATES, Protocol, Ranker, metrics
-from stages.core.threads import open_team
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.threads import open_team
+from stages.core.scores.queries import CANDIDATE_BLOCK
+from stages.core.scores.ranking import DEFAULT_CANDIDATES, Protocol, Ranker, metrics
 from stages.evaluate.report import reported
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError, clip_all
-from stages.core.job import Summary
-from stages.core.samples.classes import class_key, class_numbers
+from stages.core.runtime.errors import InputError, clip_all
+from stages.core.runtime.job import Summary
+from stages.core.tables.classes import class_key, class_numbers
 
 
 class ClassMetrics:

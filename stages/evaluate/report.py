@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.artifact import Artifact
-from stages.core.errors import GateError, InputError, clip
-from stages.core.job import Job, Summary
-from stages.core.store import open_output
+from stages.core.runtime.errors import GateError, InputError, clip
+from stages.core.runtime.job import Job, Summary
+from stages.core.storage.artifact import Artifact
+from stages.core.storage.fields import Identity
+from stages.core.storage.store import open_output
 
 # The metrics that are better when higher.
 _GATED = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "accuracy", "macro_f1", "auc", "r2")
@@ -22,7 +23,7 @@ def reported(
 ) -> Summary:
     if out is None:
         return measure()
-    with open_output(out, "report", options, inputs, job) as output:
+    with open_output(out, "report", Identity(options), inputs, job) as output:
         if stored := output.reuse():
             return stored
         summary, files = measure(), {}

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.errors import InputError
-from stages.core.job import Job, Progress, Summary
-from stages.core.layout import SIDE_NAMES
-from stages.core.model import Model
-from stages.core.npy import NpyWriter
-from stages.core.store import replace_file
+from stages.core.graph.layout import SIDE_NAMES
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.storage.npy import NpyWriter
+from stages.core.storage.store import replace_file
 from stages.core.tables.output import check_suffix, join_fields, write_lines, write_table
 
 _BLOCK_BYTES = 4 << 20

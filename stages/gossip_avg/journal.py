@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stages.core.errors import GembError
 from stages.core.fitting.fit import Trace
-from stages.core.message import Message
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.message import Message
 
 
 @dataclass

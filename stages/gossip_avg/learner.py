@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Moments, Scaling, inverse_roots, start_weights
-from stages.core.jit import kernel
-from stages.core.samples.matrix import Matrix
+from stages.core.runtime.jit import kernel
 
 _RATE = 3.0
 _NETWORK_RATE = 0.5

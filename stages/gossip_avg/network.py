@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.core.ranks.group import Ranks
+from stages.core.runtime.mpi.group import Ranks
 from stages.gossip_avg.mixing import Mixing
 from stages.gossip_avg.topology import Topology
 

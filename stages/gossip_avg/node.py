@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
 from stages.gossip_avg.learner import Learner
 from stages.gossip_avg.network import AllReduce, Gossip
 from stages.gossip_avg.shard import Shard

@@ -7,14 +7,14 @@ import numpy as np
 
 from stages.core.fitting import kernels
 from stages.core.fitting.census import ShardScan
+from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.data.source import Reader
 from stages.core.fitting.fit import check_room
 from stages.core.fitting.scaling import Moments
-from stages.core.job import Job
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.samples.matrix import Matrix
-from stages.core.samples.source import Reader
-from stages.core.spill import Scratch
+from stages.core.runtime.job import Job
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.storage.spill import Scratch
 from stages.gossip_avg.learner import Geometry
 from stages.gossip_avg.options import GossipOptions
 from stages.gossip_avg.stream import Stream

@@ -1,7 +1,6 @@
 """`gemb gossip-avg`: all ranks learn alike, and rank 0 also keeps the checkpoints."""
 
 import math
-import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from stages.core import npy
-from stages.core.artifact import CHECKPOINT, file_fingerprint
-from stages.core.clock import Clock
 from stages.core.fitting.fit import Fit, describe, stage_fit
 from stages.core.fitting.task import FitTask
-from stages.core.job import Job, Progress, Summary, on_stop_signals
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.spill import Scratch
-from stages.core.store import Output
-from stages.core.threads import open_team
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.threads import open_team
+from stages.core.storage import npy
+from stages.core.storage.artifact import CHECKPOINT, file_fingerprint
+from stages.core.storage.spill import Scratch
+from stages.core.storage.store import Output
 from stages.gossip_avg.journal import Journal
 from stages.gossip_avg.learner import Learner
 from stages.gossip_avg.mixing import Mixing
@@ -73,7 +72,7 @@ class GossipAvg(FitTask[GossipOptions]):
                 f"with {self._steps(topology)} gossip step(s) a round"
             )
             journal = self._resume(output, node, job)
-            clock = Clock(time.monotonic(), None, self.checkpoint_seconds)
+            clock = Clock(job)
 
             def wants_to_meet() -> bool:
                 job.progress.advance("learning", node.rounds_done, rounds, "rounds")
@@ -89,7 +88,7 @@ class GossipAvg(FitTask[GossipOptions]):
                     clock.checkpoint_saved()
                 return weights
 
-            with on_stop_signals(clock.request_stop):
+            with job.stop.deferred():
                 node.run(wants_to_meet, meet)
                 weights = meet(last=True)
                 ranks.broadcast(Message(arrays={"weights": weights}))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.fitting.census import Schema
-from stages.core.graph import share_of_slices
-from stages.core.samples.matrix import Matrix
-from stages.core.spill import Scratch, Stored
+from stages.core.fitting.data.matrix import Matrix
+from stages.core.graph.graph import share_of_slices
+from stages.core.storage.spill import Scratch, Stored
 
 # A window that stays in the processor's cache is quick to read in any order.
 _WINDOW_BYTES = 4 << 20

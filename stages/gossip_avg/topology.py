@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.errors import InputError, clip
-from stages.core.job import Progress
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Progress
+from stages.core.runtime.units import parse_count
 from stages.core.tables.columns import edge_columns
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import open_table
-from stages.core.units import parse_count
 from stages.gossip_avg.options import TOPOLOGIES
 
 _EXPANDER_DEGREE = 4

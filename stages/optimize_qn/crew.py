@@ -3,9 +3,9 @@
 import time
 from concurrent import futures
 
-from stages.core.job import Progress
-from stages.core.message import Message
-from stages.core.ranks.group import Patience, Ranks
+from stages.core.runtime.job import Progress
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Patience, Ranks
 from stages.optimize_qn.worker import Worker
 
 # With no --deadline, a round waits this much longer than half of the ranks took, and this long.

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stages.core.errors import InputError
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Scaling
-from stages.core.message import Message
-from stages.core.units import format_size
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.message import Message
+from stages.core.runtime.units import format_size
 from stages.optimize_qn.dave_worker import Symmetric, Update
 from stages.optimize_qn.journal import Estimate
 from stages.optimize_qn.problem import Problem

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from stages.core.fitting.scaling import RESOLUTION, Scaling
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from stages.optimize_qn.preconditioner import centred
 from stages.optimize_qn.shard import Shard
 

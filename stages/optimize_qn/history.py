@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.core.jit import kernel
+from stages.core.runtime.jit import kernel
 
 # A pair whose curvature is below this is skipped: the cautious update.
 _LEAST_CURVATURE = 1e-10

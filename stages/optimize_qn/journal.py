@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.artifact import CHECKPOINT
-from stages.core.clock import Clock
 from stages.core.fitting.census import Schema
 from stages.core.fitting.fit import Trace, stage_fit
 from stages.core.fitting.objective import Objective
-from stages.core.job import Progress
-from stages.core.ranks.group import Ranks
-from stages.core.store import Output
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.job import Progress
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.storage.artifact import CHECKPOINT
+from stages.core.storage.store import Output
 
 
 class Estimate(NamedTuple):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.errors import GembError
 from stages.core.fitting.scaling import Scaling
-from stages.core.message import Message
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.message import Message
 from stages.optimize_qn.history import History
 from stages.optimize_qn.journal import Estimate
 from stages.optimize_qn.preconditioner import Curvature

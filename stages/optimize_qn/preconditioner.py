@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Moments, Scaling, inverse_roots
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 
 _FLATTEST = 1e-10
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stages.core.fitting.objective import Objective
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from stages.optimize_qn.crew import Crew
 from stages.optimize_qn.journal import Estimate, Journal
 from stages.optimize_qn.options import QnOptions

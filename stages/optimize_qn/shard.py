@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from stages.core.fitting import kernels
+from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective, in_blocks
-from stages.core.samples.matrix import Matrix
-from stages.core.threads import Team
+from stages.core.runtime.threads import Team
 
 Result = TypeVar("Result")
 # A share of a pass must take this many operations to repay waking a thread.

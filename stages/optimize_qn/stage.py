@@ -1,26 +1,25 @@
 """`gemb optimize-qn`: every rank reads its shard, and rank 0 runs the solver."""
 
 import math
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stages.core.artifact import CHECKPOINT, MANIFEST
-from stages.core.clock import Clock
-from stages.core.errors import GembError, InputError
 from stages.core.fitting.census import Census, ShardScan
+from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
 from stages.core.fitting.scaling import start_weights
 from stages.core.fitting.task import FitTask
-from stages.core.job import Job, Summary, on_stop_signals
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.samples.matrix import Matrix
-from stages.core.store import Output
-from stages.core.threads import Team, open_team
-from stages.core.units import format_size
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.errors import GembError, InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.threads import Team, open_team
+from stages.core.runtime.units import format_size
+from stages.core.storage.artifact import CHECKPOINT, MANIFEST
+from stages.core.storage.store import Output
 from stages.optimize_qn.crew import Crew
 from stages.optimize_qn.dave import Dave, check_matrix_room
 from stages.optimize_qn.history import pairs_for
@@ -66,11 +65,11 @@ class OptimizeQn(FitTask[QnOptions]):
                 f"features, with {ranks.size} worker(s) of {job.threads} thread(s)"
             )
             earlier = self._earlier_fit(output, job)
-            clock = Clock(time.monotonic(), None, self.checkpoint_seconds)
+            clock = Clock(job)
             trace = earlier.trace if earlier else []
             journal = Journal(output, census.schema, objective, ranks, clock, job.progress, trace)
             crew = Crew(ranks, worker, thread, job.progress)
-            with on_stop_signals(clock.request_stop), np.errstate(over="ignore", invalid="ignore"):
+            with job.stop.deferred(), np.errstate(over="ignore", invalid="ignore"):
                 result, ended_by = self._solve(census, crew, journal, earlier)
                 summary = self._summarise(census, crew, journal, result, ended_by, job)
                 staged = stage_fit(output, census.schema, objective, result.weights, trace)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from stages.optimize_qn.batches import Batches
 from stages.optimize_qn.dave_worker import LocalModel
 from stages.optimize_qn.options import QnOptions

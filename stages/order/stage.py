@@ -1,17 +1,18 @@
 """`gemb order`: choose the buffer, and the schedule of its swaps."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stages.core.budget import default_dim, plan_buffer
-from stages.core.errors import InputError
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.order import read_order
-from stages.core.schedule import lower_bound, make_schedule
-from stages.core.store import Output, open_output, replace_file
+from stages.core.graph.budget import default_dim, plan_buffer
+from stages.core.graph.graph import Graph
+from stages.core.graph.order import read_order
+from stages.core.graph.schedule import lower_bound, make_schedule
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.storage.fields import Identity
+from stages.core.storage.store import Output, open_output, replace_file
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ def order(
         raise InputError("an edge needs the partitions of both its ends: give --buffer 2 or more")
     if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {picture}: end the name with .png, .svg or .pdf")
-    identity = {**asdict(options), "memory": job.memory_flag}
+    identity = Identity.of(options, "buffer dim strategy seed", memory=job.memory_flag)
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if picture:
-            from stages.core.plots import schedule_figure
+            from stages.core.graph.plots import schedule_figure
 
             figure = schedule_figure(read_order(out, graph)[1], summary)
             with replace_file(picture) as draft:

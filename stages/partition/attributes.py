@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.errors import InputError
-from stages.core.job import Summary
-from stages.core.join import NamedRows
-from stages.core.labels import Labels
-from stages.core.names import NodeNames
-from stages.core.npy import NpyWriter
-from stages.core.spill import Scratch
+from stages.core.graph.join import NamedRows
+from stages.core.graph.labels import Labels
+from stages.core.graph.names import NodeNames
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Summary
+from stages.core.storage.npy import NpyWriter
+from stages.core.storage.spill import Scratch
 from stages.partition.feature_files import is_unnamed, names_beside, read_features
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions

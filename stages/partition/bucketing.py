@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core import npy
-from stages.core.errors import InputError
-from stages.core.graph import SPLITS
-from stages.core.hashing import hash_edges
-from stages.core.job import Progress
-from stages.core.layout import Layout
-from stages.core.names import rows_in
-from stages.core.spill import Run, Runs, Scratch
-from stages.core.threads import Team
+from stages.core.graph.graph import SPLITS
+from stages.core.graph.layout import Layout
+from stages.core.graph.names import rows_in
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
+from stages.core.runtime.threads import Team
+from stages.core.storage import npy
+from stages.core.storage.hashing import hash_edges
+from stages.core.storage.spill import Run, Runs, Scratch
 from stages.partition.numbering import Numbering
 from stages.partition.reading import EdgeReader, SpilledEdges
 

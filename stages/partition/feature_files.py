@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.errors import InputError
-from stages.core.model import Model
-from stages.core.tables.block import WHOLE, Table
+from stages.core.graph.model import Model
+from stages.core.graph.node_tables import by_side, key_columns, read_vectors
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.share import WHOLE
+from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import BLOCK_BYTES, is_libsvm, open_table
-from stages.core.tables.nodes import by_side, key_columns, read_vectors
 
 MAX_LIBSVM_FEATURES = 65_536
 Vectors = Iterator[tuple[pa.Array, int, np.ndarray]]
@@ -77,7 +78,7 @@ def _npy_rows(path: Path) -> Iterator[np.ndarray]:
 
 def _libsvm_rows(path: Path) -> Iterator[np.ndarray]:
     """Labels are ignored. A first pass finds the width, and whether indices start at 0."""
-    from stages.core.samples.libsvm import read_libsvm
+    from stages.core.fitting.data.libsvm import read_libsvm
 
     first, width = 1, 0
     for block, matrix in read_libsvm(path, WHOLE, None, 1):

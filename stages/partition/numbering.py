@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from stages.core.errors import InputError
-from stages.core.job import Progress
-from stages.core.layout import MAX_NODES, SIDE_NAMES
-from stages.core.names import node_keys, row_group_size
-from stages.core.spill import CELLS, Run, Runs, Scratch, Stored
-from stages.core.threads import Team
+from stages.core.graph.layout import MAX_NODES, SIDE_NAMES
+from stages.core.graph.names import node_keys, row_group_size
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
+from stages.core.runtime.threads import Team
+from stages.core.storage.spill import CELLS, Run, Runs, Scratch, Stored
 
 
 class Mentions(NamedTuple):

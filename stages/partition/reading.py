@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError, clip
-from stages.core.hashing import mix
-from stages.core.job import Progress
-from stages.core.spill import Scratch, Stored
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Progress
+from stages.core.runtime.threads import Team
+from stages.core.storage.hashing import mix
+from stages.core.storage.spill import Scratch, Stored
 from stages.core.tables.block import Block
 from stages.core.tables.columns import edge_columns
 from stages.core.tables.files import open_table
-from stages.core.threads import Team
 from stages.partition.numbering import Mentions, Numbering
 from stages.partition.options import PartitionOptions
 

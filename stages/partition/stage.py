@@ -1,26 +1,26 @@
 """`gemb partition`: number the nodes, split the edges and sort them into buckets."""
 
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.artifact import digest_of, is_artifact
-from stages.core.budget import default_dim, plan_partitions
-from stages.core.errors import InputError
-from stages.core.job import Job, Progress, Summary
-from stages.core.labels import Labels
-from stages.core.layout import Layout
-from stages.core.model import Model
-from stages.core.names import NodeNames
-from stages.core.spill import Scratch
-from stages.core.store import Output, open_output
+from stages.core.graph.budget import default_dim, plan_partitions
+from stages.core.graph.labels import Labels
+from stages.core.graph.layout import Layout
+from stages.core.graph.model import Model
+from stages.core.graph.names import NodeNames
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.threads import open_team
+from stages.core.runtime.units import format_size
+from stages.core.storage.artifact import digest_of, is_artifact
+from stages.core.storage.fields import Identity
+from stages.core.storage.spill import Scratch
+from stages.core.storage.store import Output, open_output
 from stages.core.tables.columns import parse_spec
 from stages.core.tables.files import fingerprint, list_files
-from stages.core.threads import open_team
-from stages.core.units import format_size
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
 from stages.partition.feature_files import names_beside
@@ -28,6 +28,8 @@ from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
 from stages.partition.reading import EdgeReader
 
+_STORED_OPTIONS = """holdout columns text.delimiter text.header text.comments text.quotes
+    text.skip_lines undirected bipartite partitions dim seed"""
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
 _BLOCK_SWELL = 40
@@ -47,7 +49,7 @@ def partition(
     inputs: dict[str, object] = {role: fingerprint(paths) for role, paths in files.items() if paths}
     if models:
         files["features"], inputs["features"] = models, Model.open(models[0]).artifact.fingerprint
-    identity = {**asdict(options), "memory": job.memory_flag}
+    identity = Identity.of(options, _STORED_OPTIONS, memory=job.memory_flag)
     with open_output(out, "graph", identity, inputs, job) as output:
         return output.reuse() or _build(files, output, options, job)
 

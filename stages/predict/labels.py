@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError
+from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.fit import Fit, typed_classes
 from stages.core.fitting.scored import Scored, Scoring
-from stages.core.job import Job, Summary
-from stages.core.model import Model
-from stages.core.samples.source import Data, Reader
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError, clip
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.layout import SIDE_NAMES
-from stages.core.model import Model
-from stages.core.queries import Queries
-from stages.core.scoring import OPERATORS, pair_scores
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import SIDE_NAMES
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.threads import open_team
+from stages.core.scores.queries import Queries
+from stages.core.scores.scoring import OPERATORS, pair_scores
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
-from stages.core.threads import open_team
 from stages.predict.questions import Questions, read_questions
 from stages.predict.search import Found, Search
 

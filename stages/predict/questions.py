@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError, clip_all
-from stages.core.job import Progress
-from stages.core.model import Model
-from stages.core.names import rows_in
+from stages.core.graph.model import Model
+from stages.core.graph.names import rows_in
+from stages.core.runtime.errors import InputError, clip_all
+from stages.core.runtime.job import Progress
 from stages.core.tables.block import Table
 from stages.core.tables.columns import edge_columns
 from stages.core.tables.dialect import TextFormat

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph import Graph
-from stages.core.model import Model
-from stages.core.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
-from stages.core.rank_kernels import hide_known
-from stages.core.scoring import OPERATORS, candidate_offsets, pair_scores, squared_lengths
-from stages.core.threads import Team
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.threads import Team
+from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
+from stages.core.scores.rank_kernels import hide_known
+from stages.core.scores.scoring import OPERATORS, candidate_offsets, pair_scores, squared_lengths
 
 _BLOCK_SCORES = 1 << 21
 

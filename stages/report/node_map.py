@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from stages.core.artifact import Artifact
-from stages.core.graph import SPLITS
-from stages.core.labels import stored_labels
-from stages.core.layout import SIDE_NAMES
-from stages.core.model import Model
+from stages.core.graph.graph import SPLITS
+from stages.core.graph.labels import stored_labels
+from stages.core.graph.layout import SIDE_NAMES
+from stages.core.graph.model import Model
+from stages.core.storage.artifact import Artifact
 from stages.report import page
 from stages.report.projection import project
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from stages.core.plots import Figure
-from stages.core.units import format_value
+from stages.core.graph.plots import Figure
+from stages.core.runtime.units import format_value
 
 _MOST_ROWS = 50
 _STYLE = """

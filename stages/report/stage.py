@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stages.core import npy
-from stages.core.artifact import Artifact
 from stages.core.fitting.fit import Fit
-from stages.core.job import Job, Summary
-from stages.core.model import Model
-from stages.core.plots import schedule_figure
-from stages.core.store import replace_file
+from stages.core.graph.model import Model
+from stages.core.graph.plots import schedule_figure
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.threads import open_team
+from stages.core.storage import npy
+from stages.core.storage.artifact import Artifact
+from stages.core.storage.store import replace_file
 from stages.core.tables.output import check_suffix
-from stages.core.threads import open_team
 from stages.report import charts, page
 from stages.report.node_map import node_map
 

@@ -2,30 +2,32 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from stages.core import npy
-from stages.core.artifact import FileEntry
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.message import Message
+from stages.core.graph.graph import Graph
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.threads import open_team
+from stages.core.runtime.units import format_size
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import Sampler, open_sampler
-from stages.core.store import Output, open_output
-from stages.core.threads import open_team
-from stages.core.units import format_size
+from stages.core.storage import npy
+from stages.core.storage.artifact import FileEntry
+from stages.core.storage.fields import Identity
+from stages.core.storage.store import Output, open_output
 
+_STORED_OPTIONS = "sampling.fanout sampling.dtype epochs batch_size seed"
 # A trainer repeats the stored epochs, so a few serve, and they take much disk.
 _MOST_DEFAULT_EPOCHS = 10
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    sampling: Sampling
+    sampling: Sampling = field(default_factory=Sampling)
     epochs: int | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
     seed: int = 0
@@ -34,7 +36,7 @@ class FileOptions:
 def write_batches(graph_path: Path, out: Path, options: FileOptions, job: Job) -> Summary:
     graph = Graph.open(graph_path)
     inputs = {"graph": graph.artifact.fingerprint}
-    with open_output(out, "batches", asdict(options), inputs, job) as output:
+    with open_output(out, "batches", Identity.of(options, _STORED_OPTIONS), inputs, job) as output:
         if stored := output.reuse():
             return stored
         with open_sampler(graph, options.sampling, output.scratch, job) as sampler:

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from stages.core.errors import InputError
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary, on_stop_signals
-from stages.core.message import Message
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
 from stages.core.sampling.address import MPI_URL, Address, read_token
+from stages.core.sampling.flight_server import FlightServer, Guard, check_port
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import Request
 from stages.core.sampling.ring import open_ring
 from stages.core.sampling.sampler import Sampler, open_sampler
-from stages.sample_quantize.flight_server import FlightServer, Guard, check_port
 
 _MPI_TIMEOUT = 60.0
 
@@ -78,33 +78,26 @@ def serve(
         return _serve_ring(prepared), None
     guard = _guard(options)
     check_port(guard.address)
-    stop: list[int | None] = []
-    stopped = threading.Event()
-
-    def request_stop(number: int | None) -> None:
-        stop.append(number)
-        stopped.set()
-
+    stdin_closed = threading.Event()
     if options.watch_stdin:
-        threading.Thread(target=_watch_stdin, args=[request_stop], daemon=True).start()
-    with prepared() as sampler, on_stop_signals(request_stop):
+        threading.Thread(target=_watch_stdin, args=[stdin_closed], daemon=True).start()
+    with prepared() as sampler, job.stop.deferred():
         service = _Service(sampler, threading.Semaphore(job.threads))
         server = FlightServer(guard, service.answer)
         try:
             job.progress.note(f"serving {graph.path} on {server.address}")
             announce(str(server.address))
-            # A signal may land on one of gRPC's threads, which would not wake this one.
-            while not stopped.wait(0.1):
+            while not (stdin_closed.wait(0.1) or job.stop.signal):
                 pass
         finally:
             server.stop()
-        return service.summary, stop[0]
+        return service.summary, job.stop.signal
 
 
-def _watch_stdin(request_stop: Callable[[None], None]) -> None:
+def _watch_stdin(closed: threading.Event) -> None:
     while os.read(0, 4096):
         pass
-    request_stop(None)
+    closed.set()
 
 
 def _guard(options: ServeOptions) -> Guard:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from stages.core.errors import InputError
+from stages.core.runtime.errors import InputError
 
 # The device files of NVIDIA's driver, on Linux and under WSL.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from stages.core.artifact import CHECKPOINT, MANIFEST, Artifact
-from stages.core.errors import GembError
-from stages.core.job import Progress, Summary
-from stages.core.store import Output
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.job import Progress, Summary
+from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.storage.store import Output
 
 # A run may be taken further under other values of these.
 _LENGTH_OPTIONS = ("epochs", "max_time")

@@ -115,7 +115,7 @@ def test_a_full_stdout_fails_the_run(shared, monkeypatch):
 
 def test_kernels_are_cached_privately_without_a_home(tmp_path):
     def cache():
-        code = "import os, stages.core.jit; print(os.environ['NUMBA_CACHE_DIR'], end='')"
+        code = "import os, stages.core.runtime.jit; print(os.environ['NUMBA_CACHE_DIR'], end='')"
         env = {"HOME": "/dev/null", "TMPDIR": str(tmp_path)}
         return Path(subprocess.check_output([sys.executable, "-c", code], env=env, text=True))
 

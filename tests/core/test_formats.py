@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from stages.core.hashing import hash_names
+from stages.core.storage.hashing import hash_names
 from tests.support import ROOT, gemb, named_edges, named_vectors
 
 STORED = ROOT / "tests" / "stored" / "format-1"

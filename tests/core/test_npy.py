@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core import npy
+from stages.core.storage import npy
 
 
 def test_a_thread_opens_a_file_while_another_collects_garbage_in_its_header():

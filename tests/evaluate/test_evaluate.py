@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.core import ranking
+from stages.core.scores import ranking
 from tests.support import (
     call,
     community_edges,

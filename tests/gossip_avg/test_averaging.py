@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.polynomial import Chebyshev
 
-from stages.core.job import Progress
+from stages.core.runtime.job import Progress
 from stages.gossip_avg.mixing import Mixing
 from stages.gossip_avg.options import TOPOLOGIES
 from stages.gossip_avg.topology import make_topology
@@ -15,9 +15,9 @@ from tests.support import refusal
 
 RANK = """
 import numpy as np
-from stages.core.job import Progress
-from stages.core.ranks.group import Ranks
-from stages.core.ranks.wire import Wire
+from stages.core.runtime.job import Progress
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.wire import Wire
 from stages.gossip_avg.mixing import Mixing
 from stages.gossip_avg.network import Gossip
 from stages.gossip_avg.topology import make_topology

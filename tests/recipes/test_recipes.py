@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import stages.core.jit  # noqa: F401
+import stages.core.runtime.jit  # noqa: F401
 from tests.fitting import wait_until
 from tests.support import ROOT, call, community_edges, gemb, manifest, refusal, write_edges
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pyarrow import flight
 
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from tests.fitting import MPIEXEC, wait_until
 from tests.support import checksums, command, gemb, refusal, start
 

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from stages.core.schedule import STRATEGIES, make_schedule
-from stages.train_embeddings import epoch_plan, settings
-from stages.train_embeddings.batches import Batches
-from stages.train_embeddings.epoch_plan import EpochPlan
-from stages.train_embeddings.pipeline import run_pipeline
+from stages.core.graph.schedule import STRATEGIES, make_schedule
+from stages.train_embeddings.table import epoch_plan, settings
+from stages.train_embeddings.table.batches import Batches
+from stages.train_embeddings.table.epoch_plan import EpochPlan
+from stages.train_embeddings.table.pipeline import run_pipeline
 from tests.support import gemb, numbered_edges, vectors
 
 

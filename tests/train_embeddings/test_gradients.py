@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from stages.train_embeddings.batches import Chunk
-from stages.train_embeddings.objective import Objective, Rows
-from stages.train_embeddings.products import Products
-from stages.train_embeddings.products_bf16 import Bf16Products
-from stages.train_embeddings.row_kernels import draw_negatives, update_rows
-from stages.train_embeddings.settings import Settings
+from stages.train_embeddings.table.batches import Chunk
+from stages.train_embeddings.table.cpu.objective import Objective, Rows
+from stages.train_embeddings.table.cpu.products import Products
+from stages.train_embeddings.table.cpu.products_bf16 import Bf16Products
+from stages.train_embeddings.table.row_kernels import draw_negatives, update_rows
+from stages.train_embeddings.table.settings import Settings
 
 EDGES, DIM, RELATIONS, N3 = 9, 22, 3, 0.07
 

@@ -1,6 +1,6 @@
 import pytest
 
-from recipes.bench import harness
+from benchmarks import harness
 from tests.support import gemb, manifest, refusal, write_edges
 
 RUNTIME_MIB = 600

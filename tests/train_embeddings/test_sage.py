@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import torch
 
-from stages.core.graph import Graph
-from stages.core.job import Job
+from stages.core.graph.graph import Graph
+from stages.core.runtime.job import Job
 from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler

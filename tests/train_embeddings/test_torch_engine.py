@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from stages.train_embeddings import shards, stage
-from stages.train_embeddings.torch_device import CudaDevice, Device
-from stages.train_embeddings.torch_engine import TorchEngine
+from stages.train_embeddings.table import stage
+from stages.train_embeddings.table.state import shards
+from stages.train_embeddings.table.torch.device import CudaDevice, Device
+from stages.train_embeddings.table.torch.engine import TorchEngine
 from tests.support import community_edges, gemb, refusal, vectors, write_edges
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.errors import InputError, clip, clip_all
+from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.data.source import Reader
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.options import FitOptions
-from stages.core.job import Progress, Summary
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.samples import classes as labels
-from stages.core.samples.matrix import Matrix
-from stages.core.samples.source import Reader
+from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.job import Progress, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.tables import classes as labels
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core import npy
-from stages.core.artifact import Artifact, FileEntry
-from stages.core.errors import InputError
 from stages.core.fitting.census import Census, Schema
 from stages.core.fitting.objective import Objective
-from stages.core.job import Summary
-from stages.core.store import Output
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Summary
+from stages.core.runtime.units import format_size
+from stages.core.storage import npy
+from stages.core.storage.artifact import Artifact, FileEntry
+from stages.core.storage.store import Output
 from stages.core.tables.parquet import open_parquet
-from stages.core.units import format_size
 
 _LAYERS = (("weights", "intercept"), ("output-weights", "output-intercept"))
 Trace = list[dict[str, Any]]

@@ -5,7 +5,7 @@ A table of weights has a row for each feature, and then one for the intercept.
 
 import numpy as np
 
-from stages.core.jit import kernel, prefetch
+from stages.core.runtime.jit import kernel, prefetch
 
 BINARY, MULTINOMIAL, SQUARED = range(3)
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]

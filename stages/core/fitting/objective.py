@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.fitting import kernels
-from stages.core.model import log_softmax
-from stages.core.samples.matrix import Matrix
+from stages.core.fitting.data.matrix import Matrix
+from stages.core.graph.model import log_softmax
 
 # Rows go through the products in blocks of about this many floats, which stay in the cache.
 _BLOCK_FLOATS = 1 << 16

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError
+from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.fit import Fit
-from stages.core.job import Job, Summary
-from stages.core.samples.matrix import Matrix
-from stages.core.samples.source import Data, Reader
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
 
 
 class Scored(NamedTuple):

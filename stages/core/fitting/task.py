@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from stages.core.errors import InputError
+from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.options import FitOptions
-from stages.core.job import Job, Summary
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.samples.source import Data, Reader
-from stages.core.store import Output, open_output
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.storage.fields import Identity
+from stages.core.storage.store import Output, open_output
 
 Options = TypeVar("Options", bound=FitOptions)
 
@@ -25,7 +26,6 @@ class FitTask(ABC, Generic[Options]):
     data: Data
     out: Path
     options: Options
-    checkpoint_seconds: float
 
     @abstractmethod
     def lead(self, output: Output, ranks: Ranks, job: Job) -> Summary: ...
@@ -71,7 +71,7 @@ class FitTask(ABC, Generic[Options]):
     @contextmanager
     def _open(self, workers: int, job: Job) -> Iterator[Output]:
         identity = {"stage": type(self).__name__, **asdict(self.options), "workers": workers}
-        with open_output(self.out, "fit", identity, self.inputs(workers), job) as output:
+        with open_output(self.out, "fit", Identity(identity), self.inputs(workers), job) as output:
             yield output
 
     def _reuse(self, output: Output) -> Summary | None:

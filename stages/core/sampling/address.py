@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from stages.core.errors import InputError, clip
+from stages.core.runtime.errors import InputError, clip
 
 MPI_URL = "mpi://"
 TOKEN_VARIABLE = "GEMB_TOKEN"

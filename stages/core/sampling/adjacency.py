@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph import Graph
-from stages.core.job import Progress
-from stages.core.spill import Scratch
+from stages.core.graph.graph import Graph
+from stages.core.runtime.job import Progress
+from stages.core.storage.spill import Scratch
 
 # A key, its sorted copy without repeats, a flag, and the neighbour that is cut from it.
 _BYTES_A_LINK = 24

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.errors import InputError
-from stages.core.graph import Graph
-from stages.core.job import Progress
-from stages.core.npy import NpyReader
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
 from stages.core.sampling.options import DTYPES
-from stages.core.spill import Scratch
+from stages.core.storage.npy import NpyReader
+from stages.core.storage.spill import Scratch
 
 _BLOCK_FLOATS = 1 << 19
 _FP16_EXPONENT = 15

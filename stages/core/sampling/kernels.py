@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.core.jit import kernel
+from stages.core.runtime.jit import kernel
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 # Floyd's method takes picks² steps, and a walk along the list one slower step a neighbour.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from stages.core.errors import InputError, clip
-from stages.core.units import parse_count
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.units import parse_count
 
 ALL_NEIGHBOURS = 2**31 - 1
 MAX_HOPS = 4

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 
 CHUNK_BYTES = 2 << 20
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.errors import InputError
-from stages.core.message import Message
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.message import Message
 from stages.core.sampling.options import MAX_BATCH_SIZE
 
 KINDS = ("describe", "file", "train", "all")

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from stages.core.errors import InputError
-from stages.core.message import Message
-from stages.core.ranks.group import Ranks
-from stages.core.ranks.wire import Wire, under_launcher
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.wire import Wire, under_launcher
 from stages.core.sampling.reply import CHUNK_BYTES, Reply
 
 _SLOTS = 12

@@ -13,21 +13,21 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.artifact import digest_of
-from stages.core.errors import InputError
-from stages.core.graph import VOCABULARY_META, Graph
-from stages.core.job import Job, Summary
-from stages.core.labels import stored_labels
-from stages.core.message import Message
-from stages.core.samples.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
+from stages.core.graph.graph import VOCABULARY_META, Graph
+from stages.core.graph.labels import stored_labels
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.units import format_size
 from stages.core.sampling import kernels
 from stages.core.sampling.adjacency import Adjacency
 from stages.core.sampling.features import Features
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
-from stages.core.spill import Scratch
-from stages.core.units import format_size
+from stages.core.storage.artifact import digest_of
+from stages.core.storage.spill import Scratch
+from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
 
 # The pass over all nodes takes this many times the widest fan-out, since only numbers move.
 _PASS_WIDENING = 4

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core import npy
-from stages.core.artifact import Artifact
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description, Request, file_part
+from stages.core.storage import npy
+from stages.core.storage.artifact import Artifact
 
 
 @dataclass(frozen=True)

@@ -2,33 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.errors import InputError, clip
-from stages.core.hashing import string_buffers
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.share import WHOLE, Share
+from stages.core.storage.hashing import string_buffers
 
 MAX_NAME_BYTES = 65_536
-
-
-class Share(NamedTuple):
-    """The part of a file that one of several readers takes."""
-
-    reader: int
-    readers: int
-
-    def span(self, total: int) -> tuple[int, int]:
-        return total * self.reader // self.readers, total * (self.reader + 1) // self.readers
-
-    def dealt(self, earlier: int, rows: int) -> np.ndarray:
-        """This reader's among the next `rows`, when they are dealt in turn."""
-        return np.arange((self.reader - earlier) % self.readers, rows, self.readers)
-
-
-WHOLE = Share(0, 1)
 
 
 @dataclass(frozen=True)

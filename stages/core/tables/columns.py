@@ -2,8 +2,8 @@
 
 import re
 
-from stages.core.errors import InputError, clip, clip_all
-from stages.core.job import Progress
+from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.job import Progress
 from stages.core.tables.block import Table
 from stages.core.tables.words import is_number, role_of
 

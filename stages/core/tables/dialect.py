@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stages.core.errors import InputError, clip, clip_all
+from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.tables.words import is_number, role_of
 
 MARKS = ("#", "%")

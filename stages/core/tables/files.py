@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from stages.core.artifact import MANIFEST, file_fingerprint
-from stages.core.errors import InputError, clip_all
+from stages.core.runtime.errors import InputError, clip_all
+from stages.core.storage.artifact import MANIFEST, file_fingerprint
 from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.lines import CODECS, read_chunks

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from stages.core.errors import InputError
-from stages.core.tables.block import Share
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.share import Share
 
 MAX_LINE_CHARACTERS = 2**23
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from stages.core.errors import InputError
-from stages.core.hashing import string_buffers
-from stages.core.job import Progress
-from stages.core.store import replace_file
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
+from stages.core.storage.hashing import string_buffers
+from stages.core.storage.store import replace_file
 
 TABLE_SUFFIXES = (".parquet", ".tsv", ".csv")
 _FORMULA = r"^([=+@-])"

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.errors import InputError
-from stages.core.tables.block import WHOLE, Block, Share
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.share import WHOLE, Share
+from stages.core.tables.block import Block
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:

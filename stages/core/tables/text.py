@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from stages.core.errors import InputError
-from stages.core.hashing import string_buffers
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.share import WHOLE, Share
+from stages.core.storage.hashing import string_buffers
 from stages.core.tables import dialect
-from stages.core.tables.block import WHOLE, Block, Share
+from stages.core.tables.block import Block
 from stages.core.tables.lines import read_chunks, source_name
 
 _SAMPLE_LINES = 2000

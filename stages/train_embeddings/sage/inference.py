@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stages.core.message import Message
-from stages.core.spill import Scratch, Stored
+from stages.core.runtime.message import Message
+from stages.core.storage.spill import Scratch, Stored
 from stages.train_embeddings.sage.network import Network, neighbour_means
 
 

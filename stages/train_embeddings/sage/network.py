@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stages.core.message import Message
+from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
 
 

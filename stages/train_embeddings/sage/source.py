@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.artifact import FileEntry
-from stages.core.errors import GembError, InputError
-from stages.core.graph import Graph
-from stages.core.job import Job, Summary
-from stages.core.message import Message
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import GembError, InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.threads import in_order
 from stages.core.sampling.address import MPI_URL, is_url
 from stages.core.sampling.requests import Description, Request
 from stages.core.sampling.stored import StoredBatches
-from stages.core.store import Output
-from stages.core.threads import in_order
+from stages.core.storage.artifact import FileEntry
+from stages.core.storage.store import Output
 from stages.train_embeddings.sage.options import Origin
 
 _AHEAD = 2
@@ -107,9 +107,10 @@ def _remote(url: str, origin: Origin, stack: ExitStack, job: Job) -> Source:
                 ring.send(Message(asdict(request)))
                 return ring.read()
     else:
-        from stages.train_embeddings.sage.flight_client import FlightClient
+        from stages.core.sampling.flight_client import FlightClient
 
-        client, pool = FlightClient(url, origin, job.progress), _pool(stack)
+        client = FlightClient(url, origin.token_file, origin.tls_ca, origin.timeout, job.progress)
+        pool = _pool(stack)
         stack.callback(client.closed.set)
         fetch = client.fetch
 

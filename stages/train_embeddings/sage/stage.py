@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stages.core import npy
-from stages.core.artifact import CHECKPOINT, FileEntry
-from stages.core.clock import Clock
-from stages.core.errors import InputError
-from stages.core.job import Job, Summary, on_stop_signals
-from stages.core.layout import Layout
-from stages.core.message import Message
-from stages.core.model import is_sound
+from stages.core.graph.layout import Layout
+from stages.core.graph.model import is_sound
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
 from stages.core.sampling.requests import SHARED_FILES, Description, Request
-from stages.core.spill import Scratch
-from stages.core.store import Output, open_output
+from stages.core.storage import npy
+from stages.core.storage.artifact import CHECKPOINT, FileEntry
+from stages.core.storage.fields import Identity
+from stages.core.storage.spill import Scratch
+from stages.core.storage.store import Output, open_output
 from stages.train_embeddings import hardware
 from stages.train_embeddings.record import diverged, where_to_start
 from stages.train_embeddings.sage.options import Origin, SageOptions
@@ -37,14 +38,12 @@ _FEW_LABELS = 2000
 _MAX_LINK_BATCH = 8192
 
 
-def train_sage(
-    origin: Origin, out: Path, options: SageOptions, job: Job, checkpoint_seconds: float
-) -> Summary:
+def train_sage(origin: Origin, out: Path, options: SageOptions, job: Job) -> Summary:
     started = time.monotonic()
     with open_source(origin, job.temp_dir or out, job) as source:
         inputs = {"batches": source.fingerprint}
-        with open_output(out, "model", asdict(options), inputs, job) as output:
-            clock = Clock(started, options.max_time, checkpoint_seconds)
+        with open_output(out, "model", Identity(asdict(options)), inputs, job) as output:
+            clock = Clock(job, started, options.max_time)
             return output.reuse() or _train(source, output, options, clock, job)
 
 
@@ -104,7 +103,7 @@ def _train(source: Source, output: Output, options: SageOptions, clock: Clock, j
         files = {"network": output.stage_array("network", trainer.state.cpu().numpy())}
         output.commit(files, _meta(description, trainer), {}, CHECKPOINT)
 
-    with on_stop_signals(clock.request_stop):
+    with job.stop.deferred():
         ended_by = trainer.run(source, clock, checkpoint, job.progress)
         checkpoint()
         clock.checkpoint_saved()

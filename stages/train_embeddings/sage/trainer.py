@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stages.core.clock import Clock
-from stages.core.errors import GembError
-from stages.core.job import Progress
-from stages.core.message import Message
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.job import Progress
+from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description, Request
 from stages.train_embeddings.record import Record, diverged
 from stages.train_embeddings.sage.network import Network

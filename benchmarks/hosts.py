@@ -1,0 +1,88 @@
+"""Two network namespaces joined by a link, to stand in for two hosts.
+
+Needs root, iproute2 and OpenSSH's server, which listens inside the second namespace alone.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import mpiexec, wait_for_file
+
+SUBNET = "10.77.0.0/24"
+
+
+class Host(NamedTuple):
+    """`prefix` runs a command there, and `ssh` is how the other host logs in to it."""
+
+    address: str
+    prefix: list[str]
+    ssh: str = ""
+
+
+HERE = Host("127.0.0.1", [])
+
+
+def _run(line: str) -> None:
+    subprocess.run(line.split(), check=True)
+
+
+@contextmanager
+def two_hosts(rate: str) -> Iterator[list[Host]]:
+    names = [f"gemb{os.getpid()}{end}" for end in "ab"]
+    with ExitStack() as stack:
+        for name in names:
+            _run(f"ip netns add {name}")
+            stack.callback(_run, f"ip netns delete {name}")
+        _run(f"ip -n {names[0]} link add wire type veth peer name wire netns {names[1]}")
+        for number, name in enumerate(names, 1):
+            _run(f"ip -n {name} address add 10.77.0.{number}/24 dev wire")
+            _run(f"ip -n {name} link set wire up")
+            _run(f"ip -n {name} link set lo up")
+            _run(f"tc -n {name} qdisc add dev wire root tbf rate {rate} burst 1mb latency 50ms")
+        here, there = (
+            Host(f"10.77.0.{n}", ["ip", "netns", "exec", name]) for n, name in enumerate(names, 1)
+        )
+        yield [here, there._replace(ssh=stack.enter_context(_ssh_server(there, names[1])))]
+
+
+@contextmanager
+def _ssh_server(host: Host, name: str) -> Iterator[str]:
+    """With a host name of its own, so that MPI does not take the two for one machine."""
+    with tempfile.TemporaryDirectory() as folder:
+        key, known, ready, client = (Path(folder, n) for n in ("key", "known", "pid", "ssh"))
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        known.write_text(f"{host.address} {key.with_suffix('.pub').read_text()}")
+        # One word, since a recipe's MPIEXEC is split at spaces.
+        login = f"-F none -i {key} -o UserKnownHostsFile={known} -o BatchMode=yes"
+        client.write_text(f'#!/bin/sh\nexec ssh {login} "$@"\n')
+        client.chmod(0o700)
+        settings = {
+            "ListenAddress": host.address,
+            "AuthorizedKeysFile": f"{key}.pub",
+            "PasswordAuthentication": "no",
+            "StrictModes": "no",
+            "PidFile": ready,
+        }
+        options = " ".join(f"-o {option}={value}" for option, value in settings.items())
+        sshd = shutil.which("sshd") or "/usr/sbin/sshd"
+        line = f"hostname {name} && mkdir -p /run/sshd && exec {sshd} -D -f /dev/null -h {key}"
+        words = [*host.prefix, "unshare", "--uts", "sh", "-c", f"{line} {options}"]
+        with subprocess.Popen(words) as server:
+            try:
+                wait_for_file(ready, server)
+                yield str(client)
+            finally:
+                server.terminate()
+
+
+def mpiexec_across(hosts: list[Host]) -> list[str]:
+    """To be run on the first host. Ranks on different hosts talk over the link alone."""
+    agent = ["--prtemca", "plm_ssh_agent", hosts[1].ssh]
+    link = ["--mca", "btl_tcp_if_include", SUBNET, "--mca", "pml", "ob1"]
+    return [*mpiexec(), *agent, *link]

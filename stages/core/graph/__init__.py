@@ -1,0 +1,1 @@
+"""GRAPH, ORDER and MODEL: names, labels, budgets and schedules."""

@@ -1,0 +1,141 @@
+"""Reading a GRAPH, and what a MODEL keeps of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.layout import Layout
+from stages.core.graph.names import NodeNames, read_relations
+from stages.core.storage.artifact import Artifact, damaged_file
+from stages.core.storage.npy import NpyReader, load
+
+SPLITS = ("train", "valid", "test")
+VOCABULARY_FILES = ("nodes", "relations", "degrees")
+VOCABULARY_META = (
+    "sides",
+    "partitions",
+    "relations",
+    "undirected",
+    "name_seed",
+    "names_digest",
+    "untrained_nodes",
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The nodes and relations of a GRAPH or a MODEL."""
+
+    artifact: Artifact
+
+    @property
+    def path(self) -> Path:
+        return self.artifact.path
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(tuple(self.artifact.meta["sides"]), self.artifact.meta["partitions"])
+
+    @property
+    def relation_count(self) -> int:
+        return self.artifact.meta["relations"]
+
+    @property
+    def undirected(self) -> bool:
+        return self.artifact.meta["undirected"]
+
+    @property
+    def reverse_offset(self) -> int:
+        """Row r + this of the relation table serves relation r from tail to head."""
+        return 0 if self.undirected else self.relation_count
+
+    @property
+    def names(self) -> NodeNames:
+        return NodeNames(self.path_of("nodes"), self.layout, self.artifact.meta["name_seed"])
+
+    @cached_property
+    def relation_names(self) -> pa.Array:
+        return read_relations(self.path_of("relations"))
+
+    def path_of(self, key: str) -> Path:
+        return self.artifact.file(key)
+
+    def read_whole(self, key: str) -> np.ndarray:
+        return load(self.path_of(key))
+
+    def degrees(self, start: int, stop: int) -> np.ndarray:
+        """How many training edges touch each node of a range."""
+        with NpyReader(self.path_of("degrees")) as reader:
+            return reader.read(start, stop)
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        return np.load(self.path_of("degrees"), mmap_mode="r")[nodes] > 0
+
+
+@dataclass(frozen=True)
+class Graph(Vocabulary):
+    @classmethod
+    def open(cls, path: Path) -> "Graph":
+        return cls(Artifact.open(path, "graph"))
+
+    def edge_count(self, split: str) -> int:
+        return self.artifact.summary["edges"][split]
+
+    @cached_property
+    def _bucket_starts(self) -> dict[str, np.ndarray]:
+        return dict(zip(SPLITS, self.read_whole("buckets"), strict=True))
+
+    def buckets(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """The first row and the size of each bucket, by head partition and tail partition."""
+        starts, shape = self._bucket_starts[split], (self.layout.partitions, -1)
+        return starts[:-1].reshape(shape), np.diff(starts).reshape(shape)
+
+    def read_edges(self, split: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Rows of (head, relation, tail), checked, since kernels trust them as indices."""
+        edges = self._read_slices(split, starts, sizes)
+        limits = [
+            self.layout.side_range(0),
+            (0, self.relation_count),
+            self.layout.side_range(self.layout.tail_side),
+        ]
+        for column, (low, high) in zip(edges.T, limits, strict=True):
+            if len(column) and not low <= column.min() <= column.max() < high:
+                raise damaged_file(self.path_of(split), "holds a number out of range")
+        return edges
+
+    def read_weights(self, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The weights of training edges, scaled to a mean of 1."""
+        if "weights" not in self.artifact.files:
+            return np.ones(sizes.sum(), np.float32)
+        return self._read_slices("weights", starts, sizes) / self.artifact.meta["mean_weight"]
+
+    def scan(
+        self, split: str, starts: np.ndarray, sizes: np.ndarray, block: int = 1 << 20
+    ) -> Iterator[np.ndarray]:
+        """The edges of the given slices, about `block` at a time."""
+        parts = -(-int(sizes.sum()) // block)
+        for part in range(parts):
+            yield self.read_edges(split, *share_of_slices(starts, sizes, part, parts))
+
+    def _read_slices(self, key: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        with NpyReader(self.path_of(key)) as reader:
+            out = np.empty((sizes.sum(), *reader.shape[1:]), reader.dtype)
+            row = 0
+            for start, size in zip(starts.ravel().tolist(), sizes.ravel().tolist(), strict=True):
+                if size:
+                    reader.read_into(out[row : row + size], start)
+                    row += size
+        return out
+
+
+def share_of_slices(
+    starts: np.ndarray, sizes: np.ndarray, part: int, parts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """One of `parts` even shares of every slice. Rounding is staggered, so shares stay even."""
+    stagger = np.arange(sizes.size).reshape(sizes.shape) % parts
+    low, high = ((sizes * each + stagger) // parts for each in (part, part + 1))
+    return starts + low, high - low

@@ -1,0 +1,124 @@
+"""A labels file, joined to the nodes by name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.graph.graph import SPLITS
+from stages.core.graph.join import NamedRows
+from stages.core.graph.names import NodeNames, rows_in
+from stages.core.graph.node_tables import by_side, key_columns
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Summary
+from stages.core.storage.spill import Scratch
+from stages.core.tables.block import Table
+from stages.core.tables.classes import Spellings
+from stages.core.tables.dialect import TextFormat
+from stages.core.tables.files import find_column, open_table
+from stages.core.tables.parquet import open_parquet
+
+MAX_LABELS = 1_000_000
+_NO_SPLIT = len(SPLITS)
+_SPLIT_WORDS = {
+    "train": 0,
+    "training": 0,
+    "valid": 1,
+    "val": 1,
+    "validation": 1,
+    "dev": 1,
+    "test": 2,
+    "testing": 2,
+}
+
+
+def split_numbers(words: pa.Array) -> np.ndarray:
+    """Each word's place in `SPLITS`, or -1."""
+    numbers = np.array([*_SPLIT_WORDS.values(), -1], np.int8)
+    return numbers[rows_in(pc.utf8_lower(words), pa.array(list(_SPLIT_WORDS)))]
+
+
+def stored_labels(path: Path, split: str) -> Iterator[tuple[np.ndarray, pa.Array]]:
+    """The nodes and labels of one split of a GRAPH. If it has no splits, all are for training."""
+    with open_parquet(path) as file:
+        for batch in file.iter_batches(8192, columns=["id", "label", "split"]):
+            if len(batch := batch.filter(pc.equal(batch["split"].fill_null("train"), split))):
+                yield batch["id"].to_numpy(), batch["label"]
+
+
+class Labelled(NamedTuple):
+    """`splits` is null if the file has no such column."""
+
+    nodes: np.ndarray
+    names: pa.Array
+    labels: pa.Array
+    splits: pa.Array
+
+
+class Labels:
+    def __init__(
+        self, paths: list[Path], scratch: Scratch, bipartite: bool, seed: int, numeric: bool = False
+    ) -> None:
+        self._rows = NamedRows(str(paths[0]), scratch, bipartite, seed)
+        self._numeric = numeric
+        excess = InputError(
+            f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
+            "right column is named `label`"
+        )
+        self._spellings = Spellings(excess, MAX_LABELS)
+        self._left_out = 0
+        self.has_splits = False
+        self.type = pa.string()
+        self.summary: Summary = {}
+        for path in paths:
+            self._read(open_table(path, TextFormat()), bipartite)
+
+    def _read(self, table: Table, bipartite: bool) -> None:
+        keys = key_columns(table, bipartite)
+        label, split = find_column(table, "label"), find_column(table, "split")
+        if not table.header and table.width == 3:
+            label, split = 1, 2
+        others = [index for index in range(table.width) if index not in (*keys, split)]
+        if label is None and len(others) == 1:
+            label = others[0]
+        if label is None or label in keys:
+            raise InputError(
+                f"{table.source} needs a header with the columns node, label and, optionally, split"
+            )
+        self.has_splits |= split is not None
+        for block in table.blocks([*keys, label] + ([] if split is None else [split])):
+            labels, self.type = block.text(len(keys), "label"), block.columns[len(keys)].type
+            splits = np.full(len(block), _NO_SPLIT, np.int8)
+            if split is not None:
+                splits = split_numbers(block.text(len(keys) + 1, "split"))
+            usable = (splits >= 0) & pc.not_equal(labels, "").to_numpy(False)
+            if self._numeric:
+                block.filter(usable).numbers(len(keys), "label", np.float64)
+            self._left_out += int((~usable).sum())
+            columns = [self._spellings.number(labels), splits, usable]
+            for names, side, (classes, parts, kept) in by_side(block, bipartite, columns):
+                self._rows.add(names.filter(kept), side, [classes[kept], parts[kept]])
+
+    def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
+        """The labelled nodes, in their order. At the end `summary` is set."""
+        classes, matched = pa.array(self._spellings.seen, pa.string()), 0
+        used = np.zeros(len(classes), bool)
+        split_names = pa.array([*SPLITS, None])
+        for found, names, (labels, splits) in self._rows.join(nodes, budget):
+            yield Labelled(found, names, classes.take(labels), split_names.take(splits))
+            matched += len(found)
+            used[labels] = True
+        if not matched:
+            raise InputError(
+                f"{self._rows.source} labels no node of the graph: spell names as the edges do, "
+                "and splits as train, valid or test"
+            )
+        self.summary = {
+            "nodes": matched,
+            "classes": int(used.sum()),
+            "unknown_nodes": self._rows.runs.rows - matched,
+            "left_out": self._left_out,
+        }

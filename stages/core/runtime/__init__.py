@@ -1,0 +1,1 @@
+"""Errors, jobs, threads, the kernel cache and MPI."""

@@ -1,0 +1,166 @@
+"""The ranks of one job. Rank 0 leads: it holds the output, and speaks for all."""
+
+import os
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+
+from stages.core.runtime.errors import GembError, with_exit_code
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.wire import Wire
+from stages.core.runtime.share import Share
+
+_EAGER_SECONDS = 2e-4
+_SLOW_LINK_BYTES_A_SECOND = 2e8
+_FLUSH_SECONDS = 2.0
+
+
+class Dismissed(Exception):
+    """Rank 0 has ended the job, and tells the user how."""
+
+
+class Patience:
+    """Pauses between polls, which grow with the wait, since ranks often outnumber cores."""
+
+    def __init__(self, wire: Wire | None, sleep: Callable[[float], object] = time.sleep) -> None:
+        self._wire, self._sleep = wire, sleep
+        self._since = self._quiet_at = time.monotonic()
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._since
+
+    def pause(self) -> None:
+        now, waited = time.monotonic(), self.waited
+        # A long message moves only while both of its ends poll.
+        moving = self._wire.bytes_in_flight / _SLOW_LINK_BYTES_A_SECOND if self._wire else 0
+        if not moving:
+            self._quiet_at = now
+        if self._wire and (waited < _EAGER_SECONDS or now - self._quiet_at < moving):
+            os.sched_yield()
+        else:
+            self._sleep(min(waited / 8, 0.001 if waited < 1 else 0.01) if self._wire else 1.0)
+
+
+class Ranks:
+    """With no wire, this process is the only rank."""
+
+    def __init__(self, wire: Wire | None = None) -> None:
+        self.wire = wire
+        self.rank, self.size = (wire.rank, wire.size) if wire else (0, 1)
+        self._inbox: defaultdict[int, deque[Message]] = defaultdict(deque)
+        self._dismissal: dict[str, Any] | None = None
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def share(self) -> Share:
+        return Share(self.rank, self.size)
+
+    @property
+    def lost(self) -> dict[int, str]:
+        """What became of each rank that is gone."""
+        return dict(self.wire.lost) if self.wire else {}
+
+    @property
+    def bytes_moved(self) -> int:
+        return self.wire.bytes_moved if self.wire else 0
+
+    def send(self, peers: list[int], message: Message) -> None:
+        if self.wire and peers:
+            packed = message.pack()
+            for peer in peers:
+                self.wire.send(peer, packed)
+
+    def poll(self) -> None:
+        """Take in what has arrived. Raises if another rank has failed, or has ended the job."""
+        for peer, packed in self.wire.poll() if self.wire else []:
+            message = Message.unpack(packed)
+            if "failure" in message.fields:
+                raise with_exit_code(*message.fields["failure"])
+            if "dismissal" in message.fields:
+                self._dismissal = message.fields["dismissal"]
+                raise Dismissed
+            self._inbox[peer].append(message)
+
+    def take(self, peer: int) -> Message | None:
+        return self._inbox[peer].popleft() if self._inbox[peer] else None
+
+    def check(self) -> None:
+        """For work that needs every rank."""
+        self.poll()
+        # A rank that loses a neighbour waits for rank 0, which will tell the user.
+        lost = {rank: fate for rank, fate in self.lost.items() if self.leads or rank == 0}
+        if lost:
+            rank = min(lost)
+            raise GembError(f"rank {rank} {lost[rank]}: run the same command again to go on")
+
+    def receive(self, peer: int) -> Message:
+        patience = Patience(self.wire)
+        while (message := self.take(peer)) is None:
+            self.check()
+            if not self._inbox[peer]:
+                patience.pause()
+        return message
+
+    def gather(self, message: Message) -> list[Message]:
+        """Rank 0 gets every rank's message, and the others none."""
+        if self.leads:
+            return [message, *map(self.receive, range(1, self.size))]
+        self.send([0], message)
+        return []
+
+    def broadcast(self, message: Message) -> Message:
+        """All get rank 0's message."""
+        if not self.leads:
+            return self.receive(0)
+        self.send(list(range(1, self.size)), message)
+        return message
+
+    def exchange(self, peers: list[int], own: np.ndarray, theirs: np.ndarray) -> None:
+        if self.wire:
+            requests = self.wire.start_exchange(peers, own, theirs)
+            self._finish(self.wire, requests if len(requests) == 2 * len(peers) else [], own)
+
+    def sum(self, own: np.ndarray, total: np.ndarray) -> None:
+        if self.wire:
+            self._finish(self.wire, self.wire.start_sum(own, total), own)
+        else:
+            total[:] = own
+
+    def _finish(self, wire: Wire, requests: list[Any], sent: np.ndarray) -> None:
+        patience, eager = Patience(wire), _EAGER_SECONDS + sent.nbytes / _SLOW_LINK_BYTES_A_SECOND
+        while not wire.finished(requests):
+            if patience.waited < eager:
+                os.sched_yield()
+                continue
+            if patience.waited > 0.02:
+                self.check()
+            patience.pause()
+
+    def follow_to_the_end(self, failure: GembError | None = None) -> NoReturn:
+        """The last act of a rank other than 0. It raises `Dismissed`, unless rank 0 is gone."""
+        if failure:
+            self.send([0], Message({"failure": [str(failure), failure.exit_code]}))
+        while True:
+            self.receive(0)
+
+    def leave(self, exit_code: int) -> None:
+        """Call as the process ends, once the result is shown: a launcher may then kill it."""
+        if not (wire := self.wire):
+            return
+        if self.leads:
+            self._dismissal = {"all_there": not self.lost}
+            self.send(wire.peers, Message({"dismissal": self._dismissal}))
+            patience = Patience(wire)
+            while wire.bytes_in_flight and patience.waited < _FLUSH_SECONDS:
+                with suppress(GembError):
+                    self.poll()
+                patience.pause()
+        wire.close(bool(self._dismissal and self._dismissal["all_there"]), exit_code)

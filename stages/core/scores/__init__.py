@@ -1,0 +1,1 @@
+"""Score functions, and ranking by them."""

@@ -1,0 +1,1 @@
+"""Artifacts, their commits and upgrades, NPY files and the external sort."""

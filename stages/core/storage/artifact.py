@@ -1,0 +1,135 @@
+"""Reading an artifact: a directory of files, described by its manifest."""
+
+import json
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+import xxhash
+
+from stages.core.runtime.errors import InputError
+from stages.core.storage.upgrade import upgrade
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CHECKPOINT = "checkpoint.json"
+MADE_BY = {
+    "graph": "partition",
+    "order": "order",
+    "model": "train-embeddings",
+    "batches": "sample-quantize",
+    "fit": "optimize-qn",
+    "report": "evaluate",
+}
+_KEYS = {"kind", "format_version", "options", "inputs", "files", "meta", "summary"}
+
+
+class FileEntry(TypedDict):
+    name: str
+    size: int
+    checksum: str
+
+
+def checksum_file(path: Path) -> str:
+    digest = xxhash.xxh3_64()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def digest_of(value: object) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def file_fingerprint(path: Path) -> list[int] | None:
+    """Size and modification time; None for a pipe, which never counts as unchanged."""
+    if str(path) == "-":
+        return None
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns] if stat.S_ISREG(status.st_mode) else None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: Path
+    manifest: dict[str, Any]
+    fingerprint: str = ""
+
+    @classmethod
+    def read(cls, path: Path, record: str = MANIFEST) -> "Artifact":
+        """Parse a commit record, without looking at the files that it names."""
+        damaged = InputError(f"{path / record} is damaged or is not gemb's: make {path} again")
+        try:
+            manifest = json.loads((path / record).read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {manifest['format_version']}, and this gemb reads "
+                    f"up to {FORMAT_VERSION}: upgrade gemb"
+                )
+            entries = manifest["files"].values()
+            # A name with a folder in it would let a manifest point outside its directory.
+            contained = all(
+                set(entry) >= FileEntry.__required_keys__ and "/" not in entry["name"]
+                for entry in entries
+            )
+            if not contained or not set(manifest) >= _KEYS:
+                raise damaged
+            checksums = {key: entry["checksum"] for key, entry in manifest["files"].items()}
+            return cls(path, upgrade(manifest), digest_of([manifest["meta"], checksums]))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise damaged from error
+
+    @classmethod
+    def open(cls, path: Path, kind: str | None = None) -> "Artifact":
+        """Open a finished artifact, after checking its kind and the sizes of its files."""
+        remedy = f": give the --out of `gemb {MADE_BY[kind]}`" if kind else ""
+        if not path.exists():
+            raise InputError(f"{path} does not exist{remedy}")
+        if not (path / MANIFEST).is_file():
+            if (path / CHECKPOINT).is_file():
+                raise InputError(f"{path} is unfinished: run the command that began it again")
+            raise InputError(f"{path} is not a gemb artifact (it has no {MANIFEST}){remedy}")
+        artifact = cls.read(path)
+        if kind and artifact.kind != kind:
+            raise InputError(f"{path} is of kind {artifact.kind}, not {kind}{remedy}")
+        artifact.check(checksums=False)
+        return artifact
+
+    @property
+    def kind(self) -> str:
+        return self.manifest["kind"]
+
+    @property
+    def files(self) -> dict[str, FileEntry]:
+        return self.manifest["files"]
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.manifest["meta"]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.manifest["summary"]
+
+    def file(self, key: str) -> Path:
+        return self.path / self.files[key]["name"]
+
+    def check(self, checksums: bool) -> None:
+        for key, entry in self.files.items():
+            path = self.file(key)
+            if not path.is_file():
+                raise damaged_file(path, "is missing")
+            if (size := path.stat().st_size) != entry["size"]:
+                raise damaged_file(path, f"has {size} bytes, not {entry['size']}")
+            if checksums and checksum_file(path) != entry["checksum"]:
+                raise damaged_file(path, "does not match its checksum")
+
+
+def is_artifact(path: Path) -> bool:
+    return any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
+
+
+def damaged_file(path: Path, fault: str) -> InputError:
+    return InputError(f"{path} {fault}: restore it, or make {path.parent} again with --force")

@@ -1,0 +1,51 @@
+"""Values become manifest fields only by a list of names, which the artifact's writer spells out.
+
+So a renamed or added attribute fails here, and cannot change the stored format unseen.
+"""
+
+import json
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any
+
+
+def spell_out(value: Any, names: str) -> dict[str, Any]:
+    """`names` lists every field of a dataclass, between spaces; `a.b` is one inside another."""
+    listed = {name.partition(".")[0] for name in names.split()}
+    assert listed == {each.name for each in fields(value)}, f"the stored fields of {type(value)}"
+    stored: dict[str, Any] = {}
+    for name in names.split():
+        outer, _, inner = name.rpartition(".")
+        (stored.setdefault(outer, {}) if outer else stored)[inner] = attrgetter(name)(value)
+    return stored
+
+
+def as_stored(value: Any) -> Any:
+    """Tuples and paths as they come back from a manifest."""
+    return json.loads(json.dumps(value, default=str))
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The options that decide an artifact. One at its default is no part of that.
+
+    So an artifact from before an option existed is still the same command's.
+    """
+
+    values: dict[str, Any]
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, options: Any, names: str, **more: Any) -> "Identity":
+        """`more` are further values that count, each with the default None."""
+        values, defaults = (spell_out(each, names) for each in (options, type(options)()))
+        return cls(as_stored(values | more), as_stored(defaults))
+
+    def matches(self, stored: dict[str, Any], ignoring: tuple[str, ...] = ()) -> bool:
+        def same(name: str, value: Any) -> bool:
+            default = self.defaults.get(name)
+            if isinstance(default, dict):
+                return value == default | stored.get(name, {})
+            return value == stored.get(name, default)
+
+        return all(same(name, value) for name, value in self.values.items() if name not in ignoring)

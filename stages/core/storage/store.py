@@ -1,0 +1,238 @@
+"""Writing an artifact: locked, and whole or absent whenever the process dies.
+
+New files are written under `.work/`. A commit syncs them, moves them in under names that hold
+their checksums, replaces one JSON record, and then deletes what no record names any more.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stages.core.runtime.errors import GembError, InputError, LockedError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.units import format_size
+from stages.core.storage import npy
+from stages.core.storage.artifact import (
+    CHECKPOINT,
+    FORMAT_VERSION,
+    MANIFEST,
+    Artifact,
+    FileEntry,
+    checksum_file,
+    damaged_file,
+)
+from stages.core.storage.fields import Identity, as_stored
+
+LOCK = ".gemb-lock"
+WORK = ".work"
+_JOURNAL = "journal.json"
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Output:
+    """One run's hold on its output directory. Get one from `open_output`."""
+
+    def __init__(self, path: Path, kind: str, identity: Identity, inputs: Any, job: Job) -> None:
+        self.path = path
+        self.work = path / WORK
+        self.scratch = job.temp_dir or self.work
+        self._job, self._started = job, time.monotonic()
+        self._kind, self._identity, self._inputs = kind, identity, as_stored(inputs)
+        # Earlier warnings are of this call's flags. Later ones are of the work, and are stored.
+        self._earlier_warnings = len(job.progress.warnings)
+        self._staged: dict[str, Path] = {}
+
+    @property
+    def stale_checkpoint(self) -> str:
+        return f"the checkpoint in {self.path} is for other inputs or options: starting again"
+
+    def earlier(self, record: str = MANIFEST) -> Artifact | None:
+        """What an earlier run committed here, if it is whole and `--force` is not set."""
+        if self._job.force or not (self.path / record).exists():
+            return None
+        artifact = Artifact.read(self.path, record)
+        try:
+            artifact.check(checksums=False)
+        except InputError:
+            self._job.progress.note(f"{self.path} is damaged: making it again")
+            return None
+        return artifact
+
+    def matches(self, artifact: Artifact, ignoring: tuple[str, ...] = ()) -> bool:
+        """Whether `artifact` came from this run's inputs and options."""
+        return (
+            None not in self._inputs.values()
+            and artifact.manifest["inputs"] == self._inputs
+            and self._identity.matches(artifact.manifest["options"], ignoring)
+        )
+
+    def reuse(self) -> Summary | None:
+        """The stored result, if the same run has already finished."""
+        artifact = self.earlier()
+        if artifact is None or not self.matches(artifact):
+            return None
+        (self.path / MANIFEST).touch()
+        for warning in artifact.summary["warnings"]:
+            self._job.progress.warn(warning)
+        return self._job.result({**artifact.summary, "reused": True})
+
+    def stage(self, name: str, checksum: str | None = None) -> FileEntry:
+        """Describe the finished file `work / name`, so that a commit can name it."""
+        path = self.work / name
+        checksum = checksum or checksum_file(path)
+        entry = FileEntry(
+            name=f"{path.stem}.{checksum}{path.suffix}", size=path.stat().st_size, checksum=checksum
+        )
+        self._staged[entry["name"]] = path
+        return entry
+
+    def stage_array(self, key: str, array: np.ndarray) -> FileEntry:
+        return self.stage(f"{key}.npy", npy.save(self.work / f"{key}.npy", array))
+
+    def stage_copy(self, artifact: Artifact, key: str) -> FileEntry:
+        source = artifact.file(key)
+        shutil.copyfile(source, self.work / (key + source.suffix))
+        entry = self.stage(key + source.suffix)
+        if entry["checksum"] != artifact.files[key]["checksum"]:
+            raise damaged_file(source, "does not match its checksum")
+        return entry
+
+    def check_disk_space(self, need: int, remedy: str) -> None:
+        if (free := shutil.disk_usage(self.path).free) < need:
+            raise GembError(
+                f"{self.path} needs {format_size(need)} more of disk, and {format_size(free)} is "
+                f"free: make room, {remedy}, or give another --out"
+            )
+
+    def locate(self, entry: FileEntry) -> Path:
+        return self._staged.get(entry["name"], self.path / entry["name"])
+
+    def unstage(self, entry: FileEntry) -> None:
+        """Forget a staged file that is about to be overwritten."""
+        self._staged.pop(entry["name"], None)
+
+    def commit(
+        self,
+        files: dict[str, FileEntry],
+        meta: dict[str, Any],
+        summary: Summary,
+        record: str = MANIFEST,
+    ) -> Summary:
+        names = {entry["name"] for entry in files.values()}
+        # Listed first, so that the next run can clear up after a death in mid-commit.
+        self._replace(self.work / _JOURNAL, sorted(names | self._named()))
+        for name in sorted(names & set(self._staged)):
+            sync(self._staged[name])
+            self._staged.pop(name).replace(self.path / name)
+        sync(self.path)
+        warnings = self._job.progress.warnings[self._earlier_warnings :]
+        manifest = {
+            "kind": self._kind,
+            "options": self._identity.values,
+            "inputs": self._inputs,
+            "format_version": FORMAT_VERSION,
+            "files": files,
+            "meta": meta,
+            "summary": {**summary, "warnings": warnings},
+            "seconds": round(time.monotonic() - self._started, 3),
+        }
+        self._replace(self.path / record, manifest)
+        if record == MANIFEST:
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
+        self._sweep()
+        return self._job.result({**summary, "reused": False})
+
+    def clear_work(self) -> None:
+        self._sweep()
+        shutil.rmtree(self.work, ignore_errors=True)
+
+    def _replace(self, path: Path, value: object) -> None:
+        draft = self.work / "record.draft"
+        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n")
+        sync(draft)
+        draft.replace(path)
+        sync(path.parent)
+
+    def _named(self) -> set[str]:
+        names: set[str] = set()
+        for record in (MANIFEST, CHECKPOINT):
+            with suppress(FileNotFoundError, InputError):
+                names |= {file["name"] for file in Artifact.read(self.path, record).files.values()}
+        return names
+
+    def _sweep(self) -> None:
+        journal = self.work / _JOURNAL
+        if journal.exists():
+            for name in set(json.loads(journal.read_text())) - self._named():
+                (self.path / Path(name).name).unlink(missing_ok=True)
+            journal.unlink()
+
+
+@contextmanager
+def open_output(
+    path: Path, kind: str, identity: Identity, inputs: Any, job: Job
+) -> Iterator[Output]:
+    """Lock `path` for a run. `inputs` maps each input's role to its fingerprint."""
+    _check_ours(path, kind, job.force)
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LockedError(f"{path} is locked by another run: wait for it to end") from None
+        output = Output(path, kind, identity, inputs, job)
+        output.clear_work()
+        output.work.mkdir()
+        try:
+            yield output
+        finally:
+            output.clear_work()
+
+
+def _check_ours(path: Path, kind: str, force: bool) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise InputError(f"{path} is a file: give a new or empty directory as --out")
+    records = [record for record in (MANIFEST, CHECKPOINT) if (path / record).exists()]
+    if not records and not (path / LOCK).exists() and any(path.iterdir()):
+        raise InputError(f"{path} holds files that gemb did not make: give another --out")
+    for record in records:
+        try:
+            found = Artifact.read(path, record).kind
+        except InputError:
+            if force and (path / LOCK).exists():
+                continue
+            raise
+        if found != kind:
+            raise InputError(f"{path} holds an artifact of kind {found}: give another --out")
+
+
+@contextmanager
+def replace_file(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which becomes `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a directory: give the name of a file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,12 @@
+"""The one place that knows what earlier releases left out of a manifest."""
+
+from typing import Any
+
+
+def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Add each missing field, with the value that its absence meant. Files are never rewritten.
+
+    Options need nothing here, since a missing one counts as its default. `meta` gains fields only
+    after the fingerprint is taken, so that what was made from this artifact still matches it.
+    """
+    return {**manifest, "summary": {"warnings": [], **manifest["summary"]}}

@@ -1,0 +1,74 @@
+"""Labels as classes: which spellings are one class, and in what order the classes stand."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.runtime.errors import InputError
+from stages.core.tables.words import is_number
+
+MAX_CLASSES = 10_000
+
+
+def _is_decimal(label: str) -> bool:
+    return is_number(label) and "," not in label
+
+
+def class_key(label: str) -> str:
+    """`+1`, `1` and `1.0` are one class. `01` is another, since it may be a code."""
+    if not _is_decimal(label):
+        return label
+    if label.lstrip("+-").isdecimal() or not float(label).is_integer():
+        return label.removeprefix("+")
+    return str(int(float(label)))
+
+
+def too_many_classes(source: str) -> InputError:
+    return InputError(
+        f"{source} has too many distinct labels for classes (the limit is {MAX_CLASSES}, and "
+        "fractions must repeat): give --loss squared to fit them as numbers"
+    )
+
+
+class Spellings:
+    """Numbers the labels of one reader as it meets them, and raises `excess` past `limit`."""
+
+    def __init__(self, excess: InputError, limit: int = MAX_CLASSES) -> None:
+        self._excess, self._limit = excess, limit
+        self._numbers: dict[str, int] = {}
+
+    @property
+    def seen(self) -> list[str]:
+        return list(self._numbers)
+
+    def number(self, labels: pa.Array) -> np.ndarray:
+        encoded, known = labels.dictionary_encode(), self._numbers
+        numbers = [known.setdefault(label, len(known)) for label in encoded.dictionary.to_pylist()]
+        if len(known) > self._limit:
+            raise self._excess
+        return np.array(numbers, np.int32)[encoded.indices.to_numpy()]
+
+
+def order_classes(spellings: Iterable[str]) -> list[str]:
+    """One spelling for each class: by value if all are numbers, and else by text."""
+    classes = sorted({class_key(each): each for each in sorted(spellings, reverse=True)}.values())
+    return sorted(classes, key=float) if all(map(_is_decimal, classes)) else classes
+
+
+def class_numbers(spellings: Iterable[str], classes: list[str]) -> np.ndarray:
+    """Each spelling's place among the classes, or -1."""
+    places = {class_key(label): place for place, label in enumerate(classes)}
+    return np.array([places.get(class_key(each), -1) for each in spellings], np.int64)
+
+
+def look_like_measures(classes: list[str], rows: int) -> bool:
+    numeric = all(map(_is_decimal, classes))
+    fractions = numeric and not all(float(label).is_integer() for label in classes)
+    return len(classes) > MAX_CLASSES or (fractions and len(classes) > max(20, rows // 2))
+
+
+def differing_by_case(classes: list[str]) -> list[str]:
+    counts = Counter(label.casefold() for label in classes)
+    return [label for label in classes if counts[label.casefold()] > 1]

@@ -1,0 +1,1 @@
+"""A table of vectors, trained by gradients."""

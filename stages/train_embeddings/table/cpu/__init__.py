@@ -1,0 +1,1 @@
+"""A training step in numba and BLAS."""

@@ -1,0 +1,77 @@
+"""Which edges train in which state of the buffer. Pure functions of the seed and the epoch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.graph import share_of_slices
+from stages.core.graph.schedule import meetings
+
+# Each slice is one read, so a graph of many buckets cuts each into fewer slices.
+_MAX_SLICES = 150_000
+
+
+class Piece(NamedTuple):
+    """Edges that are loaded and shuffled together, as slices of the GRAPH's training edges."""
+
+    epoch: int
+    number: int
+    residents: np.ndarray
+    upcoming: int | None
+    starts: np.ndarray
+    sizes: np.ndarray
+
+
+@dataclass(frozen=True)
+class EpochPlan:
+    states: np.ndarray
+    bucket_starts: np.ndarray
+    bucket_sizes: np.ndarray
+    piece_edges: int
+    seed: int
+
+    def states_of(self, epoch: int) -> np.ndarray:
+        """The schedule under labels shuffled anew, starting from where the last epoch ended."""
+        partitions = len(self.bucket_sizes)
+        first, held = self.states[0], self.states[0]
+        rest = np.setdiff1d(np.arange(partitions), first)
+        labels = np.empty(partitions, np.int64)
+        for each in range(epoch + 1):
+            rng = np.random.default_rng([self.seed, 1, each])
+            labels[first] = rng.permutation(held)
+            labels[rest] = rng.permutation(np.setdiff1d(np.arange(partitions), held))
+            held = labels[self.states[-1]]
+        return labels[self.states]
+
+    def pieces(self, epoch: int) -> Iterator[Piece]:
+        """Every training edge once. A bucket is shared out among all the states that hold it.
+
+        That spreads a node's edges over the epoch, and gives each state work to hide its swap.
+        """
+        states = self.states_of(epoch) if len(self.states) > 1 else self.states
+        rng = np.random.default_rng([self.seed, 2, epoch])
+        holders = meetings(states, len(self.bucket_sizes))
+        cuts = np.minimum(holders, max(1, _MAX_SLICES // holders.size))
+        phase = rng.integers(holders)
+        seen = np.zeros_like(holders)
+        index = 0
+        for step, state in enumerate(states):
+            residents = np.sort(state)
+            held = np.ix_(residents, residents)
+            low, high = (
+                self.bucket_sizes[held]
+                * ((turn * cuts[held] + phase[held]) // holders[held])
+                // cuts[held]
+                for turn in (seen[held], seen[held] + 1)
+            )
+            seen[held] += 1
+            starts, sizes = self.bucket_starts[held] + low, high - low
+            arriving = np.setdiff1d(states[min(step + 1, len(states) - 1)], state)
+            upcoming = int(arriving[0]) if len(arriving) else None
+            parts = -(-int(sizes.sum()) // self.piece_edges)
+            for part in rng.permutation(parts):
+                slices = share_of_slices(starts, sizes, part, parts)
+                yield Piece(epoch, index, residents, upcoming, *slices)
+                index += 1

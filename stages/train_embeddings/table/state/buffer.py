@@ -1,0 +1,116 @@
+"""The partition buffer: the node rows that are in memory, and their trips to and from disk."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Protocol
+
+import numpy as np
+
+from stages.core.graph.budget import BufferPlan
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Shard
+from stages.train_embeddings.table.state.shards import ShardFiles
+
+
+class Mirror(Protocol):
+    """A copy of the buffer on a device, which training changes in place of the host's."""
+
+    def arrived(self, rows: slice) -> None: ...
+
+    def leaving(self, rows: slice) -> None: ...
+
+
+class Buffer:
+    """One thread does all reads and writes in turn, so a slot is written out before its reuse."""
+
+    def __init__(
+        self, plan: BufferPlan, graph: Graph, files: ShardFiles, disk: ThreadPoolExecutor
+    ) -> None:
+        self.layout = plan.layout
+        self._graph, self._files, self._disk = graph, files, disk
+        rows = plan.slots * self.layout.partition_rows
+        self.vectors = np.empty((rows, plan.dim), np.float32)
+        self.state = np.empty((rows, plan.accumulators), np.float32)
+        self.degrees = np.empty(rows, np.float32)
+        self.mirror: Mirror | None = None
+        self._wait_seconds = 0.0
+        self._bytes_moved = 0
+        self._free = deque(range(plan.slots))
+        self._slots: dict[int, int] = {}
+        self._arrivals: dict[int, Future[int]] = {}
+        self._pending: deque[Future[int]] = deque()
+        self._changed: set[int] = set()
+
+    def enter(self, residents: Iterable[int], upcoming: int | None) -> None:
+        """Hold `residents` for training, and fetch `upcoming` meanwhile."""
+        wanted = [int(partition) for partition in residents]
+        for partition in sorted(set(self._slots) - {*wanted, upcoming}):
+            self._write_back(partition)
+            self._free.append(self._slots.pop(partition))
+        for partition in wanted if upcoming is None else [*wanted, upcoming]:
+            if partition not in self._slots:
+                self._slots[partition] = self._free.popleft()
+                self._arrivals[partition] = self._submit(self._read, partition)
+        for partition in wanted:
+            if arrival := self._arrivals.pop(partition, None):
+                self._finish_through(arrival)
+                if self.mirror:
+                    for shard in self.layout.shards(partition):
+                        self.mirror.arrived(self.rows_of(shard))
+        self._changed.update(wanted)
+
+    def flush(self) -> None:
+        """Bring the files up to date with the buffer. Call `enter` before training on."""
+        for partition in sorted(self._changed):
+            self._write_back(partition)
+        if self._pending:
+            self._finish_through(self._pending[-1])
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Count the block's time as spent waiting for the disk."""
+        started = time.monotonic()
+        yield
+        self._wait_seconds += time.monotonic() - started
+
+    def take_counts(self) -> tuple[float, int]:
+        """The seconds waited and the bytes moved since the last call."""
+        counts = self._wait_seconds, self._bytes_moved
+        self._wait_seconds, self._bytes_moved = 0.0, 0
+        return counts
+
+    def rows_of(self, shard: Shard) -> slice:
+        """A slot holds its partition's first side, and then at a fixed place its second."""
+        slot = self._slots[shard.partition]
+        start = slot * self.layout.partition_rows + shard.side * self.layout.shard_rows(0)
+        return slice(start, start + shard.size)
+
+    def _write_back(self, partition: int) -> None:
+        if partition in self._changed:
+            self._changed.remove(partition)
+            if self.mirror:
+                for shard in self.layout.shards(partition):
+                    self.mirror.leaving(self.rows_of(shard))
+            self._submit(self._write, partition)
+
+    def _submit(self, move: Callable[[Shard, slice], int], partition: int) -> Future[int]:
+        shards = [(shard, self.rows_of(shard)) for shard in self.layout.shards(partition)]
+        self._pending.append(self._disk.submit(lambda: sum(move(*each) for each in shards)))
+        return self._pending[-1]
+
+    def _finish_through(self, last: Future[int]) -> None:
+        """Wait for `last`. A failure of any earlier write surfaces here, before rows are used."""
+        with self.waiting():
+            while last in self._pending:
+                self._bytes_moved += self._pending.popleft().result()
+
+    def _read(self, shard: Shard, rows: slice) -> int:
+        self.degrees[rows] = self._graph.degrees(shard.start, shard.stop)
+        return self._files.read(shard, self.vectors[rows], self.state[rows])
+
+    def _write(self, shard: Shard, rows: slice) -> int:
+        self._files.write(shard, [(self.vectors[rows], self.state[rows])])
+        return self.vectors[rows].nbytes + self.state[rows].nbytes

@@ -1,0 +1,95 @@
+"""Committing a run's files: as a checkpoint, or as the finished MODEL."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from stages.core.graph.graph import VOCABULARY_FILES, VOCABULARY_META, Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.job import Summary
+from stages.core.storage.artifact import CHECKPOINT, Artifact, FileEntry
+from stages.core.storage.store import Output
+from stages.train_embeddings.record import Record
+from stages.train_embeddings.table.settings import Settings
+from stages.train_embeddings.table.state.shards import (
+    Learned,
+    ShardFiles,
+    start_blocks,
+    start_relations,
+)
+
+_BEST = "best-"
+
+
+class Checkpoints:
+    """A checkpoint names every shard's newest file. Shards that did not change are not copied."""
+
+    def __init__(
+        self, output: Output, graph: Graph, settings: Settings, earlier: Artifact | None
+    ) -> None:
+        self._output, self._graph, self._settings = output, graph, settings
+        stored = earlier.files if earlier else {}
+        current = {key: entry for key, entry in stored.items() if not key.startswith(_BEST)}
+        self.files = ShardFiles(output, settings, current)
+        self._best = {key: entry for key, entry in stored.items() if key.startswith(_BEST)}
+        if not earlier:
+            current |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
+
+    def load_relations(self) -> Learned:
+        vectors, state = start_relations(self._settings, self._graph)
+        if "relation-vectors" in self.files.entries:
+            self.files.load("relation-vectors", vectors)
+            self.files.load("relation-state", state)
+        return vectors, state
+
+    def commit(self, record: Record) -> None:
+        self._output.commit(
+            {**self.files.entries, **self._best}, self._meta(record), {}, CHECKPOINT
+        )
+
+    def keep_as_best(self) -> None:
+        """Call `commit` next, before these files can be overwritten."""
+        self._best = {_BEST + key: entry for key, entry in self.files.entries.items()}
+
+    def model(self, record: Record) -> Model:
+        """The files as they stand, for validation."""
+        self._write_untouched()
+        manifest = {"meta": self._meta(record), "files": self.files.entries}
+        return _StagedModel(Artifact(self._output.path, manifest), self._output)
+
+    def finish(self, record: Record, summary: Summary, use_best: bool) -> Summary:
+        self._write_untouched()
+        entries: dict[str, FileEntry] = self.files.entries
+        if use_best and self._best:
+            entries = {key.removeprefix(_BEST): entry for key, entry in self._best.items()}
+        return self._output.commit(dict(sorted(entries.items())), self._meta(record), summary)
+
+    def _write_untouched(self) -> None:
+        """Partitions that no edge has brought into the buffer still need their files."""
+        for shard in self._graph.layout.all_shards:
+            if not self.files.has(shard):
+                self.files.write(shard, start_blocks(self._settings, shard))
+
+    def _meta(self, record: Record) -> dict[str, Any]:
+        return {
+            **{key: self._graph.artifact.meta[key] for key in VOCABULARY_META},
+            "model": self._settings.model,
+            "dim": self._settings.dim,
+            "settings": asdict(self._settings),
+            "record": asdict(record),
+        }
+
+
+@dataclass(frozen=True)
+class _StagedModel(Model):
+    output: Output
+
+    def path_of(self, key: str) -> Path:
+        return self.output.locate(self.artifact.files[key])
+
+
+def check_disk_space(output: Output, graph: Graph, settings: Settings, copies: int) -> None:
+    """A checkpoint stays until the next is whole, so a run needs room for both."""
+    need = copies * settings.plan(graph).table_bytes
+    need += sum(graph.artifact.files[key]["size"] for key in VOCABULARY_FILES)
+    output.check_disk_space(need, "lower --dim")

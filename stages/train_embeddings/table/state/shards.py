@@ -1,0 +1,92 @@
+"""The files of a model in training: how each begins, and which version of it is the newest."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Shard
+from stages.core.graph.model import is_sound
+from stages.core.storage.artifact import FileEntry
+from stages.core.storage.npy import NpyWriter, load_checked
+from stages.core.storage.store import Output
+from stages.train_embeddings.record import diverged
+from stages.train_embeddings.table.settings import START_SCALE, Settings
+
+# Vectors, and their Adagrad state.
+Learned = tuple[np.ndarray, np.ndarray]
+_BLOCK_FLOATS = 1 << 18
+
+
+def _noise(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Uniform, since that is several times quicker to draw than normal."""
+    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(START_SCALE * 12**0.5)
+
+
+def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
+    """A shard's rows as they are before any training."""
+    rng = np.random.default_rng([settings.seed, 0, shard.side, shard.partition])
+    step = _BLOCK_FLOATS // settings.dim
+    for start in range(0, shard.size, step):
+        rows = min(step, shard.size - start)
+        vectors = _noise(rng, (rows, settings.dim))
+        yield vectors, np.zeros((rows, settings.accumulators), np.float32)
+
+
+def start_relations(settings: Settings, graph: Graph) -> Learned:
+    rng = np.random.default_rng([settings.seed, 5])
+    vectors = _noise(rng, settings.relation_shape(graph))
+    return vectors, np.zeros_like(vectors)
+
+
+class ShardFiles:
+    """A changed shard goes to the work folder, so that committed files are never overwritten."""
+
+    def __init__(self, output: Output, settings: Settings, entries: dict[str, FileEntry]) -> None:
+        self._output, self._settings = output, settings
+        self.entries = entries
+
+    def has(self, shard: Shard) -> bool:
+        return shard.key("vectors") in self.entries
+
+    def read(self, shard: Shard, vectors: np.ndarray, state: np.ndarray) -> int:
+        """Returns the bytes read. A shard that was never written comes from the seed."""
+        if self.has(shard):
+            self.load(shard.key("vectors"), vectors)
+            self.load(shard.key("state"), state)
+            return vectors.nbytes + state.nbytes
+        row = 0
+        for block in start_blocks(self._settings, shard):
+            rows = slice(row, row := row + len(block[0]))
+            vectors[rows], state[rows] = block
+        return 0
+
+    def load(self, key: str, out: np.ndarray) -> None:
+        entry = self.entries[key]
+        load_checked(self._output.locate(entry), entry["checksum"], out)
+
+    def write(self, shard: Shard, blocks: Iterable[Learned]) -> None:
+        widths = self._settings.dim, self._settings.accumulators
+        keys = shard.key("vectors"), shard.key("state")
+        self._write(keys, [(shard.size, width) for width in widths], blocks)
+
+    def write_relations(self, table: Learned) -> None:
+        self._write(("relation-vectors", "relation-state"), [each.shape for each in table], [table])
+
+    def _write(
+        self, keys: tuple[str, str], shapes: list[tuple[int, ...]], blocks: Iterable[Learned]
+    ) -> None:
+        for key in set(keys) & set(self.entries):
+            self._output.unstage(self.entries[key])
+        paths = [self._output.work / f"{key}.npy" for key in keys]
+        with (
+            NpyWriter(paths[0], shapes[0], np.float32) as vector_file,
+            NpyWriter(paths[1], shapes[1], np.float32) as state_file,
+        ):
+            for vectors, state in blocks:
+                if not is_sound(vectors):
+                    raise diverged("a vector overflowed", self._settings.lr)
+                vector_file.append(vectors)
+                state_file.append(state)
+        for key, path, file in zip(keys, paths, (vector_file, state_file), strict=True):
+            self.entries[key] = self._output.stage(path.name, file.checksum)

@@ -1,0 +1,1 @@
+"""A training step in torch, for CUDA."""

@@ -1,0 +1,171 @@
+"""A training step on a torch device. It is written for CUDA; its tests also run it on the CPU.
+
+If the buffer fits the device it lives there, and a step sends only indices. Otherwise a step has
+Marius's five parts: gather on the host, send, compute, send back, and update on the host.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.threads import Team
+from stages.train_embeddings.table.batches import Batch
+from stages.train_embeddings.table.pipeline import Finish
+from stages.train_embeddings.table.row_kernels import gather, update_rows
+from stages.train_embeddings.table.settings import EPSILON, Settings
+from stages.train_embeddings.table.state.buffer import Buffer
+from stages.train_embeddings.table.state.shards import Learned
+from stages.train_embeddings.table.torch.device import Device
+from stages.train_embeddings.table.torch.objective import Inputs, TorchObjective
+
+
+def _adagrad(
+    vectors: Tensor, state: Tensor, gradients: Tensor, lr: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The new vectors and state. A negative state marks a frozen row."""
+    squares = gradients.square()
+    if state.shape[1] == 1:
+        squares = squares.mean(1, True)
+    frozen = state < 0
+    state = torch.where(frozen, state, state + squares)
+    return torch.where(frozen, vectors, vectors - lr * gradients * (state + EPSILON).rsqrt()), state
+
+
+def _sum_repeats(ids: Tensor, gradients: Tensor) -> Tensor:
+    """Give every repeat of a row the sum of all. `unique` would make the host wait for a size."""
+    ordered, _ = ids.sort()
+    group = torch.searchsorted(ordered, ids)
+    return torch.zeros_like(gradients).index_add_(0, group, gradients)[group]
+
+
+class _Lane:
+    """One batch in flight: its pinned arrays on the host, and their twins on the device."""
+
+    def __init__(
+        self, settings: Settings, counts: list[int], device: Device, resident: bool
+    ) -> None:
+        chunks, edges, negatives = settings.chunks, settings.chunk_edges, sum(counts)
+        width = negatives + 2 * edges
+        self._counts = counts
+        self.host = Inputs(
+            ids=device.pinned((chunks, width), torch.int64),
+            corrections=device.pinned((chunks, negatives), torch.float32),
+            relations=device.pinned((chunks, edges), torch.int64),
+            weights=device.pinned((chunks, edges), torch.float32),
+            turns=device.pinned((chunks,), torch.int64),
+            lr=device.pinned((1,), torch.float32),
+        )
+        shape = (chunks, 0 if resident else width, settings.dim)
+        self.host_rows = device.pinned(shape, torch.float32)
+        self.inputs = Inputs(*map(device.copy_of, self.host))
+        # Holds the gathered rows on the way in, and their gradients on the way back.
+        self.rows = device.copy_of(self.host_rows)
+
+    def fill(self, batch: Batch, table: np.ndarray, index: int) -> None:
+        ids, corrections, relations, weights, turns = (each.numpy() for each in self.host[:-1])
+        # Padding repeats a real row with no weight, so its gradient is 0.
+        chunk = batch.chunk(min(index, batch.chunk_count - 1))
+        edges, taken, at = len(chunk.weights), 0, 0
+        ids[index], corrections[index] = chunk.rows[-1], -np.inf
+        relations[index] = weights[index] = 0
+        for count, room in zip(chunk.negative_counts, self._counts, strict=True):
+            ids[index, at : at + count] = chunk.rows[taken : taken + count]
+            corrections[index, at : at + count] = chunk.corrections[taken : taken + count]
+            taken, at = taken + count, at + room
+        ids[index, at:].reshape(2, -1)[:, :edges] = chunk.rows[taken:].reshape(2, -1)
+        relations[index, :edges], turns[index] = chunk.relations, chunk.turn
+        if index < batch.chunk_count:
+            weights[index, :edges] = chunk.weights
+        if self.host_rows.numel():
+            gather(table, ids[index], self.host_rows[index].numpy())
+
+
+class TorchEngine:
+    def __init__(
+        self,
+        settings: Settings,
+        graph: Graph,
+        buffer: Buffer,
+        relations: Learned,
+        team: Team,
+        device: Device,
+        resident: bool,
+    ) -> None:
+        self._settings, self._buffer, self._team, self._device = settings, buffer, team, device
+        counts = settings.negative_counts(graph)
+        self._objective = TorchObjective(settings, counts, graph.reverse_offset)
+        self._relations = [device.copy_of(torch.from_numpy(each)) for each in relations]
+        self._loss = device.copy_of(torch.zeros((), dtype=torch.float64))
+        self._host_tables = [torch.from_numpy(each) for each in (buffer.vectors, buffer.state)]
+        self._tables: list[Tensor] = []
+        if resident:
+            self._tables = [device.zeros_like(each) for each in self._host_tables]
+            buffer.mirror = self
+        # Resident rows are read and updated in one step, so two lanes only hide the host's work.
+        lanes = max(2, settings.staleness + 1)
+        self._lanes = [_Lane(settings, counts, device, resident) for _ in range(lanes)]
+        # A new lane has no weights, so the trial runs of a capture change nothing.
+        self._steps = [device.capture(partial(self._step, lane)) for lane in self._lanes]
+        self._done = [device.mark() for _ in self._lanes]
+        self._turn = 0
+
+    def start(self, batch: Batch) -> Finish:
+        turn = self._turn = (self._turn + 1) % len(self._lanes)
+        lane, device = self._lanes[turn], self._device
+        self._done[turn]()
+        lane.host.lr.fill_(batch.lr)
+        self._team.run(partial(lane.fill, batch, self._buffer.vectors), self._settings.chunks)
+        device.send([*zip(lane.inputs, lane.host, strict=True), (lane.rows, lane.host_rows)])
+        self._steps[turn]()
+        if self._tables:
+            self._done[turn] = device.mark()
+            return lambda: None
+        returned = device.fetch(lane.host_rows, lane.rows)
+
+        def finish() -> None:
+            returned()
+            tables, size = (self._buffer.vectors, self._buffer.state), self._team.size
+            ids, gradients = lane.host.ids.numpy(), lane.host_rows.numpy()
+            self._team.run(partial(update_rows, tables, ids, gradients, batch.lr, size), size)
+
+        return finish
+
+    def take_loss(self) -> float:
+        loss = self._loss.item()
+        self._loss.zero_()
+        return loss
+
+    def relations(self) -> Learned:
+        vectors, state = (each.cpu().numpy() for each in self._relations)
+        return vectors, state
+
+    def arrived(self, rows: slice) -> None:
+        for table, host in zip(self._tables, self._host_tables, strict=True):
+            table[rows].copy_(host[rows])
+
+    def leaving(self, rows: slice) -> None:
+        for table, host in zip(self._tables, self._host_tables, strict=True):
+            host[rows].copy_(table[rows])
+
+    def _step(self, lane: _Lane) -> None:
+        inputs = lane.inputs
+        nodes = self._tables[0][inputs.ids] if self._tables else lane.rows
+        loss, d_nodes, d_relations = self._objective(inputs, nodes, self._relations[0])
+        self._loss += loss
+        vectors, state = self._relations
+        for table, new in zip(
+            self._relations, _adagrad(vectors, state, d_relations, inputs.lr), strict=True
+        ):
+            table.copy_(new)
+        if not self._tables:
+            lane.rows.copy_(d_nodes)
+            return
+        ids = inputs.ids.flatten()
+        gradients = _sum_repeats(ids, d_nodes.flatten(0, 1))
+        updated = _adagrad(nodes.flatten(0, 1), self._tables[1][ids], gradients, inputs.lr)
+        # Repeats of a row write equal values, so their order does not matter.
+        for table, new in zip(self._tables, updated, strict=True):
+            table.index_copy_(0, ids, new)

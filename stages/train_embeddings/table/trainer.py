@@ -1,0 +1,152 @@
+"""The outer loop: pieces, steps, validation and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.job import Progress
+from stages.train_embeddings.record import Record, diverged
+from stages.train_embeddings.table.batches import Batch, Batches, Edges, load_edges
+from stages.train_embeddings.table.epoch_plan import EpochPlan, Piece
+from stages.train_embeddings.table.pipeline import Engine, run_pipeline
+from stages.train_embeddings.table.settings import Settings
+from stages.train_embeddings.table.state.buffer import Buffer
+from stages.train_embeddings.table.state.checkpoints import Checkpoints
+
+# Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
+_DIVERGED_LOSS = 1000
+
+
+@dataclass
+class Trainer:
+    settings: Settings
+    graph: Graph
+    plan: EpochPlan
+    buffer: Buffer
+    engine: Engine
+    checkpoints: Checkpoints
+    record: Record
+    reader: ThreadPoolExecutor
+    validate: Callable[[Model], float] | None
+    patience: int | None
+    progress: Progress
+    clock: Clock
+    _counted_at: float = field(default_factory=time.monotonic)
+
+    def run(self) -> str:
+        """Train, and bring the files up to date. Returns why it ended."""
+        ended_by = self._run_epochs()
+        self._flush()
+        return ended_by
+
+    def _run_epochs(self) -> str:
+        record = self.record
+        while record.epoch < self.settings.epochs and not self._out_of_patience():
+            for piece, edges in self._pieces():
+                self.buffer.enter(piece.residents, piece.upcoming)
+                batches = Batches(piece, edges, self.buffer, self.graph, self.settings)
+                while record.step < batches.steps:
+                    self._train_stretch(batches)
+                    if self.clock.share_used >= 1:
+                        return "max_time"
+                    if self.clock.checkpoint_due:
+                        self._checkpoint()
+                        self.buffer.enter(piece.residents, piece.upcoming)
+                record.piece, record.step = piece.number + 1, 0
+            self._close_epoch()
+        return "epochs" if record.epoch >= self.settings.epochs else "patience"
+
+    def _pieces(self) -> Iterator[tuple[Piece, Edges]]:
+        """The rest of the epoch. Each piece's edges are read while the one before trains."""
+        loading = (
+            (piece, self.reader.submit(load_edges, self.graph, piece, self.settings.seed))
+            for piece in self.plan.pieces(self.record.epoch)
+            if piece.number >= self.record.piece
+        )
+        for current, _ in pairwise(chain(loading, [None])):
+            assert current is not None
+            with self.buffer.waiting():
+                edges = current[1].result()
+            yield current[0], edges
+
+    def _train_stretch(self, batches: Batches) -> None:
+        """The steps up to the next drain. Every run drains at the same steps, so can stop there."""
+        record, settings = self.record, self.settings
+        first = record.step
+        stop = min(batches.steps, first + settings.steps_between_drains)
+        spans = [batches.span(step) for step in range(first, stop)]
+        run_pipeline(
+            self.engine,
+            (
+                Batch(batches, step, *span, self._rate(record.edges_done + span[0] - spans[0][0]))
+                for step, span in enumerate(spans, first)
+            ),
+            settings.staleness,
+        )
+        loss, edges = self.engine.take_loss(), spans[-1][1] - spans[0][0]
+        if not math.isfinite(loss):
+            raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
+        record.step = stop
+        record.epoch_loss += loss
+        record.epoch_edges += edges
+        record.edges_done += edges
+        self._count_time()
+        self.progress.advance("training", record.edges_done, self._total_edges, "edges")
+
+    @property
+    def _total_edges(self) -> int:
+        return self.settings.epochs * self.graph.edge_count("train")
+
+    def _rate(self, edges_done: int) -> float:
+        share = self.record.rate_share(edges_done, self._total_edges, self.clock.share_used)
+        return self.settings.lr * share
+
+    def _close_epoch(self) -> None:
+        record = self.record
+        entry = record.close_epoch()
+        if entry["loss"] > _DIVERGED_LOSS * (1 + self.settings.relation_weight):
+            raise diverged(
+                f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings.lr
+            )
+        message = f"epoch {record.epoch}/{self.settings.epochs}: loss {entry['loss']:.4f}"
+        if self.validate:
+            self._flush()
+            mrr = entry["valid_mrr"] = self.validate(self.checkpoints.model(record))
+            self._counted_at = time.monotonic()
+            message += f", validation MRR {mrr:.4f}"
+            if record.best_mrr is None or mrr > record.best_mrr:
+                record.best_epoch, record.best_mrr = record.epoch, mrr
+                if self.patience:
+                    self.checkpoints.keep_as_best()
+            self._checkpoint()
+        self.progress.note(message)
+
+    def _out_of_patience(self) -> bool:
+        patience, best = self.patience, self.record.best_epoch
+        return bool(patience and best and self.record.epoch - best >= patience)
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        self.record.train_seconds += now - self._counted_at
+        self.record.clock_seconds = self.clock.elapsed
+        self._counted_at = now
+        waited, moved = self.buffer.take_counts()
+        self.record.io_wait_seconds += waited
+        self.record.bytes_moved += moved
+
+    def _flush(self) -> None:
+        self.buffer.flush()
+        self.checkpoints.files.write_relations(self.engine.relations())
+        self._count_time()
+
+    def _checkpoint(self) -> None:
+        self._flush()
+        with self.buffer.waiting():
+            self.checkpoints.commit(self.record)
+        self.clock.checkpoint_saved()
