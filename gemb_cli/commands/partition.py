@@ -10,9 +10,7 @@ from gemb_cli.console import open_job, show
 def partition(
     edges: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="EDGES...", help="Text (.gz, .zst, - for a pipe), Parquet, or a directory."
-        ),
+        typer.Argument(metavar="EDGES...", help="Text (.gz, .zst, - to pipe), Parquet, folders."),
     ],
     out: flags.Out,
     valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Validation edges.")] = None,
@@ -34,14 +32,10 @@ def partition(
         bool, typer.Option("--undirected", help="Each edge holds both ways.")
     ] = False,
     bipartite: Annotated[
-        bool,
-        typer.Option("--bipartite", help="Heads and tails differ in kind: user 7 is not item 7."),
+        bool, typer.Option("--bipartite", help="Heads and tails differ: user 7 is not item 7.")
     ] = False,
     partitions: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=256, metavar="P", help="Default: what moves the fewest bytes in --memory."
-        ),
+        int | None, typer.Option(metavar="P", help="Up to 256. Default: the best for --memory.")
     ] = None,
     dim: flags.SizingDim = None,
     features: Annotated[
@@ -52,8 +46,7 @@ def partition(
         ),
     ] = None,
     labels: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A table of `node`, `label` and maybe `split`."),
+        Path | None, typer.Option(metavar="FILE", help="A table of `node`, `label`, maybe `split`.")
     ] = None,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
@@ -77,7 +70,7 @@ def partition(
     from stages.partition.options import PartitionOptions
 
     extras = {"valid": valid, "test": test, "features": features, "labels": labels}
-    sources = {"train": edges, **{role: [path] if path else [] for role, path in extras.items()}}
+    sources = {"train": edges, **{role: [path] for role, path in extras.items() if path}}
     text = TextFormat(delimiter, header, comments, quotes, skip_lines)
     options = PartitionOptions(holdout, columns, text, undirected, bipartite, partitions, dim, seed)
     with open_job(quiet, threads, memory, force, temp_dir) as job:

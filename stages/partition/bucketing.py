@@ -18,19 +18,18 @@ from stages.core.runtime.threads import Team
 from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
 from stages.core.storage.spill import Run, Runs, Scratch
-from stages.partition.numbering import Numbering
 from stages.partition.reading import EdgeReader, SpilledEdges
 
 MAX_HELD_OUT = 50_000
-_LOTS = 2**32
+_PAIR_HASHES = 2**32
 
 
 def holdout_cut(fraction: float, edges: int) -> int:
-    """Lots below the cut go to validation, and as many from the top to test.
+    """Pair hashes below the cut go to validation, and as many from the top to test.
 
     The cap only lowers the cut as a graph grows, so a trained edge is never held out later.
     """
-    return int(min(fraction, MAX_HELD_OUT / edges) * _LOTS)
+    return int(min(fraction, MAX_HELD_OUT / edges) * _PAIR_HASHES)
 
 
 class _Sorted(NamedTuple):
@@ -46,10 +45,7 @@ class Bucketing:
         self, reader: EdgeReader, layout: Layout, relations: pa.Array, scratch: Scratch
     ) -> None:
         self._reader, self._layout, self._relations = reader, layout, relations
-        self._numbering: Numbering = reader.numbering
-        self._cut = holdout_cut(
-            reader.options.holdout, sum(block.relations.rows for block in reader.blocks)
-        )
+        self._cut = holdout_cut(reader.options.holdout, reader.edges)
         self._runs = {split: Runs(scratch) for split in SPLITS}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
         self._suspects = {
@@ -119,7 +115,7 @@ class Bucketing:
         return checksums
 
     def _ends(self, block: SpilledEdges) -> np.ndarray:
-        numbers = [self._numbering.numbers(mentions) for mentions in block.mentions]
+        numbers = [self._reader.numbering.numbers(mentions) for mentions in block.mentions]
         return np.concatenate(numbers).reshape(2, -1)
 
     def _sort_block(self, block: SpilledEdges) -> _Sorted:
@@ -133,8 +129,8 @@ class Bucketing:
 
         rows = {block.split: np.arange(len(edges))}
         if self._cut and block.split == "train":
-            lots = scratch.get(block.lots)
-            valid, test = lots < self._cut, lots > _LOTS - 1 - self._cut
+            hashes = scratch.get(block.pair_hashes)
+            valid, test = hashes < self._cut, hashes > _PAIR_HASHES - 1 - self._cut
             masks = (~valid & ~test, valid, test)
             rows = {split: np.flatnonzero(mask) for split, mask in zip(SPLITS, masks, strict=True)}
 
@@ -179,14 +175,13 @@ class Bucketing:
     def _check_suspects(self, progress: Progress) -> None:
         """A first row of two words that no other edge mentions is likely a header."""
         mentions = dict(zip(self._suspect_nodes.tolist(), self._suspect_mentions, strict=True))
-        repeats = Counter(self._suspects.values())
+        repeats, edges = Counter(self._suspects.values()), self._reader.edges
         for suspect, ends in self._suspects.items():
             if all(mentions[node] == repeats[ends] for node in ends):
-                edges = sum(self.counts.values())
                 other_leaves = np.count_nonzero(self.degrees == 1) - 2
                 message = f"{suspect} are in no other edge, so this could be a header"
                 # In a graph with many such edges it is no more than a coincidence.
                 if edges > 2 * len(self._suspects) and other_leaves < 0.5 * edges:
                     raise InputError(f"{message}: give --header if it is, or --no-header")
                 self.possible_headers.append(suspect)
-                progress.note(f"{message}: it was read as an edge, which --header would prevent")
+                progress.warn(f"{message}: it was read as an edge, which --header would prevent")

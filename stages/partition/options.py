@@ -2,16 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from stages.core.graph.layout import MAX_PARTITIONS
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, within
+from stages.core.tables.columns import parse_spec
 from stages.core.tables.dialect import TextFormat
 
 
 @dataclass(frozen=True)
-class PartitionOptions:
+class PartitionOptions(Options):
     holdout: float = 0.0
     columns: str | None = None
     text: TextFormat = field(default_factory=TextFormat)
     undirected: bool = False
     bipartite: bool = False
-    partitions: int | None = None
-    dim: int | None = None
-    seed: int = 0
+    partitions: int | None = within(None, 1, MAX_PARTITIONS)
+    dim: int | None = within(None, 1, MAX_DIM)
+    seed: int = within(0, 0, MAX_SEED)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.holdout < 0.5:
+            raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
+        if self.columns is not None:
+            parse_spec(self.columns)

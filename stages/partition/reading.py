@@ -37,7 +37,7 @@ class SpilledEdges(NamedTuple):
     mentions: list[Mentions]
     relation_names: pa.Array
     relations: Stored
-    lots: Stored
+    pair_hashes: Stored
     weights: Stored | None
     # Where its first row stands and what it says, if that row might be a header.
     suspect: str | None
@@ -52,10 +52,10 @@ class EdgeReader:
     progress: Progress
     blocks: list[SpilledEdges] = field(default_factory=list)
     relations: set[str] = field(default_factory=set)
+    edges: int = 0
     skipped_lines: int = 0
 
     def read(self, files: dict[str, list[Path]], team: Team) -> None:
-        edges = 0
         for spilled in team.map(self._spill, self._parse(files)):
             self.blocks.append(spilled)
             for mentions in spilled.mentions:
@@ -66,8 +66,8 @@ class EdgeReader:
                     f"the edges have more than {MAX_RELATIONS} relations, the limit: check with "
                     "--columns that the right column is the relation"
                 )
-            edges += spilled.relations.rows
-            self.progress.advance("reading edges", edges, None, "edges")
+            self.edges += spilled.relations.rows
+            self.progress.advance("reading edges", self.edges, None, "edges")
 
     def _parse(self, files: dict[str, list[Path]]) -> Iterator[_Parsed]:
         first: tuple[str, set[str]] | None = None
@@ -97,8 +97,8 @@ class EdgeReader:
         sides = [heads, tails] if self.options.bipartite else [pa.concat_arrays([heads, tails])]
         spilled = [self.numbering.spill(names, side) for side, names in enumerate(sides)]
         keys = np.concatenate([keys for _, keys in spilled]).reshape(2, -1)
-        # A sum is the same either way round, so a pair and its reverse draw the same lot.
-        lots = (mix(keys[0] + keys[1]) >> np.uint64(32)).astype(np.uint32)
+        # A sum is the same either way round, so a pair and its reverse fall in the same split.
+        pair_hashes = (mix(keys[0] + keys[1]) >> np.uint64(32)).astype(np.uint32)
 
         if "relation" in roles:
             encoded = block.names(roles.index("relation"), "relation").dictionary_encode()
@@ -121,7 +121,7 @@ class EdgeReader:
             [mentions for mentions, _ in spilled],
             relation_names,
             self.scratch.put(relations),
-            self.scratch.put(lots),
+            self.scratch.put(pair_hashes),
             weights,
             f"{block.where(0)}: {clip(ends[0])} and {clip(ends[1])}" if wordlike else None,
         )

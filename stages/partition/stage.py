@@ -7,20 +7,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stages.core.graph.budget import default_dim, plan_partitions
+from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import Labels
 from stages.core.graph.layout import Layout
 from stages.core.graph.model import Model
 from stages.core.graph.names import NodeNames
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
 from stages.core.storage.artifact import digest_of, is_artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
-from stages.core.tables.columns import parse_spec
-from stages.core.tables.files import fingerprint, list_files
+from stages.core.tables.files import fingerprint, is_parquet, list_files
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
 from stages.partition.feature_files import names_beside
@@ -38,7 +38,8 @@ _BLOCK_SWELL = 40
 def partition(
     sources: dict[str, list[Path]], out: Path, options: PartitionOptions, job: Job
 ) -> Summary:
-    """`sources` gives the paths for train, valid, test, features and labels."""
+    """`sources` gives the paths for train and, if any, for valid, test, features and labels."""
+    sources = {role: sources.get(role, []) for role in (*SPLITS, "features", "labels")}
     _check(sources, out, options)
     models = [path for path in sources["features"] if is_artifact(path)]
     files = {
@@ -49,6 +50,10 @@ def partition(
     inputs: dict[str, object] = {role: fingerprint(paths) for role, paths in files.items() if paths}
     if models:
         files["features"], inputs["features"] = models, Model.open(models[0]).artifact.fingerprint
+    if all(is_parquet(path) for split in SPLITS for path in files[split]):
+        job.progress.no_effect("on Parquet files", **options.text.flags)
+    if options.partitions:
+        job.progress.no_effect("with --partitions", dim=options.dim)
     identity = Identity.of(options, _STORED_OPTIONS, memory=job.memory_flag)
     with open_output(out, "graph", identity, inputs, job) as output:
         return output.reuse() or _build(files, output, options, job)
@@ -57,10 +62,6 @@ def partition(
 def _check(sources: dict[str, list[Path]], out: Path, options: PartitionOptions) -> None:
     if options.holdout and (sources["valid"] or sources["test"]):
         raise InputError("--holdout makes the splits itself: drop it, or drop --valid and --test")
-    if not 0 <= options.holdout < 0.5:
-        raise InputError("--holdout is taken twice, for validation and test: keep it below 0.5")
-    if options.columns is not None:
-        parse_spec(options.columns)
     paths = [path for each in sources.values() for path in each]
     if paths.count(Path("-")) > 1:
         raise InputError("standard input (-) can be read once: put the other input in a file")
@@ -83,15 +84,14 @@ def _build(
     )
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
         numbering = Numbering(scratch, options.bipartite, options.seed)
-        reader = EdgeReader(
-            options, numbering, scratch, min(share // _BLOCK_SWELL, 8 << 20), progress
-        )
+        block_bytes = min(share // _BLOCK_SWELL, 8 << 20)
+        reader = EdgeReader(options, numbering, scratch, block_bytes, progress)
         features = labels = None
         if files["features"]:
             features = Features(files["features"], options, numbering, scratch)
         if files["labels"]:
             labels = Labels(files["labels"], scratch, options.bipartite, options.seed)
-        reader.read({split: files[split] for split in ("train", "valid", "test")}, team)
+        reader.read({split: files[split] for split in SPLITS}, team)
 
         sides, nodes_digest = numbering.assign(work / "nodes.parquet", team, budget, progress)
         layout = _plan_layout(sides, options, job.memory)
@@ -138,10 +138,10 @@ def _build(
         "untrained_nodes": summary["untrained_nodes"],
         "mean_weight": edges.weight_sum / edges.counts["train"] if edges.weighted else 1.0,
     }
-    _report_holdout(summary, options, progress)
-    if files["features"] and summary["untrained_nodes"]:
+    if untrained := summary["untrained_nodes"]:
         progress.note(
-            f"{summary['untrained_nodes']} node(s) are in the graph with no training edge"
+            f"{untrained} node(s) have no training edge; the {sum(edges.unseen.values())} "
+            "held-out edge(s) that touch them are kept and ranked all the same"
         )
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
     return output.commit(entries, meta, summary)
@@ -157,13 +157,3 @@ def _plan_layout(sides: tuple[int, ...], options: PartitionOptions, memory: int)
         raise InputError(f"--partitions {options.partitions} is more than the {nodes} nodes")
     dim = options.dim or default_dim(nodes)
     return Layout(sides, options.partitions or plan_partitions(sides, dim, memory))
-
-
-def _report_holdout(summary: Summary, options: PartitionOptions, progress: Progress) -> None:
-    held_out = summary["edges"]["valid"] + summary["edges"]["test"]
-    unseen = sum(summary["edges_with_unseen_nodes"].values())
-    if options.holdout or unseen:
-        progress.note(
-            f"{held_out} edges are held out; {unseen} of them touch a node with no training "
-            "edge, and are kept and ranked all the same"
-        )

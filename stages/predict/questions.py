@@ -14,7 +14,7 @@ from stages.core.runtime.job import Progress
 from stages.core.tables.block import Table
 from stages.core.tables.columns import edge_columns
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.files import find_column, list_files, open_table
+from stages.core.tables.files import find_column, is_parquet, list_files, open_table
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ class Questions:
 def read_questions(
     path: Path, edges: bool, spec: str | None, text: TextFormat, progress: Progress
 ) -> Iterator[Questions]:
-    for file in list_files([path]):
+    files = list_files([path])
+    if all(map(is_parquet, files)):
+        progress.no_effect("on Parquet files", **text.flags)
+    for file in files:
         table = open_table(file, text)
         columns = edge_columns(table, spec, progress) if edges else _query_columns(table)
         columns.pop("weight", None)

@@ -1,11 +1,16 @@
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job
 from stages.partition import bucketing
+from stages.partition.options import PartitionOptions
+from stages.partition.stage import partition
 from tests.support import (
     ROOT,
     checksums,
@@ -167,6 +172,10 @@ def test_256_partitions_take_no_more_files_than_one():
     [
         {"partitions": 16},
         {"partitions": 257},
+        {"partitions": 0},
+        {"dim": 0},
+        {"seed": -1},
+        {"skip-lines": -1},
         {"holdout": 0.5},
         {"holdout": "nan"},
         {"holdout": 0.1, "test": "e.tsv"},
@@ -175,3 +184,21 @@ def test_256_partitions_take_no_more_files_than_one():
 def test_bad_options(flags):
     edges = write_edges("e.tsv", [(1, 2), (2, 3)])
     assert f"--{next(iter(flags))}" in refusal("partition", edges, out="graph", **flags)
+
+
+def test_the_stage_checks_its_options_and_runs_on_any_thread():
+    with pytest.raises(InputError, match="--partitions is 257"):
+        PartitionOptions(partitions=257)
+    sources = {"train": [Path(write_edges("e.tsv", [(1, 2), (2, 3)]))]}
+    with ThreadPoolExecutor(1) as pool:
+        summary = pool.submit(partition, sources, Path("graph"), PartitionOptions(), Job(1))
+    assert summary.result()["nodes"] == 3
+
+
+def test_flags_with_no_effect_are_named_also_on_reuse():
+    pd.DataFrame({"src": [1, 2], "dst": [2, 3]}).to_parquet("e.parquet")
+    flags = {"no_header": True, "skip_lines": 1, "partitions": 1, "dim": 8}
+    for reused in (False, True):
+        summary = gemb("partition", "e.parquet", out="graph", **flags)
+        named = [warning.split(" has no effect")[0] for warning in summary["warnings"]]
+        assert (named, summary["reused"]) == (["--no-header", "--skip-lines", "--dim"], reused)

@@ -9,6 +9,7 @@ from stages.core.tables.words import is_number, role_of
 
 ROLES = ("head", "relation", "tail", "weight")
 _BY_POSITION = {2: ["head", "tail"], 3: ["head", "relation", "tail"]}
+_THREE_NUMBERS = "three numbers were read as --columns head,relation,tail: give that, or another"
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{2,4}( .*)?")
 
 
@@ -123,7 +124,7 @@ def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -
             few_relations = 2 * len(relations) <= len(tails) and not heads.isdisjoint(tails)
             like_nodes = few_relations and integers(relations)
             if like_nodes:
-                progress.note(f"{table.source}: reading three numbers as head, relation, tail")
+                progress.warn(f"{table.source}: {_THREE_NUMBERS}")
         elif like_nodes:
             repeated = 2 * len(relations) <= len(tails) or not heads.isdisjoint(tails)
             like_nodes = repeated and len(relations) <= len(tails)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.options import Options, within
 from stages.core.tables.words import is_number, role_of
 
 MARKS = ("#", "%")
@@ -18,14 +19,20 @@ _ASK_HEADER = "give --header if it names the columns, or --no-header if it is da
 
 
 @dataclass(frozen=True)
-class TextFormat:
+class TextFormat(Options):
     """What the user said about a text file. None leaves it to the file's first lines."""
 
     delimiter: str | None = None
     header: bool | None = None
     comments: bool | None = None
     quotes: bool | None = None
-    skip_lines: int = 0
+    skip_lines: int = within(0, 0)
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        """The flags that were given, for `Progress.no_effect`."""
+        given = {name: value for name, value in vars(self).items() if value or value is False}
+        return {name if value else f"no_{name}": True for name, value in given.items()}
 
 
 @dataclass(frozen=True)
