@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 import typer
 
 from gemb_cli.flags import finite
-from stages.core.runtime.errors import InputError
-from stages.core.storage.artifact import Artifact
 
 MAX_WORKERS = 256
 _DATA = "LIBSVM text, a Parquet or CSV table with a `label` column, or a MODEL."
@@ -45,15 +43,3 @@ Intercept = Annotated[
 Hidden = Annotated[
     int, typer.Option(min=0, max=65_536, metavar="H", help="Units of a hidden tanh layer.")
 ]
-
-
-def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
-    """Also checks that --data is given for a FIT, and for nothing else."""
-    if data or labels:
-        Artifact.open(path, "fit")
-    elif Artifact.open(path).kind != "fit":
-        Artifact.open(path, "model")
-        return False
-    if not data:
-        raise InputError(f"{path} is a FIT: give the rows to score as --data")
-    return True

@@ -5,7 +5,7 @@ import typer
 
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Summary
 
 
 def evaluate(
@@ -19,8 +19,7 @@ def evaluate(
         typer.Option(help="Rank against all nodes or a fixed sample. `auto` ends in minutes."),
     ] = "auto",
     candidates: Annotated[
-        int | None,
-        typer.Option(min=1, max=10**7, metavar="N", help="The sample's size. Default: 10,000."),
+        int | None, typer.Option(metavar="N", help="The sample's size. Default: 10,000.")
     ] = None,
     per_relation: Annotated[
         bool, typer.Option("--per-relation", help="Print each relation's metrics, as --json does.")
@@ -39,15 +38,8 @@ def evaluate(
         typer.Option(metavar="REPORT", help="Exit with 3 if much worse than this earlier --out."),
     ] = None,
     max_drop: Annotated[
-        float,
-        typer.Option(
-            min=0,
-            max=1,
-            metavar="X",
-            callback=flags.finite,
-            help="The share of it that may be lost.",
-        ),
-    ] = 0.05,
+        float | None, typer.Option(metavar="X", help="The share that may be lost. Default: 0.05.")
+    ] = None,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,
@@ -67,30 +59,17 @@ def evaluate(
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
     """
-    from stages.core.graph.model import Model
-    from stages.evaluate import report
+    from stages.evaluate import links, report, stage
 
-    minimums = report.parse_floors(floors or [])
-    minimums += [report.baseline_floor(baseline, max_drop)] if baseline else []
-    with open_job(quiet, threads, memory, force, temp_dir) as job:
-        if fit_flags.is_fit(model, data, labels):
-            from stages.core.fitting.data.source import Data
-            from stages.evaluate.fits import evaluate_fit
+    def show_result(summary: Summary) -> None:
+        show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
 
-            assert data
-            flags.refuse("a FIT", graph=graph, candidates=candidates, per_relation=per_relation)
-            summary = evaluate_fit(model, Data(data, labels), split, out, job)
-        elif (opened := Model.open(model)).classes:
-            from stages.evaluate.classes import evaluate_classes
-
-            summary = evaluate_classes(opened, graph, split, out, job)
-        elif graph:
-            from stages.evaluate.links import EvaluateOptions, evaluate_links
-
-            options = EvaluateOptions(split, protocol, candidates, seed)
-            summary = evaluate_links(model, graph, out, options, job)
-        else:
-            raise InputError(f"{model} is scored on its graph: give --graph")
-    report.check_names(summary, minimums)
-    show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
-    report.check_floors(summary, minimums)
+    ranking = links.RankingOptions(split, protocol, candidates, seed)
+    options = stage.EvaluateOptions(ranking, per_relation, tuple(floors or ()), baseline, max_drop)
+    try:
+        with open_job(quiet, threads, memory, force, temp_dir) as job:
+            summary = stage.evaluate(model, graph, data, labels, out, options, job)
+    except report.FailedGateError as error:
+        show_result(error.summary)
+        raise
+    show_result(summary)

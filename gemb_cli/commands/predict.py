@@ -5,7 +5,6 @@ import typer
 
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
-from stages.core.runtime.errors import InputError
 
 
 def _name(metavar: str, text: str) -> Any:
@@ -28,8 +27,8 @@ def predict(
     ] = None,
     relation: Annotated[str | None, _name("R", "Needed if the graph has more than one.")] = None,
     top: Annotated[
-        int, typer.Option(min=1, max=100_000, metavar="K", help="Answers a query.")
-    ] = 10,
+        int | None, typer.Option(metavar="K", help="Answers a query. Default: 10.")
+    ] = None,
     graph: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Leave out the edges that this GRAPH has.")
     ] = None,
@@ -70,26 +69,13 @@ def predict(
       gemb predict model --head git --relation suggests --graph graph --top 5
       gemb predict fit --data new.svm --to predictions.parquet
     """
+    from stages.core.tables.dialect import TextFormat
+    from stages.predict import links, stage
+
+    text = TextFormat(delimiter, header, comments, quotes, skip_lines)
+    options = links.PredictOptions(
+        near, head, tail, queries, edges, relation, side, top, columns, text, classes
+    )
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
-        if fit_flags.is_fit(model, data, labels) or classes:
-            from stages.core.fitting.data.source import Data
-            from stages.predict.labels import predict_classes, predict_fit
-
-            asked = {"near": near, "head": head, "tail": tail, "queries": queries, "edges": edges}
-            flags.refuse("predicting labels", **asked)
-            if not to:
-                raise InputError("predicted labels go to a file: give --to")
-            if data:
-                summary = predict_fit(model, Data(data, labels), to, job)
-            else:
-                summary = predict_classes(model, to, job)
-        else:
-            from stages.core.tables.dialect import TextFormat
-            from stages.predict.links import PredictOptions, predict_links
-
-            text = TextFormat(delimiter, header, comments, quotes, skip_lines)
-            options = PredictOptions(
-                near, head, tail, queries, edges, relation, side, top, columns, text
-            )
-            summary = predict_links(model, graph, to, options, job)
+        summary = stage.predict(model, graph, data, labels, to, options, job)
     show(summary if json or summary.get("unknown") else {**summary, "unknown": []}, json, quiet)

@@ -1,1 +1,1 @@
-"""Link-prediction metrics of a MODEL."""
+"""Metrics of a MODEL or a FIT."""

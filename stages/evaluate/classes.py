@@ -11,6 +11,7 @@ from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.storage.fields import Identity
 from stages.evaluate.metrics import measure_classes
 from stages.evaluate.report import reported
 
@@ -39,4 +40,4 @@ def evaluate_classes(
         return {**metrics, "rows": rows, "split": split}
 
     inputs = {"model": model.artifact.fingerprint, "labels": holder.files["labels"]["checksum"]}
-    return reported(measure, out, {"split": split}, inputs, job)
+    return reported(measure, out, Identity({"split": split}), inputs, job)

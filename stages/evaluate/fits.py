@@ -8,6 +8,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.scored import Scoring
 from stages.core.runtime.job import Job, Summary
+from stages.core.storage.fields import Identity
 from stages.evaluate.metrics import NumberMetrics, measure_classes
 from stages.evaluate.report import reported
 
@@ -15,7 +16,9 @@ from stages.evaluate.report import reported
 def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job) -> Summary:
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
-    return reported(lambda: _measure(fit, data, split, job), out, {"split": split}, inputs, job)
+    return reported(
+        lambda: _measure(fit, data, split, job), out, Identity({"split": split}), inputs, job
+    )
 
 
 def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:

@@ -1,6 +1,6 @@
 """`gemb evaluate MODEL`: filtered ranking metrics, overall, by direction and by relation."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,30 +9,35 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.options import MAX_SEED, Options, one_of, within
 from stages.core.runtime.threads import open_team
 from stages.core.scores.queries import CANDIDATE_BLOCK
 from stages.core.scores.ranking import DEFAULT_CANDIDATES, Protocol, Ranker, metrics
+from stages.core.storage.fields import Identity
 from stages.evaluate.report import reported
 
 
 @dataclass(frozen=True)
-class EvaluateOptions:
-    split: str = "test"
-    protocol: str = "auto"
-    candidates: int | None = None
-    seed: int = 0
+class RankingOptions(Options):
+    split: str = one_of("test", ("test", "valid"))
+    protocol: str = one_of("auto", ("auto", "full", "sampled"))
+    candidates: int | None = within(None, 1, 10**7)
+    seed: int = within(0, 0, MAX_SEED)
 
 
 def evaluate_links(
-    model_path: Path, graph_path: Path, out: Path | None, options: EvaluateOptions, job: Job
+    model: Model, graph: Graph, out: Path | None, options: RankingOptions, job: Job
 ) -> Summary:
-    model, graph = Model.open(model_path), Graph.open(graph_path)
     model.check_graph(graph)
     candidates = options.candidates or DEFAULT_CANDIDATES
     protocol = Protocol.choose(graph, options.split, options.protocol, candidates, options.seed)
+    if protocol.name == "full":
+        sampling = {"candidates": options.candidates, "seed": options.seed or None}
+        job.progress.no_effect("when all nodes are ranked: see --protocol", **sampling)
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(_measure, model, graph, options.split, protocol, job)
-    return reported(measure, out, asdict(options), inputs, job)
+    identity = Identity.of(options, "split protocol candidates seed")
+    return reported(measure, out, identity, inputs, job)
 
 
 def _measure(model: Model, graph: Graph, split: str, protocol: Protocol, job: Job) -> Summary:

@@ -1,7 +1,7 @@
 """Keeping a result as a REPORT, and holding it to `--min` and `--baseline`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +19,11 @@ _GATED = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10", "accuracy", "macro_f1",
 
 
 def reported(
-    measure: Callable[[], Summary], out: Path | None, options: Any, inputs: Any, job: Job
+    measure: Callable[[], Summary], out: Path | None, identity: Identity, inputs: Any, job: Job
 ) -> Summary:
     if out is None:
-        return measure()
-    with open_output(out, "report", Identity(options), inputs, job) as output:
+        return job.result(measure())
+    with open_output(out, "report", identity, inputs, job) as output:
         if stored := output.reuse():
             return stored
         summary, files = measure(), {}
@@ -40,7 +40,7 @@ class Floor(NamedTuple):
     origin: str
 
 
-def parse_floors(texts: list[str]) -> list[Floor]:
+def parse_floors(texts: Iterable[str]) -> list[Floor]:
     floors = []
     for text in texts:
         name, _, value = text.partition("=")
@@ -56,8 +56,9 @@ def parse_floors(texts: list[str]) -> list[Floor]:
     return floors
 
 
-def baseline_floor(path: Path, max_drop: float) -> Floor:
+def baseline_floor(path: Path, max_drop: float | None) -> Floor:
     """On the report's first metric: MRR, accuracy or R²."""
+    max_drop = 0.05 if max_drop is None else max_drop
     summary = Artifact.open(path, "report").summary
     metric = next(name for name in _GATED if name in summary)
     earlier = summary[metric] or 0.0
@@ -65,13 +66,16 @@ def baseline_floor(path: Path, max_drop: float) -> Floor:
     return Floor(metric, earlier - max_drop * abs(earlier), origin)
 
 
-def check_names(summary: Summary, floors: list[Floor]) -> None:
-    if missing := [floor.metric for floor in floors if summary.get(floor.metric) is None]:
-        found = ", ".join(name for name in _GATED if summary.get(name) is not None)
-        raise InputError(f"this result has no such metric as {missing[0]}: use one of {found}")
+class FailedGateError(GateError):
+    def __init__(self, message: str, summary: Summary) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 def check_floors(summary: Summary, floors: list[Floor]) -> None:
+    if missing := [floor.metric for floor in floors if summary.get(floor.metric) is None]:
+        found = ", ".join(name for name in _GATED if summary.get(name) is not None)
+        raise InputError(f"this result has no such metric as {missing[0]}: use one of {found}")
     for metric, value, origin in floors:
         if summary[metric] < value:
-            raise GateError(f"{metric} is {summary[metric]:.6g}, below {origin}")
+            raise FailedGateError(f"{metric} is {summary[metric]:.6g}, below {origin}", summary)

@@ -12,6 +12,7 @@ from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.options import Options, one_of, within
 from stages.core.runtime.threads import open_team
 from stages.core.scores.queries import Queries
 from stages.core.scores.scoring import OPERATORS, pair_scores
@@ -24,17 +25,22 @@ MAX_PRINTED = 1_000_000
 
 
 @dataclass(frozen=True)
-class PredictOptions:
+class PredictOptions(Options):
     near: str | None = None
     head: str | None = None
     tail: str | None = None
     queries: Path | None = None
     edges: Path | None = None
     relation: str | None = None
-    side: str | None = None
-    top: int = 10
+    side: str | None = one_of(None, SIDE_NAMES)
+    top: int | None = within(None, 1, 100_000)
     columns: str | None = None
     text: TextFormat = field(default_factory=TextFormat)
+    classes: bool = False
+
+    @property
+    def asked(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("near", "head", "tail", "queries", "edges")}
 
 
 def predict_links(
@@ -46,7 +52,7 @@ def predict_links(
     if graph:
         model.check_graph(graph)
     with open_team(job.threads) as team:
-        top = min(options.top, model.layout.nodes)
+        top = min(options.top or 10, model.layout.nodes)
         answerer = _Answerer(model, Search(model, graph, top, team), options, job)
         batches: Iterable[pa.RecordBatch] = answerer.batches()
         if not answerer.file:
@@ -61,7 +67,7 @@ def predict_links(
                 )
             results += batch.to_pylist()
     if answerer.unknown:
-        job.progress.note(
+        job.progress.warn(
             f"{answerer.unknown} row(s) name something that the model lacks, such as "
             f"{answerer.first_unknown}: they have no score"
         )
@@ -69,8 +75,7 @@ def predict_links(
 
 
 def _check(options: PredictOptions, to: Path | None) -> None:
-    asked = (options.near, options.head, options.tail, options.queries, options.edges)
-    if sum(each is not None for each in asked) != 1:
+    if sum(each is not None for each in options.asked.values()) != 1:
         raise InputError("give just one of --near, --head, --tail, --queries and --edges")
     if options.near is not None and options.relation is not None:
         raise InputError("--near takes no --relation: use --head or --tail to follow one")
@@ -120,6 +125,8 @@ class _Answerer:
 
     def _score_edges(self, questions: Questions) -> pa.RecordBatch:
         model = self.model
+        unused = {"graph": self.search.graph, "side": self.options.side, "top": self.options.top}
+        self.job.progress.no_effect("with --edges", **unused)
         numbers = {
             "head": questions.nodes(model, "head", 0),
             "relation": questions.relations(model),
@@ -140,17 +147,19 @@ class _Answerer:
     def _answer(self, questions: Questions) -> pa.RecordBatch:
         model = self.model
         role: str = next(role for role in ("node", "head", "tail") if role in questions.columns)
-        side = {"head": 0, "tail": model.layout.tail_side}.get(role)
-        side = self._near_side(questions) if side is None else side
+        if role == "node":
+            self.job.progress.no_effect("on neighbours", graph=self.search.graph)
+            side = self._near_side(questions)
+        else:
+            self.job.progress.no_effect("on a head or a tail", side=self.options.side)
+            side = 0 if role == "head" else model.layout.tail_side
         numbers = {role: questions.nodes(model, role, side)}
         if role != "node":
             numbers["relation"] = questions.relations(model)
         known = np.flatnonzero(self._known(questions, numbers))
         anchors = numbers[role][known]
-        if untrained := int((~model.trained(anchors)).sum()):
-            self.job.progress.note(
-                f"{untrained} node(s) asked about had no training edge: expect noise"
-            )
+        if not model.trained(anchors).all():
+            self.job.progress.warn("a node asked about had no training edge: expect noise")
         found = Found(known, known, np.zeros(0))
         if len(known) and role == "node":
             found = self.search.near(anchors, side)
@@ -177,6 +186,7 @@ class _Answerer:
     def _near_side(self, questions: Questions) -> int:
         model = self.model
         if not model.layout.bipartite:
+            self.job.progress.no_effect("unless the graph is bipartite", side=self.options.side)
             return 0
         if self.options.side:
             return SIDE_NAMES.index(self.options.side)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.core.scores import ranking
+from stages.core.scores import queries, ranking
 from tests.support import (
     call,
     community_edges,
@@ -54,7 +54,7 @@ def assert_matches(report, ranks):
 @pytest.mark.parametrize("model", ["complex", "distmult", "transe", "dot"])
 @pytest.mark.parametrize("shape", [{}, {"undirected": True}, {"bipartite": True}])
 def test_ranks_match_brute_force(model, shape, monkeypatch):
-    monkeypatch.setattr(ranking, "CANDIDATE_BLOCK", 13)
+    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)
     monkeypatch.setattr(ranking, "_QUERY_BLOCK", 40)
     edges = write_edges("e.tsv", community_edges(nodes=100, count=900))
     gemb("partition", edges, holdout=0.1, partitions=3, out="graph", **shape)
@@ -74,7 +74,7 @@ def test_ranks_match_brute_force(model, shape, monkeypatch):
 @pytest.mark.parametrize("block", [7, 64, 2048])
 @pytest.mark.parametrize("distinct", [0, 1, 5])
 def test_shared_vectors_tie(shared, block, distinct, monkeypatch):
-    monkeypatch.setattr(ranking, "CANDIDATE_BLOCK", block)
+    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", block)
     shutil.copytree(shared / "model6", "model")
     rng = np.random.default_rng(0)
     pool = rng.normal(size=(distinct, 16)) if distinct else np.zeros((1, 16))
@@ -140,3 +140,19 @@ def test_a_graph_without_test_edges():
     gemb("train-embeddings", "graph", epochs=1, out="model")
     assert "--holdout" in refusal("evaluate", "model", graph="graph")
     assert "--holdout" in refusal("train-embeddings", "graph", validate=True, out="other")
+
+
+@pytest.mark.parametrize(
+    "flags", [{"max_drop": 0.1}, {"candidates": 5}, {"seed": 3}, {"force": True}], ids=str
+)
+def test_a_flag_without_effect_is_named(shared, flags):
+    words = "evaluate", shared / "model1", "--graph", shared / "graph1"
+    result = gemb(*words, **flags)
+    (warning,) = result["warnings"]
+    assert warning.startswith(f"--{next(iter(flags)).replace('_', '-')} has no effect")
+    assert {**result, "warnings": []} == gemb(*words)
+
+
+@pytest.mark.parametrize("flags", [{"max_drop": "nan"}, {"max_drop": 2}, {"candidates": 0}])
+def test_values_out_of_range(shared, flags):
+    assert "finite number" in refusal("evaluate", shared / "model1", **flags)

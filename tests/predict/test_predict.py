@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stages.core.scores import queries
 from stages.predict import search
 from tests.support import (
     community_edges,
@@ -27,6 +28,7 @@ def best(names, scores, banned, count):
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
+    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 17)
     monkeypatch.setattr(search, "CANDIDATE_BLOCK", 17)
     monkeypatch.setattr(search, "_BLOCK_SCORES", 100)
 
@@ -133,8 +135,28 @@ def test_bipartite_answers_come_from_the_right_side():
         ({"head": "n1"}, "give --relation"),
         ({"head": "n1", "relation": "r9"}, "lacks the relation 'r9'"),
         ({"near": "n1", "to": "x.doc"}, ".parquet"),
+        ({"near": "n1", "top": 0}, "--top is 0"),
         ({"queries": "nowhere.tsv"}, "does not exist"),
     ],
 )
 def test_bad_questions(shared, flags, message):
     assert message in refusal("predict", shared / "model1", **flags)
+
+
+@pytest.mark.parametrize(
+    ("asked", "flag"),
+    [
+        ("--near n1", "--graph=graph1"),
+        ("--near n1", "--side=head"),
+        ("--near n1", "--no-header"),
+        ("--edges edges.tsv", "--graph=graph1"),
+        ("--edges edges.tsv", "--top=3"),
+        ("--head n1 --relation r0", "--side=tail"),
+    ],
+)
+def test_a_flag_without_effect_is_named(shared, asked, flag, monkeypatch):
+    monkeypatch.chdir(shared)
+    result = gemb("predict", "model1", *asked.split(), flag)
+    (warning,) = result["warnings"]
+    assert warning.startswith(flag.partition("=")[0].replace("no-", "") + " has no effect")
+    assert {**result, "warnings": []} == gemb("predict", "model1", *asked.split())

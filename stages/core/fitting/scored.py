@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.fit import Fit
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.storage.artifact import Artifact
 
 
 class Scored(NamedTuple):
@@ -89,3 +91,15 @@ class Scoring:
                 "features of both files alike"
             )
         return features.within(schema.first_index, schema.features)
+
+
+def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
+    """Also checks that --data is given for a FIT, and for nothing else."""
+    if data or labels:
+        Artifact.open(path, "fit")
+    elif Artifact.open(path).kind != "fit":
+        Artifact.open(path, "model")
+        return False
+    if not data:
+        raise InputError(f"{path} is a FIT: give the rows to score as --data")
+    return True

@@ -50,3 +50,10 @@ class Options:
         for each in fields(self):
             if "check" in each.metadata and (value := getattr(self, each.name)) is not None:
                 each.metadata["check"](each.name, value)
+
+
+def refuse(purpose: str, **given: object) -> None:
+    """For flags that would otherwise be ignored in silence."""
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise InputError(f"{flag_of(name)} does not apply to {purpose}: drop it")

@@ -1,0 +1,37 @@
+"""`gemb predict`: labels from a FIT or a supervised MODEL, and else answers about links."""
+
+from pathlib import Path
+
+from stages.core.fitting.data.source import Data
+from stages.core.fitting.scored import is_fit
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.options import refuse
+from stages.predict.labels import predict_classes, predict_fit
+from stages.predict.links import PredictOptions, predict_links
+
+
+def predict(
+    path: Path,
+    graph: Path | None,
+    data: Path | None,
+    labels: Path | None,
+    to: Path | None,
+    options: PredictOptions,
+    job: Job,
+) -> Summary:
+    if not options.queries and not options.edges:
+        given = {name: value is not None for name, value in vars(options.text).items()}
+        given["skip_lines"] = options.text.skip_lines > 0
+        job.progress.no_effect("without --queries or --edges", **given)
+    if not is_fit(path, data, labels) and not options.classes:
+        return job.result(predict_links(path, graph, to, options, job))
+    refuse("predicting labels", **options.asked)
+    unused = {name: getattr(options, name) for name in ("relation", "side", "top", "columns")}
+    job.progress.no_effect("on predicted labels", graph=graph, **unused)
+    if not to:
+        raise InputError("predicted labels go to a file: give --to")
+    if data:
+        job.progress.no_effect("on a FIT", classes=options.classes)
+        return job.result(predict_fit(path, Data(data, labels), to, job))
+    return job.result(predict_classes(path, to, job))
