@@ -16,9 +16,8 @@ from stages.evaluate.report import reported
 def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job) -> Summary:
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
-    return reported(
-        lambda: _measure(fit, data, split, job), out, Identity({"split": split}), inputs, job
-    )
+    identity = Identity({"split": split})
+    return reported(lambda: _measure(fit, data, split, job), out, identity, inputs, job)
 
 
 def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:

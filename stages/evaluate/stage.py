@@ -57,5 +57,6 @@ def evaluate(
         summary = evaluate_links(model, Graph.open(graph), out, ranking, job)
     else:
         raise InputError(f"{path} is scored on its graph: give --graph")
-    check_floors(job.result(summary), floors)
-    return job.result(summary)
+    summary = job.result(summary)
+    check_floors(summary, floors)
+    return summary

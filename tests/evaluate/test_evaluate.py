@@ -33,14 +33,14 @@ def brute_force_ranks(model, graph):
     heads, tails = range(meta["sides"][0]), range(sum(meta["sides"][:-1]), sum(meta["sides"]))
     ranks = []
     for h, r, t in numbered_edges(graph, "test").tolist():
-        for scores, truth, rivals in (
+        for scores, truth, others in (
             (reference_scores(model, h, r), t, [n for n in tails if (h, r, n) not in known]),
             (reference_scores(model, t, r, True), h, [n for n in heads if (n, r, t) not in known]),
         ):
             ranks.append(
                 1
-                + (scores[rivals] > scores[truth]).sum()
-                + (scores[rivals] == scores[truth]).sum() / 2
+                + (scores[others] > scores[truth]).sum()
+                + (scores[others] == scores[truth]).sum() / 2
             )
     return np.reshape(ranks, (-1, 2))
 

@@ -1,8 +1,8 @@
-"""Count the rivals that beat or tie a true answer.
+"""Count the candidates that beat or tie a true answer.
 
 A float32 matrix product rounds differently at different places in a block. So it decides only
-the clear cases, and a rival within its error bound is scored again, exactly as the true answer
-was. Ranks then depend on no block size, thread count or BLAS.
+the clear cases, and a candidate within its error bound is scored again, exactly as the true
+answer was. Ranks then depend on no block size, thread count or BLAS.
 """
 
 import numpy as np
@@ -28,8 +28,8 @@ def _exact_margin(
     half = 0.5 if distance else 0.0
     total = 0.0
     for k in range(len(query)):
-        rival, truth = np.float64(candidate[k]), np.float64(answer[k])
-        total += (rival - truth) * (np.float64(query[k]) - half * (rival + truth))
+        other, truth = np.float64(candidate[k]), np.float64(answer[k])
+        total += (other - truth) * (np.float64(query[k]) - half * (other + truth))
     return total
 
 
@@ -51,7 +51,7 @@ def hide_known(
 
 
 @kernel
-def count_rivals(
+def count_better(
     scores: np.ndarray,
     queries: np.ndarray,
     candidates: np.ndarray,
@@ -62,7 +62,7 @@ def count_rivals(
     distance: bool,
     counts: np.ndarray,
 ) -> None:
-    """For the i-th answer, add the better rivals to `counts[i, 0]` and the equal to `[i, 1]`."""
+    """For the i-th answer, add the better candidates to `counts[i, 0]`, the equal to `[i, 1]`."""
     unit = np.float32((queries.shape[1] + 8) * 2.0**-24)
     for i in range(len(answers)):
         query, products = queries[query_rows[i]], scores[query_rows[i]]

@@ -11,7 +11,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
-from stages.core.scores.rank_kernels import count_rivals, hide_known
+from stages.core.scores.rank_kernels import count_better, hide_known
 from stages.core.scores.scoring import OPERATORS, TRANSE, candidate_offsets, squared_lengths
 from stages.core.storage.hashing import hash_edges
 
@@ -21,6 +21,8 @@ AUTO_MAX_EDGES = 100_000
 # Edges times nodes: about two minutes of two cores at 200 floats a node.
 _AUTO_FULL_LIMIT = 15 * 10**9
 _QUERY_BLOCK = 512
+# The random stream of each side's sample.
+_CANDIDATE_STREAMS = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Ranker:
                 f"ranking {'heads' if reverse else 'tails'}", done, total, "nodes"
             )
         ranks = np.empty(len(order))
-        # The true answer is a known one, so it is not among its own rivals.
+        # The true answer is a known one, so it is not counted against itself.
         ranks[order] = 1 + block.counts[:, 0] + block.counts[:, 1] / 2
         return ranks
 
@@ -119,7 +121,7 @@ class Ranker:
     ) -> Iterator[tuple[np.ndarray, np.ndarray, KnownAnswers]]:
         layout, side = self.graph.layout, queries.answer_side(self.model)
         if self.protocol.candidates < layout.sides[side]:
-            rng = np.random.default_rng([self.protocol.seed, side])
+            rng = np.random.default_rng([self.protocol.seed, _CANDIDATE_STREAMS[side]])
             drawn = rng.choice(layout.sides[side], self.protocol.candidates, replace=False)
             nodes = np.sort(drawn) + layout.side_range(side)[0]
             known = queries.known(self.graph, among=nodes)
@@ -134,7 +136,7 @@ class Ranker:
 
 @dataclass(frozen=True)
 class _Answers:
-    """True answers, sorted by their query, and the rivals counted so far."""
+    """True answers, sorted by their query, and the better and equal candidates counted so far."""
 
     operator: int
     queries: np.ndarray
@@ -156,7 +158,7 @@ class _Answers:
             scores = queries @ candidates.T
             hide_known(scores, nodes, known.starts[start : stop + 1], known.nodes)
             own = slice(*self.query_rows.searchsorted([start, stop]))
-            count_rivals(
+            count_better(
                 scores,
                 queries,
                 candidates,
