@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -7,12 +7,12 @@ from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.units import parse_count, parse_duration
-from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
-from stages.train_embeddings.sage.options import Origin, SageOptions
+from stages.train_embeddings.options import FAMILIES
+from stages.train_embeddings.table.options import ALL_NEGATIVES
 
 
-def _amount(text: str, most: float | None = None) -> Any:
-    return typer.Option(min=0, max=most, metavar="X", callback=flags.finite, help=text)
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
 
 
 def _parse_negatives(text: str) -> int:
@@ -31,55 +31,27 @@ def train_embeddings(
             metavar="[GRAPH]", help="The --out of `partition`. Optional with --batches."
         ),
     ] = None,
-    order: Annotated[Path | None, typer.Option(metavar="DIR", help="The --out of `order`.")] = None,
+    order: Annotated[Path | None, _flag("DIR", "The --out of `order`.")] = None,
     model: Annotated[
-        Literal["complex", "distmult", "transe", "dot", "sage"] | None,
-        typer.Option(help="Default: dot for a plain undirected or bipartite graph, else complex."),
+        str | None, _flag("|".join(FAMILIES), "Default: dot or complex, by the graph.")
     ] = None,
-    dim: Annotated[
-        int | None, typer.Option(min=1, max=flags.MAX_DIM, metavar="D", help="Floats a node.")
-    ] = None,
+    dim: Annotated[int | None, _flag("D", "Floats a node.")] = None,
     epochs: Annotated[
-        int | None,
-        typer.Option(
-            min=0, metavar="N", help="Passes over the edges. Raise it to train a model further."
-        ),
+        int | None, _flag("N", "Passes over the edges. Raise it to train further.")
     ] = None,
     max_time: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="End with a usable model after this long, like 6h."),
+        str | None, _flag("TIME", "End with a usable model by then, like 6h.")
     ] = None,
-    negatives: Annotated[
-        str | None, typer.Option(metavar="K|all", help="Rivals for each end of an edge.")
-    ] = None,
-    degree_fraction: Annotated[
-        float | None, _amount("The share of negatives drawn by degree.", 1)
-    ] = None,
-    batch_size: Annotated[
-        int | None, typer.Option(min=1, metavar="B", help="Edges a step; for sage, nodes.")
-    ] = None,
-    lr: Annotated[
-        float | None, _amount("The first learning rate. It falls to 0 over the run.")
-    ] = None,
-    n3: Annotated[float | None, _amount("The weight of the N3 penalty.")] = None,
-    relation_weight: Annotated[float | None, _amount("The weight of relation prediction.")] = None,
-    staleness: Annotated[
-        int | None,
-        typer.Option(
-            min=0, max=64, metavar="S", help="Steps by which node updates lag. Default on a CPU: 0."
-        ),
-    ] = None,
-    device: Annotated[
-        Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")
-    ] = "auto",
-    precision: Annotated[
-        Literal["auto", "fp32", "bf16"],
-        typer.Option(help="Of the matrix products. Vectors stay fp32."),
-    ] = "auto",
-    init: Annotated[
-        Path | None,
-        typer.Option(metavar="MODEL|FILE", help="Start from these vectors, matched by name."),
-    ] = None,
+    negatives: Annotated[str | None, _flag("K|all", "Negatives for each end of an edge.")] = None,
+    degree_fraction: Annotated[float | None, _flag("X", "The share drawn by degree.")] = None,
+    batch_size: Annotated[int | None, _flag("B", "Edges a step; for sage, nodes.")] = None,
+    lr: Annotated[float | None, _flag("X", "The first learning rate. It falls to 0.")] = None,
+    n3: Annotated[float | None, _flag("X", "The weight of the N3 penalty.")] = None,
+    relation_weight: Annotated[float | None, _flag("X", "That of relation prediction.")] = None,
+    staleness: Annotated[int | None, _flag("S", "Steps by which node updates lag.")] = None,
+    device: Annotated[str | None, _flag("auto|cpu|cuda", "Where to compute.")] = None,
+    precision: Annotated[str | None, _flag("auto|fp32|bf16", "Of the matrix products.")] = None,
+    init: Annotated[Path | None, _flag("MODEL|FILE", "Start from these vectors, by name.")] = None,
     freeze: Annotated[
         bool, typer.Option("--freeze", help="Keep the rows from --init as they are.")
     ] = False,
@@ -87,25 +59,21 @@ def train_embeddings(
         bool, typer.Option("--validate", help="Rank the validation edges each epoch.")
     ] = False,
     patience: Annotated[
-        int | None,
-        typer.Option(
-            min=1, metavar="N", help="Validate, stop after N epochs without a gain, keep the best."
-        ),
+        int | None, _flag("N", "Validate, stop after N epochs without a gain, keep the best.")
     ] = None,
     batches: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR|URL", help="For sage: the --out or --serve of `sample-quantize`."
-        ),
+        str | None, _flag("DIR|URL", "For sage: the --out or --serve of `sample-quantize`.")
     ] = None,
     fanout: sampling_flags.Fanout = None,
     dtype: sampling_flags.Dtype = None,
-    dropout: Annotated[float | None, _amount("For sage: the share of units to drop.", 0.99)] = None,
+    dropout: Annotated[float | None, _flag("X", "For sage: the share of units to drop.")] = None,
     token_file: sampling_flags.TokenFile = None,
     tls_ca: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Reach the sampler by TLS, trusting this.")
+        Path | None, _flag("FILE", "Reach the sampler by TLS, trusting this.")
     ] = None,
-    timeout: flags.Timeout = "60s",
+    timeout: Annotated[
+        str | None, _flag("TIME", "Give up on a silent sampler. Default: 60s.")
+    ] = None,
     checkpoint_every: flags.CheckpointEvery = "5m",
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
@@ -126,8 +94,20 @@ def train_embeddings(
       gemb train-embeddings today --init yesterday --max-time 6h --memory 8G --out model
       gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
-    seconds = None if max_time is None else parse_duration(max_time)
-    for_tables: dict[str, Any] = {
+    from stages.train_embeddings import stage
+
+    given = {
+        "model": model,
+        "dim": dim,
+        "seed": seed,
+        "epochs": epochs,
+        "max_time": None if max_time is None else parse_duration(max_time),
+        "batch_size": batch_size,
+        "lr": lr,
+        "device": device,
+        "precision": precision,
+        "order": order,
+        "init": init,
         "negatives": None if negatives is None else _parse_negatives(negatives),
         "degree_fraction": degree_fraction,
         "n3": n3,
@@ -136,35 +116,14 @@ def train_embeddings(
         "freeze": freeze,
         "validate": validate,
         "patience": patience,
+        "batches": batches,
+        "fanout": fanout,
+        "dtype": dtype,
+        "dropout": dropout,
+        "token_file": token_file,
+        "tls_ca": tls_ca,
+        "timeout": None if timeout is None else parse_duration(timeout),
     }
-    shared: dict[str, Any] = {
-        "epochs": epochs,
-        "max_time": seconds,
-        "batch_size": batch_size,
-        "lr": lr,
-        "device": device,
-        "precision": precision,
-        "seed": seed,
-    }
-    if not graph and not batches:
-        raise InputError("give a GRAPH or, for --model sage, --batches")
     with open_job(quiet, threads, memory, force, temp_dir, checkpoint_every) as job:
-        if model == "sage" or (batches and not model):
-            from stages.train_embeddings.sage.stage import train_sage
-
-            flags.refuse("--model sage", order=order, init=init, **for_tables)
-            if batches:
-                flags.refuse("--batches, whose sampler has its own", fanout=fanout, dtype=dtype)
-            sampling = sampling_flags.sampling(fanout, dtype)
-            origin = Origin(graph, batches, sampling, token_file, tls_ca, parse_duration(timeout))
-            sage = SageOptions(dim=dim or SageOptions.dim, dropout=dropout, **shared)
-            summary = train_sage(origin, out, sage, job)
-        else:
-            from stages.train_embeddings.table.stage import train_embeddings as train
-
-            for_sage = {"batches": batches, "fanout": fanout, "dtype": dtype, "dropout": dropout}
-            flags.refuse("a model other than sage", **for_sage)
-            assert graph
-            options = TrainOptions(model=model, dim=dim, **shared, **for_tables)
-            summary = train(graph, out, options, job, order, init)
+        summary = stage.train_embeddings(graph, out, stage.make_options(given, job.progress), job)
     show(summary, json, quiet)

@@ -14,8 +14,8 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options, one_of, within
 from stages.core.runtime.threads import open_team
+from stages.core.scores.function import score_of
 from stages.core.scores.queries import Queries
-from stages.core.scores.scoring import OPERATORS, pair_scores
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 from stages.predict.questions import Questions, read_questions
@@ -136,8 +136,8 @@ class _Answerer:
         heads, relations, tails = (column[known] for column in numbers.values())
         queries, index = Queries.distinct(heads, relations, reverse=False)
         scores, trained = np.zeros(len(known)), np.zeros(len(known), bool)
-        scores[known] = pair_scores(
-            OPERATORS[model.name], queries.vectors(model)[index], model.take(tails)
+        scores[known] = score_of(model).pair_scores(
+            queries.vectors(model)[index], model.take(tails)
         )
         trained[known] = model.trained(heads) & model.trained(tails)
         asked = {role: questions.columns[role] for role in numbers if role in questions.columns}

@@ -10,9 +10,9 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.threads import Team
+from stages.core.scores.function import ScoreFunction, score_function, score_of, squared_lengths
 from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
 from stages.core.scores.rank_kernels import hide_known
-from stages.core.scores.scoring import OPERATORS, candidate_offsets, pair_scores, squared_lengths
 
 _BLOCK_SCORES = 1 << 21
 
@@ -44,18 +44,18 @@ class Search:
                 *self.model.layout.side_range(side), CANDIDATE_BLOCK
             )
         )
-        queries = _unit(self.model.take(nodes))
-        rows, found = self._best(queries, nodes, blocks, OPERATORS["dot"])
-        cosines = pair_scores(OPERATORS["dot"], queries[rows], _unit(self.model.take(found)))
+        queries, dot = _unit(self.model.take(nodes)), score_function("dot")
+        rows, found = self._best(queries, nodes, blocks, dot)
+        cosines = dot.pair_scores(queries[rows], _unit(self.model.take(found)))
         return _in_order(rows, found, np.clip(cosines, -1, 1))
 
     def links(self, anchors: np.ndarray, relations: np.ndarray, reverse: bool) -> Found:
-        model, operator = self.model, OPERATORS[self.model.name]
+        model, score = self.model, score_of(self.model)
         queries, index = Queries.distinct(anchors, relations, reverse)
         vectors = queries.vectors(model)
         blocks = queries.candidates(model, self.graph)
-        rows, nodes = self._best(vectors, queries.anchors, blocks, operator)
-        scores = pair_scores(operator, vectors[rows], model.take(nodes))
+        rows, nodes = self._best(vectors, queries.anchors, blocks, score)
+        scores = score.pair_scores(vectors[rows], model.take(nodes))
         # A query that was asked twice gets its answers twice.
         starts = rows.searchsorted(np.arange(len(vectors) + 1))
         counts = np.diff(starts)[index]
@@ -68,7 +68,7 @@ class Search:
         queries: np.ndarray,
         anchors: np.ndarray,
         blocks: Iterator[tuple[int, np.ndarray, KnownAnswers | None]],
-        operator: int,
+        score: ScoreFunction,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Up to `top` (query, node) pairs for each query, never the query's own anchor."""
         best_scores = np.full((len(queries), self.top), -np.inf, np.float32)
@@ -78,7 +78,7 @@ class Search:
         def merge(first: int, vectors: np.ndarray, known: KnownAnswers | None, part: int) -> None:
             rows = slice(part * step, (part + 1) * step)
             nodes = np.arange(first, first + len(vectors))
-            scores = queries[rows] @ vectors.T + candidate_offsets(operator, vectors)
+            scores = queries[rows] @ vectors.T + score.candidate_offsets(vectors)
             own = np.flatnonzero((anchors[rows] >= first) & (anchors[rows] <= nodes[-1]))
             scores[own, anchors[rows][own] - first] = -np.inf
             if known:

@@ -1,32 +1,26 @@
-"""The options of `gemb train-embeddings`. None leaves a value to `settings.resolve`."""
+"""The options of every trainer family. None leaves a value to the graph's size and shape."""
 
 from dataclasses import dataclass
 
-ALL_NEGATIVES = 0
+from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
+from stages.core.scores import functions
 
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """Those of every model, sage included."""
-
-    epochs: int | None = None
-    max_time: float | None = None
-    batch_size: int | None = None
-    lr: float | None = None
-    device: str = "auto"
-    precision: str = "auto"
-    seed: int = 0
+# Each model's folder, which has `options.OPTIONS` and `stage.train`.
+FAMILIES = {**dict.fromkeys(functions.NAMES, "table"), "sage": "sage"}
 
 
 @dataclass(frozen=True)
-class TrainOptions(RunOptions):
-    model: str | None = None
-    dim: int | None = None
-    negatives: int | None = None
-    degree_fraction: float | None = None
-    n3: float | None = None
-    relation_weight: float | None = None
-    staleness: int | None = None
-    freeze: bool = False
-    validate: bool = False
-    patience: int | None = None
+class TrainOptions(Options):
+    model: str | None = one_of(None, FAMILIES)
+    dim: int | None = within(None, 1, MAX_DIM)
+    seed: int = within(0, 0, MAX_SEED)
+
+
+@dataclass(frozen=True)
+class GradientOptions(TrainOptions):
+    epochs: int | None = within(None, 0)
+    max_time: float | None = within(None, 0, above=True)
+    batch_size: int | None = within(None, 1)
+    lr: float | None = within(None, 0)
+    device: str = one_of("auto", ("auto", "cpu", "cuda"))
+    precision: str = one_of("auto", ("auto", "fp32", "bf16"))

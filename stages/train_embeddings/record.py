@@ -6,10 +6,13 @@ from typing import Any
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Progress, Summary
 from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.storage.fields import spell_out
 from stages.core.storage.store import Output
 
 # A run may be taken further under other values of these.
 _LENGTH_OPTIONS = ("epochs", "max_time")
+_STORED = """epoch piece step edges_done decay_start clock_seconds train_seconds io_wait_seconds
+    bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init"""
 
 
 @dataclass
@@ -32,6 +35,9 @@ class Record:
     best_epoch: int | None = None
     best_mrr: float | None = None
     init: dict[str, int] | None = None
+
+    def stored(self) -> dict[str, Any]:
+        return spell_out(self, _STORED)
 
     def close_epoch(self) -> dict[str, Any]:
         self.epoch, self.piece, self.step = self.epoch + 1, 0, 0

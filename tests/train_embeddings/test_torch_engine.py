@@ -25,7 +25,8 @@ CASES = [
 @pytest.mark.parametrize(("shape", "flags"), CASES)
 def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
     # From a start near 0, Adagrad's first steps would magnify rounding.
-    monkeypatch.setattr(shards, "START_SCALE", 0.3)
+    noise = shards._noise
+    monkeypatch.setattr(shards, "_noise", lambda rng, shape, _: noise(rng, shape, 0.3))
     gemb("partition", write_edges("e.tsv", community_edges()), partitions=7, out="graph", **shape)
     flags = {
         "dim": 8,

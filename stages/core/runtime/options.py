@@ -42,6 +42,11 @@ def one_of(default: Any, choices: Collection[str]) -> Any:
     return field(default=default, metadata={"check": partial(_check_choice, choices=choices)})
 
 
+def unstored(default: Any = None) -> Any:
+    """No part of an artifact's options: an input, which has a fingerprint, or a way to one."""
+    return field(default=default, metadata={"stored": False})
+
+
 @dataclass(frozen=True)
 class Options:
     """A stage's options. Every field has a default, and None is never out of range."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.model import Model
-from stages.core.scores.scoring import OPERATORS, make_queries
+from stages.core.scores.function import score_of
 
 CANDIDATE_BLOCK = 2048
 
@@ -46,7 +46,9 @@ class Queries:
         anchors = model.take(self.anchors)
         rows = (self.keys & 0xFFFFFFFF) + (model.reverse_offset if self.reverse else 0)
         out = np.empty_like(anchors)
-        make_queries(OPERATORS[model.name], False, anchors, model.relation_vectors, rows, out)
+        score = score_of(model)
+        operands = score.relation.operands(model.relation_vectors)
+        score.operator.make_queries(False, anchors, operands, rows, out)
         return out
 
     def candidates(

@@ -10,9 +10,9 @@ from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
+from stages.core.scores.function import ScoreFunction, score_of, squared_lengths
 from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
 from stages.core.scores.rank_kernels import count_better, hide_known
-from stages.core.scores.scoring import OPERATORS, TRANSE, candidate_offsets, squared_lengths
 from stages.core.storage.hashing import hash_edges
 
 HITS_AT = (1, 3, 10)
@@ -95,7 +95,7 @@ class Ranker:
         queries, index = Queries.distinct(anchors, relations, reverse)
         order = index.argsort()
         block = _Answers(
-            OPERATORS[self.model.name],
+            score_of(self.model),
             queries.vectors(self.model),
             index[order],
             self.model.take(answers[order]),
@@ -138,7 +138,7 @@ class Ranker:
 class _Answers:
     """True answers, sorted by their query, and the better and equal candidates counted so far."""
 
-    operator: int
+    score: ScoreFunction
     queries: np.ndarray
     query_rows: np.ndarray
     answers: np.ndarray
@@ -148,7 +148,7 @@ class _Answers:
         self, nodes: np.ndarray, candidates: np.ndarray, known: KnownAnswers, team: Team
     ) -> None:
         lengths = np.sqrt(squared_lengths(candidates))
-        offsets = candidate_offsets(self.operator, candidates)
+        offsets = self.score.candidate_offsets(candidates)
         # Many threads take smaller blocks, so that together they hold no more than a few do.
         rows = max(32, min(_QUERY_BLOCK, 8 * _QUERY_BLOCK // team.size))
 
@@ -166,7 +166,7 @@ class _Answers:
                 lengths,
                 self.query_rows[own] - start,
                 self.answers[own],
-                self.operator == TRANSE,
+                self.score.distance,
                 self.counts[own],
             )
 

@@ -12,7 +12,8 @@ from typing import Any
 def spell_out(value: Any, names: str) -> dict[str, Any]:
     """`names` lists every field of a dataclass, between spaces; `a.b` is one inside another."""
     listed = {name.partition(".")[0] for name in names.split()}
-    assert listed == {each.name for each in fields(value)}, f"the stored fields of {type(value)}"
+    declared = {each.name for each in fields(value) if each.metadata.get("stored", True)}
+    assert listed == declared, f"the stored fields of {type(value)}"
     stored: dict[str, Any] = {}
     for name in names.split():
         outer, _, inner = name.rpartition(".")

@@ -9,4 +9,8 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
     Options need nothing here, since a missing one counts as its default. `meta` gains fields only
     after the fingerprint is taken, so that what was made from this artifact still matches it.
     """
-    return {**manifest, "summary": {"warnings": [], **manifest["summary"]}}
+    meta, summary = manifest["meta"], {"warnings": [], **manifest["summary"]}
+    if manifest["kind"] == "model":
+        meta = {"score": "dot" if meta["model"] == "sage" else meta["model"], **meta}
+        summary.setdefault("settings", meta["settings"])
+    return {**manifest, "meta": meta, "summary": summary}

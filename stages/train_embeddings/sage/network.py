@@ -37,6 +37,21 @@ class Network(nn.Module):
         self._dropout, self._sides = dropout, description.vocabulary["sides"]
         self._floats = torch.empty(0)
 
+    def named_arrays(self) -> dict[str, np.ndarray]:
+        """What applies the network to other nodes. Inputs are rows, and intercepts come last."""
+
+        def table(linear: nn.Linear) -> Tensor:
+            weights = linear.weight.T
+            return weights if linear.bias is None else torch.vstack([weights, linear.bias])
+
+        tensors = {"feature-scales": self.units}
+        for depth, layer in enumerate(self.layers):
+            tensors[f"layer-{depth}-own"] = table(layer.own)
+            tensors[f"layer-{depth}-neighbours"] = table(layer.others)
+        if self.head:
+            tensors["classifier"] = table(self.head)
+        return {key: tensor.detach().cpu().numpy() for key, tensor in tensors.items()}
+
     def on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.units.device, non_blocking=True)
 

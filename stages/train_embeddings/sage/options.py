@@ -1,26 +1,25 @@
-"""The options of `--model sage`. None leaves a value to the graph's size."""
+"""The options of `--model sage`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from stages.core.sampling.options import Sampling
-from stages.train_embeddings.options import RunOptions
+from stages.core.runtime.options import MAX_DIM, unstored, within
+from stages.train_embeddings.options import GradientOptions
+
+STORED_OPTIONS = "model dim seed epochs max_time batch_size lr device precision dropout"
 
 
 @dataclass(frozen=True)
-class SageOptions(RunOptions):
+class SageOptions(GradientOptions):
     model: str = "sage"
-    dim: int = 128
-    dropout: float | None = None
+    dim: int = within(128, 1, MAX_DIM)
+    dropout: float | None = within(None, 0, 0.99)
+    batches: str | None = unstored()
+    fanout: str | None = unstored()
+    dtype: str | None = unstored()
+    token_file: Path | None = unstored()
+    tls_ca: Path | None = unstored()
+    timeout: float = unstored(60.0)
 
 
-@dataclass(frozen=True)
-class Origin:
-    """Where batches come from. With both, the sampler must hold that graph."""
-
-    graph: Path | None
-    batches: str | None
-    sampling: Sampling
-    token_file: Path | None
-    tls_ca: Path | None
-    timeout: float
+OPTIONS = SageOptions

@@ -16,11 +16,12 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.threads import in_order
 from stages.core.sampling.address import MPI_URL, is_url
+from stages.core.sampling.options import Sampling, parse_fanout
 from stages.core.sampling.requests import Description, Request
 from stages.core.sampling.stored import StoredBatches
 from stages.core.storage.artifact import FileEntry
 from stages.core.storage.store import Output
-from stages.train_embeddings.sage.options import Origin
+from stages.train_embeddings.sage.options import SageOptions
 
 _AHEAD = 2
 
@@ -53,18 +54,29 @@ class Source:
 
 
 @contextmanager
-def open_source(origin: Origin, scratch: Path, job: Job) -> Iterator[Source]:
+def open_source(
+    graph: Path | None, options: SageOptions, scratch: Path, job: Job
+) -> Iterator[Source]:
+    """With both a graph and `options.batches`, the sampler must hold that graph."""
+    batches = options.batches
+    if batches and (options.fanout or options.dtype):
+        flag = "--fanout" if options.fanout else "--dtype"
+        raise InputError(f"{flag} does not apply to --batches, whose sampler has its own: drop it")
+    if not batches or not is_url(batches) or batches.lower() == MPI_URL:
+        job.progress.no_effect(
+            "without a grpc:// sampler", token_file=options.token_file, tls_ca=options.tls_ca
+        )
     with ExitStack() as stack:
-        if origin.batches is None:
-            source = _local(origin, scratch, stack, job)
-        elif is_url(origin.batches):
-            source = _remote(origin.batches, origin, stack, job)
+        if batches and is_url(batches):
+            source = _remote(batches, options, stack, job)
+        elif batches:
+            source = _from_files(Path(batches), stack)
+        elif graph:
+            source = _local(Graph.open(graph), options, scratch, stack, job)
         else:
-            source = _from_files(Path(origin.batches), stack)
-        if origin.batches and origin.graph:
-            own = Graph.open(origin.graph).artifact.fingerprint
-            if source.describe().graph != own:
-                raise InputError(f"{origin.batches} holds another graph than {origin.graph}")
+            raise InputError("give a GRAPH or, for --model sage, --batches")
+        if batches and graph and source.describe().graph != Graph.open(graph).artifact.fingerprint:
+            raise InputError(f"{batches} holds another graph than {graph}")
         yield source
 
 
@@ -74,18 +86,19 @@ def _pool(stack: ExitStack) -> ThreadPoolExecutor:
     return pool
 
 
-def _local(origin: Origin, scratch: Path, stack: ExitStack, job: Job) -> Source:
+def _local(graph: Graph, options: SageOptions, scratch: Path, stack: ExitStack, job: Job) -> Source:
     """The sampler is built at the first request, which a finished run never makes."""
     from stages.core.sampling.sampler import Sampler, open_sampler, sampling_fingerprint
 
-    assert origin.graph
-    graph, holder = Graph.open(origin.graph), stack.enter_context(ExitStack())
+    fanout = Sampling.fanout if options.fanout is None else parse_fanout(options.fanout)
+    sampling = Sampling(fanout, options.dtype or Sampling.dtype)
+    holder = stack.enter_context(ExitStack())
 
     @cache
     def sampler() -> Sampler:
-        return holder.enter_context(open_sampler(graph, origin.sampling, scratch, job))
+        return holder.enter_context(open_sampler(graph, sampling, scratch, job))
 
-    fingerprint = sampling_fingerprint(graph, origin.sampling)
+    fingerprint = sampling_fingerprint(graph, sampling)
     return Source(lambda request: sampler().answer(request).whole(), fingerprint, _pool(stack))
 
 
@@ -94,12 +107,12 @@ def _from_files(path: Path, stack: ExitStack) -> Source:
     return Source(stored.answer, stored.artifact.fingerprint, _pool(stack), stored.artifact.summary)
 
 
-def _remote(url: str, origin: Origin, stack: ExitStack, job: Job) -> Source:
+def _remote(url: str, options: SageOptions, stack: ExitStack, job: Job) -> Source:
     fetch: Callable[[Request], np.ndarray]
     if url.lower() == MPI_URL:
         from stages.core.sampling.ring import open_ring
 
-        ring, turn = stack.enter_context(open_ring(True, origin.timeout)), threading.Lock()
+        ring, turn = stack.enter_context(open_ring(True, options.timeout)), threading.Lock()
         pool = _pool(stack)
 
         def fetch(request: Request) -> np.ndarray:
@@ -109,7 +122,9 @@ def _remote(url: str, origin: Origin, stack: ExitStack, job: Job) -> Source:
     else:
         from stages.core.sampling.flight_client import FlightClient
 
-        client = FlightClient(url, origin.token_file, origin.tls_ca, origin.timeout, job.progress)
+        client = FlightClient(
+            url, options.token_file, options.tls_ca, options.timeout, job.progress
+        )
         pool = _pool(stack)
         stack.callback(client.closed.set)
         fetch = client.fetch

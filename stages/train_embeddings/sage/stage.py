@@ -1,16 +1,13 @@
 """`train-embeddings --model sage`: decide where to start, train, and write an ordinary MODEL."""
 
 import time
-from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stages.core.graph.layout import Layout
-from stages.core.graph.model import is_sound
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -18,13 +15,14 @@ from stages.core.runtime.message import Message
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
 from stages.core.sampling.requests import SHARED_FILES, Description, Request
 from stages.core.storage import npy
-from stages.core.storage.artifact import CHECKPOINT, FileEntry
-from stages.core.storage.fields import Identity
+from stages.core.storage.artifact import FileEntry
+from stages.core.storage.fields import Identity, spell_out
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
 from stages.train_embeddings import hardware
-from stages.train_embeddings.record import diverged, where_to_start
-from stages.train_embeddings.sage.options import Origin, SageOptions
+from stages.train_embeddings.model_writer import ModelWriter
+from stages.train_embeddings.record import where_to_start
+from stages.train_embeddings.sage.options import STORED_OPTIONS, SageOptions
 from stages.train_embeddings.sage.source import Source, open_source
 
 if TYPE_CHECKING:
@@ -38,13 +36,31 @@ _FEW_LABELS = 2000
 _MAX_LINK_BATCH = 8192
 
 
-def train_sage(origin: Origin, out: Path, options: SageOptions, job: Job) -> Summary:
+def train(graph: Path | None, out: Path, options: SageOptions, job: Job) -> Summary:
     started = time.monotonic()
-    with open_source(origin, job.temp_dir or out, job) as source:
+    with open_source(graph, options, job.temp_dir or out, job) as source:
         inputs = {"batches": source.fingerprint}
-        with open_output(out, "model", Identity(asdict(options)), inputs, job) as output:
+        with open_output(out, "model", Identity.of(options, STORED_OPTIONS), inputs, job) as output:
             clock = Clock(job, started, options.max_time)
-            return output.reuse() or _train(source, output, options, clock, job)
+            if stored := output.reuse():
+                return stored
+            description = source.describe()
+            with _own_torch_state(job.threads):
+                return _train(source, description, output, options, clock, job)
+
+
+@contextmanager
+def _own_torch_state(threads: int) -> Iterator[None]:
+    # Only now, since importing torch takes seconds that a finished run or an error can spare.
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(range(min(1, torch.cuda.device_count()))):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _resolve(options: SageOptions, description: Description, stored: Summary | None) -> "Settings":
@@ -75,14 +91,18 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
     )
 
 
-def _train(source: Source, output: Output, options: SageOptions, clock: Clock, job: Job) -> Summary:
-    # Only now, since importing torch takes seconds that a finished run or an error can spare.
-    description = source.describe()
+def _train(
+    source: Source,
+    description: Description,
+    output: Output,
+    options: SageOptions,
+    clock: Clock,
+    job: Job,
+) -> Summary:
     import torch
 
-    from stages.train_embeddings.sage.trainer import Trainer
+    from stages.train_embeddings.sage.trainer import STORED_SETTINGS, Trainer
 
-    torch.set_num_threads(job.threads)
     settings = _resolve(options, description, source.stored)
     earlier, record = where_to_start(output, settings.epochs, job.progress)
     nodes = sum(description.vocabulary["sides"])
@@ -98,21 +118,21 @@ def _train(source: Source, output: Output, options: SageOptions, clock: Clock, j
         npy.load_checked(earlier.file("network"), earlier.files["network"]["checksum"], state)
         trainer.state.copy_(torch.from_numpy(state))
     clock.started -= record.clock_seconds
+    more = {"classes": description.classes, "fanout": description.fanout}
+    stored = spell_out(settings, STORED_SETTINGS)
+    writer = ModelWriter(output, description.vocabulary, "sage", "dot", stored, more)
 
     def checkpoint() -> None:
         files = {"network": output.stage_array("network", trainer.state.cpu().numpy())}
-        output.commit(files, _meta(description, trainer), {}, CHECKPOINT)
+        writer.checkpoint(files, record)
 
     with job.stop.deferred():
         ended_by = trainer.run(source, clock, checkpoint, job.progress)
         checkpoint()
         clock.checkpoint_saved()
-    files, received = _write_model(source, description, trainer, output, job)
+    files, received = _write_model(source, description, trainer, writer, job)
     summary = {
-        "model": "sage",
         "task": description.task,
-        "dim": settings.dim,
-        "nodes": nodes,
         **record.summary(ended_by),
         "bytes_received": record.bytes_moved + received,
         "training_bytes": record.bytes_moved,
@@ -120,42 +140,22 @@ def _train(source: Source, output: Output, options: SageOptions, clock: Clock, j
         "device": settings.device,
         "precision": settings.precision,
     }
-    return output.commit(files, _meta(description, trainer), summary)
-
-
-def _meta(description: Description, trainer: "Trainer") -> dict[str, Any]:
-    return {
-        **description.vocabulary,
-        "model": "sage",
-        "dim": trainer.settings.dim,
-        "classes": description.classes,
-        "settings": asdict(trainer.settings),
-        "record": asdict(trainer.record),
-    }
+    return writer.finish(files, record, summary)
 
 
 def _write_model(
-    source: Source, description: Description, trainer: "Trainer", output: Output, job: Job
+    source: Source, description: Description, trainer: "Trainer", writer: ModelWriter, job: Job
 ) -> tuple[dict[str, FileEntry], int]:
     """The files, and the bytes that the pass over all nodes brought."""
     from stages.train_embeddings.sage.inference import embed_all
 
-    vocabulary, settings, sizes = description.vocabulary, trainer.settings, []
-    layout = Layout(tuple(vocabulary["sides"]), vocabulary["partitions"])
+    output, settings, sizes = writer.output, trainer.settings, []
     files = {
         key: source.copy_file(key, each, output)
         for key, each in description.files.items()
         if key in SHARED_FILES
     }
-    relation_rows = vocabulary["relations"] * (1 if vocabulary["undirected"] else 2)
-    arrays = {
-        "network": trainer.state.cpu().numpy(),
-        "relation-vectors": np.zeros((relation_rows, 0), np.float32),
-    }
-    if head := trainer.network.head:
-        arrays["classifier"] = np.vstack(
-            [each.detach().cpu().numpy().T for each in (head.weight, head.bias[:, None])]
-        )
+    arrays = {"network": trainer.state.cpu().numpy(), **trainer.network.named_arrays()}
     files |= {key: output.stage_array(key, array) for key, array in arrays.items()}
 
     def blocks() -> Iterable[Message]:
@@ -168,16 +168,6 @@ def _write_model(
             yield block
 
     with closing(Scratch(output.scratch)) as scratch:
-        vectors = embed_all(trainer.network, blocks(), (layout.nodes, settings.dim), scratch)
-        rest = np.zeros((0, settings.dim), np.float32)
-        for shard in layout.all_shards:
-            name, left = f"{shard.key('vectors')}.npy", shard.size
-            with npy.NpyWriter(output.work / name, (left, settings.dim), np.float32) as writer:
-                while left:
-                    rest = rest if len(rest) else next(vectors)
-                    if not is_sound(rows := rest[:left]):
-                        raise diverged("a vector overflowed", settings.lr)
-                    writer.append(rows)
-                    rest, left = rest[len(rows) :], left - len(rows)
-            files[shard.key("vectors")] = output.stage(name, writer.checksum)
+        shape = sum(description.vocabulary["sides"]), settings.dim
+        files |= writer.write_vectors(embed_all(trainer.network, blocks(), shape, scratch))
     return files, sum(sizes)

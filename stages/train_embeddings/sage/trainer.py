@@ -20,6 +20,8 @@ from stages.train_embeddings.sage.source import Source
 
 _BETAS = 0.9, 0.999
 _EPSILON = 1e-8
+STORED_SETTINGS = """dim epochs batch_size lr dropout weight_decay own_decay device precision seed
+    batch_seed"""
 
 
 @dataclass(frozen=True)

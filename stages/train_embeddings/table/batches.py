@@ -7,11 +7,12 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.storage.artifact import damaged_file
-from stages.train_embeddings.options import ALL_NEGATIVES
 from stages.train_embeddings.table.epoch_plan import Piece
+from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.train_embeddings.table.row_kernels import draw_negatives
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
+from stages.train_embeddings.table.streams import Stream
 
 
 class Edges(NamedTuple):
@@ -24,7 +25,8 @@ class Edges(NamedTuple):
 
 def load_edges(graph: Graph, piece: Piece, seed: int) -> Edges:
     edges = graph.read_edges("train", piece.starts, piece.sizes)
-    order = np.random.default_rng([seed, 3, piece.epoch, piece.number]).permutation(len(edges))
+    rng = np.random.default_rng([seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
+    order = rng.permutation(len(edges))
     edges = edges.take(order, axis=0)
     weights = graph.read_weights(piece.starts, piece.sizes)[order]
     return Edges(edges[:, ::2].T.copy(), edges[:, 1].astype(np.int64), weights)
@@ -74,7 +76,9 @@ class Batches:
         self._buffer, self._edges = buffer, edges
         layout = graph.layout
         self.steps = -(-len(edges.relations) // settings.batch_size)
-        address = np.random.SeedSequence([settings.seed, 4, piece.epoch, piece.number])
+        address = np.random.SeedSequence(
+            [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
+        )
         self._address = address.generate_state(1, np.uint64)[0]
 
         slots = len(buffer.vectors) // layout.partition_rows

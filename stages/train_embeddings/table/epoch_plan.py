@@ -8,6 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import share_of_slices
 from stages.core.graph.schedule import meetings
+from stages.train_embeddings.table.streams import Stream
 
 # Each slice is one read, so a graph of many buckets cuts each into fewer slices.
 _MAX_SLICES = 150_000
@@ -39,7 +40,7 @@ class EpochPlan:
         rest = np.setdiff1d(np.arange(partitions), first)
         labels = np.empty(partitions, np.int64)
         for each in range(epoch + 1):
-            rng = np.random.default_rng([self.seed, 1, each])
+            rng = np.random.default_rng([self.seed, Stream.PARTITION_LABELS, each])
             labels[first] = rng.permutation(held)
             labels[rest] = rng.permutation(np.setdiff1d(np.arange(partitions), held))
             held = labels[self.states[-1]]
@@ -51,7 +52,7 @@ class EpochPlan:
         That spreads a node's edges over the epoch, and gives each state work to hide its swap.
         """
         states = self.states_of(epoch) if len(self.states) > 1 else self.states
-        rng = np.random.default_rng([self.seed, 2, epoch])
+        rng = np.random.default_rng([self.seed, Stream.BUCKET_SHARES, epoch])
         holders = meetings(states, len(self.bucket_sizes))
         cuts = np.minimum(holders, max(1, _MAX_SLICES // holders.size))
         phase = rng.integers(holders)

@@ -1,9 +1,9 @@
-"""`gemb train-embeddings`: decide where to start, put the parts together, and train."""
+"""A table model: decide where to start, put the parts together, and train."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +21,12 @@ from stages.core.scores.ranking import Protocol, Ranker, metrics
 from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import open_output
-from stages.train_embeddings.options import ALL_NEGATIVES, TrainOptions
 from stages.train_embeddings.record import Record, where_to_start
+from stages.train_embeddings.table.defaults import resolve
 from stages.train_embeddings.table.engines import make_engine
 from stages.train_embeddings.table.epoch_plan import EpochPlan
-from stages.train_embeddings.table.settings import Settings, resolve
+from stages.train_embeddings.table.options import ALL_NEGATIVES, STORED_OPTIONS, TableOptions
+from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.checkpoints import Checkpoints, check_disk_space
 from stages.train_embeddings.table.trainer import Trainer
@@ -35,32 +36,32 @@ from stages.train_embeddings.table.warm_start import WarmStart
 _FLOPS_PER_THREAD = 5e10
 
 
-def train_embeddings(
-    graph_path: Path,
-    out: Path,
-    options: TrainOptions,
-    job: Job,
-    order_path: Path | None,
-    init_path: Path | None,
-) -> Summary:
+def train(graph_path: Path | None, out: Path, options: TableOptions, job: Job) -> Summary:
     started = time.monotonic()
-    if options.freeze and not init_path:
+    if not graph_path:
+        raise InputError("give a GRAPH or, for --model sage, --batches")
+    if options.freeze and not options.init:
         raise InputError("--freeze keeps the rows of --init as they are: give --init, or drop it")
     graph = Graph.open(graph_path)
     inputs = {"graph": graph.artifact.fingerprint}
     states = None
-    if order_path:
-        order, states = read_order(order_path, graph)
+    if options.order:
+        order, states = read_order(options.order, graph)
         inputs["order"] = order.fingerprint
-    warm = WarmStart(init_path, graph) if init_path else None
+    warm = WarmStart(options.init, graph) if options.init else None
     if warm:
         inputs["init"] = warm.fingerprint
-    identity = Identity({**asdict(options), "memory": job.memory_flag})
+    identity = Identity.of(options, STORED_OPTIONS, memory=job.memory_flag)
+    _warn_of_idle_flags(options, graph, job.progress)
     with open_output(out, "model", identity, inputs, job) as output:
         if stored := output.reuse():
             return stored
         buffer = None if states is None else states.shape[1]
         settings = resolve(options, graph, job, buffer, warm.inherited if warm else {})
+        if settings.negatives == ALL_NEGATIVES:
+            job.progress.no_effect(
+                "when all nodes are negatives", degree_fraction=options.degree_fraction
+            )
         if warm:
             warm.check(settings)
         earlier, record = where_to_start(output, settings.epochs, job.progress)
@@ -82,6 +83,13 @@ def train_embeddings(
             ended_by = _train(graph, states, checkpoints, record, options, settings, job, clock)
             summary = _summarise(graph, settings, record, ended_by, len(states) - 1, options)
             return checkpoints.finish(record, summary, use_best=ended_by != "max_time")
+
+
+def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
+    if "features" in graph.artifact.files:
+        progress.warn(f"the features of {graph.path} are not used: only --model sage reads them")
+    if graph.relation_count == 1:
+        progress.no_effect("with one relation", relation_weight=options.relation_weight or None)
 
 
 def _carried_over(earlier: Artifact, settings: Settings) -> Settings:
@@ -114,7 +122,7 @@ def _train(
     states: np.ndarray,
     checkpoints: Checkpoints,
     record: Record,
-    options: TrainOptions,
+    options: TableOptions,
     settings: Settings,
     job: Job,
     clock: Clock,
@@ -155,12 +163,9 @@ def _summarise(
     record: Record,
     ended_by: str,
     swaps: int,
-    options: TrainOptions,
+    options: TableOptions,
 ) -> Summary:
     summary = {
-        "model": settings.model,
-        "dim": settings.dim,
-        "nodes": graph.layout.nodes,
         **record.summary(ended_by),
         "bytes_moved": record.bytes_moved,
         "device": settings.device,

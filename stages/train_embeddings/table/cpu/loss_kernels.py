@@ -49,37 +49,37 @@ def softmax(
 ) -> float:
     """Return the weighted loss, and replace `scores` by its gradient.
 
-    `picks[0, i]` is the row of `table` that answers query i. `picks[1, i]` is one more rival that
-    always counts, unless it is the answer. Both are scored here and hidden among the candidates.
+    `picks[0, i]` is the row of `table` that answers query i. `picks[1, i]` is one more negative
+    that always counts, unless it is the answer. Both are scored here, and hidden in `scores`.
     """
     shrink = np.float32(0.5 if distance else 0)
     loss = 0.0
     for i in range(len(scores)):
         row = scores[i]
-        answer, rival = table_ids[picks[0, i]], table_ids[picks[1, i]]
+        answer, negative = table_ids[picks[0, i]], table_ids[picks[1, i]]
         truth = _score(queries[i], table[picks[0, i]], shrink)
         extra = _HIDDEN
-        if rival != answer:
+        if negative != answer:
             extra = _score(queries[i], table[picks[1, i]], shrink) - truth
         # Floats from 0 up are ordered as their bits are, and an integer maximum vectorises.
         top_bits = max(np.int32(0), np.float32(extra).view(np.int32))
         for j in range(len(row)):
-            hidden = (candidate_ids[j] == answer) | (candidate_ids[j] == rival)
+            hidden = (candidate_ids[j] == answer) | (candidate_ids[j] == negative)
             margin = row[j] + offsets[j] - truth
             margin = _HIDDEN if hidden else margin
             row[j] = margin
             top_bits = max(top_bits, np.float32(margin).view(np.int32))
         top = np.int32(top_bits).view(np.float32)
-        rivals = extra = _exp(extra - top)
+        others = extra = _exp(extra - top)
         for j in range(len(row)):
             term = _exp(row[j] - top)
             row[j] = term
-            rivals += term
-        total = rivals + _exp(-top)
+            others += term
+        total = others + _exp(-top)
         scale = weights[i] / total
         for j in range(len(row)):
             row[j] *= scale
-        d_picks[0, i], d_picks[1, i] = -rivals * scale, extra * scale
+        d_picks[0, i], d_picks[1, i] = -others * scale, extra * scale
         loss += weights[i] * (top + np.log(total))
     return loss
 
@@ -99,13 +99,13 @@ def add_pick_gradients(
     for i in range(len(queries)):
         query, d_query = queries[i], d_queries[i]
         for which in range(2):
-            slope = d_picks[which, i]
-            if slope != 0:
+            d_score = d_picks[which, i]
+            if d_score != 0:
                 picked, d_picked = table[picks[which, i]], d_table[picks[which, i]]
                 for k in range(len(query)):
-                    d_query[k] += slope * picked[k]
+                    d_query[k] += d_score * picked[k]
                 for k in range(len(query)):
-                    d_picked[k] += slope * (query[k] - shrink * picked[k])
+                    d_picked[k] += d_score * (query[k] - shrink * picked[k])
 
 
 @kernel
@@ -116,7 +116,7 @@ def start_with_n3(table: np.ndarray, weights: np.ndarray, paired: bool, out: np.
     penalty = 0.0
     for i in range(len(table)):
         x, gradient = table[i], out[i]
-        slope, cubes = np.float32(3) * weights[i], np.float32(0)
+        factor, cubes = np.float32(3) * weights[i], np.float32(0)
         if paired:
             x_imag, gradient_imag = x[half:], gradient[half:]
             for k in range(half):
@@ -124,12 +124,12 @@ def start_with_n3(table: np.ndarray, weights: np.ndarray, paired: bool, out: np.
                 square = real * real + imaginary * imaginary
                 modulus = np.sqrt(square)
                 cubes += square * modulus
-                gradient[k] = slope * modulus * real
-                gradient_imag[k] = slope * modulus * imaginary
+                gradient[k] = factor * modulus * real
+                gradient_imag[k] = factor * modulus * imaginary
         else:
             for k in range(dim):
                 signed_square = abs(x[k]) * x[k]
                 cubes += signed_square * x[k]
-                gradient[k] = slope * signed_square
+                gradient[k] = factor * signed_square
         penalty += weights[i] * cubes
     return penalty

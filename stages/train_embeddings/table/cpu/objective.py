@@ -4,14 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.scores.scoring import (
-    COMPLEX,
-    OPERATORS,
-    TRANSE,
-    add_query_gradients,
-    candidate_offsets,
-    make_queries,
-)
 from stages.train_embeddings.table.batches import Chunk
 from stages.train_embeddings.table.cpu.loss_kernels import (
     add_pick_gradients,
@@ -41,33 +33,41 @@ class Objective:
 
     def __init__(self, settings: Settings, products: Products) -> None:
         self._settings, self._products = settings, products
-        self._operator = OPERATORS[settings.model]
+        self._score, self._operator = settings.score, settings.score.operator
         self._queries = np.empty((2, 2 * settings.chunk_edges, settings.dim), np.float32)
         self._scores = np.empty(0, np.float32)
 
     def __call__(self, chunk: Chunk, nodes: Rows, relations: Rows, used: np.ndarray) -> float:
         """Return the loss, and set all gradients. `used` is each query's row of `relations`."""
+        form = self._score.relation
+        operands = form.operands(relations.vectors)
+        d_operands = np.empty_like(operands)
+        loss = self._loss(chunk, nodes, Rows(operands, d_operands, relations.ids), used)
+        relations.gradients[:] = form.gradients(operands, d_operands)
+        return loss
+
+    def _loss(self, chunk: Chunk, nodes: Rows, relations: Rows, used: np.ndarray) -> float:
         settings, operator = self._settings, self._operator
         edges, first_end = len(chunk.weights), sum(chunk.negative_counts)
         ends = nodes.part(slice(first_end, None))
         weights = np.tile(chunk.weights, 2)
 
         # A node is in both of its edge's queries, and a relation's row is in one.
-        paired = operator == COMPLEX
+        paired = self._score.paired
         loss = start_with_n3(ends.vectors, 2 * settings.n3 * weights, paired, ends.gradients)
         usage = np.bincount(used, settings.n3 * weights, len(relations.ids)).astype(np.float32)
         loss += start_with_n3(relations.vectors, usage, paired, relations.gradients)
 
         queries, d_queries = (each[: 2 * edges] for each in self._queries)
-        make_queries(operator, False, ends.vectors, relations.vectors, used, queries)
+        operator.make_queries(False, ends.vectors, relations.vectors, used, queries)
         anchors = np.arange(2 * edges)
         answers = np.concatenate([anchors[edges:], anchors[:edges]])
         if len(chunk.negative_counts) == 1:
-            # A sample would seldom draw a query's own anchor, which is often its hardest rival.
-            rivals = anchors
+            # A sample would seldom draw a query's own anchor, which is often its hardest negative.
+            extras = anchors
             groups = [(slice(0, 2 * edges), slice(0, first_end))]
         else:
-            rivals, split = answers, chunk.negative_counts[0]
+            extras, split = answers, chunk.negative_counts[0]
             groups = [
                 (slice(0, edges), slice(split, first_end)),
                 (slice(edges, None), slice(split)),
@@ -78,11 +78,10 @@ class Objective:
                 nodes.part(side),
                 chunk.corrections[side],
                 ends,
-                np.stack([answers[asked], rivals[asked]]),
+                np.stack([answers[asked], extras[asked]]),
                 weights[asked],
             )
-        add_query_gradients(
-            operator,
+        operator.add_gradients(
             False,
             ends.vectors,
             relations.vectors,
@@ -110,19 +109,18 @@ class Objective:
         """A softmax over all relations and their reverses, given both ends."""
         anchors = ends.part(asked)
         queries, d_queries = (each[: len(truth)] for each in self._queries)
-        make_queries(self._operator, True, anchors.vectors, ends.vectors, other_ends, queries)
-        rivals = relations._replace(gradients=np.empty_like(relations.gradients))
+        self._operator.make_queries(True, anchors.vectors, ends.vectors, other_ends, queries)
+        candidates = relations._replace(gradients=np.empty_like(relations.gradients))
         loss = self._contrast(
             Rows(queries, d_queries, truth),
-            rivals,
-            np.zeros(len(rivals.ids), np.float32),
+            candidates,
+            np.zeros(len(candidates.ids), np.float32),
             relations,
             np.stack([truth, truth]),
             2 * self._settings.relation_weight * chunk.weights,
         )
-        relations.gradients[:] += rivals.gradients
-        add_query_gradients(
-            self._operator,
+        relations.gradients[:] += candidates.gradients
+        self._operator.add_gradients(
             True,
             anchors.vectors,
             ends.vectors,
@@ -147,8 +145,8 @@ class Objective:
         if self._scores.size < shape[0] * shape[1]:
             self._scores = np.empty(shape[0] * shape[1], np.float32)
         scores = self._scores[: shape[0] * shape[1]].reshape(shape)
-        distance = self._operator == TRANSE
-        offsets = corrections + candidate_offsets(self._operator, candidates.vectors)
+        distance = self._score.distance
+        offsets = corrections + self._score.candidate_offsets(candidates.vectors)
         d_picks = np.empty(picks.shape, np.float32)
 
         self._products.forward(queries.vectors, candidates.vectors, scores)

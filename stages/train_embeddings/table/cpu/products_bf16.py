@@ -21,9 +21,9 @@ class Bf16Products(Products):
     def backward(
         self, d_scores: np.ndarray, d_queries: np.ndarray, d_candidates: np.ndarray
     ) -> None:
-        slopes = self._round("scores", d_scores)
-        self._multiply(slopes, self._half_candidates, "gradient", d_queries)
-        self._multiply(slopes.T, self._half_queries, "gradient", d_candidates)
+        gradients = self._round("scores", d_scores)
+        self._multiply(gradients, self._half_candidates, "gradient", d_queries)
+        self._multiply(gradients.T, self._half_queries, "gradient", d_candidates)
 
     def _like(self, name: str, array: np.ndarray) -> torch.Tensor:
         if name not in self._store or len(self._store[name]) < array.size:

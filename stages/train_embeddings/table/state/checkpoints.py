@@ -1,14 +1,14 @@
 """Committing a run's files: as a checkpoint, or as the finished MODEL."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from stages.core.graph.graph import VOCABULARY_FILES, VOCABULARY_META, Graph
+from stages.core.graph.graph import VOCABULARY_FILES, Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.job import Summary
-from stages.core.storage.artifact import CHECKPOINT, Artifact, FileEntry
+from stages.core.storage.artifact import Artifact, FileEntry
 from stages.core.storage.store import Output
+from stages.train_embeddings.model_writer import ModelWriter
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.shards import (
@@ -28,6 +28,9 @@ class Checkpoints:
         self, output: Output, graph: Graph, settings: Settings, earlier: Artifact | None
     ) -> None:
         self._output, self._graph, self._settings = output, graph, settings
+        self._writer = ModelWriter(
+            output, graph.artifact.meta, settings.model, settings.model, settings.stored()
+        )
         stored = earlier.files if earlier else {}
         current = {key: entry for key, entry in stored.items() if not key.startswith(_BEST)}
         self.files = ShardFiles(output, settings, current)
@@ -43,9 +46,7 @@ class Checkpoints:
         return vectors, state
 
     def commit(self, record: Record) -> None:
-        self._output.commit(
-            {**self.files.entries, **self._best}, self._meta(record), {}, CHECKPOINT
-        )
+        self._writer.checkpoint({**self.files.entries, **self._best}, record)
 
     def keep_as_best(self) -> None:
         """Call `commit` next, before these files can be overwritten."""
@@ -54,7 +55,7 @@ class Checkpoints:
     def model(self, record: Record) -> Model:
         """The files as they stand, for validation."""
         self._write_untouched()
-        manifest = {"meta": self._meta(record), "files": self.files.entries}
+        manifest = {"meta": self._writer.meta(record), "files": self.files.entries}
         return _StagedModel(Artifact(self._output.path, manifest), self._output)
 
     def finish(self, record: Record, summary: Summary, use_best: bool) -> Summary:
@@ -62,22 +63,13 @@ class Checkpoints:
         entries: dict[str, FileEntry] = self.files.entries
         if use_best and self._best:
             entries = {key.removeprefix(_BEST): entry for key, entry in self._best.items()}
-        return self._output.commit(dict(sorted(entries.items())), self._meta(record), summary)
+        return self._writer.finish(entries, record, summary)
 
     def _write_untouched(self) -> None:
         """Partitions that no edge has brought into the buffer still need their files."""
         for shard in self._graph.layout.all_shards:
             if not self.files.has(shard):
                 self.files.write(shard, start_blocks(self._settings, shard))
-
-    def _meta(self, record: Record) -> dict[str, Any]:
-        return {
-            **{key: self._graph.artifact.meta[key] for key in VOCABULARY_META},
-            "model": self._settings.model,
-            "dim": self._settings.dim,
-            "settings": asdict(self._settings),
-            "record": asdict(record),
-        }
 
 
 @dataclass(frozen=True)

@@ -11,31 +11,32 @@ from stages.core.storage.artifact import FileEntry
 from stages.core.storage.npy import NpyWriter, load_checked
 from stages.core.storage.store import Output
 from stages.train_embeddings.record import diverged
-from stages.train_embeddings.table.settings import START_SCALE, Settings
+from stages.train_embeddings.table.settings import Settings
+from stages.train_embeddings.table.streams import Stream
 
 # Vectors, and their Adagrad state.
 Learned = tuple[np.ndarray, np.ndarray]
 _BLOCK_FLOATS = 1 << 18
 
 
-def _noise(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
     """Uniform, since that is several times quicker to draw than normal."""
-    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(START_SCALE * 12**0.5)
+    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(scale * 12**0.5)
 
 
 def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
     """A shard's rows as they are before any training."""
-    rng = np.random.default_rng([settings.seed, 0, shard.side, shard.partition])
+    rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.side, shard.partition])
     step = _BLOCK_FLOATS // settings.dim
     for start in range(0, shard.size, step):
         rows = min(step, shard.size - start)
-        vectors = _noise(rng, (rows, settings.dim))
+        vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
         yield vectors, np.zeros((rows, settings.accumulators), np.float32)
 
 
 def start_relations(settings: Settings, graph: Graph) -> Learned:
-    rng = np.random.default_rng([settings.seed, 5])
-    vectors = _noise(rng, settings.relation_shape(graph))
+    rng = np.random.default_rng([settings.seed, Stream.RELATION_START])
+    vectors = _noise(rng, settings.relation_shape(graph), settings.score.relation.start_scale)
     return vectors, np.zeros_like(vectors)
 
 

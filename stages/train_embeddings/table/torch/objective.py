@@ -23,16 +23,6 @@ class Inputs(NamedTuple):
     lr: Tensor
 
 
-def _conjugate(x: Tensor) -> Tensor:
-    real, imaginary = x.chunk(2, -1)
-    return torch.cat([real, -imaginary], -1)
-
-
-def _product(x: Tensor, y: Tensor) -> Tensor:
-    (a, b), (c, d) = x.chunk(2, -1), y.chunk(2, -1)
-    return torch.cat([a * c - b * d, a * d + b * c], -1)
-
-
 def _swap_ends(x: Tensor) -> Tensor:
     return x.roll(x.shape[1] // 2, 1)
 
@@ -40,14 +30,22 @@ def _swap_ends(x: Tensor) -> Tensor:
 class TorchObjective:
     def __init__(self, settings: Settings, negative_counts: list[int], reverse_offset: int) -> None:
         self._settings, self._counts, self._offset = settings, negative_counts, reverse_offset
-        self._model = settings.model
-        self._shrink = float(settings.model == "transe")
+        self._score, self._operator = settings.score, settings.score.operator
+        self._shrink = float(settings.score.distance)
         self._dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
 
     def __call__(
         self, inputs: Inputs, nodes: Tensor, relations: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The loss, and the gradients of `nodes` and of the whole table of `relations`."""
+        form = self._score.relation
+        operands = form.torch_operands(relations)
+        loss, d_nodes, d_operands = self._loss(inputs, nodes, operands)
+        return loss, d_nodes, form.torch_gradients(operands, d_operands)
+
+    def _loss(
+        self, inputs: Inputs, nodes: Tensor, relations: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         first_end, edges = sum(self._counts), inputs.weights.shape[1]
         ends, end_ids = nodes[:, first_end:], inputs.ids[:, first_end:]
         weights = inputs.weights.repeat(1, 2)
@@ -57,7 +55,7 @@ class TorchObjective:
         relation_loss, d_operands = self._n3(operands, self._settings.n3 * weights)
         loss = node_loss + relation_loss
 
-        queries = self._apply(ends, operands)
+        queries = self._operator.torch_queries(ends, operands)
         picks = torch.stack([_swap_ends(ends), ends], 2)
         answer_ids = _swap_ends(end_ids)
         pick_ids = torch.stack([answer_ids, end_ids], 2)
@@ -81,10 +79,10 @@ class TorchObjective:
                 weights[:, asked],
             )
             loss = loss + part
-        d_anchors, d_second = self._apply_backward(ends, operands, d_queries)
+        d_anchors, d_second = self._operator.torch_gradients(ends, operands, d_queries)
         d_ends += d_anchors + _swap_ends(d_picks[:, :, 0]) + d_picks[:, :, 1]
         d_relations = torch.zeros_like(relations)
-        if self._model != "dot":
+        if self._score.has_relations:
             d_relations.index_add_(0, used.flatten(), (d_operands + d_second).flatten(0, 1))
         if self._settings.relation_weight:
             loss = loss + self._predict_relations(inputs, ends, relations, d_ends, d_relations)
@@ -96,22 +94,22 @@ class TorchObjective:
     ) -> Tensor:
         reverse = inputs.turns.bool()[:, None, None]
         anchors, others = torch.where(reverse, _swap_ends(ends), ends).chunk(2, 1)
-        inverses = self._invert(anchors)
-        rivals = torch.arange(len(relations), device=relations.device).expand(len(ends), -1)
+        inverses = self._operator.torch_invert(anchors)
+        candidates = torch.arange(len(relations), device=relations.device).expand(len(ends), -1)
         truth = inputs.turns[:, None] * self._offset + inputs.relations
-        loss, d_queries, d_rivals, d_truth = self._contrast(
-            self._apply(inverses, others),
-            relations[rivals],
-            rivals,
-            torch.zeros_like(rivals, dtype=relations.dtype),
+        loss, d_queries, d_candidates, d_truth = self._contrast(
+            self._operator.torch_queries(inverses, others),
+            relations[candidates],
+            candidates,
+            torch.zeros_like(candidates, dtype=relations.dtype),
             relations[truth][:, :, None],
             truth[:, :, None],
             2 * self._settings.relation_weight * inputs.weights,
         )
-        d_relations += d_rivals.sum(0)
+        d_relations += d_candidates.sum(0)
         d_relations.index_add_(0, truth.flatten(), d_truth.flatten(0, 2))
-        d_inverses, d_others = self._apply_backward(inverses, others, d_queries)
-        d_pairs = torch.cat([self._invert(d_inverses), d_others], 1)
+        d_inverses, d_others = self._operator.torch_gradients(inverses, others, d_queries)
+        d_pairs = torch.cat([self._operator.torch_invert(d_inverses), d_others], 1)
         d_ends += torch.where(reverse, _swap_ends(d_pairs), d_pairs)
         return loss
 
@@ -141,43 +139,20 @@ class TorchObjective:
 
         top = torch.maximum(scores.amax(-1, True), exact.amax(-1, True))
         terms, exact_terms = scores.sub_(top).exp_(), (exact - top).exp_()
-        rivals = terms.sum(-1, True) + exact_terms[..., 1:].sum(-1, True)
-        total = rivals + exact_terms[..., :1]
+        negatives = terms.sum(-1, True) + exact_terms[..., 1:].sum(-1, True)
+        total = negatives + exact_terms[..., :1]
         loss = (weights[..., None] * (top + total.log() - exact[..., :1])).sum()
         scale = weights[..., None] / total
-        slopes = terms.mul_(scale).to(self._dtype)
-        d_exact = (torch.cat([-rivals, exact_terms[..., 1:]], -1) * scale)[..., None]
+        d_scores = terms.mul_(scale).to(self._dtype)
+        d_exact = (torch.cat([-negatives, exact_terms[..., 1:]], -1) * scale)[..., None]
 
-        d_queries = torch.bmm(slopes, half_candidates) + (d_exact * picks).sum(2)
-        d_candidates = torch.bmm(slopes.mT, half_queries).float()
+        d_queries = torch.bmm(d_scores, half_candidates) + (d_exact * picks).sum(2)
+        d_candidates = torch.bmm(d_scores.mT, half_queries).float()
         if self._shrink:
             d_candidates -= terms.sum(1)[..., None] * candidates
         return loss, d_queries, d_candidates, d_exact * (queries[:, :, None] - self._shrink * picks)
 
-    def _apply(self, anchors: Tensor, operands: Tensor) -> Tensor:
-        if self._model == "complex":
-            return _product(anchors, operands)
-        if self._model == "distmult":
-            return anchors * operands
-        return anchors + operands if self._model == "transe" else anchors
-
-    def _apply_backward(
-        self, anchors: Tensor, operands: Tensor, d_out: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        if self._model == "complex":
-            return _product(_conjugate(operands), d_out), _product(_conjugate(anchors), d_out)
-        if self._model == "distmult":
-            return operands * d_out, anchors * d_out
-        return d_out, d_out
-
-    def _invert(self, x: Tensor) -> Tensor:
-        if self._model == "complex":
-            return _conjugate(x)
-        return -x if self._model == "transe" else x
-
     def _n3(self, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        moduli = (
-            torch.hypot(*x.chunk(2, -1)).repeat(1, 1, 2) if self._model == "complex" else x.abs()
-        )
-        third_of_slope = weights[..., None] * moduli * x
-        return (third_of_slope * x).sum(), 3 * third_of_slope
+        moduli = torch.hypot(*x.chunk(2, -1)).repeat(1, 1, 2) if self._score.paired else x.abs()
+        third_of_gradient = weights[..., None] * moduli * x
+        return (third_of_gradient * x).sum(), 3 * third_of_gradient

@@ -1,0 +1,71 @@
+"""Writing a MODEL, or a checkpoint of one. Every trainer family ends here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stages.core.graph.graph import VOCABULARY_META
+from stages.core.graph.layout import Layout
+from stages.core.graph.model import is_sound
+from stages.core.runtime.job import Summary
+from stages.core.storage.artifact import CHECKPOINT, FileEntry
+from stages.core.storage.npy import NpyWriter
+from stages.core.storage.store import Output
+from stages.train_embeddings.record import Record, diverged
+
+
+@dataclass
+class ModelWriter:
+    """`vocabulary` is a GRAPH's meta, `settings` are as stored, and `more` is further meta."""
+
+    output: Output
+    vocabulary: dict[str, Any]
+    model: str
+    score: str
+    settings: dict[str, Any]
+    more: dict[str, Any] = field(default_factory=dict)
+
+    def write_vectors(
+        self, blocks: Iterable[np.ndarray], content: str = "vectors"
+    ) -> dict[str, FileEntry]:
+        """Cut the rows of all nodes, in order and in blocks of any size, into a file a shard."""
+        layout = Layout(tuple(self.vocabulary["sides"]), self.vocabulary["partitions"])
+        files, dim, blocks = {}, self.settings["dim"], iter(blocks)
+        rest = np.zeros((0, dim), np.float32)
+        for shard in layout.all_shards:
+            name, left = f"{shard.key(content)}.npy", shard.size
+            with NpyWriter(self.output.work / name, (left, dim), np.float32) as writer:
+                while left:
+                    rest = rest if len(rest) else next(blocks)
+                    if not is_sound(rows := rest[:left]):
+                        raise diverged("a vector overflowed", self.settings.get("lr", 0))
+                    writer.append(rows)
+                    rest, left = rest[len(rows) :], left - len(rows)
+            files[shard.key(content)] = self.output.stage(name, writer.checksum)
+        return files
+
+    def meta(self, record: Record) -> dict[str, Any]:
+        return {
+            **{key: self.vocabulary[key] for key in VOCABULARY_META},
+            "model": self.model,
+            "score": self.score,
+            "dim": self.settings["dim"],
+            "settings": self.settings,
+            "record": record.stored(),
+            **self.more,
+        }
+
+    def checkpoint(self, files: dict[str, FileEntry], record: Record) -> None:
+        self.output.commit(files, self.meta(record), {}, CHECKPOINT)
+
+    def finish(self, files: dict[str, FileEntry], record: Record, summary: Summary) -> Summary:
+        if "relation-vectors" not in files:
+            rows = self.vocabulary["relations"] * (1 if self.vocabulary["undirected"] else 2)
+            empty = self.output.stage_array("relation-vectors", np.zeros((rows, 0), np.float32))
+            files = {**files, "relation-vectors": empty}
+        nodes = sum(self.vocabulary["sides"])
+        shape = {"model": self.model, "dim": self.settings["dim"], "nodes": nodes}
+        summary = {**shape, **summary, "settings": self.settings}
+        return self.output.commit(dict(sorted(files.items())), self.meta(record), summary)

@@ -1,0 +1,91 @@
+"""From options to settings, with defaults that follow the graph's size and shape."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from stages.core.graph.budget import (
+    default_dim,
+    plan_buffer,
+    working_memory,
+)
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job
+from stages.core.scores.function import score_function
+from stages.train_embeddings import hardware
+from stages.train_embeddings.table.options import ALL_NEGATIVES, TableOptions
+from stages.train_embeddings.table.settings import Settings
+from stages.train_embeddings.table.step_shape import chunk_count, default_batch_size, fit_step
+
+Number = TypeVar("Number", int, float)
+# At the full rate, a trained model loses more in its first epochs than a short run wins back.
+_WARM_RATE_SHARE = 0.25
+_PIECE_EDGE_BYTES = 128
+_MAX_PIECE_EDGES = 1 << 22
+
+
+def resolve(
+    options: TableOptions, graph: Graph, job: Job, buffer: int | None, inherited: dict[str, Any]
+) -> Settings:
+    """Fill in the defaults, and check that the run fits in memory.
+
+    `buffer` comes from an ORDER, and `inherited` holds the dim of an `--init` and, if that is a
+    MODEL, its model.
+    """
+    nodes, edges = graph.layout.nodes, graph.edge_count("train")
+    plain = graph.relation_count == 1
+    symmetric = plain and (graph.undirected or graph.layout.bipartite)
+    model = options.model or inherited.get("model") or ("dot" if symmetric else "complex")
+    dim = options.dim or inherited.get("dim") or default_dim(nodes)
+    score = score_function(model)
+    if score.paired and dim % 2:
+        raise InputError(f"--dim counts floats, and {model} pairs them: {dim} must be even")
+    if options.relation_weight and not score.has_relations:
+        raise InputError(
+            f"--relation-weight needs a model with relations: drop it, or --model {model}"
+        )
+
+    plan = plan_buffer(graph.layout, dim, job.memory, buffer)
+    device = hardware.choose_device(options.device)
+    negatives = _given(options.negatives, _default_negatives(max(graph.layout.sides), edges))
+    usual_batch = default_batch_size(edges, negatives or nodes, device, job.threads)
+    batch_size = min(edges, options.batch_size or usual_batch)
+    epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
+    lr = score.lr_factor * (0.4 if plan.per_element else 0.6)
+    if "model" in inherited and not options.freeze:
+        lr *= _WARM_RATE_SHARE
+    settings = Settings(
+        model=model,
+        dim=dim,
+        epochs=epochs,
+        negatives=negatives,
+        degree_fraction=_given(options.degree_fraction, 0.5),
+        batch_size=batch_size,
+        lr=_given(options.lr, lr),
+        n3=_given(options.n3, score.n3),
+        relation_weight=0.0 if plain else options.relation_weight or 0.0,
+        staleness=_given(options.staleness, 0 if device == "cpu" else 4),
+        device=device,
+        precision="fp32",
+        seed=options.seed,
+        buffer=plan.buffer,
+        per_element=plan.per_element,
+        chunks=chunk_count(batch_size, job.threads if device == "cpu" else 1),
+        piece_edges=min(
+            _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
+        ),
+    )
+    flops = settings.flops_per_edge(graph) * edges * epochs
+    settings = replace(
+        settings, precision=hardware.choose_precision(options.precision, device, flops)
+    )
+    return fit_step(settings, graph, job, may_shrink=options.batch_size is None)
+
+
+def _given(value: Number | None, default: Number) -> Number:
+    return default if value is None else value
+
+
+def _default_negatives(candidates: int, edges: int) -> int:
+    count = 512 if edges <= 2_000_000 else 256 if edges <= 50_000_000 else 128
+    return ALL_NEGATIVES if candidates <= count else count
