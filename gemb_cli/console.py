@@ -1,14 +1,18 @@
 """Progress on stderr, and results on stdout."""
 
 import json
+import logging
+import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from gemb_cli.signals import on_stop_signals
+from stages.core.runtime.cache import private_folder
 from stages.core.runtime.errors import StoppedError
 from stages.core.runtime.job import Job, Progress, Stop, Summary
 from stages.core.runtime.machine import machine_threads
@@ -96,15 +100,21 @@ def open_job(
         yield job
 
 
+def set_up_charts() -> None:
+    """Before matplotlib's import, which would tell a quiet run that it is listing the fonts."""
+    os.environ.setdefault("MPLCONFIGDIR", private_folder())
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    # A folder's name may have letters that the charts' font lacks.
+    warnings.filterwarnings("ignore", "Glyph")
+
+
 def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
         print(json.dumps(summary, allow_nan=False))
     elif not quiet:
         # Warnings have gone to stderr already.
-        summary = {**summary, "warnings": []}
-        facts = {
-            key: value for key, value in summary.items() if not _is_table(value) and value != []
-        }
+        shown = (key for key in summary if key != "warnings" and summary[key] != [])
+        facts = {key: summary[key] for key in shown if not _is_table(summary[key])}
         if facts.get("reused") is False:
             del facts["reused"]
         width = max(map(len, facts), default=0)

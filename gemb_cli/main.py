@@ -44,6 +44,7 @@ for command in (
     info.info,
     report.report,
     recipes.recipes,
+    recipes.prune,
 ):
     app.command()(command)
 

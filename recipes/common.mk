@@ -39,7 +39,7 @@ holdout := $(or $(HOLDOUT),$(if $(filter --valid% --test%,$(PARTITION_FLAGS)),0,
 partitioning := $(call quote_words,$(patsubst -%,./-%,$(EDGES)) $(PARTITION_FLAGS)) $(memory) \
 	$(call option,holdout,$(holdout))
 # These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.
-manner := $(call option,threads,$(THREADS)) $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
+runtime_flags := $(call option,threads,$(THREADS)) $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
 
 # The name, size and time of each file that these words name, in directories too.
 fingerprint = $(shell for path in $(call quote_words,$(subst =, ,$(filter -%,$1)) $(filter-out -%,$1)); do \
@@ -57,7 +57,7 @@ endif
 $(folder)/.steps/$1:
 	@mkdir -p $$(@D) && printf '%s\n' $$(call quote,$$($1.stamp)) > $$@
 $$($1): $(folder)/.steps/$1 $2
-	exec $$($1.command) $$(manner)
+	exec $$($1.command) $$(runtime_flags)
 .PRECIOUS: $$($1)
 endef
 folder = $(OUT)

@@ -23,10 +23,7 @@ baseline := --baseline $(OUT)/$(current)/scores $(call option,max-drop,$(MAX_DRO
 endif
 include $(recipes)embed.mk
 
-# Only folders that this recipe made, newest first, and never tonight's or the current one.
-prune = ls -dt $(OUT)/run-????????????/.steps/graph | sed 's,/.steps/graph$$,,' | \
-	grep -vxF $(folder) | tail -n +$(keep) | \
-	grep -vxF "$(OUT)/$$(basename "$$(readlink $(OUT)/current)")" | xargs -r rm -rf --
+prune = $(gemb) prune $(OUT) --keep $(keep) --tonight $(run) --quiet
 
 # The gate is in the rule that moves the link, so a failed gate fails again.
 ifdef step

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from gemb_cli import flags
-from gemb_cli.console import show
+from gemb_cli.console import open_job, show
 
 
 def info(
@@ -19,16 +19,8 @@ def info(
     Example:
       gemb info model --verify
     """
-    from stages.core.storage.artifact import Artifact
+    from stages.info import stage
 
-    found = Artifact.open(artifact)
-    if verify:
-        found.check(checksums=True)
-    summary = {
-        "kind": found.kind,
-        "format_version": found.manifest["format_version"],
-        **found.summary,
-        "bytes_on_disk": sum(entry["size"] for entry in found.files.values()),
-        "verified": verify,
-    }
+    with open_job(quiet) as job:
+        summary = stage.info(artifact, job, verify)
     show(summary, json, quiet)

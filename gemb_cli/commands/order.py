@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.console import open_job, set_up_charts, show
 
 
 def order(
@@ -12,9 +12,7 @@ def order(
     out: flags.Out,
     buffer: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="C", help="Partitions in memory at once. Default: as many as fit."
-        ),
+        typer.Option(metavar="C", help="Partitions in memory at once. Default: as many as fit."),
     ] = None,
     dim: flags.SizingDim = None,
     strategy: Annotated[
@@ -41,8 +39,9 @@ def order(
     """
     from stages.order import stage
 
+    options = stage.OrderOptions(buffer, dim, strategy, seed)
+    if plot:
+        set_up_charts()
     with open_job(quiet, threads, memory, force) as job:
-        summary = stage.order(
-            graph, out, stage.OrderOptions(buffer, dim, strategy, seed), job, plot
-        )
+        summary = stage.order(graph, out, options, job, plot)
     show(summary, json, quiet)

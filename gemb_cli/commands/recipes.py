@@ -1,15 +1,10 @@
-import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gemb_cli import flags
-from gemb_cli.console import show
-from stages.core.runtime.errors import InputError
-
-_SHIPPED = Path(__file__).parents[2] / "recipes"
+from gemb_cli.console import open_job, show
 
 
 def recipes(
@@ -25,18 +20,28 @@ def recipes(
       gemb recipes --to recipes
       make -f recipes/embed.mk EDGES=edges.tsv OUT=runs/x
     """
-    from stages.core.storage.store import replace_file
+    from stages.recipes import stage
 
-    if not re.fullmatch(r"[\w./+@-]+", str(to)):
-        raise InputError(f"--to {to}: make cannot handle this path: use letters, digits and _./+@-")
-    paths = sorted([*_SHIPPED.glob("*.mk"), *_SHIPPED.glob("*.sh")])
-    files = {path.name: path.read_bytes() for path in paths}
-    for name, content in files.items():
-        if not force and (to / name).exists() and (to / name).read_bytes() != content:
-            raise InputError(f"{to / name} differs from gemb's: give --force to replace it")
-    if (program := Path(sys.executable).with_name("gemb")).exists():
-        files["gemb-path"] = bytes(program)
-    for name, content in files.items():
-        with replace_file(to / name) as draft:
-            draft.write_bytes(content)
-    show({"to": str(to), "files": list(files)}, json, quiet)
+    with open_job(quiet, force=force) as job:
+        summary = stage.recipes(to, job)
+    show(summary, json, quiet)
+
+
+def prune(
+    folder: Annotated[Path, typer.Argument(metavar="OUT", help="The nightly recipe's OUT.")],
+    keep: Annotated[int, typer.Option(metavar="N", help="How many of the newest runs stay.")] = 7,
+    tonight: Annotated[str | None, typer.Option(metavar="RUN", help="One that must stay.")] = None,
+    json: flags.Json = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Delete the nightly recipe's old runs, but never the current one.
+
+    \b
+    Example:
+      gemb prune /srv/vectors --keep 3
+    """
+    from stages.recipes import stage
+
+    with open_job(quiet) as job:
+        summary = stage.prune(folder, keep, tonight, job)
+    show(summary, json, quiet)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.console import open_job, set_up_charts, show
 
 
 def report(
@@ -20,6 +20,7 @@ def report(
     Example:
       gemb report graph order model scores --to report.html
     """
+    set_up_charts()
     from stages.report import stage
 
     with open_job(quiet, threads) as job:

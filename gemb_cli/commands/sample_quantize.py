@@ -6,16 +6,16 @@ import typer
 
 from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
-from stages.core.runtime.errors import InputError, StoppedError
-from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
+from stages.core.runtime.errors import StoppedError
+from stages.core.sampling.options import DEFAULT_BATCH_SIZE
 
 
-def _announce(path: Path | None, url: str) -> None:
+def _announce(path: Path, url: str) -> None:
     from stages.core.storage.store import replace_file
 
     if str(path) == "-":
         print(url, flush=True)
-    elif path:
+    else:
         with replace_file(path) as draft:
             draft.write_text(url + "\n")
 
@@ -34,14 +34,10 @@ def sample_quantize(
     fanout: sampling_flags.Fanout = None,
     dtype: sampling_flags.Dtype = None,
     epochs: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Epochs to write. A trainer repeats them."),
+        int | None, typer.Option(metavar="N", help="Epochs to write. A trainer repeats them.")
     ] = None,
     batch_size: Annotated[
-        int,
-        typer.Option(
-            min=1, max=MAX_BATCH_SIZE, metavar="B", help="Seed nodes a batch, for --out alone."
-        ),
+        int, typer.Option(metavar="B", help="Seed nodes a batch, for --out alone.")
     ] = DEFAULT_BATCH_SIZE,
     token_file: sampling_flags.TokenFile = None,
     tls_cert: Annotated[
@@ -76,26 +72,15 @@ def sample_quantize(
       gemb sample-quantize graph --dtype int8 --epochs 3 --out batches
       gemb sample-quantize graph --serve grpc://127.0.0.1:7070
     """
-    sampling, stopped_by = sampling_flags.sampling(fanout, dtype), None
+    from stages.sample_quantize import stage
+    from stages.sample_quantize.options import SampleOptions, ServeOptions
+
+    options = SampleOptions(sampling_flags.sampling(fanout, dtype), epochs, batch_size, seed)
+    guard = token_file, tls_cert, tls_key, insecure
+    announce = partial(_announce, address_file) if address_file else None
+    server = ServeOptions(serve or "", *guard, watch_stdin, announce)
     with open_job(quiet, threads, memory, force, temp_dir) as job:
-        if out and not serve:
-            from stages.sample_quantize.files import FileOptions, write_batches
-
-            summary = write_batches(
-                graph, out, FileOptions(sampling, epochs, batch_size, seed), job
-            )
-        elif serve and not out:
-            from stages.sample_quantize import serving
-
-            guard = token_file, tls_cert, tls_key, insecure
-            options = serving.ServeOptions(serve, *guard, watch_stdin)
-            if epochs or batch_size != DEFAULT_BATCH_SIZE or seed:
-                job.progress.note("each trainer brings its own --seed, --epochs and --batch-size")
-            summary, stopped_by = serving.serve(
-                graph, sampling, options, partial(_announce, address_file), job
-            )
-        else:
-            raise InputError("give just one of --out and --serve")
+        summary = stage.sample_quantize(graph, out, server, options, job)
     show(summary, json, quiet)
-    if stopped_by:
-        raise StoppedError(stopped_by)
+    if job.stop.signal:
+        raise StoppedError(job.stop.signal)

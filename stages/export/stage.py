@@ -13,6 +13,7 @@ from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.options import Options
 from stages.core.storage.npy import NpyWriter
 from stages.core.storage.store import replace_file
 from stages.core.tables.output import check_suffix, join_fields, write_lines, write_table
@@ -23,7 +24,7 @@ _TEXT_SWELL = 16
 
 
 @dataclass(frozen=True)
-class ExportOptions:
+class ExportOptions(Options):
     relations: bool = False
     reverse: bool = False
 
@@ -46,9 +47,13 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     model, progress = Model.open(model_path), job.progress
     if options.reverse and not options.relations:
         raise InputError("--reverse chooses among the relations' vectors: add --relations")
-    if options.relations and model.name in ("dot", "sage"):
+    if options.relations and not model.relation_vectors.shape[1]:
         raise InputError(f"{model_path} is a {model.name} model, which has no relation vectors")
-    rows = model.relation_count if options.relations else model.layout.nodes
+    if model.undirected:
+        progress.no_effect("on an undirected model", reverse=options.reverse)
+    rows, dim = model.layout.nodes, model.dim
+    if options.relations:
+        rows, dim = model.relation_count, model.relation_vectors.shape[1]
     blocks = _relation_blocks(model, options) if options.relations else _node_blocks(model, job)
     files = [to]
     if suffix == ".parquet":
@@ -60,11 +65,11 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
         write_table(to, batches, progress, header=False)
     elif suffix == ".npy":
         files.append(to.with_suffix(".names.tsv"))
-        _write_npy(to, files[1], blocks, (rows, model.dim), progress)
+        _write_npy(to, files[1], blocks, (rows, dim), progress)
     else:
-        _write_word2vec(to, blocks, (rows, model.dim), progress)
+        _write_word2vec(to, blocks, (rows, dim), progress)
 
-    summary: Summary = {"rows": rows, "dim": model.dim}
+    summary: Summary = {"rows": rows, "dim": dim}
     if not options.relations:
         untrained = summary["untrained_nodes"] = model.artifact.meta["untrained_nodes"]
         if untrained and suffix in (".tsv", ".vec"):
@@ -72,8 +77,8 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
             files.append(to.with_suffix(".untrained.tsv"))
             write_table(files[1], _untrained(model), progress)
         if untrained:
-            progress.note(f"{untrained} node(s) had no training edge: {files[-1]} marks them")
-    return {**summary, "files": list(map(str, files))}
+            progress.warn(f"{untrained} node(s) had no training edge: {files[-1]} marks them")
+    return job.result({**summary, "files": list(map(str, files))})
 
 
 def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, pa.Array]:
@@ -135,4 +140,4 @@ def _write_word2vec(
             words = join_fields([*side, words], ":")
             write_lines(stream, join_fields([words, block.embedding()], " "))
     if escaped:
-        progress.note(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")
+        progress.warn(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")

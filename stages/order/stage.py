@@ -8,38 +8,41 @@ import numpy as np
 from stages.core.graph.budget import default_dim, plan_buffer
 from stages.core.graph.graph import Graph
 from stages.core.graph.order import read_order
-from stages.core.graph.schedule import lower_bound, make_schedule
+from stages.core.graph.schedule import STRATEGIES, lower_bound, make_schedule
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output, replace_file
 
 
 @dataclass(frozen=True)
-class OrderOptions:
-    buffer: int | None = None
-    dim: int | None = None
-    strategy: str = "best"
-    seed: int = 0
+class OrderOptions(Options):
+    buffer: int | None = within(None, 1)
+    dim: int | None = within(None, 1, MAX_DIM)
+    strategy: str = one_of("best", STRATEGIES)
+    seed: int = within(0, 0, MAX_SEED)
 
 
 def order(
-    graph_path: Path, out: Path, options: OrderOptions, job: Job, picture: Path | None = None
+    graph_path: Path, out: Path, options: OrderOptions, job: Job, plot: Path | None = None
 ) -> Summary:
     graph = Graph.open(graph_path)
     if options.buffer == 1 and graph.layout.partitions > 1:
         raise InputError("an edge needs the partitions of both its ends: give --buffer 2 or more")
-    if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"--plot {picture}: end the name with .png, .svg or .pdf")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--plot {plot}: end the name with .png, .svg or .pdf")
+    if options.strategy != "best":
+        job.progress.no_effect(f"with --strategy {options.strategy}", seed=options.seed or None)
     identity = Identity.of(options, "buffer dim strategy seed", memory=job.memory_flag)
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
-        if picture:
+        if plot:
             from stages.core.graph.plots import schedule_figure
 
             figure = schedule_figure(read_order(out, graph)[1], summary)
-            with replace_file(picture) as draft:
-                figure.savefig(draft, format=picture.suffix[1:].lower(), dpi=110)
+            with replace_file(plot) as draft:
+                figure.savefig(draft, format=plot.suffix[1:].lower(), dpi=110)
         return summary
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stages.core.graph.plots import Figure
+from matplotlib.figure import Figure
 
 Rows = Sequence[Mapping[str, Any]]
 _LOGARITHMIC = ("gradient_norm", "disagreement")

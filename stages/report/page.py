@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from stages.core.graph.plots import Figure
+from matplotlib.figure import Figure
+
 from stages.core.runtime.units import format_value
 
 _MOST_ROWS = 50
@@ -39,9 +40,12 @@ def heading(title: str, aside: str = "") -> str:
     return f"<h2>{escape(title)} <small>{escape(aside)}</small></h2>"
 
 
-def paragraph(text: str, warning: bool = False) -> str:
-    opening = '<p class="warning">' if warning else "<p>"
-    return f"{opening}{escape(text)}</p>"
+def paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def warning(text: str) -> str:
+    return f'<p class="warning">{escape(text)}</p>'
 
 
 def facts(values: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 _PERPLEXITY = 20
-_STEPS, _EXAGGERATED_STEPS = 250, 80
+_STEPS, _EXAGGERATED_STEPS, _EXAGGERATION = 250, 80, 8
 
 
 def _affinities(vectors: np.ndarray) -> np.ndarray:
@@ -14,12 +14,12 @@ def _affinities(vectors: np.ndarray) -> np.ndarray:
     wanted = np.log(min(_PERPLEXITY, len(vectors) / 3))
     sharpness = np.full((len(apart), 1), 16, np.float32)
     for halving in range(10):
-        chances = np.exp(np.maximum(-sharpness * apart, -50))
-        total = chances.sum(axis=1, keepdims=True)
-        entropy = np.log(total) + sharpness * (chances * apart).sum(axis=1, keepdims=True) / total
+        kernel = np.exp(np.maximum(-sharpness * apart, -50))
+        total = kernel.sum(axis=1, keepdims=True)
+        entropy = np.log(total) + sharpness * (kernel * apart).sum(axis=1, keepdims=True) / total
         sharpness *= np.exp(np.sign(entropy - wanted) * (4 / 2**halving))
-    chances /= total
-    return (chances + chances.T) / (2 * len(vectors))
+    probabilities = kernel / total
+    return (probabilities + probabilities.T) / (2 * len(vectors))
 
 
 def project(vectors: np.ndarray) -> np.ndarray:
@@ -32,9 +32,10 @@ def project(vectors: np.ndarray) -> np.ndarray:
         squares = np.square(points).sum(axis=1) + 0.5
         closeness = 1 / np.maximum(squares[:, None] + squares - 2 * points @ points.T, 1)
         np.fill_diagonal(closeness, 0)
-        pull = near * (8 if step < _EXAGGERATED_STEPS else 1) - closeness / (closeness.sum() or 1)
+        exaggeration = _EXAGGERATION if step < _EXAGGERATED_STEPS else 1
+        pull = near * exaggeration - closeness / (closeness.sum() or 1)
         pull *= closeness
         gradient = pull.sum(axis=1, keepdims=True) * points - pull @ points
-        velocity = 0.8 * velocity - len(points) / (8 if step < _EXAGGERATED_STEPS else 1) * gradient
+        velocity = 0.8 * velocity - len(points) / exaggeration * gradient
         points += velocity
     return (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-30)

@@ -1,6 +1,5 @@
 """`gemb report`: the metrics first, then where the time went, then each artifact."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,13 +22,11 @@ _METRICS = ("mrr", "hits_at_10", "accuracy", "macro_f1", "log_loss", "auc", "rms
 def report(paths: list[Path], to: Path, job: Job) -> Summary:
     check_suffix(to, (".html", ".htm"))
     artifacts = [Artifact.open(path) for path in paths]
-    with open_team(job.threads), warnings.catch_warnings():
-        # A folder's name may have letters that the charts' font lacks.
-        warnings.filterwarnings("ignore", "Glyph")
+    with open_team(job.threads):
         text = page.document(_parts(artifacts, job))
     with replace_file(to) as draft:
         draft.write_text(text, "utf-8", errors="replace")
-    return {"artifacts": len(artifacts), "to": str(to), "bytes": to.stat().st_size}
+    return job.result({"artifacts": len(artifacts), "to": str(to), "bytes": to.stat().st_size})
 
 
 def _parts(artifacts: list[Artifact], job: Job) -> Iterator[str]:
@@ -43,10 +40,10 @@ def _parts(artifacts: list[Artifact], job: Job) -> Iterator[str]:
         yield page.heading(str(artifact.path), artifact.kind)
         summary = artifact.summary
         if summary.get("converged") is False:
-            yield page.paragraph(
-                f"This fit has not converged: {summary['ended_by']}.", warning=True
-            )
-        yield page.facts({k: v for k, v in summary.items() if k != "per_relation" and v != []})
+            yield page.warning(f"This fit has not converged: {summary['ended_by']}.")
+        yield from map(page.warning, summary["warnings"])
+        shown = (key for key in summary if key not in ("per_relation", "warnings"))
+        yield page.facts({key: summary[key] for key in shown if summary[key] != []})
         yield from _details(artifact, artifacts)
         job.progress.advance("drawing", done, len(artifacts), "artifacts")
 

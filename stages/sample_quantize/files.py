@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +11,20 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.sampling.options import DEFAULT_BATCH_SIZE, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import Sampler, open_sampler
 from stages.core.storage import npy
 from stages.core.storage.artifact import FileEntry
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
+from stages.sample_quantize.options import SampleOptions
 
 _STORED_OPTIONS = "sampling.fanout sampling.dtype epochs batch_size seed"
 # A trainer repeats the stored epochs, so a few serve, and they take much disk.
 _MOST_DEFAULT_EPOCHS = 10
 
 
-@dataclass(frozen=True)
-class FileOptions:
-    sampling: Sampling = field(default_factory=Sampling)
-    epochs: int | None = None
-    batch_size: int = DEFAULT_BATCH_SIZE
-    seed: int = 0
-
-
-def write_batches(graph_path: Path, out: Path, options: FileOptions, job: Job) -> Summary:
-    graph = Graph.open(graph_path)
+def write_batches(graph: Graph, out: Path, options: SampleOptions, job: Job) -> Summary:
     inputs = {"graph": graph.artifact.fingerprint}
     with open_output(out, "batches", Identity.of(options, _STORED_OPTIONS), inputs, job) as output:
         if stored := output.reuse():
@@ -44,7 +34,7 @@ def write_batches(graph_path: Path, out: Path, options: FileOptions, job: Job) -
 
 
 def _write(
-    graph: Graph, sampler: Sampler, output: Output, options: FileOptions, job: Job
+    graph: Graph, sampler: Sampler, output: Output, options: SampleOptions, job: Job
 ) -> Summary:
     description, size, seed = sampler.description, options.batch_size, options.seed
     epochs = options.epochs or min(_MOST_DEFAULT_EPOCHS, description.default_epochs(size))
@@ -62,7 +52,8 @@ def _write(
 
     files: dict[str, FileEntry] = {}
     arrays, sizes = {}, {}
-    with open_team(max(1, min(job.threads, job.memory // (2 * max(first_sizes.values()))))) as team:
+    batches_that_fit = job.memory // (2 * max(first_sizes.values()))
+    with open_team(max(1, min(job.threads, batches_that_fit))) as team:
         for kind, count in counts.items():
             requests = (request(kind, number) for number in range(count))
             batches = team.map(lambda each: sampler.answer(each).whole(), requests)
@@ -79,7 +70,7 @@ def _write(
         "seed": seed,
         **sampler.quality,
     }
-    return output.commit(files, {"description": asdict(description), "arrays": arrays}, summary)
+    return output.commit(files, {"description": description.stored, "arrays": arrays}, summary)
 
 
 def _write_kind(

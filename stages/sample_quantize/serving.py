@@ -3,7 +3,6 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,18 +19,9 @@ from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import Request
 from stages.core.sampling.ring import open_ring
 from stages.core.sampling.sampler import Sampler, open_sampler
+from stages.sample_quantize.options import ServeOptions
 
 _MPI_TIMEOUT = 60.0
-
-
-@dataclass(frozen=True)
-class ServeOptions:
-    url: str
-    token_file: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    insecure: bool = False
-    watch_stdin: bool = False
 
 
 @dataclass
@@ -61,37 +51,31 @@ class _Service:
         return {"batches": self._batches, "bytes": self._bytes, **self.sampler.quality}
 
 
-def serve(
-    graph_path: Path,
-    sampling: Sampling,
-    options: ServeOptions,
-    announce: Callable[[str], None],
-    job: Job,
-) -> tuple[Summary, int | None]:
-    """What was served, and the signal that ended it, if one did. `announce` gets the URL."""
-    graph, folder = Graph.open(graph_path), job.temp_dir or Path(tempfile.gettempdir())
-
-    def prepared() -> AbstractContextManager[Sampler]:
-        return open_sampler(graph, sampling, folder, job)
-
+def serve(graph: Graph, sampling: Sampling, options: ServeOptions, job: Job) -> Summary:
+    """Returns what was served, once `job.stop` is requested or the trainer's side has closed."""
+    prepared = open_sampler(graph, sampling, job.temp_dir or Path(tempfile.gettempdir()), job)
     if options.url.lower() == MPI_URL:
-        return _serve_ring(prepared), None
+        options.warn_unused(f"with --serve {MPI_URL}", job)
+        return _serve_ring(prepared)
     guard = _guard(options)
+    if guard.address.tls or guard.address.is_loopback:
+        job.progress.no_effect("with TLS or on loopback", insecure=options.insecure)
     check_port(guard.address)
     stdin_closed = threading.Event()
     if options.watch_stdin:
         threading.Thread(target=_watch_stdin, args=[stdin_closed], daemon=True).start()
-    with prepared() as sampler, job.stop.deferred():
+    with prepared as sampler, job.stop.deferred():
         service = _Service(sampler, threading.Semaphore(job.threads))
         server = FlightServer(guard, service.answer)
         try:
             job.progress.note(f"serving {graph.path} on {server.address}")
-            announce(str(server.address))
+            if options.announce:
+                options.announce(str(server.address))
             while not (stdin_closed.wait(0.1) or job.stop.signal):
                 pass
         finally:
             server.stop()
-        return service.summary, job.stop.signal
+        return service.summary
 
 
 def _watch_stdin(closed: threading.Event) -> None:
@@ -115,8 +99,8 @@ def _guard(options: ServeOptions) -> Guard:
     return Guard.checked(address, token, options.tls_cert, options.tls_key)
 
 
-def _serve_ring(prepared: Callable[[], AbstractContextManager[Sampler]]) -> Summary:
-    with open_ring(trainer=False, timeout=_MPI_TIMEOUT) as ring, prepared() as sampler:
+def _serve_ring(prepared: AbstractContextManager[Sampler]) -> Summary:
+    with open_ring(trainer=False, timeout=_MPI_TIMEOUT) as ring, prepared as sampler:
         service = _Service(sampler, threading.Semaphore())
         while "done" not in (fields := ring.receive().fields):
             ring.write(service.answer(fields))

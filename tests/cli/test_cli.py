@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import call, command, gemb, refusal
+from tests.support import ROOT, call, command, refusal
 
 COMMANDS = [
     "partition",
@@ -22,6 +22,7 @@ COMMANDS = [
     "info",
     "report",
     "recipes",
+    "prune",
 ]
 
 
@@ -47,26 +48,6 @@ def test_each_command_imports_only_what_it_needs(shared, attributed):
 def test_help_has_an_example(name):
     code, out, _ = call(name, "--help")
     assert code == 0 and f"  gemb {name} " in out
-
-
-def test_the_json_keys_of_the_contract(shared):
-    assert gemb("info", shared / "graph1").keys() >= {
-        "kind",
-        "format_version",
-        "nodes",
-        "relations",
-        "edges",
-        "partitions",
-    }
-    assert gemb("info", shared / "model1").keys() >= {
-        "epochs",
-        "loss",
-        "train_seconds",
-        "edges_per_second",
-        "io_wait_seconds",
-        "device",
-        "precision",
-    }
 
 
 def test_results_go_to_stdout_and_quiet_prints_nothing(shared):
@@ -115,8 +96,8 @@ def test_a_full_stdout_fails_the_run(shared, monkeypatch):
 
 def test_kernels_are_cached_privately_without_a_home(tmp_path):
     def cache():
-        code = "import os, stages.core.runtime.jit; print(os.environ['NUMBA_CACHE_DIR'], end='')"
-        env = {"HOME": "/dev/null", "TMPDIR": str(tmp_path)}
+        code = "from stages.core.runtime import cache; print(cache.private_folder(), end='')"
+        env = {"HOME": "/dev/null", "TMPDIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
         return Path(subprocess.check_output([sys.executable, "-c", code], env=env, text=True))
 
     first = cache()

@@ -66,3 +66,10 @@ def test_the_command(shared):
     assert gemb("order", shared / "graph6", memory="128K", out="order")["buffer"] == 3
     assert "--buffer 2" in refusal("order", shared / "graph6", buffer=1, out="order")
     assert "--memory" in refusal("order", shared / "graph1", memory="16K", out="order")
+
+
+def test_options_are_checked_and_an_idle_seed_is_named(shared):
+    assert "--buffer is 0" in refusal("order", shared / "graph6", buffer=0, out="order")
+    (warning,) = gemb("order", shared / "graph6", strategy="row", seed=1, out="order")["warnings"]
+    assert warning == "--seed has no effect with --strategy row"
+    assert gemb("order", shared / "graph6", seed=1, out="order")["warnings"] == []

@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import stages.core.runtime.jit  # noqa: F401
+from stages.core.runtime.cache import private_folder
 from tests.fitting import wait_until
 from tests.support import ROOT, call, community_edges, gemb, manifest, refusal, write_edges
 
 CRON = {
     "PATH": "/usr/bin:/bin",
     "HOME": "/dev/null",
+    "PYTHONPATH": str(ROOT),
     # Only to spare the tests compiling the kernels again.
-    "NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"],
+    "NUMBA_CACHE_DIR": os.environ.get("NUMBA_CACHE_DIR") or private_folder(),
 }
 
 
@@ -170,3 +171,16 @@ def test_the_readmes_commands_run():
                 rf"^make .*\b{words[0]}\b", (ROOT / ".ci/run").read_text(), re.MULTILINE
             )
     assert Path("report.html").exists()
+
+
+def test_pruning_leaves_tonights_run_the_newest_the_current_one_and_strangers():
+    runs = [f"run-{number:012}" for number in range(6)]
+    for age, run in enumerate(runs):
+        Path("o", run, ".steps").mkdir(parents=True)
+        Path("o", run, ".steps/graph").touch()
+        os.utime(f"o/{run}/.steps/graph", (100 - age, 100 - age))
+    Path("o/run-aaaaaaaaaaaa").mkdir()
+    Path("o/current").symlink_to(runs[3])
+    assert gemb("prune", "o", keep=2, tonight=runs[5])["deleted"] == [runs[1], runs[2], runs[4]]
+    left = {path.name for path in Path("o").iterdir()}
+    assert left == {runs[0], runs[3], runs[5], "current", "run-aaaaaaaaaaaa"}

@@ -106,3 +106,11 @@ def test_bad_usage_is_one_line(shared, attributed):
     for fanout in ("0", "5,x", "1,1,1,1,1", ""):
         assert "25,10" in refusal("sample-quantize", attributed / "links", fanout=fanout, out="b")
     assert not Path("b/manifest.json").exists()
+
+
+def test_a_servers_flags_have_no_effect_on_files(attributed):
+    flags = {"epochs": 1, "out": "b"}
+    result = gemb("sample-quantize", attributed / "links", insecure=True, address_file="u", **flags)
+    assert [each.split()[0] for each in result["warnings"]] == ["--insecure", "--address-file"]
+    assert gemb("sample-quantize", attributed / "links", **flags)["warnings"] == []
+    assert "--batch-size is 0" in refusal("sample-quantize", "graph", batch_size=0, **flags)

@@ -1,21 +1,13 @@
-"""matplotlib, set up for a batch job, and the picture of a schedule."""
-
-import logging
+"""The picture of a schedule."""
 
 import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from stages.core.graph.schedule import residence
-from stages.core.runtime.cache import cache_privately
 from stages.core.runtime.job import Summary
-
-cache_privately("MPLCONFIGDIR")
-# It would tell a quiet run that it is listing the fonts.
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
-
-from matplotlib.colors import ListedColormap  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
-from matplotlib.patches import Patch  # noqa: E402
-from matplotlib.ticker import MaxNLocator  # noqa: E402
 
 _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d1495b"}
 

@@ -4,16 +4,13 @@ import os
 import stat
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
-def cache_privately(variable: str) -> None:
-    """Set a library's `variable`: numba caches pickles, and cron's home may be read-only."""
-    if variable not in os.environ:
-        os.environ[variable] = _private_folder()
-
-
-def _private_folder() -> str:
+@cache
+def private_folder() -> str:
+    """numba caches pickles, and cron's home may be read-only."""
     home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache")
     for folder in (Path(home, "gemb"), Path(tempfile.gettempdir(), f"gemb-cache-{os.getuid()}")):
         with suppress(OSError, RuntimeError):

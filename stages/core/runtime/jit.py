@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numba.extending
 from llvmlite import ir
 
-from stages.core.runtime.cache import cache_privately
-
-cache_privately("NUMBA_CACHE_DIR")
-
-import numba.extending  # noqa: E402
+from stages.core.runtime.cache import private_folder
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -17,7 +14,12 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. Kernels that call each other must share a file, for the cache."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)(function)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = users_folder or private_folder()
+    try:
+        return numba.jit(function, nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)
+    finally:
+        numba.config.CACHE_DIR = users_folder
 
 
 @numba.extending.intrinsic

@@ -53,6 +53,10 @@ def in_order(
 
 @contextmanager
 def open_team(threads: int) -> Iterator[Team]:
+    before = pa.cpu_count()
     pa.set_cpu_count(threads)
-    with threadpool_limits(1), ThreadPoolExecutor(threads, "gemb") as pool:
-        yield Team(pool, threads)
+    try:
+        with threadpool_limits(1), ThreadPoolExecutor(threads, "gemb") as pool:
+            yield Team(pool, threads)
+    finally:
+        pa.set_cpu_count(before)

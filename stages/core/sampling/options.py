@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.options import Options, one_of
 from stages.core.runtime.units import parse_count
 
 ALL_NEIGHBOURS = 2**31 - 1
@@ -13,16 +14,17 @@ DTYPES = {"fp32": "<f4", "fp16": "<f2", "int8": "|i1"}
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(Options):
     fanout: tuple[int, ...] = (25, 10)
-    dtype: str = "fp16"
+    dtype: str = one_of("fp16", DTYPES)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= len(self.fanout) <= MAX_HOPS or min(self.fanout) < 1:
+            raise InputError(f"--fanout takes 1 to {MAX_HOPS} counts from 1, or `all`, like 25,10")
 
 
 def parse_fanout(text: str) -> tuple[int, ...]:
+    """A word that is no count becomes 0, which `Sampling` refuses."""
     words = text.lower().replace(",", " ").split()
-    counts = [ALL_NEIGHBOURS if word == "all" else parse_count(word) or 0 for word in words]
-    if not all(counts) or not 1 <= len(counts) <= MAX_HOPS:
-        raise InputError(
-            f"--fanout takes 1 to {MAX_HOPS} counts or `all`, like 25,10: not {clip(text)}"
-        )
-    return tuple(counts)
+    return tuple(ALL_NEIGHBOURS if word == "all" else parse_count(word) or 0 for word in words)

@@ -9,6 +9,7 @@ import numpy as np
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.message import Message
 from stages.core.sampling.options import MAX_BATCH_SIZE
+from stages.core.storage.fields import spell_out
 
 KINDS = ("describe", "file", "train", "all")
 SHARED_FILES = ("nodes", "relations", "degrees", "labels")
@@ -62,6 +63,11 @@ class Description:
     classes: list[str]
     seeds: int
     blocks: int
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        names = "fingerprint graph vocabulary files fanout dtype typical classes seeds blocks"
+        return spell_out(self, names)
 
     @property
     def task(self) -> str:

@@ -7,7 +7,6 @@ running totals in `counts`. The neighbours of node i are `sources[starts[i]:star
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,6 +25,7 @@ from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
 from stages.core.storage.artifact import digest_of
+from stages.core.storage.fields import spell_out
 from stages.core.storage.spill import Scratch
 from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
 
@@ -35,10 +35,11 @@ _PASS_BLOCK_WORDS = 1 << 22
 # A sampled link: its number, the copy that joins the hops, and the packed one.
 _BYTES_A_LINK = 12
 _SORT_BYTES = 512 << 20
+_SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM = 11, 12, 13
 
 
 def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
-    return digest_of([graph.artifact.fingerprint, asdict(sampling)])
+    return digest_of([graph.artifact.fingerprint, spell_out(sampling, "fanout dtype")])
 
 
 @contextmanager
@@ -98,7 +99,7 @@ class Sampler:
                 "with: restart it as it was, or train again"
             )
         if request.kind == "describe":
-            return Reply(Message(asdict(description)))
+            return Reply(Message(description.stored))
         if request.kind == "file" and request.file in description.files:
             return Reply(file_part(self._graph.path_of(request.file), request.index))
         if request.kind == "all" and request.index < description.blocks:
@@ -114,7 +115,7 @@ class Sampler:
 
     def _shuffle(self, seed: int, epoch: int) -> np.ndarray:
         order = np.arange(len(self._seeds), dtype=np.int32)
-        np.random.default_rng([seed, 11, epoch]).shuffle(order)
+        np.random.default_rng([seed, _SHUFFLE_STREAM, epoch]).shuffle(order)
         return order
 
     def _draw(
@@ -134,11 +135,10 @@ class Sampler:
 
     def _batch(self, request: Request) -> dict[str, np.ndarray]:
         """`targets` are the seeds' classes or, for links, pairs of places in `nodes`."""
-        rng = np.random.default_rng([request.seed, 12, request.epoch, request.index])
+        rng = np.random.default_rng([request.seed, _BATCH_STREAM, request.epoch, request.index])
         batches = self.description.batches_an_epoch(request.batch_size)
-        low, high = (
-            len(self._seeds) * each // batches for each in (request.index, request.index + 1)
-        )
+        low = len(self._seeds) * request.index // batches
+        high = len(self._seeds) * (request.index + 1) // batches
         chosen = self._order(request.seed, request.epoch)[low:high]
         picks = self._seeds[chosen]
         if not self.description.classes:
@@ -172,7 +172,7 @@ class Sampler:
         """Here `sources` are the graph's own numbers, since the trainer goes layer by layer."""
         first = request.index * self._block
         nodes = np.arange(first, min(self._nodes, first + self._block), dtype=np.int32)
-        rng = np.random.default_rng([request.seed, 13])
+        rng = np.random.default_rng([request.seed, _PASS_STREAM])
         counts, picks = self._draw(nodes, self._pass_fanout, rng)
         return {
             "nodes": nodes,

@@ -81,7 +81,7 @@ def write_table(
             if suffix == ".tsv"
             else "each has an apostrophe in front, so that a spreadsheet keeps it as text"
         )
-        progress.note(f"{formulas} name(s) in {path} start like a formula: {outcome}")
+        progress.warn(f"{formulas} name(s) in {path} start like a formula: {outcome}")
     return rows
 
 

@@ -1,0 +1,1 @@
+"""`gemb info`: what an artifact is, and whether it is whole."""
