@@ -12,10 +12,10 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.optimize_qn.journal import Estimate
 from stages.optimize_qn.lbfgs import Lbfgs, Point
+from stages.optimize_qn.local_rows import LocalRows
 from stages.optimize_qn.options import QnOptions
 from stages.optimize_qn.preconditioner import Curvature
 from stages.optimize_qn.problem import Problem
-from stages.optimize_qn.shard import Shard
 from stages.optimize_qn.worker import Worker
 
 SHARDS = 16
@@ -29,8 +29,8 @@ class NaiveLbfgs(Lbfgs):
 
 
 @dataclass
-class _Lottery:
-    """Stands in for the crew of ranks, and for the journal."""
+class _RandomAnswers:
+    """Stands in for the pool of workers, and for the journal."""
 
     workers: list[Worker]
     missing: float
@@ -45,7 +45,9 @@ class _Lottery:
     def record(self, estimate: Estimate) -> None:
         self.path.append(estimate.weights)
 
-    def round(self, request: Message, patient: bool, deadline: float | None) -> dict[int, Message]:
+    def round(
+        self, request: Message, patient: bool = True, _deadline: float | None = None
+    ) -> dict[int, Message]:
         draws = self.rng.random(SHARDS)
         there = (draws >= self.missing * (not patient)) | (draws == draws.max())
         return {int(rank): self.workers[rank].answer(request) for rank in np.flatnonzero(there)}
@@ -61,12 +63,12 @@ def objectives_along(
         for rank, rows in enumerate(np.array_split(np.arange(len(y)), SHARDS)):
             own = x[rows]
             arrays = own.indptr.astype(np.int64), own.indices.astype(np.uint32), own.data
-            shard = Shard(objective, Matrix(*arrays, x.shape[1]), y[rows].astype(float), team)
-            workers.append(Worker(shard, options, rank, SHARDS))
-        lottery: Any = _Lottery(workers, missing, np.random.default_rng(options.seed))
+            local = LocalRows(objective, Matrix(*arrays, x.shape[1]), y[rows].astype(float), team)
+            workers.append(Worker(local, options, rank, SHARDS))
+        pool: Any = _RandomAnswers(workers, missing, np.random.default_rng(options.seed))
         cold = np.zeros(objective.size)
-        problem = Problem(objective, options, lottery, lottery, [], cold, np.log(2))
-        answers = lottery.round(Message({"task": "curvature"}), True, None)
+        problem = Problem(objective, options, pool, pool, [], cold, np.log(2))
+        answers = pool.round(Message({"task": "curvature"}))
         curvature = Curvature.of_answers(list(answers.values()))
         assert curvature
         try:
@@ -74,5 +76,5 @@ def objectives_along(
             ending = []
         except GembError:
             ending = [np.inf]
-        values = [problem.measure(weights).objective for weights in lottery.path] + ending
+        values = [problem.measure(weights).objective for weights in pool.path] + ending
     return np.pad(values, (0, options.max_iterations - len(values)), "edge")

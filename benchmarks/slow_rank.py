@@ -11,10 +11,10 @@ from typing import Any
 from unittest import mock
 
 from gemb_cli.main import main
-from stages.optimize_qn.crew import Crew
-from stages.optimize_qn.shard import Shard
+from stages.optimize_qn.local_rows import LocalRows
+from stages.optimize_qn.pool import WorkerPool
 
-_sums, _collect = Shard.sums, Crew.collect
+_sums, _collect = LocalRows.sums, WorkerPool.collect
 _SLOW = int(os.environ["OMPI_COMM_WORLD_RANK"]) + 1 == int(os.environ["OMPI_COMM_WORLD_SIZE"])
 
 
@@ -25,17 +25,17 @@ def _padded_sums(*arguments: Any) -> Any:
     return result
 
 
-def _collect_all(crew: Crew, _until: float | None = None) -> Any:
+def _collect_all(pool: WorkerPool, _until: float | None = None) -> Any:
     answers: dict[int, Any] = {}
-    while crew.busy:
-        answers |= _collect(crew)
+    while pool.busy:
+        answers |= _collect(pool)
     return answers
 
 
 if __name__ == "__main__":
     collect = _collect_all if sys.argv.pop(1) == "synchronous" else _collect
     with (
-        mock.patch.object(Shard, "sums", _padded_sums),
-        mock.patch.object(Crew, "collect", collect),
+        mock.patch.object(LocalRows, "sums", _padded_sums),
+        mock.patch.object(WorkerPool, "collect", collect),
     ):
         main()

@@ -5,9 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from gemb_cli.flags import finite
-
-MAX_WORKERS = 256
 _DATA = "LIBSVM text, a Parquet or CSV table with a `label` column, or a MODEL."
 
 ModelOrFit = Annotated[
@@ -23,23 +20,15 @@ Labels = Annotated[
     typer.Option(metavar="FILE", help="For a MODEL as DATA: a table of node, label and split."),
 ]
 Workers = Annotated[
-    int | None,
-    typer.Option(
-        min=1, max=MAX_WORKERS, metavar="N", help="Local MPI ranks to start. Not under mpiexec."
-    ),
+    int | None, typer.Option(metavar="N", help="Local MPI ranks to start. Not under mpiexec.")
 ]
 Loss = Annotated[
     Literal["logistic", "squared"], typer.Option(help="Fit the labels as classes, or as numbers.")
 ]
 L2 = Annotated[
-    float | None,
-    typer.Option(
-        min=0, max=1e12, metavar="X", callback=finite, help="The penalty's weight. Default: 1/rows."
-    ),
+    float | None, typer.Option(metavar="X", help="The penalty's weight. Default: 1/rows.")
 ]
 Intercept = Annotated[
     bool, typer.Option("--intercept/--no-intercept", help="Whether to fit an intercept.")
 ]
-Hidden = Annotated[
-    int, typer.Option(min=0, max=65_536, metavar="H", help="Units of a hidden tanh layer.")
-]
+Hidden = Annotated[int, typer.Option(metavar="H", help="Units of a hidden tanh layer.")]

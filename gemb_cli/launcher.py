@@ -31,9 +31,12 @@ def relay(kind: str, *values: Any) -> None:
 
 
 class RelayedProgress(Progress):
-    def __init__(self) -> None:
-        super().__init__()
-        self._sent_at = 0.0
+    _sent_at = 0.0
+
+    def warn(self, message: str) -> None:
+        relay("warn", message)
+        if message not in self.warnings:
+            self.warnings.append(message)
 
     def note(self, message: str) -> None:
         relay("note", message)

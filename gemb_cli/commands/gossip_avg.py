@@ -3,18 +3,7 @@ from typing import Annotated
 import typer
 
 from gemb_cli import fit_flags, flags
-from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.units import parse_count
-
-_MAX_STEPS = 100_000
-
-
-def _parse_rounds(text: str) -> int | str:
-    if text.lower() in ("auto", "exact"):
-        return text.lower()
-    if not (steps := parse_count(text)) or steps > _MAX_STEPS:
-        raise InputError(f"--rounds takes 1 to {_MAX_STEPS}, `auto` or `exact`, not {clip(text)}")
-    return steps
 
 
 def gossip_avg(
@@ -23,11 +12,11 @@ def gossip_avg(
     labels: fit_flags.Labels = None,
     workers: fit_flags.Workers = None,
     topology: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME|FILE", help="ring, torus, expander, complete, or a list of linked ranks."
+            metavar="NAME|FILE", help="expander (the default), ring, torus, complete, or links."
         ),
-    ] = "expander",
+    ] = None,
     rounds: Annotated[
         str,
         typer.Option(
@@ -38,9 +27,9 @@ def gossip_avg(
         bool,
         typer.Option("--accelerate/--no-accelerate", help="Chebyshev steps, or plain gossip."),
     ] = True,
-    epochs: Annotated[int, typer.Option(min=1, metavar="N", help="Passes over the rows.")] = 1,
+    epochs: Annotated[int, typer.Option(metavar="N", help="Passes over the rows.")] = 1,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, metavar="B", help="Rows a mini-batch, over all ranks.")
+        int | None, typer.Option(metavar="B", help="Rows a mini-batch, over all ranks.")
     ] = None,
     loss: fit_flags.Loss = "logistic",
     l2: fit_flags.L2 = None,
@@ -66,25 +55,8 @@ def gossip_avg(
       gemb gossip-avg train.svm --workers 8 --topology ring --out fit
       mpiexec -n 64 gemb gossip-avg model --labels labels.tsv --epochs 5 --out fit
     """
-    from gemb_cli.ranks import RankFlags, run_on_ranks
-    from stages.core.fitting.data.source import Data
-    from stages.gossip_avg.options import TOPOLOGIES, GossipOptions
-    from stages.gossip_avg.stage import GossipAvg
+    given = locals() | {"rounds": parse_count(rounds) or rounds.lower()}
+    from gemb_cli.mpi import run_fit
+    from stages.gossip_avg import options, stage
 
-    options = GossipOptions(
-        loss=loss,
-        hidden=hidden,
-        l2=l2,
-        intercept=intercept,
-        seed=seed,
-        topology=topology.lower() if topology.lower() in TOPOLOGIES else topology,
-        rounds=_parse_rounds(rounds),
-        accelerate=accelerate,
-        epochs=epochs,
-        batch_size=batch_size,
-    )
-    task = GossipAvg(Data(data, labels), out, options)
-    shared = RankFlags(
-        workers, timeout, checkpoint_every, threads, memory, force, temp_dir, json, quiet
-    )
-    run_on_ranks(task.run, task.stored, shared)
+    run_fit(stage.gossip_avg, options.GossipOptions, given)

@@ -6,8 +6,8 @@ from gemb_cli import fit_flags, flags
 from stages.core.runtime.units import parse_duration
 
 
-def _positive(text: str, metavar: str, most: float | None = None) -> Any:
-    return typer.Option(max=most, metavar=metavar, callback=flags.positive, help=text)
+def _number(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
 
 
 def optimize_qn(
@@ -24,28 +24,22 @@ def optimize_qn(
     intercept: fit_flags.Intercept = True,
     hidden: fit_flags.Hidden = 0,
     batch_fraction: Annotated[
-        float, _positive("The share of the rows in a first batch. It grows as needed.", "R", 1)
+        float, _number("R", "The share of the rows in a first batch. It grows as needed.")
     ] = 1.0,
     overlap: Annotated[
-        float, _positive("The share of a batch that the next one repeats.", "O", 0.5)
-    ] = 0.25,
+        float | None, _number("O", "The share of a batch that the next repeats. Default: 0.25.")
+    ] = None,
     sampling: Annotated[
-        Literal["consecutive", "independent"],
-        typer.Option(help="Cut batches from shuffled passes, or draw each anew."),
-    ] = "consecutive",
-    step: Annotated[
-        float | None, _positive("A fixed step, with a batch that never grows.", "X")
+        Literal["consecutive", "independent"] | None,
+        typer.Option(help="Cut batches from shuffled passes (the default), or draw each anew."),
     ] = None,
+    step: Annotated[float | None, _number("X", "A fixed step; the batch never grows.")] = None,
     tol: Annotated[
-        float | None,
-        _positive("Stop at this scaled gradient. Default: 1e-6, or 1e-3 with --hidden.", "X"),
+        float | None, _number("X", "Stop at this scaled gradient. Default: 1e-6; --hidden: 1e-3.")
     ] = None,
-    max_iterations: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Raise it to take a fit further.")
-    ] = 5000,
+    max_iterations: Annotated[int, _number("N", "Raise it to take a fit further.")] = 5000,
     deadline: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Go on with the ranks that have answered, like 0.5s."),
+        str | None, _number("TIME", "Go on with the ranks that have answered, like 0.5s.")
     ] = None,
     timeout: flags.Timeout = "30s",
     checkpoint_every: flags.CheckpointEvery = "10s",
@@ -68,28 +62,8 @@ def optimize_qn(
       gemb optimize-qn model --labels labels.tsv --out fit
       mpiexec -n 16 gemb optimize-qn train.parquet --method dave --out fit
     """
-    from gemb_cli.ranks import RankFlags, run_on_ranks
-    from stages.core.fitting.data.source import Data
-    from stages.optimize_qn.options import QnOptions
-    from stages.optimize_qn.stage import OptimizeQn
+    given = locals() | {"deadline": None if deadline is None else parse_duration(deadline)}
+    from gemb_cli.mpi import run_fit
+    from stages.optimize_qn import options, stage
 
-    options = QnOptions(
-        loss=loss,
-        hidden=hidden,
-        l2=l2,
-        intercept=intercept,
-        seed=seed,
-        method=method,
-        batch_fraction=batch_fraction,
-        overlap=overlap,
-        sampling=sampling,
-        step=step,
-        tol=tol or (1e-3 if hidden else 1e-6),
-        max_iterations=max_iterations,
-        deadline=None if deadline is None else parse_duration(deadline),
-    )
-    task = OptimizeQn(Data(data, labels), out, options)
-    shared = RankFlags(
-        workers, timeout, checkpoint_every, threads, memory, force, temp_dir, json, quiet
-    )
-    run_on_ranks(task.run, task.stored, shared)
+    run_fit(stage.optimize_qn, options.QnOptions, given)

@@ -70,9 +70,9 @@ def _add_gradient(
     """Add the gradient in scaled weights to `sums`, and leave `gradient` as zeros."""
     last = len(centres) * outputs
     for j in range(outputs):
-        slope = gradient[last + j]
+        derivative = gradient[last + j]
         for feature in range(len(centres)):
-            gradient[np.uint64(feature * outputs + j)] -= centres[feature] * slope
+            gradient[np.uint64(feature * outputs + j)] -= centres[feature] * derivative
     for k in range(len(gradient)):
         sums[k] += nodes * factors[k] * gradient[k]
         gradient[k] = 0

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.gossip_avg.learner import Learner
 from stages.gossip_avg.network import AllReduce, Gossip
-from stages.gossip_avg.shard import Shard
+from stages.gossip_avg.streamed_rows import StreamedRows
 
 _TRACE_POINTS = 100
 # Disagreement is measured on at most this many weights, evenly spread.
@@ -21,8 +21,8 @@ _SKETCH_WEIGHTS = 512
 class Node:
     """A point of the trace holds a round, its time, the loss and rows up to it, and weights."""
 
-    ranks: Ranks
-    shard: Shard
+    group: ProcessGroup
+    local: StreamedRows
     learner: Learner
     network: Gossip | AllReduce
     rounds_an_epoch: int
@@ -37,7 +37,7 @@ class Node:
         learner, network, per_epoch = self.learner, self.network, self.rounds_an_epoch
         stride, last = -(-per_epoch * self.epochs // _TRACE_POINTS), per_epoch * self.epochs
         for epoch in range(self.rounds_done // per_epoch, self.epochs):
-            for batch in self.shard.batches(epoch, range(self.rounds_done % per_epoch, per_epoch)):
+            for batch in self.local.batches(epoch, range(self.rounds_done % per_epoch, per_epoch)):
                 if network.notice <= self.rounds_done and wants_to_meet():
                     network.notice = self.rounds_done + max(1, network.lead)
                 self._loss += learner.learn(*batch)
@@ -57,7 +57,7 @@ class Node:
         if with_state:
             arrays["state"] = self.learner.snapshot()
         traffic = [self.network.messages_a_round, self.network.bytes_a_round]
-        return self.ranks.gather(Message({"traffic": traffic}, arrays))
+        return self.group.gather(Message({"traffic": traffic}, arrays))
 
     def _mark(self) -> None:
         weights = self.learner.weights

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.fitting.census import Schema
 from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.scan import Schema
 from stages.core.graph.graph import share_of_slices
 from stages.core.storage.spill import Scratch, Stored
 
 # A window that stays in the processor's cache is quick to read in any order.
 _WINDOW_BYTES = 4 << 20
 _LEAST_SLICE_BYTES = 1 << 15
+# The random streams.
+_BLOCK_ORDER, _WINDOW_ORDER, _ROW_ORDER = range(3)
 
 
 class _Block(NamedTuple):
@@ -31,15 +33,13 @@ class Stream:
         self._scratch, self._address = scratch, [seed, rank]
         self._blocks: list[_Block] = []
         self._bytes = 0
-        self.rows = 0
 
     def add(self, matrix: Matrix, targets: np.ndarray) -> None:
-        order = self._generator(0, len(self._blocks)).permutation(len(matrix))
+        order = self._generator(_BLOCK_ORDER, len(self._blocks)).permutation(len(matrix))
         arrays = *matrix.take(order).arrays, targets[order]
         starts, columns, values, labels = map(self._scratch.put, arrays)
         self._blocks.append(_Block(starts, columns, values, labels, matrix.width))
         self._bytes += matrix.nbytes
-        self.rows += len(matrix)
 
     def _generator(self, *address: int) -> np.random.Generator:
         return np.random.default_rng([*self._address, *address])
@@ -63,13 +63,15 @@ class Stream:
         """
         wanted = min(most_bytes, max(_WINDOW_BYTES, len(self._blocks) * _LEAST_SLICE_BYTES))
         windows, count = max(1, min(rounds.stop, -(-self._bytes // wanted))), rounds.stop
-        for turn, window in enumerate(self._generator(1, epoch).permutation(windows).tolist()):
+        for turn, window in enumerate(
+            self._generator(_WINDOW_ORDER, epoch).permutation(windows).tolist()
+        ):
             first, stop = count * turn // windows, count * (turn + 1) // windows
             if stop <= rounds.start:
                 continue
             matrix, provisional = self._read(self._slices(window, windows), schema)
             targets = settle(provisional)
-            order = self._generator(2, epoch, turn).permutation(len(matrix))
+            order = self._generator(_ROW_ORDER, epoch, turn).permutation(len(matrix))
             cuts = (np.arange(stop - first + 1) * len(order) // (stop - first)).tolist()
             for own in range(max(0, rounds.start - first), stop - first):
                 yield matrix, targets, order[cuts[own] : cuts[own + 1]]

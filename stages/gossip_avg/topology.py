@@ -17,6 +17,7 @@ from stages.gossip_avg.options import TOPOLOGIES
 
 _EXPANDER_DEGREE = 4
 _EXPANDER_DRAWS = 8
+_EXPANDER_SEED = 0
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def make_topology(name: str, ranks: int, progress: Progress) -> Topology:
     if name == "complete" or (name == "expander" and ranks <= _EXPANDER_DEGREE + 1):
         return Topology(~np.eye(ranks, dtype=bool))
     if name == "expander":
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(_EXPANDER_SEED)
         draws = (_random_cycles(ranks, rng) for _ in range(_EXPANDER_DRAWS))
         return min(draws, key=lambda topology: topology.lambda2)
     own = np.arange(ranks)

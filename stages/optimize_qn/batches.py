@@ -26,7 +26,7 @@ class Batches:
 
     def batch(self, number: int, fraction: float) -> Batch:
         size = min(self._rows, max(2, round(fraction * self._rows)))
-        shared = min(size // 2, max(1, round(self._options.overlap * size)))
+        shared = min(size // 2, max(1, round(self._options.overlap_share * size)))
         if self._options.sampling == "independent":
             before, own = (self._draw(each, size) for each in (number, number + 1))
             parts = before[:shared], own[shared:], own[:shared]

@@ -18,7 +18,7 @@ from stages.optimize_qn.dave_worker import Symmetric, Update
 from stages.optimize_qn.journal import Estimate
 from stages.optimize_qn.problem import Problem
 
-_FIRST_CAUTION = 0.02
+_FIRST_DAMPING = 0.02
 _STALL_ITERATIONS = 50
 # The models start too steep, so their inverse understates what is left to gain.
 _MARGIN = 100
@@ -64,28 +64,28 @@ class _Check:
 
 class Dave:
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
-        self._problem, self._crew, self._scaling = problem, problem.crew, scaling
-        self._caution = _FIRST_CAUTION
+        self._problem, self._pool, self._scaling = problem, problem.pool, scaling
+        self._damping = _FIRST_DAMPING
 
     def minimise(self, weights: np.ndarray) -> tuple[Estimate, str]:
         """After a divergence or the loss of a rank, the models start again from the best point."""
         while True:
-            members = set(self._crew.live)
+            members = set(self._pool.live)
             with np.errstate(all="ignore"):
                 best, ended_by = self._descend(weights, members)
-            if members != self._crew.live:
+            if members != self._pool.live:
                 if ended_by == "max_iterations":
                     return self._problem.measure(best.weights), ended_by
             elif ended_by:
                 return best, ended_by
-            elif best.weights is weights and self._caution > 0.9:
+            elif best.weights is weights and self._damping > 0.9:
                 return best, "stalled"
             else:
-                self._caution **= 0.5
+                self._damping **= 0.5
             weights = best.weights
 
     def _descend(self, origin: np.ndarray, members: set[int]) -> tuple[Estimate, str | None]:
-        problem, crew, scaling = self._problem, self._crew, self._scaling
+        problem, pool, scaling = self._problem, self._pool, self._scaling
         answers = self._restart(origin)
         best, gradient = self._estimate(origin, answers)
         bound = sum(answer.arrays["bound"] for answer in answers.values())
@@ -95,7 +95,7 @@ class Dave:
         while not problem.out_of_iterations:
             check = _Check(models.point)
             while len(check.answers) < len(members):
-                if crew.live != members:
+                if pool.live != members:
                     return best, None
                 self._serve(models, points, check, best.objective)
             estimate, gradient = self._estimate(
@@ -118,12 +118,12 @@ class Dave:
         scaling = self._scaling
         fields = {
             "task": "restart",
-            "rows": max(1, sum(self._problem.shard_rows[rank] for rank in self._crew.live)),
-            "caution": self._caution,
+            "rows": max(1, sum(self._problem.rows_by_rank[rank] for rank in self._pool.live)),
+            "damping": self._damping,
             "factor": scaling.intercept_factor,
         }
         arrays = {"weights": origin, "centres": scaling.centres, "factors": scaling.factors}
-        return self._crew.round(Message(fields, arrays), patient=True, deadline=None)
+        return self._pool.round(Message(fields, arrays))
 
     def _estimate(
         self, weights: np.ndarray, answers: dict[int, Message]
@@ -137,15 +137,15 @@ class Dave:
         self, models: ModelSum, points: dict[int, np.ndarray], check: _Check, objective: float
     ) -> None:
         """Give each idle worker a point, and take in the next answers."""
-        for rank in self._crew.idle:
+        for rank in self._pool.idle:
             checking, step = rank not in check.asked, models.point - points[rank]
             # A worker that has nothing new to learn rests until another moves the point.
             if checking or _MARGIN * (step @ step) > self._problem.allowed_decrement(objective):
                 check.asked.add(rank)
                 points[rank] = check.point if checking else models.point
                 request = Message({"task": "update", "check": checking}, {"point": points[rank]})
-                self._crew.ask([rank], request)
-        for rank, answer in self._crew.collect().items():
+                self._pool.ask([rank], request)
+        for rank, answer in self._pool.collect().items():
             change, q = answer.arrays["change"], answer.arrays["q"]
             models.absorb(Update(change, q, *answer.fields["scalars"]), points[rank])
             if "gradient" in answer.arrays:

@@ -7,8 +7,8 @@ from scipy.linalg import blas
 
 from stages.core.fitting.scaling import RESOLUTION, Scaling
 from stages.core.runtime.message import Message
+from stages.optimize_qn.local_rows import LocalRows
 from stages.optimize_qn.preconditioner import centred
-from stages.optimize_qn.shard import Shard
 
 _RIDGE = 1e-9
 
@@ -49,11 +49,11 @@ class Update(NamedTuple):
 class LocalModel:
     """Points are offsets from the weights of the last restart."""
 
-    def __init__(self, shard: Shard, restart: Message) -> None:
-        fields, arrays, objective = restart.fields, restart.arrays, shard.objective
-        self._shard, self._origin = shard, arrays["weights"]
+    def __init__(self, local: LocalRows, restart: Message) -> None:
+        fields, arrays, objective = restart.fields, restart.arrays, local.objective
+        self._local, self._origin = local, arrays["weights"]
         self._scaling = Scaling(objective, arrays["centres"], arrays["factors"], fields["factor"])
-        self._share, self._caution = len(shard.rows) / fields["rows"], fields["caution"]
+        self._share, self._damping = len(local.rows) / fields["rows"], fields["damping"]
         self._bound = self._hessian_bound(fields["rows"])
         self._matrix = Symmetric(self._bound, objective.shapes[0][1])
         self._point = np.zeros(objective.size)
@@ -61,8 +61,8 @@ class LocalModel:
 
     def _hessian_bound(self, all_rows: int) -> np.ndarray:
         """A model that starts above the loss cannot overshoot, which makes a cold start safe."""
-        shard, scaling, objective = self._shard, self._scaling, self._shard.objective
-        products = shard.products(np.full(len(shard.rows), objective.curvature_bound / all_rows))
+        local, scaling, objective = self._local, self._scaling, self._local.objective
+        products = local.products(np.full(len(local.rows), objective.curvature_bound / all_rows))
         factors = np.append(scaling.factors, scaling.intercept_factor)
         scaled = centred(products, scaling.centres) * np.outer(factors, factors)
         values, vectors = np.linalg.eigh(scaled)
@@ -74,8 +74,8 @@ class LocalModel:
     def _evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """This shard's part of the objective, and of its gradient, plain and scaled."""
         weights = self._origin + self._scaling.weights(point)
-        rows, loss, sums = self._shard.sums(weights, self._shard.rows)
-        value, gradient = self._shard.objective.penalised(weights, loss, sums, max(1, rows))
+        rows, loss, sums = self._local.sums(weights, self._local.rows)
+        value, gradient = self._local.objective.penalised(weights, loss, sums, max(1, rows))
         gradient *= self._share
         return self._share * value, gradient, self._scaling.gradient(gradient)
 
@@ -94,8 +94,8 @@ class LocalModel:
         trust = 1.0
         if not (0 < beta < np.inf and np.isfinite(curvature)):
             trust = 0.0
-        elif curvature < self._caution * beta:
-            trust = (1 - self._caution) * beta / (beta - curvature)
+        elif curvature < self._damping * beta:
+            trust = (1 - self._damping) * beta / (beta - curvature)
         update = Update(change, q, trust, trust * curvature + (1 - trust) * beta, beta)
         if trust:
             self._matrix.add_outer(1 / update.alpha, update.y)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.fitting.census import Schema
 from stages.core.fitting.fit import Trace, stage_fit
 from stages.core.fitting.objective import Objective
+from stages.core.fitting.scan import Schema
 from stages.core.runtime.clock import Clock
-from stages.core.runtime.job import Progress
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.artifact import CHECKPOINT
 from stages.core.storage.store import Output
 
@@ -30,16 +29,15 @@ class Journal:
     output: Output
     schema: Schema
     objective: Objective
-    ranks: Ranks
+    group: ProcessGroup
     clock: Clock
-    progress: Progress
     trace: Trace
     _started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         earlier = self.trace[-1] if self.trace else {"seconds": 0.0, "bytes": 0}
         self._started -= earlier["seconds"]
-        self._earlier_bytes = int(earlier["bytes"]) - self.ranks.bytes_moved
+        self._earlier_bytes = int(earlier["bytes"]) - self.group.bytes_moved
 
     @property
     def iterations(self) -> int:
@@ -51,7 +49,7 @@ class Journal:
 
     @property
     def bytes_moved(self) -> int:
-        return self._earlier_bytes + self.ranks.bytes_moved
+        return self._earlier_bytes + self.group.bytes_moved
 
     def record(self, estimate: Estimate) -> None:
         self.trace.append(
@@ -64,7 +62,7 @@ class Journal:
                 "bytes": self.bytes_moved,
             }
         )
-        self.progress.advance("fitting", self.iterations, None, "iterations")
+        self.clock.job.progress.advance("fitting", self.iterations, None, "iterations")
         if self.clock.checkpoint_due:
             staged = stage_fit(
                 self.output, self.schema, self.objective, estimate.weights, self.trace

@@ -17,11 +17,11 @@ from stages.optimize_qn.preconditioner import Curvature
 from stages.optimize_qn.problem import Problem, sums_request, total_of
 
 _SUFFICIENT_DECREASE = 1e-4
-# Objectives this close may differ by rounding alone, so the slope decides.
+# Objectives this close may differ by rounding alone, so the derivative decides.
 _ROUNDING = 1e-9
-_TRIALS = {True: 30, False: 3}
-# Iterations with no progress after which a partial batch grows, or a whole one gives up.
-_STALL = {True: 60, False: 5}
+_WHOLE_BATCH_TRIALS, _PARTIAL_BATCH_TRIALS = 30, 3
+# Iterations with no progress after which a whole batch gives up, or a partial one grows.
+_WHOLE_BATCH_STALL, _PARTIAL_BATCH_STALL = 60, 5
 _FIRST_RESCALING = 6
 _FAST = 0.1
 
@@ -72,7 +72,7 @@ class Lbfgs:
                 return here.estimate, "stalled"
 
     def _is_whole(self, point: Point) -> bool:
-        return self._fraction == 1 and set(point.answers) == self._problem.crew.live
+        return self._fraction == 1 and set(point.answers) == self._problem.pool.live
 
     def _stalled(self, here: Point, decrement: float) -> bool:
         whole, figures = self._is_whole(here), np.array([decrement, here.estimate.objective])
@@ -80,7 +80,7 @@ class Lbfgs:
         better = figures < self._best * [0.8, (1 - 1e-13) * whole]
         self._best = np.where(better, figures, self._best)
         self._idle_iterations = 0 if better.any() else self._idle_iterations + 1
-        return self._idle_iterations >= _STALL[whole]
+        return self._idle_iterations >= (_WHOLE_BATCH_STALL if whole else _PARTIAL_BATCH_STALL)
 
     def _widen(self, here: Point) -> Point:
         """Double the batch or, if it is whole, wait for every rank from now on."""
@@ -96,7 +96,7 @@ class Lbfgs:
         return self._evaluate(weights)
 
     def _ask(self, request: Message) -> dict[int, Message]:
-        return self._problem.crew.round(request, self._patient, self._options.deadline)
+        return self._problem.pool.round(request, self._patient, self._options.deadline)
 
     def _evaluate(self, weights: np.ndarray) -> Point:
         return self._point(weights, self._ask(sums_request(weights, self._number, self._fraction)))
@@ -123,7 +123,7 @@ class Lbfgs:
         """None if no step along `direction` lowers the objective."""
         move, length = self._scaling.weights(direction), self._options.step or 1.0
         self._number += 1
-        for _ in range(_TRIALS[self._is_whole(here)]):
+        for _ in range(_WHOLE_BATCH_TRIALS if self._is_whole(here) else _PARTIAL_BATCH_TRIALS):
             there = self._evaluate(here.estimate.weights + (move if length == 1 else length * move))
             if not np.isfinite(there.estimate.objective):
                 if self._options.step:
@@ -133,16 +133,16 @@ class Lbfgs:
             if not (overlap := self._overlap(here, there)):
                 return there if self._options.step else None
             (before, old), (after, new) = overlap
-            slope, rise = float(old @ direction), after - before
+            derivative, rise = float(old @ direction), after - before
             if (
                 self._options.step
-                or rise <= _SUFFICIENT_DECREASE * length * min(slope, 0)
-                or (rise <= _ROUNDING * before and new @ direction <= -0.8 * slope)
+                or rise <= _SUFFICIENT_DECREASE * length * min(derivative, 0)
+                or (rise <= _ROUNDING * before and new @ direction <= -0.8 * derivative)
             ):
                 self._history.add(direction if length == 1 else length * direction, new - old)
                 return there
-            # The bottom of the parabola through the two values and the slope.
-            bottom = -0.5 * slope * length / (rise - slope * length)
+            # The bottom of the parabola through the two values and the derivative.
+            bottom = -0.5 * derivative * length / (rise - derivative * length)
             length *= min(0.5, max(0.1, bottom))
         self._number -= 1
         return None

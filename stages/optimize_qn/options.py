@@ -3,15 +3,32 @@
 from dataclasses import dataclass
 
 from stages.core.fitting.options import FitOptions
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.options import one_of, within
 
 
 @dataclass(frozen=True)
 class QnOptions(FitOptions):
-    method: str = "lbfgs"
-    batch_fraction: float = 1.0
-    overlap: float = 0.25
-    sampling: str = "consecutive"
-    step: float | None = None
-    tol: float = 1e-6
-    max_iterations: int = 5000
-    deadline: float | None = None
+    method: str = one_of("lbfgs", ("lbfgs", "dave"))
+    batch_fraction: float = within(1.0, 0, 1, above=True)
+    overlap: float | None = within(None, 0, 0.5, above=True)
+    sampling: str | None = one_of(None, ("consecutive", "independent"))
+    step: float | None = within(None, 0, above=True)
+    tol: float | None = within(None, 0, above=True)
+    max_iterations: int = within(5000, 1)
+    deadline: float | None = within(None, 0, above=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "dave" and self.hidden:
+            raise InputError("--method dave needs a convex objective: drop it, or --hidden")
+        if self.method == "dave" and (self.batch_fraction < 1 or self.step or self.deadline):
+            raise InputError("--batch-fraction, --step and --deadline are for --method lbfgs")
+
+    @property
+    def tolerance(self) -> float:
+        return self.tol or (1e-3 if self.hidden else 1e-6)
+
+    @property
+    def overlap_share(self) -> float:
+        return self.overlap or 0.25

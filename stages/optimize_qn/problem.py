@@ -6,10 +6,10 @@ import numpy as np
 
 from stages.core.fitting.objective import Objective
 from stages.core.runtime.message import Message
-from stages.optimize_qn.crew import Crew
 from stages.optimize_qn.journal import Estimate, Journal
+from stages.optimize_qn.local_rows import Sums, total
 from stages.optimize_qn.options import QnOptions
-from stages.optimize_qn.shard import Sums, total
+from stages.optimize_qn.pool import WorkerPool
 from stages.optimize_qn.worker import unpack_sums
 
 # An objective this far below its start counts as 0, where a relative error means nothing.
@@ -30,9 +30,9 @@ class Problem:
 
     objective: Objective
     options: QnOptions
-    crew: Crew
+    pool: WorkerPool
     journal: Journal
-    shard_rows: list[int]
+    rows_by_rank: list[int]
     cold: np.ndarray
     scale: float
 
@@ -42,14 +42,14 @@ class Problem:
 
     def allowed_decrement(self, objective: float) -> float:
         """The fit has converged when g'Hg, twice what a Newton step would gain, is below this."""
-        return self.options.tol**2 * max(objective, _NEGLIGIBLE * self.scale)
+        return self.options.tolerance**2 * max(objective, _NEGLIGIBLE * self.scale)
 
     def value(self, weights: np.ndarray, sums: Sums) -> tuple[float, np.ndarray]:
         return self.objective.penalised(weights, sums.loss, sums.gradient, max(1, sums.rows))
 
     def measure(self, weights: np.ndarray) -> Estimate:
         """On every shard that is left."""
-        answers = self.crew.round(sums_request(weights), patient=True, deadline=None)
+        answers = self.pool.round(sums_request(weights))
         objective, gradient = self.value(weights, total_of(list(answers.values())))
         return Estimate(weights, objective, float(np.linalg.norm(gradient)), list(answers))
 
@@ -57,8 +57,4 @@ class Problem:
         """Weights that were fitted without some shards can be far worse on all than none are."""
         if weights is self.cold:
             return weights
-        return (
-            weights
-            if self.measure(weights).objective < self.measure(self.cold).objective
-            else self.cold
-        )
+        return min(self.cold, weights, key=lambda start: self.measure(start).objective)

@@ -2,81 +2,95 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from stages.core.fitting.census import Census, ShardScan
 from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
 from stages.core.fitting.scaling import start_weights
+from stages.core.fitting.scan import Scan, Statistics
 from stages.core.fitting.task import FitTask
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import GembError, InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import Team, open_team
 from stages.core.runtime.units import format_size
 from stages.core.storage.artifact import CHECKPOINT, MANIFEST
+from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output
-from stages.optimize_qn.crew import Crew
 from stages.optimize_qn.dave import Dave, check_matrix_room
 from stages.optimize_qn.history import pairs_for
 from stages.optimize_qn.journal import Estimate, Journal
 from stages.optimize_qn.lbfgs import Lbfgs
+from stages.optimize_qn.local_rows import LocalRows
 from stages.optimize_qn.options import QnOptions
+from stages.optimize_qn.pool import WorkerPool
 from stages.optimize_qn.preconditioner import Curvature
 from stages.optimize_qn.problem import Problem
-from stages.optimize_qn.shard import Shard
 from stages.optimize_qn.worker import Worker
 
 # The optimum does not depend on these, so a fit may go on under other values.
 _ROUTE_OPTIONS = ("workers", "tol", "max_iterations", "deadline")
 
 
-@dataclass(frozen=True)
-class OptimizeQn(FitTask[QnOptions]):
-    def __post_init__(self) -> None:
-        options = self.options
-        if options.method == "dave":
-            if options.hidden:
-                raise InputError("--method dave needs a convex objective: drop it, or --hidden")
-            if options.batch_fraction < 1 or options.step or options.deadline:
-                raise InputError("--batch-fraction, --step and --deadline are for --method lbfgs")
+def optimize_qn(
+    data: Data, out: Path, options: QnOptions, job: Job, group: ProcessGroup | Launch = ALONE
+) -> Summary:
+    no_effect = job.progress.no_effect
+    if options.batch_fraction == 1:
+        when = "with --method dave" if options.method == "dave" else "without --batch-fraction"
+        no_effect(when, overlap=options.overlap, sampling=options.sampling)
+        if not options.hidden:
+            no_effect("on a fit that draws nothing at random", seed=options.seed or None)
+    if group.size == 1:
+        no_effect("with one worker", deadline=options.deadline)
+    return _QnTask(data, out, options).run(group, job)
 
-    def is_finished(self, summary: Summary) -> bool:
-        return not summary["lost_shards"]
 
-    def follow(self, ranks: Ranks, job: Job) -> None:
+class _QnTask(FitTask[QnOptions]):
+    def identity(self, workers: int) -> Identity:
+        return Identity.of(
+            self.options,
+            "loss hidden l2 intercept seed method batch_fraction overlap sampling step tol "
+            "max_iterations deadline",
+            stage="OptimizeQn",
+            workers=workers,
+            overlap=self.options.overlap_share,
+            sampling=self.options.sampling or "consecutive",
+            tol=self.options.tolerance,
+        )
+
+    def follow(self, group: ProcessGroup, job: Job) -> None:
         with open_team(job.threads) as team:
-            worker = self._load(ranks, job, team)[1]
-            ranks.gather(Message())
+            worker = self._load(group, job, team)[1]
             while True:
-                ranks.send([0], worker.answer(ranks.receive(0)))
+                group.send([0], worker.answer(group.receive(0)))
 
-    def lead(self, output: Output, ranks: Ranks, job: Job) -> Summary:
+    def lead(self, output: Output, group: ProcessGroup, job: Job) -> Summary:
         with open_team(job.threads) as team, ThreadPoolExecutor(1) as thread:
-            census, worker = self._load(ranks, job, team)
-            ranks.gather(Message())
-            objective, note = census.objective(self.options), job.progress.note
-            note(
-                f"plan: {self.options.method} on {census.rows} rows and {objective.features} "
-                f"features, with {ranks.size} worker(s) of {job.threads} thread(s)"
+            stats, worker = self._load(group, job, team)
+            objective = stats.objective(self.options)
+            job.progress.note(
+                f"plan: {self.options.method} on {stats.rows} rows and {objective.features} "
+                f"features, with {group.size} worker(s) of {job.threads} thread(s)"
             )
             earlier = self._earlier_fit(output, job)
-            clock = Clock(job)
             trace = earlier.trace if earlier else []
-            journal = Journal(output, census.schema, objective, ranks, clock, job.progress, trace)
-            crew = Crew(ranks, worker, thread, job.progress)
+            journal = Journal(output, stats.schema, objective, group, Clock(job), trace)
+            pool = WorkerPool(group, worker, thread, job.progress)
             with job.stop.deferred(), np.errstate(over="ignore", invalid="ignore"):
-                result, ended_by = self._solve(census, crew, journal, earlier)
-                summary = self._summarise(census, crew, journal, result, ended_by, job)
-                staged = stage_fit(output, census.schema, objective, result.weights, trace)
+                result, ended_by = self._solve(stats, pool, journal, earlier)
+                summary = self._summarise(stats, pool, journal, result, ended_by)
+                staged = stage_fit(output, stats.schema, objective, result.weights, trace)
                 return output.commit(*staged, summary)
 
-    def _load(self, ranks: Ranks, job: Job, team: Team) -> tuple[Census, Worker]:
-        scan = ShardScan(self.reader(ranks, job), ranks, job.progress)
+    def _load(self, group: ProcessGroup, job: Job, team: Team) -> tuple[Statistics, Worker]:
+        scan = Scan(self.reader(group, job), group, job.progress)
         parts, targets, held = [], [np.zeros(0)], 0
         for part, labels in scan:
             parts.append(part)
@@ -86,20 +100,20 @@ class OptimizeQn(FitTask[QnOptions]):
                     f"a shard of {self.data.name} is over its {format_size(job.memory)} of "
                     "--memory: raise that, add hosts, or use `gemb gossip-avg`, which streams"
                 )
-        census = scan.census()
-        objective, schema = census.objective(self.options), census.schema
+        stats = scan.statistics()
+        objective, schema = stats.objective(self.options), stats.schema
         # Rank 0 holds the pairs, and two rounds of every rank's answers.
-        solver = pairs_for(objective.size) + 12 + 2 * ranks.size if ranks.leads else 4
+        solver = pairs_for(objective.size) + 12 + 2 * group.size if group.leads else 4
         check_room(objective, solver + 2 * job.threads, job.memory - held, self.data.name)
         if self.options.method == "dave":
             check_matrix_room(objective, job.memory - held)
         for index in range(len(parts)):
             parts[index] = parts[index].within(schema.first_index, schema.features)
         matrix = Matrix.joined(parts, schema.features)
-        shard = Shard(objective, matrix, scan.settle(np.concatenate(targets)), team)
-        worker = Worker(shard, self.options, ranks.rank, ranks.size)
-        worker.warm_up()
-        return census, worker
+        local = LocalRows(objective, matrix, scan.settle(np.concatenate(targets)), team)
+        worker = Worker(local, self.options, group.rank, group.size)
+        group.gather(Message())
+        return stats, worker
 
     def _earlier_fit(self, output: Output, job: Job) -> Fit | None:
         for record in (CHECKPOINT, MANIFEST):
@@ -117,16 +131,16 @@ class OptimizeQn(FitTask[QnOptions]):
         return None
 
     def _solve(
-        self, census: Census, crew: Crew, journal: Journal, earlier: Fit | None
+        self, stats: Statistics, pool: WorkerPool, journal: Journal, earlier: Fit | None
     ) -> tuple[Estimate, str]:
         options, objective = self.options, journal.objective
-        answers = crew.round(Message({"task": "curvature"}), patient=True, deadline=None)
+        answers = pool.round(Message({"task": "curvature"}))
         if not (plain := Curvature.of_answers(list(answers.values()))):
             raise GembError("every rank that held rows is lost: run the same command again")
         standard = plain.scaling(replace(objective, l2=1e-2 * objective.l2), 1, diagonal=True)
-        cold = start_weights(objective, standard, census.label_mean, options.seed)
-        scale = math.log(objective.classes) if objective.classes else census.label_variance / 2
-        problem = Problem(objective, options, crew, journal, census.shard_rows, cold, scale)
+        cold = start_weights(objective, standard, stats.label_mean, options.seed)
+        scale = math.log(objective.classes) if objective.classes else stats.label_variance / 2
+        problem = Problem(objective, options, pool, journal, stats.rows_by_rank, cold, scale)
         weights = problem.better_start(earlier.weights) if earlier else cold
         if options.method == "dave":
             scaling = plain.scaling(objective, objective.curvature_bound, diagonal=True)
@@ -135,25 +149,19 @@ class OptimizeQn(FitTask[QnOptions]):
         return Lbfgs(problem, plain.scaling(objective, strength)).minimise(weights)
 
     def _summarise(
-        self,
-        census: Census,
-        crew: Crew,
-        journal: Journal,
-        result: Estimate,
-        ended_by: str,
-        job: Job,
+        self, stats: Statistics, pool: WorkerPool, journal: Journal, result: Estimate, ended_by: str
     ) -> Summary:
-        workers = len(census.shard_rows)
+        workers, job = len(stats.rows_by_rank), journal.clock.job
         lost = sorted(set(range(workers)) - set(result.responders))
-        lost_rows = sum(census.shard_rows[rank] for rank in lost)
+        lost_rows = sum(stats.rows_by_rank[rank] for rank in lost)
         if lost:
-            job.progress.note(
+            job.progress.warn(
                 f"this fit lacks {lost_rows} rows, of rank(s) {', '.join(map(str, lost))}: run "
                 "the same command again to finish it on all the data"
             )
         elif ended_by != "converged":
             remedy = "raise --tol" if ended_by == "stalled" else "raise --max-iterations to go on"
-            job.progress.note(f"the fit has not converged: {remedy}")
+            job.progress.warn(f"the fit has not converged: {remedy}")
         return {
             "method": self.options.method,
             "objective": result.objective,
@@ -165,7 +173,7 @@ class OptimizeQn(FitTask[QnOptions]):
             "fit_seconds": journal.seconds,
             "lost_shards": lost,
             "lost_rows": lost_rows,
-            "late_answers": crew.late_answers,
+            "late_answers": pool.late_answers,
             "bytes_moved": journal.bytes_moved,
-            **describe(census, journal.objective),
+            **describe(stats, journal.objective),
         }

@@ -5,8 +5,8 @@ import numpy as np
 from stages.core.runtime.message import Message
 from stages.optimize_qn.batches import Batches
 from stages.optimize_qn.dave_worker import LocalModel
+from stages.optimize_qn.local_rows import LocalRows, Sums, total
 from stages.optimize_qn.options import QnOptions
-from stages.optimize_qn.shard import Shard, Sums, total
 
 # Up to this many features, the preconditioner also knows how they go together.
 MAX_CORRELATED_FEATURES = 1024
@@ -26,15 +26,12 @@ def unpack_sums(message: Message, name: str) -> Sums:
 
 
 class Worker:
-    def __init__(self, shard: Shard, options: QnOptions, rank: int, ranks: int) -> None:
-        self._shard, self._batches = shard, Batches(len(shard.rows), options, rank)
+    def __init__(self, local: LocalRows, options: QnOptions, rank: int, workers: int) -> None:
+        self._local, self._batches = local, Batches(len(local.rows), options, rank)
         self._model: LocalModel | None = None
-        self._products_work = _PRODUCTS_WORK / ranks
-
-    def warm_up(self) -> None:
-        """Loads the kernels, so that no deadline has to allow for that."""
-        objective = self._shard.objective
-        self._shard.sums(np.zeros(objective.size), self._shard.rows[:1])
+        self._products_work = _PRODUCTS_WORK / workers
+        # This loads the kernels, so that no deadline has to allow for that.
+        local.sums(np.zeros(local.objective.size), local.rows[:1])
 
     def answer(self, request: Message) -> Message:
         task = request.fields["task"]
@@ -44,25 +41,25 @@ class Worker:
             return self._curvature(request)
         if task == "restart":
             self._model = None
-            self._model = LocalModel(self._shard, request)
+            self._model = LocalModel(self._local, request)
             return self._model.first_answer()
         assert self._model
         return self._model.update(request.arrays["point"], request.fields["check"])
 
     def _sums(self, request: Message) -> Message:
-        shard, weights = self._shard, request.arrays["weights"]
+        local, weights = self._local, request.arrays["weights"]
         if request.fields["fraction"] == 1:
-            return pack_sums(batch=shard.sums(weights, shard.rows))
+            return pack_sums(batch=local.sums(weights, local.rows))
         batch = self._batches.batch(request.fields["number"], request.fields["fraction"])
-        back, rest, ahead = (shard.sums(weights, rows) for rows in batch[:3])
+        back, rest, ahead = (local.sums(weights, rows) for rows in batch[:3])
         whole = total([rest, ahead, back] if batch.back_counts else [rest, ahead])
         return pack_sums(batch=whole, back=back, ahead=ahead)
 
     def _curvature(self, request: Message) -> Message:
         """With no weights in the request, every row counts as 1."""
-        shard, weights = self._shard, request.arrays.get("weights")
-        curvatures = np.ones(len(shard.rows)) if weights is None else shard.curvatures(weights)
-        arrays = {"moments": shard.moments(curvatures)}
-        if shard.objective.features <= MAX_CORRELATED_FEATURES:
-            arrays["products"] = shard.products(curvatures, self._products_work)
-        return Message({"rows": len(shard.rows), "mass": float(curvatures.sum())}, arrays)
+        local, weights = self._local, request.arrays.get("weights")
+        curvatures = np.ones(len(local.rows)) if weights is None else local.curvatures(weights)
+        arrays = {"moments": local.moments(curvatures)}
+        if local.objective.features <= MAX_CORRELATED_FEATURES:
+            arrays["products"] = local.products(curvatures, self._products_work)
+        return Message({"rows": len(local.rows), "mass": float(curvatures.sum())}, arrays)

@@ -19,7 +19,7 @@ def predict_fit(path: Path, data: Data, to: Path, job: Job) -> Summary:
     fit = Fit.open(path)
     scoring = Scoring(fit, data, job)
     blocks = scoring.blocks("test" if data.labels else None, with_labels=False)
-    return {**_write(blocks, typed_classes(fit.schema), to, job), **scoring.findings}
+    return job.result(_write(blocks, typed_classes(fit.schema), to, job) | scoring.findings)
 
 
 def predict_classes(path: Path, to: Path, job: Job) -> Summary:
@@ -30,7 +30,7 @@ def predict_classes(path: Path, to: Path, job: Job) -> Summary:
         Scored(model.log_probabilities(features.values.reshape(-1, model.dim)), None, keys)
         for features, _, keys in Reader(Data(path), None, None)
     )
-    return _write(blocks, pa.array(model.classes), to, job)
+    return job.result(_write(blocks, pa.array(model.classes), to, job))
 
 
 def _write(blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job) -> Summary:
@@ -44,11 +44,11 @@ def _write(blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job) -> S
             if not len(classes):
                 yield pa.record_batch({**columns, "prediction": outputs[:, 0]})
                 continue
-            chances = np.exp(outputs)
-            columns["prediction"] = classes.take(chances.argmax(axis=1))
-            columns["probability"] = pa.array(chances.max(axis=1))
+            probabilities = np.exp(outputs)
+            columns["prediction"] = classes.take(probabilities.argmax(axis=1))
+            columns["probability"] = pa.array(probabilities.max(axis=1))
             if with_lists:
-                lists = pa.FixedSizeListArray.from_arrays(chances.ravel(), len(classes))
+                lists = pa.FixedSizeListArray.from_arrays(probabilities.ravel(), len(classes))
                 columns["probabilities"] = lists
             yield pa.record_batch(columns)
 

@@ -25,19 +25,21 @@ def test_metrics_and_predictions_match_scikit_learn(classes):
     gemb("optimize-qn", write_parquet("train.pq", x[::2], labels[::2]), out="fit")
     model, x, labels = reference(x[::2], labels[::2]), x[1::2], labels[1::2]
     result = gemb("evaluate", "fit", data=write_parquet("test.pq", x, labels))
-    chances, guesses = model.predict_proba(x), model.predict(x)
+    probabilities, guesses = model.predict_proba(x), model.predict(x)
     assert result["accuracy"] == metrics.accuracy_score(labels, guesses)
     assert result["macro_f1"] == pytest.approx(metrics.f1_score(labels, guesses, average="macro"))
-    assert result["log_loss"] == pytest.approx(metrics.log_loss(labels, chances), rel=1e-5)
+    assert result["log_loss"] == pytest.approx(metrics.log_loss(labels, probabilities), rel=1e-5)
     if len(classes) == 2:
-        assert result["auc"] == pytest.approx(metrics.roc_auc_score(labels, chances[:, 1]))
+        assert result["auc"] == pytest.approx(metrics.roc_auc_score(labels, probabilities[:, 1]))
 
     frame(x, labels).drop(columns="label").iloc[:, ::-1].to_csv("new.csv", sep=";")
     order = gemb("predict", "fit", data="new.csv", to="out.parquet")["classes"]
     found = pd.read_parquet("out.parquet")
     assert found["prediction"].tolist() == guesses.tolist() and found["row"][2] == 2
     columns = [model.classes_.tolist().index(label) for label in order]
-    np.testing.assert_allclose(np.stack(found["probabilities"]), chances[:, columns], atol=1e-5)
+    np.testing.assert_allclose(
+        np.stack(found["probabilities"]), probabilities[:, columns], atol=1e-5
+    )
 
 
 def test_regression_metrics_and_the_gate():

@@ -16,18 +16,18 @@ from tests.support import refusal
 RANK = """
 import numpy as np
 from stages.core.runtime.job import Progress
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.mpi.wire import Wire
 from stages.gossip_avg.mixing import Mixing
 from stages.gossip_avg.network import Gossip
 from stages.gossip_avg.topology import make_topology
 
-ranks = Ranks(Wire(30))
-topology, values = make_topology("links.csv", 5, Progress()), np.load("values.npy")[ranks.rank]
+group = ProcessGroup(Wire(30))
+topology, values = make_topology("links.csv", 5, Progress()), np.load("values.npy")[group.rank]
 mixings = [Mixing.plan(topology, accelerate, 3) for accelerate in (False, True)]
-results = [Gossip(ranks, topology, mixing, len(values)).average(values) for mixing in mixings]
-np.save(f"{ranks.rank}.npy", results)
-ranks.wire.close(True, 0)
+results = [Gossip(group, topology, mixing, len(values)).average(values) for mixing in mixings]
+np.save(f"{group.rank}.npy", results)
+group.wire.close(True, 0)
 """
 
 

@@ -1,7 +1,7 @@
 """The FIT artifact: writing one, and opening it again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.fitting.census import Census, Schema
 from stages.core.fitting.objective import Objective
+from stages.core.fitting.scan import Schema, Statistics
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
 from stages.core.runtime.units import format_size
 from stages.core.storage import npy
 from stages.core.storage.artifact import Artifact, FileEntry
+from stages.core.storage.fields import spell_out
 from stages.core.storage.store import Output
 from stages.core.tables.parquet import open_parquet
 
@@ -32,13 +33,13 @@ def typed_classes(schema: Schema) -> pa.Array:
     return texts
 
 
-def describe(census: Census, objective: Objective) -> Summary:
+def describe(stats: Statistics, objective: Objective) -> Summary:
     return {
-        "rows": census.rows,
+        "rows": stats.rows,
         "features": objective.features,
         **({"classes": objective.classes} if objective.classes else {}),
         "l2": objective.l2,
-        **census.findings,
+        **stats.findings,
     }
 
 
@@ -70,7 +71,10 @@ def stage_fit(
     for key, table in tables.items():
         pq.write_table(table, output.work / f"{key}.parquet")
         files[key] = output.stage(f"{key}.parquet")
-    return files, {"schema": asdict(schema), "objective": asdict(objective)}
+    return files, {
+        "schema": spell_out(schema, "form features first_index columns classes label_type"),
+        "objective": spell_out(objective, "features classes hidden l2 intercept"),
+    }
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def _dot(columns: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
 
 @kernel
 def _single_loss(kind: int, score: float, target: float) -> tuple[float, float]:
-    """The loss of a model with one output, and its slope."""
+    """The loss of a model with one output, and its derivative."""
     if kind == SQUARED:
         return 0.5 * (score - target) ** 2, score - target
     sign = 2 * target - 1
@@ -68,15 +68,15 @@ def single_pass(
         columns, values = all_columns[start:stop], all_values[start:stop]
         _look_ahead(all_columns, start, stop, weights, 1)
         _look_ahead(all_columns, start, stop, gradient, 1)
-        loss, slope = _single_loss(kind, _dot(columns, values, weights), targets[row])
+        loss, derivative = _single_loss(kind, _dot(columns, values, weights), targets[row])
         total += loss
         if len(columns):
             for k in range(len(values)):
-                gradient[columns[k]] += slope * values[k]
+                gradient[columns[k]] += derivative * values[k]
         else:
             for k in range(len(values)):
-                gradient[k] += slope * values[k]
-        gradient[-1] += slope
+                gradient[k] += derivative * values[k]
+        gradient[-1] += derivative
     return total
 
 
@@ -100,11 +100,11 @@ def paired_pass(
         for at in range(start, stop):
             prefetch(pairs, np.int64(two * columns[min(at + np.uint64(_AHEAD), last)]))
             score += values[at] * pairs[two * columns[at]]
-        loss, slope = _single_loss(kind, score, targets[row])
+        loss, derivative = _single_loss(kind, score, targets[row])
         total += loss
         for at in range(start, stop):
-            pairs[two * columns[at] + one] += slope * values[at]
-        pairs[-1] += slope
+            pairs[two * columns[at] + one] += derivative * values[at]
+        pairs[-1] += derivative
     for k in range(len(weights)):
         gradient[k] = pairs[2 * k + 1]
     return total
@@ -130,16 +130,16 @@ def forward(matrix: Rows, rows: np.ndarray, table: np.ndarray, scores: np.ndarra
 
 
 @kernel
-def backward(matrix: Rows, rows: np.ndarray, slopes: np.ndarray, gradient: np.ndarray) -> None:
+def backward(matrix: Rows, rows: np.ndarray, d_scores: np.ndarray, gradient: np.ndarray) -> None:
     """For sparse rows. It leaves the intercept to its caller."""
     starts, columns, values = matrix
     for i in range(len(rows)):
-        slope = slopes[i]
-        _look_ahead(columns, starts[rows[i]], starts[rows[i] + 1], gradient, len(slope))
+        derivative = d_scores[i]
+        _look_ahead(columns, starts[rows[i]], starts[rows[i] + 1], gradient, len(derivative))
         for at in range(starts[rows[i]], starts[rows[i] + 1]):
             value, out = values[at], gradient[columns[at]]
             for j in range(len(out)):
-                out[j] += value * slope[j]
+                out[j] += value * derivative[j]
 
 
 @kernel
@@ -155,15 +155,15 @@ def losses(kind: int, scores: np.ndarray, targets: np.ndarray) -> float:
         truth, top = int(targets[i]), row[0]
         for j in range(len(row)):
             top = max(top, row[j])
-        behind, rivals = top - row[truth], 0.0
+        behind, others = top - row[truth], 0.0
         for j in range(len(row)):
             row[j] = np.exp(row[j] - top)
-            rivals += row[j] if j != truth else 0.0
-        whole = rivals + row[truth]
+            others += row[j] if j != truth else 0.0
+        whole = others + row[truth]
         for j in range(len(row)):
             row[j] /= whole
-        row[truth] = -rivals / whole
-        total += np.log1p(rivals) if behind == 0 else behind + np.log(whole)
+        row[truth] = -others / whole
+        total += np.log1p(others) if behind == 0 else behind + np.log(whole)
     return total
 
 

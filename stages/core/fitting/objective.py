@@ -76,20 +76,20 @@ class Objective:
         loss = 0.0
         for block in self._blocks(matrix, rows):
             dense = matrix.dense_rows(block) if matrix.is_dense else None
-            slopes = _first_layer(matrix, block, dense, first)
+            d_scores = _first_layer(matrix, block, dense, first)
             if second:
-                units = np.tanh(slopes)
-                slopes = _affine(units, second[0])
-            loss += kernels.losses(self.kind, slopes, targets[block])
+                units = np.tanh(d_scores)
+                d_scores = _affine(units, second[0])
+            loss += kernels.losses(self.kind, d_scores, targets[block])
             if second:
-                d_second[0][:-1] += units.T @ slopes
-                d_second[0][-1] += slopes.sum(axis=0)
-                slopes = (slopes @ second[0][:-1].T) * (1 - units * units)
+                d_second[0][:-1] += units.T @ d_scores
+                d_second[0][-1] += d_scores.sum(axis=0)
+                d_scores = (d_scores @ second[0][:-1].T) * (1 - units * units)
             if dense is None:
-                kernels.backward(matrix.arrays, block, slopes, d_first)
+                kernels.backward(matrix.arrays, block, d_scores, d_first)
             else:
-                d_first[:-1] += dense.T @ slopes
-            d_first[-1] += slopes.sum(axis=0)
+                d_first[:-1] += dense.T @ d_scores
+            d_first[-1] += d_scores.sum(axis=0)
         return loss
 
     def penalised(
@@ -123,8 +123,8 @@ class Objective:
         if self.kind == kernels.BINARY:
             small = np.exp(-np.abs(scores[:, 0]))
             return small / (1 + small) ** 2
-        chances = np.exp(self.log_probabilities(scores))
-        return (chances * (1 - chances)).mean(axis=1)
+        probabilities = np.exp(self.log_probabilities(scores))
+        return (probabilities * (1 - probabilities)).mean(axis=1)
 
     def _blocks(self, matrix: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
         widest = max(columns for _, columns in self.shapes)

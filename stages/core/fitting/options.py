@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
+from stages.core.runtime.options import MAX_SEED, Options, one_of, within
+
 
 @dataclass(frozen=True)
-class FitOptions:
-    loss: str = "logistic"
-    hidden: int = 0
-    l2: float | None = None
+class FitOptions(Options):
+    loss: str = one_of("logistic", ("logistic", "squared"))
+    hidden: int = within(0, 0, 65_536)
+    l2: float | None = within(None, 0, 1e12)
     intercept: bool = True
-    seed: int = 0
+    seed: int = within(0, 0, MAX_SEED)
 
     @property
     def labels(self) -> str:

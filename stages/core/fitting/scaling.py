@@ -8,6 +8,7 @@ from stages.core.fitting.objective import Objective
 
 # A variance this small beside the mean square is rounding error.
 RESOLUTION = 1e-14
+_START_STREAM = 7
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def start_weights(objective: Objective, scaling: Scaling, level: float, seed: in
     """
     weights = np.zeros(objective.size)
     if objective.hidden:
-        rng = np.random.default_rng([seed, 7])
+        rng = np.random.default_rng([seed, _START_STREAM])
         for table in objective.tables(weights):
             table[:-1] = rng.normal(size=table[:-1].shape) / np.sqrt(len(table))
         weights = scaling.weights(weights)

@@ -32,7 +32,7 @@ class Scoring:
     findings: Summary = field(default_factory=dict)
 
     def blocks(self, split: str | None, with_labels: bool) -> Iterator[Scored]:
-        fit, objective, note = self.fit, self.fit.objective, self.job.progress.note
+        fit, objective, warn = self.fit, self.fit.objective, self.job.progress.warn
         kind = ("classes" if objective.classes else "numbers") if with_labels else None
         reader = Reader(
             self.data, kind, split, scratch=self.job.temp_dir, columns=fit.schema.columns
@@ -59,21 +59,21 @@ class Scoring:
             self.findings["unknown_nodes"] = reader.unknown_nodes
         if ignored:
             self.findings["ignored_values"] = ignored
-            note(f"{source}: ignoring {ignored} value(s) of features that the fit never saw")
+            warn(f"{source}: ignoring {ignored} value(s) of features that the fit never saw")
 
     def _check_origin(self) -> None:
-        stored, note = self.fit.artifact, self.job.progress.note
+        stored, warn = self.fit.artifact, self.job.progress.warn
         prints = self.data.fingerprints()
         if self.data.is_model and self.fit.schema.form == "model":
             self.findings["same_model"] = prints["data"] == stored.manifest["inputs"]["data"]
             if not self.findings["same_model"]:
-                note(
+                warn(
                     f"{stored.path} was fitted on other vectors than {self.data.name}'s: its "
                     "results hold only if those were kept (--init with --freeze)"
                 )
         if stored.summary.get("converged") is False:
             self.findings["converged"] = False
-            note(f"{stored.path} has not converged")
+            warn(f"{stored.path} has not converged")
 
     def _conform(self, features: Matrix) -> Matrix:
         schema, name, fit = self.fit.schema, self.data.name, self.fit.artifact.path

@@ -1,9 +1,7 @@
 """How a fitting stage begins on its ranks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +10,7 @@ from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import Launch, ProcessGroup
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
 
@@ -28,13 +26,13 @@ class FitTask(ABC, Generic[Options]):
     options: Options
 
     @abstractmethod
-    def lead(self, output: Output, ranks: Ranks, job: Job) -> Summary: ...
+    def lead(self, output: Output, group: ProcessGroup, job: Job) -> Summary: ...
 
     @abstractmethod
-    def follow(self, ranks: Ranks, job: Job) -> None: ...
+    def follow(self, group: ProcessGroup, job: Job) -> None: ...
 
-    def is_finished(self, summary: Summary) -> bool:
-        return True
+    @abstractmethod
+    def identity(self, workers: int) -> Identity: ...
 
     def inputs(self, workers: int) -> dict[str, Any]:
         """The inputs' fingerprints. Raises if they cannot serve."""
@@ -45,35 +43,24 @@ class FitTask(ABC, Generic[Options]):
             raise InputError("several workers cannot read one pipe: put the data in a file")
         return prints
 
-    def stored(self, workers: int, job: Job) -> Summary | None:
-        """The result of the same run, if it has finished."""
-        with self._open(workers, job) as output:
-            return self._reuse(output)
-
-    def run(self, ranks: Ranks, job: Job) -> Summary | None:
-        """Rank 0 returns the summary."""
-        if not ranks.leads:
-            ranks.broadcast(Message())
-            self.follow(ranks, job)
-            return None
-        with self._open(ranks.size, job) as output:
-            if stored := self._reuse(output):
+    def run(self, group: ProcessGroup | Launch, job: Job) -> Summary:
+        """Only rank 0's summary says anything."""
+        if isinstance(group, ProcessGroup) and not group.leads:
+            group.broadcast(Message())
+            self.follow(group, job)
+            return job.result({})
+        identity, inputs = self.identity(group.size), self.inputs(group.size)
+        with open_output(self.out, "fit", identity, inputs, job) as output:
+            if (stored := output.reuse()) and not stored.get("lost_shards"):
                 return stored
-            ranks.broadcast(Message())
-            return self.lead(output, ranks, job)
+            if isinstance(group, ProcessGroup):
+                group.broadcast(Message())
+                return self.lead(output, group, job)
+        # The lock is free again, for the new rank 0.
+        return group.start()
 
-    def reader(self, ranks: Ranks, job: Job) -> Reader:
-        return Reader(self.data, self.options.labels, "train", ranks.share, self.scratch(job))
+    def reader(self, group: ProcessGroup, job: Job) -> Reader:
+        return Reader(self.data, self.options.labels, "train", group.share, self.scratch(job))
 
     def scratch(self, job: Job) -> Path:
         return job.temp_dir or self.out
-
-    @contextmanager
-    def _open(self, workers: int, job: Job) -> Iterator[Output]:
-        identity = {"stage": type(self).__name__, **asdict(self.options), "workers": workers}
-        with open_output(self.out, "fit", Identity(identity), self.inputs(workers), job) as output:
-            yield output
-
-    def _reuse(self, output: Output) -> Summary | None:
-        stored = output.reuse()
-        return stored if stored and self.is_finished(stored) else None

@@ -40,7 +40,7 @@ _NOT_A_LABEL = r"(?i)^(|[+-]?(nan|inf|infinity))$"
 _JOIN_BYTES = 64 << 20
 
 
-class Samples(NamedTuple):
+class Examples(NamedTuple):
     """`labels` are text, or float64 for a regression. `keys` are the columns that name rows."""
 
     features: Matrix
@@ -98,7 +98,7 @@ class Reader:
     unused_columns: list[str] = field(default_factory=list)
     unknown_nodes: int = 0
 
-    def __iter__(self) -> Iterator[Samples]:
+    def __iter__(self) -> Iterator[Examples]:
         if self.data.is_model:
             self.form = "model"
             yield from self._from_model(Model.open(self.data.path))
@@ -110,8 +110,8 @@ class Reader:
             self.form = form
             yield from self._from_libsvm(path) if form == "libsvm" else self._from_table(path)
 
-    def _from_libsvm(self, path: Path) -> Iterator[Samples]:
-        def read(share: Share, part: range | None, line: int = 1) -> Iterator[Samples]:
+    def _from_libsvm(self, path: Path) -> Iterator[Examples]:
+        def read(share: Share, part: range | None, line: int = 1) -> Iterator[Examples]:
             for block, features in read_libsvm(path, share, part, line):
                 yield self._checked(block, features, {})
 
@@ -128,7 +128,7 @@ class Reader:
                 pass
             raise
 
-    def _from_table(self, path: Path) -> Iterator[Samples]:
+    def _from_table(self, path: Path) -> Iterator[Examples]:
         table = open_table(path, TextFormat(header=True))
         header = table.header or []
         label, split = find_column(table, "label"), find_column(table, "split")
@@ -178,7 +178,7 @@ class Reader:
         ]
         return used
 
-    def _checked(self, block: Block, features: Matrix, keys: dict[str, pa.Array]) -> Samples:
+    def _checked(self, block: Block, features: Matrix, keys: dict[str, pa.Array]) -> Examples:
         """The label is the block's last column."""
         if features.values.dtype == np.float64:
             huge = np.flatnonzero(np.abs(features.values) > MAX_MAGNITUDE)
@@ -186,13 +186,13 @@ class Reader:
                 row = int(features.starts.searchsorted(huge[0], "right")) - 1
                 raise block.error(row, f"a value is past the limit of {MAX_MAGNITUDE:g}: mend it")
         if self.labels is None:
-            return Samples(features, None, keys)
+            return Examples(features, None, keys)
         self.label_type = str(block.columns[-1].type)
         if self.labels == "numbers":
             numbers = block.numbers(-1, "label", np.float64)
             if numbers.ndim > 1 or np.abs(numbers).max() > MAX_MAGNITUDE:
                 raise InputError(f"{block.source}: give one label a row, below {MAX_MAGNITUDE:g}")
-            return Samples(features, pa.array(numbers), keys)
+            return Examples(features, pa.array(numbers), keys)
         labels = block.text(-1, "label")
         distinct = labels.unique()
         if len(bad := distinct.filter(pc.match_substring_regex(distinct, _NOT_A_LABEL))):
@@ -201,21 +201,21 @@ class Reader:
                 f"the label is {clip(bad[0]) if bad[0].as_py() else 'missing'}: give the row its "
                 "class, or drop it",
             )
-        return Samples(features, labels, keys)
+        return Examples(features, labels, keys)
 
-    def _from_model(self, model: Model) -> Iterator[Samples]:
-        def samples(nodes: np.ndarray, names: pa.Array, labels: pa.Array | None) -> Samples:
+    def _from_model(self, model: Model) -> Iterator[Examples]:
+        def examples(nodes: np.ndarray, names: pa.Array, labels: pa.Array | None) -> Examples:
             keys = {"node": names}
             if model.layout.bipartite:
                 sides = nodes >= model.layout.sides[0]
                 keys["side"] = pa.array(SIDE_NAMES).take(sides.astype(np.int8))
-            return Samples(Matrix.of_dense(model.take(nodes)), labels, keys)
+            return Examples(Matrix.of_dense(model.take(nodes)), labels, keys)
 
         step = max(1, BLOCK_BYTES // (4 * model.dim))
         for nodes, names, labels in self._nodes(model):
             for start in range(0, len(nodes), step):
                 own = slice(start, start + step)
-                yield samples(nodes[own], names[own], None if labels is None else labels[own])
+                yield examples(nodes[own], names[own], None if labels is None else labels[own])
 
     def _nodes(self, model: Model) -> Iterator[tuple[np.ndarray, pa.Array, pa.Array | None]]:
         if not self.data.labels:

@@ -5,11 +5,12 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from stages.core.runtime.errors import GembError, with_exit_code
+from stages.core.runtime.job import Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.wire import Wire
 from stages.core.runtime.share import Share
@@ -23,7 +24,7 @@ class Dismissed(Exception):
     """Rank 0 has ended the job, and tells the user how."""
 
 
-class Patience:
+class Backoff:
     """Pauses between polls, which grow with the wait, since ranks often outnumber cores."""
 
     def __init__(self, wire: Wire | None, sleep: Callable[[float], object] = time.sleep) -> None:
@@ -46,7 +47,14 @@ class Patience:
             self._sleep(min(waited / 8, 0.001 if waited < 1 else 0.01) if self._wire else 1.0)
 
 
-class Ranks:
+class Launch(NamedTuple):
+    """Ranks that are yet to start, which a finished run does without."""
+
+    size: int
+    start: Callable[[], Summary]
+
+
+class ProcessGroup:
     """With no wire, this process is the only rank."""
 
     def __init__(self, wire: Wire | None = None) -> None:
@@ -102,11 +110,11 @@ class Ranks:
             raise GembError(f"rank {rank} {lost[rank]}: run the same command again to go on")
 
     def receive(self, peer: int) -> Message:
-        patience = Patience(self.wire)
+        backoff = Backoff(self.wire)
         while (message := self.take(peer)) is None:
             self.check()
             if not self._inbox[peer]:
-                patience.pause()
+                backoff.pause()
         return message
 
     def gather(self, message: Message) -> list[Message]:
@@ -135,14 +143,14 @@ class Ranks:
             total[:] = own
 
     def _finish(self, wire: Wire, requests: list[Any], sent: np.ndarray) -> None:
-        patience, eager = Patience(wire), _EAGER_SECONDS + sent.nbytes / _SLOW_LINK_BYTES_A_SECOND
+        backoff, eager = Backoff(wire), _EAGER_SECONDS + sent.nbytes / _SLOW_LINK_BYTES_A_SECOND
         while not wire.finished(requests):
-            if patience.waited < eager:
+            if backoff.waited < eager:
                 os.sched_yield()
                 continue
-            if patience.waited > 0.02:
+            if backoff.waited > 0.02:
                 self.check()
-            patience.pause()
+            backoff.pause()
 
     def follow_to_the_end(self, failure: GembError | None = None) -> NoReturn:
         """The last act of a rank other than 0. It raises `Dismissed`, unless rank 0 is gone."""
@@ -158,9 +166,13 @@ class Ranks:
         if self.leads:
             self._dismissal = {"all_there": not self.lost}
             self.send(wire.peers, Message({"dismissal": self._dismissal}))
-            patience = Patience(wire)
-            while wire.bytes_in_flight and patience.waited < _FLUSH_SECONDS:
+            backoff = Backoff(wire)
+            while wire.bytes_in_flight and backoff.waited < _FLUSH_SECONDS:
                 with suppress(GembError):
                     self.poll()
-                patience.pause()
+                backoff.pause()
         wire.close(bool(self._dismissal and self._dismissal["all_there"]), exit_code)
+
+
+ALONE = ProcessGroup()
+Ranks = ProcessGroup

@@ -28,7 +28,7 @@ def total(parts: list[Sums]) -> Sums:
     return Sums(sum(part.rows for part in parts), sum(part.loss for part in parts), gradient)
 
 
-class Shard:
+class LocalRows:
     def __init__(self, objective: Objective, matrix: Matrix, targets: np.ndarray, team: Team):
         self.objective, self._matrix, self._targets = objective, matrix, targets
         self._team = team
@@ -57,9 +57,7 @@ class Shard:
             return sums
 
         first, *others = self._in_parallel(of_part, self.rows)
-        for other in others:
-            first += other
-        return first
+        return sum(others, first)
 
     def products(self, curvatures: np.ndarray, most_work: float = np.inf) -> np.ndarray:
         """The weighted Gram matrix, estimated from every n-th row if all would take too long.

@@ -5,7 +5,7 @@ from concurrent import futures
 
 from stages.core.runtime.job import Progress
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Patience, Ranks
+from stages.core.runtime.mpi.group import Backoff, ProcessGroup
 from stages.optimize_qn.worker import Worker
 
 # With no --deadline, a round waits this much longer than half of the ranks took, and this long.
@@ -13,15 +13,19 @@ _DEADLINE_FACTOR = 4
 _SHORTEST_DEADLINE = 1.0
 
 
-class Crew:
+class WorkerPool:
     """Rank 0's own shard is served on a thread, so that it keeps listening meanwhile."""
 
     def __init__(
-        self, ranks: Ranks, own: Worker, thread: futures.ThreadPoolExecutor, progress: Progress
+        self,
+        group: ProcessGroup,
+        own: Worker,
+        thread: futures.ThreadPoolExecutor,
+        progress: Progress,
     ) -> None:
-        self._ranks, self._own, self._thread, self._progress = ranks, own, thread, progress
+        self._group, self._own, self._thread, self._progress = group, own, thread, progress
         self._own_answer: futures.Future[Message] | None = None
-        self.live = set(range(ranks.size))
+        self.live = set(range(group.size))
         self.busy: set[int] = set()
         self.late_answers = 0
 
@@ -31,20 +35,22 @@ class Crew:
 
     def ask(self, ranks: list[int], request: Message) -> None:
         self.busy.update(ranks)
-        self._ranks.send([rank for rank in ranks if rank], request)
+        self._group.send([rank for rank in ranks if rank], request)
         if 0 in ranks:
             self._own_answer = self._thread.submit(self._own.answer, request)
 
     def collect(self, until: float | None = None) -> dict[int, Message]:
         """Wait for one answer or more, for the loss of a rank, or `until` a time."""
-        patience, before = Patience(self._ranks.wire, self._sleep), len(self.live)
+        backoff, before = Backoff(self._group.wire, self._sleep), len(self.live)
         while not (answers := self._arrived()) and self.busy and len(self.live) == before:
             if until is not None and time.monotonic() >= until:
                 break
-            patience.pause()
+            backoff.pause()
         return answers
 
-    def round(self, request: Message, patient: bool, deadline: float | None) -> dict[int, Message]:
+    def round(
+        self, request: Message, patient: bool = True, deadline: float | None = None
+    ) -> dict[int, Message]:
         """The answers that come by the deadline, and at least one; if `patient`, all.
 
         An answer to an earlier request is dropped.
@@ -75,11 +81,11 @@ class Crew:
             time.sleep(seconds)
 
     def _arrived(self) -> dict[int, Message]:
-        self._ranks.poll()
-        answers = {rank: answer for rank in self.busy if (answer := self._ranks.take(rank))}
+        self._group.poll()
+        answers = {rank: answer for rank in self.busy if (answer := self._group.take(rank))}
         if self._own_answer and self._own_answer.done():
             answers[0], self._own_answer = self._own_answer.result(), None
-        for rank, fate in self._ranks.lost.items():
+        for rank, fate in self._group.lost.items():
             if rank in self.live:
                 self._progress.note(f"rank {rank} {fate}: going on without its shard")
                 self.live.remove(rank)

@@ -5,23 +5,29 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gemb_cli import launcher
 from gemb_cli.console import open_job, show
 from gemb_cli.signals import on_stop_signals
+from stages.core.fitting.data.source import Data
+from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import GembError, InputError, explain
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.mpi.group import Dismissed, Ranks
+from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
 from stages.core.runtime.mpi.wire import Wire, under_launcher
+from stages.core.runtime.options import check_range
 from stages.core.runtime.units import parse_duration
 
-Stage = Callable[[Ranks, Job], Summary | None]
+Stage = Callable[[Job, ProcessGroup | Launch], Summary]
+MAX_WORKERS = 256
 
 
 @dataclass(frozen=True)
-class RankFlags:
+class MpiFlags:
     workers: int | None
     timeout: str
     checkpoint_every: str
@@ -33,93 +39,85 @@ class RankFlags:
     quiet: bool
 
     def open_job(self, quiet: bool = False) -> AbstractContextManager[Job]:
-        return open_job(
-            self.quiet or quiet,
-            self.threads,
-            self.memory,
-            self.force,
-            self.temp_dir,
-            self.checkpoint_every,
-        )
+        resources = self.threads, self.memory, self.force, self.temp_dir
+        return open_job(self.quiet or quiet, *resources, self.checkpoint_every)
 
 
-def run_on_ranks(
-    stage: Stage, stored: Callable[[int, Job], Summary | None], flags: RankFlags
-) -> None:
-    """`stored` checks the inputs, and gives a finished run's result without starting MPI."""
+def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[str, Any]) -> None:
+    """`given` holds a command's flags, each of which has the name of the field that it sets."""
+    options = kind(**{each.name: given[each.name] for each in fields(kind)})
+    flags = MpiFlags(**{each.name: given[each.name] for each in fields(MpiFlags)})
+    stage = partial(stage, Data(given["data"], given["labels"]), given["out"], options)
+    workers = 1 if flags.workers is None else flags.workers
+    check_range("workers", workers, 1, MAX_WORKERS)
     timeout = parse_duration(flags.timeout)
     if under_launcher():
         _join(stage, Wire(timeout), flags)
         return
-    workers = flags.workers or 1
     with flags.open_job() as job:
-        if workers == 1:
-            summary = stage(Ranks(), job)
-        else:
-            summary = stored(workers, job) or launcher.launch(workers, job.progress)
-    assert summary
+        launch = Launch(workers, lambda: launcher.launch(workers, job.progress))
+        summary = stage(job, launch if workers > 1 else ALONE)
     show(summary, flags.json, flags.quiet)
 
 
-def _join(stage: Stage, wire: Wire, flags: RankFlags) -> None:
-    ranks, relayed = Ranks(wire), launcher.RELAYED in os.environ
+def _join(stage: Stage, wire: Wire, flags: MpiFlags) -> None:
+    group, relayed = ProcessGroup(wire), launcher.RELAYED in os.environ
     exit_codes = [1]
-    atexit.register(_leave, ranks, exit_codes)
+    atexit.register(_leave, group, exit_codes)
     try:
-        if ranks.leads:
-            _lead(stage, ranks, flags, relayed)
+        if group.leads:
+            _lead(stage, group, flags, relayed)
         else:
-            _follow(stage, ranks, flags)
+            _follow(stage, group, flags)
     except (GembError, OSError, MemoryError) as caught:
         error = explain(caught)
         exit_codes.append(error.exit_code)
         if relayed:
             launcher.relay("failure", str(error), error.exit_code)
         # If rank 0 is gone, rank 1 speaks for all.
-        if ranks.rank > 1:
+        if group.rank > 1:
             sys.exit(error.exit_code)
         raise
     exit_codes.append(0)
 
 
-def _leave(ranks: Ranks, exit_codes: list[int]) -> None:
+def _leave(group: ProcessGroup, exit_codes: list[int]) -> None:
     with on_stop_signals(lambda _: None):
-        ranks.leave(exit_codes[-1])
+        group.leave(exit_codes[-1])
 
 
-def _own_share(job: Job, ranks: Ranks, flags: RankFlags) -> Job:
+def _own_share(job: Job, group: ProcessGroup, flags: MpiFlags) -> Job:
     """`--threads` and `--memory` are for a host, whose ranks divide them."""
-    wire = ranks.wire
+    wire = group.wire
     assert wire
-    if flags.workers not in (None, ranks.size):
-        raise InputError(f"--workers is {flags.workers}, but the job has {ranks.size}: drop it")
+    if flags.workers not in (None, group.size):
+        raise InputError(f"--workers is {flags.workers}, but the job has {group.size}: drop it")
     threads = job.threads // (wire.on_this_host if flags.threads else wire.on_these_cores)
     return replace(job, threads=max(1, threads), memory_flag=job.memory // wire.on_this_host)
 
 
-def _lead(stage: Stage, ranks: Ranks, flags: RankFlags, relayed: bool) -> None:
+def _lead(stage: Stage, group: ProcessGroup, flags: MpiFlags, relayed: bool) -> None:
     with flags.open_job(quiet=relayed) as job:
         if relayed:
             launcher.relay("leader", os.getpid())
             job = replace(job, progress=launcher.RelayedProgress())
-        summary = stage(ranks, _own_share(job, ranks, flags))
-    assert summary
+        summary = stage(_own_share(job, group, flags), group)
     if relayed:
         launcher.relay("result", summary)
     else:
         show(summary, flags.json, flags.quiet)
 
 
-def _follow(stage: Stage, ranks: Ranks, flags: RankFlags) -> None:
+def _follow(stage: Stage, group: ProcessGroup, flags: MpiFlags) -> None:
     failure = None
     # A signal to the whole job is for rank 0 to act on, with a checkpoint.
     with on_stop_signals(lambda _: None):
         try:
             try:
                 with flags.open_job(quiet=True) as job, job.stop.deferred():
-                    stage(ranks, _own_share(job, ranks, flags))
+                    stage(_own_share(job, group, flags), group)
             except (GembError, OSError, MemoryError) as error:
                 failure = explain(error)
-            ranks.follow_to_the_end(failure)
+            group.follow_to_the_end(failure)
         except Dismissed:
             return

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from stages.core.fitting import kernels
-from stages.core.fitting.census import ShardScan
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Reader
 from stages.core.fitting.fit import check_room
 from stages.core.fitting.scaling import Moments
+from stages.core.fitting.scan import Scan
 from stages.core.runtime.job import Job
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.spill import Scratch
 from stages.gossip_avg.learner import Geometry
 from stages.gossip_avg.options import GossipOptions
@@ -23,47 +23,52 @@ from stages.gossip_avg.stream import Stream
 _OWN_COPIES, _COPIES_A_RANK = 24, 10
 
 
-class Shard:
+class StreamedRows:
     """All ranks make theirs together."""
 
     def __init__(
-        self, reader: Reader, options: GossipOptions, scratch: Scratch, ranks: Ranks, job: Job
+        self,
+        reader: Reader,
+        options: GossipOptions,
+        scratch: Scratch,
+        group: ProcessGroup,
+        job: Job,
     ) -> None:
-        self._ranks, self._window_bytes = ranks, job.memory // 8
-        self._scan = ShardScan(reader, ranks, job.progress)
-        self._stream = Stream(scratch, options.seed, ranks.rank)
+        self._group, self._window_bytes = group, job.memory // 8
+        self._scan = Scan(reader, group, job.progress)
+        self._stream = Stream(scratch, options.seed, group.rank)
         for matrix, targets in self._scan:
             self._stream.add(matrix, targets)
-        self.census = census = self._scan.census()
-        self.objective = census.objective(options)
-        copies = _OWN_COPIES + _COPIES_A_RANK * ranks.size
+        self.stats = stats = self._scan.statistics()
+        self.objective = stats.objective(options)
+        copies = _OWN_COPIES + _COPIES_A_RANK * group.size
         check_room(self.objective, copies, job.memory, reader.data.name)
         sums, counts = self._sum_over_ranks(self._column_sums())
-        self.values_a_row = float(counts.sum()) / census.rows
-        moments = Moments.of_sums(census.rows, sums, census.rows)
-        labels = census.label_mean, math.sqrt(census.label_variance)
+        self.values_a_row = float(counts.sum()) / stats.rows
+        moments = Moments.of_sums(stats.rows, sums, stats.rows)
+        labels = stats.label_mean, math.sqrt(stats.label_variance)
         self.geometry = Geometry.of(
-            self.objective, moments, counts / census.rows, *labels, options.seed
+            self.objective, moments, counts / stats.rows, *labels, options.seed
         )
 
     def batches(self, epoch: int, rounds: range) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray]]:
-        schema, settle = self.census.schema, self._scan.settle
+        schema, settle = self.stats.schema, self._scan.settle
         return self._stream.batches(schema, settle, epoch, rounds, self._window_bytes)
 
     def measure(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The objective and its gradient on all shards, by one more pass."""
         loss, gradient = np.zeros(1), np.zeros_like(weights)
-        for matrix, targets in self._stream.blocks(self.census.schema):
+        for matrix, targets in self._stream.blocks(self.stats.schema):
             rows, targets = np.arange(len(matrix)), self._scan.settle(targets)
             loss += self.objective.add_sums(matrix, targets, rows, weights, gradient)
-            self._ranks.check()
+            self._group.check()
         loss, gradient = self._sum_over_ranks([loss, gradient])
-        return self.objective.penalised(weights, float(loss[0]), gradient, self.census.rows)
+        return self.objective.penalised(weights, float(loss[0]), gradient, self.stats.rows)
 
     def _column_sums(self) -> list[np.ndarray]:
         width = self.objective.features
         sums, counts = np.zeros(2 * width), np.zeros(width)
-        for matrix, _ in self._stream.blocks(self.census.schema):
+        for matrix, _ in self._stream.blocks(self.stats.schema):
             kernels.add_moments(matrix.arrays, np.arange(len(matrix)), np.ones(len(matrix)), sums)
             if matrix.is_dense:
                 counts += np.count_nonzero(matrix.values.reshape(-1, width), axis=0)
@@ -72,8 +77,8 @@ class Shard:
         return [sums, counts]
 
     def _sum_over_ranks(self, own: list[np.ndarray]) -> list[np.ndarray]:
-        parts = self._ranks.gather(Message(arrays=dict(zip("ab", own, strict=True))))
+        parts = self._group.gather(Message(arrays=dict(zip("ab", own, strict=True))))
         totals = {
             key: np.sum([part.arrays[key] for part in parts], axis=0) for key in "ab" if parts
         }
-        return list(self._ranks.broadcast(Message(arrays=totals)).arrays.values())
+        return list(self._group.broadcast(Message(arrays=totals)).arrays.values())
