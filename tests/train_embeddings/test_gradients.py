@@ -18,13 +18,18 @@ def score(model, anchor, operand, candidates):
     if model == "complex":
         a, r, c = (torch.complex(*x.chunk(2, -1)) for x in (anchor, operand, candidates))
         return (a * r * c.conj()).real.sum(-1)
+    if model == "rotate":
+        a, c = (torch.complex(*x.chunk(2, -1)) for x in (anchor, candidates))
+        return -torch.view_as_real(a * torch.exp(1j * operand) - c).square().sum((-1, -2)) / 2
     if model == "transe":
         return -(anchor + operand - candidates).square().sum(-1) / 2
     return (anchor * (operand if model == "distmult" else 1) * candidates).sum(-1)
 
 
 def cubes(model, x):
-    return (torch.complex(*x.chunk(2)) if model == "complex" else x).abs().pow(3).sum()
+    if model == "rotate" and len(x) < DIM:
+        return torch.exp(1j * x).abs().pow(3).sum()
+    return (torch.complex(*x.chunk(2)) if model in ("complex", "rotate") else x).abs().pow(3).sum()
 
 
 def reference_loss(model, chunk, table, relations, offset, relation_weight):
@@ -40,15 +45,15 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
                 if len(counts) == 2 and not reverse
                 else range(counts[0])
             )
-            rivals = [
+            negatives = [
                 (ids[j], float(chunk.corrections[j]))
                 for j in side
                 if ids[j] not in (anchor, answer)
             ]
-            rivals += [(anchor, 0)] * int(len(counts) == 1 and anchor != answer)
+            negatives += [(anchor, 0)] * int(len(counts) == 1 and anchor != answer)
             scores = [
                 score(model, table[anchor], operand, table[n]) + c
-                for n, c in [(answer, 0), *rivals]
+                for n, c in [(answer, 0), *negatives]
             ]
             penalty = sum(cubes(model, x) for x in (table[anchor], operand, table[answer]))
             loss += weight * (N3 * penalty - torch.stack(scores).log_softmax(0)[0])
@@ -58,7 +63,7 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
     return loss
 
 
-@pytest.mark.parametrize("model", ["complex", "distmult", "transe", "dot"])
+@pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
 @pytest.mark.parametrize(
     ("counts", "offset", "turn", "products"),
     [
@@ -72,9 +77,8 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
 def test_gradients_match_autograd(model, counts, offset, turn, products):
     rng = np.random.default_rng(turn)
     table = rng.normal(0, 0.6, (12, DIM)).astype(np.float32)
-    relations = rng.normal(0, 0.6, (RELATIONS + offset, 0 if model == "dot" else DIM)).astype(
-        np.float32
-    )
+    width = {"dot": 0, "rotate": DIM // 2}.get(model, DIM)
+    relations = rng.normal(0, 0.6, (RELATIONS + offset, width)).astype(np.float32)
     # So few nodes that negatives hit answers and anchors, and some edges are loops.
     ids = rng.integers(12, size=sum(counts) + 2 * EDGES)
     ids[-1] = ids[-1 - EDGES]

@@ -14,6 +14,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 CASES = [
     ({}, {"relation_weight": 0.5}),
     ({}, {"model": "transe", "relation_weight": 0.5, "memory": "6K"}),
+    ({}, {"model": "rotate", "relation_weight": 0.5, "n3": 0.01}),
     ({"undirected": True}, {"model": "distmult", "relation_weight": 0.5, "negatives": "all"}),
     ({"bipartite": True}, {"model": "dot", "negatives": "all", "memory": "12K"}),
     ({"bipartite": True}, {"staleness": 2}),
