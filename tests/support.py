@@ -134,6 +134,9 @@ def reference_scores(model, anchor, relation, reverse=False):
         half = meta["dim"] // 2
         nodes, operand = (x[..., :half] + 1j * x[..., half:] for x in (nodes, operand))
         return (nodes[anchor] * operand * nodes.conj()).real.sum(axis=1)
+    if meta["model"] == "rotate":
+        nodes = nodes[:, : len(operand)] + 1j * nodes[:, len(operand) :]
+        return -np.linalg.norm(nodes[anchor] * np.exp(1j * operand) - nodes, axis=1)
     if meta["model"] == "transe":
         return -np.linalg.norm(nodes[anchor] + operand - nodes, axis=1)
     return (nodes[anchor] * (operand if meta["model"] == "distmult" else 1) * nodes).sum(axis=1)

@@ -1,3 +1,3 @@
 """One module for each score function. Its `FUNCTION` is a `ScoreFunction`."""
 
-NAMES = ("complex", "distmult", "transe", "dot")
+NAMES = ("complex", "distmult", "transe", "rotate", "dot")
