@@ -1,13 +1,17 @@
 """What users stored with a release opens, whole, in every later one."""
 
+import json
 import shutil
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from stages.core.storage.fields import Identity
 from stages.core.storage.hashing import hash_names
-from tests.support import ROOT, gemb, named_edges, named_vectors
+from tests.support import ROOT, call, gemb, manifest, named_edges, named_vectors
 
 STORED = ROOT / "tests" / "stored" / "format-1"
 
@@ -67,3 +71,33 @@ def test_format_1_of_fits_and_networks_gives_its_stored_results():
     flags = {"batches": STORED / "batches", "dim": 4, "device": "cpu", "out": "sage"}
     assert gemb("train-embeddings", epochs=2, **flags)["reused"]
     assert gemb("train-embeddings", epochs=3, **flags)["epochs"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("model", {"order": STORED / "order", "epochs": 60, "batch_size": 8}),
+        ("sage", {"batches": STORED / "batches", "epochs": 60}),
+    ],
+)
+def test_a_checkpoint_of_format_1_resumes(name, flags):
+    shutil.copytree(STORED.with_name("format-1-checkpoints") / name, name)
+    before = json.loads(Path(name, "checkpoint.json").read_text())["meta"]["record"]["history"]
+    graph = [STORED / "graph"] * (name == "model")
+    code, _, log = call("train-embeddings", *graph, dim=4, device="cpu", out=name, **flags)
+    assert code == 0 and "going on from" in log
+    history = manifest(name)["meta"]["record"]["history"]
+    assert 0 < len(before) < len(history) == 60 and history[: len(before)] == before
+
+
+def test_an_option_that_an_artifact_predates_counts_as_its_default():
+    @dataclass(frozen=True)
+    class Later:
+        dim: int = 8
+        new: str = "usual"
+
+    assert Identity.of(Later(4), "dim new").matches({"dim": 4})
+    assert not Identity.of(Later(4, "other"), "dim new").matches({"dim": 4})
+    assert not Identity.of(Later(4), "dim new").matches({"dim": 4, "new": "other"})
+    with pytest.raises(AssertionError):
+        Identity.of(Later(), "dim")

@@ -51,7 +51,7 @@ def assert_matches(report, ranks):
     assert [report[f"hits_at_{k}"] for k in (1, 3, 10)] == [(ranks <= k).mean() for k in (1, 3, 10)]
 
 
-@pytest.mark.parametrize("model", ["complex", "distmult", "transe", "dot"])
+@pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
 @pytest.mark.parametrize("shape", [{}, {"undirected": True}, {"bipartite": True}])
 def test_ranks_match_brute_force(model, shape, monkeypatch):
     monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)

@@ -43,7 +43,7 @@ def test_neighbours_are_by_cosine(shared, top):
     )
 
 
-@pytest.mark.parametrize("kind", ["complex", "transe"])
+@pytest.mark.parametrize("kind", ["complex", "transe", "rotate"])
 def test_tails_and_heads(shared, kind):
     graph, edges = shared / "graph6", community_edges()
     gemb("train-embeddings", graph, model=kind, dim=8, epochs=2, out="model")

@@ -3,27 +3,30 @@ import pytest
 from benchmarks import harness
 from tests.support import gemb, manifest, refusal, write_edges
 
-RUNTIME_MIB = 600
+BUDGET_MIB = 64
 
 
 @pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 16])
-def test_a_model_of_800_megabytes_trains_in_150(threads):
-    edges = write_edges("e.tsv", [(n, (7 * n + 1) % 100_000) for n in range(100_000)])
-    flags = {"dim": 2000, "memory": "150M"}
-    assert gemb("partition", edges, out="graph", partitions=18, **flags)["nodes"] == 100_000
-    flags |= {"threads": threads, "negatives": 200, "batch_size": 1000, "device": "cpu"}
-    run = harness.gemb(
-        "train-embeddings",
-        "graph",
-        precision="fp32",
-        max_time="4s",
-        out="model",
-        quiet=True,
-        **flags,
+def test_a_model_of_200_megabytes_trains_in_64(threads):
+    """What counts is the peak above that of the same command on a model of two floats a node."""
+    edges = write_edges("e.tsv", [(n, n + 50_000) for n in range(50_000)])
+    gemb("partition", edges, out="graph", partitions=16)
+    limits = {"memory": f"{BUDGET_MIB}M", "threads": threads, "quiet": True}
+    flags = {"negatives": 32, "batch_size": 128, "epochs": 1, "device": "cpu", **limits}
+    # Compiling takes memory too, so it is done first.
+    gemb("train-embeddings", "graph", dim=2, out="compiled", **flags)
+    small, large = (
+        harness.gemb("train-embeddings", "graph", dim=dim, out=f"model{dim}", **flags)
+        for dim in (2, 500)
     )
-    assert run["swaps"] > 0 and run["peak_mib"] < 150 + RUNTIME_MIB
-    for words in (("export", "model", "--to", "v.npy"), ("predict", "model", "--near", "5")):
-        assert harness.gemb(*words, memory="150M", threads=threads)["peak_mib"] < 150 + RUNTIME_MIB
+    assert 0.5 * BUDGET_MIB < large["peak_mib"] - small["peak_mib"] < 1.1 * BUDGET_MIB
+    # A swap writes a partition and reads one, unless that one starts from the seed.
+    partition_bytes = 100_000 // 16 * 501 * 4
+    assert large["swaps"] > 30
+    assert large["bytes_moved"] / partition_bytes == pytest.approx(2 * large["swaps"], abs=16)
+    for words in (("export", "--to", "v.npy"), ("predict", "--near", "5")):
+        small, large = (harness.gemb(*words, f"model{dim}", **limits) for dim in (2, 500))
+        assert large["peak_mib"] - small["peak_mib"] < BUDGET_MIB
 
 
 def test_the_default_batch_shrinks_to_fit(shared):

@@ -104,3 +104,20 @@ def test_flags_of_other_models_are_refused(attributed):
     assert "--fanout" in refusal("train-embeddings", graph, fanout="5", out="m")
     assert "--batches" in refusal("train-embeddings", model="sage", out="m")
     assert "grpc://HOST:PORT" in refusal("train-embeddings", batches="http://x", out="m")
+
+
+def test_the_named_layers_give_the_stored_vectors(attributed):
+    graph, flags = attributed / "classes", {"fanout": "all,all", "dtype": "fp32", "device": "cpu"}
+    gemb("train-embeddings", graph, model="sage", dim=8, epochs=2, out="m", **flags)
+    table = np.load(file_of(graph, "features")) * np.load(file_of("m", "feature-scales"))
+    links, edges = np.zeros((len(table), len(table))), numbered_edges(graph, "train")
+    links[edges[:, 0], edges[:, 2]] = links[edges[:, 2], edges[:, 0]] = 1
+    np.fill_diagonal(links, 0)
+    means = links / links.sum(1, keepdims=True).clip(1)
+    for depth in range(len(manifest("m")["meta"]["fanout"])):
+        own, neighbours = (
+            np.load(file_of("m", f"layer-{depth}-{part}")) for part in ("own", "neighbours")
+        )
+        table = table.clip(0) if depth else table
+        table = table @ own[:-1] + own[-1] + means @ table @ neighbours
+    np.testing.assert_allclose(vectors("m"), table, atol=1e-4)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import (
+    ROOT,
     call,
     checksums,
     community_edges,
@@ -28,6 +29,7 @@ def hits(model, graph):
         {"negatives": "all"},
         {"degree_fraction": 1, "relation_weight": 1},
         {"staleness": 3},
+        {"model": "rotate"},
         {"precision": "bf16", "dim": 32, "negatives": 16, "epochs": 20},
         {"memory": "128K"},
     ],
@@ -186,3 +188,38 @@ def test_the_disk_is_checked_first(shared, monkeypatch):
 def test_bad_options(shared, flags):
     flag = "--" + next(iter(flags)).replace("_", "-")
     assert flag in refusal("train-embeddings", shared / "graph1", out="model", **flags)
+
+
+def test_the_sample_graph_keeps_its_accuracy():
+    gemb("partition", ROOT / "sample_data" / "edges.tsv", holdout=0.05, out="graph")
+    gemb("train-embeddings", "graph", dim=32, negatives=128, epochs=6, device="cpu", out="model")
+    assert gemb("evaluate", "model", graph="graph")["mrr"] > 0.195
+
+
+def test_rotate_learns_a_cycle_and_exports_its_angles():
+    """No translation comes back to where it began."""
+    edges = [
+        (f"n{n}-{a}", "next", f"n{(n + 1) % 5}-{b}")
+        for n in range(5)
+        for a in range(6)
+        for b in range(6)
+    ]
+    gemb("partition", write_edges("e.tsv", edges), holdout=0.1, out="graph")
+    gemb("train-embeddings", "graph", model="rotate", dim=16, out="model")
+    assert gemb("evaluate", "model", graph="graph")["mrr"] > 0.95
+    assert gemb("export", "model", relations=True, to="angles.npy")["dim"] == 8
+    assert np.load("angles.npy").shape == (1, 8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        ({}, "features"),
+        ({"model": "complex", "relation_weight": 1}, "--relation-weight"),
+        ({"negatives": "all", "degree_fraction": 0.2}, "--degree-fraction"),
+        ({"timeout": "5s"}, "--timeout"),
+    ],
+)
+def test_what_has_no_effect_gets_a_warning(attributed, flags, word):
+    result = gemb("train-embeddings", attributed / "links", dim=4, epochs=0, out="model", **flags)
+    assert word in " ".join(result["warnings"])
