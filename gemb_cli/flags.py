@@ -1,33 +1,11 @@
 """Flags that two or more commands share, each declared once."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import MAX_DIM
-
-
-def finite(value: float | None) -> float | None:
-    """A range check lets NaN through."""
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter(f"{value} is not a finite number")
-    return value
-
-
-def positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter(f"{value} is not a finite number above 0")
-    return value
-
-
-def refuse(purpose: str, **given: object) -> None:
-    """For flags that would otherwise be ignored in silence."""
-    for name, value in given.items():
-        if value is not None and value is not False:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {purpose}: drop it")
 
 
 def utf8(value: str | None) -> str | None:
@@ -44,9 +22,7 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The directory to write."
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors, and --json.")]
 Force = Annotated[bool, typer.Option("--force", help="Redo the work, even if --out is up to date.")]
-Seed = Annotated[
-    int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Fixes every random draw.")
-]
+Seed = Annotated[int, typer.Option(metavar="N", help="Fixes every random draw.")]
 Threads = Annotated[
     int | None,
     typer.Option(metavar="N", help="The most cores to use. Default: all."),
@@ -67,10 +43,7 @@ Timeout = Annotated[
     str, typer.Option(metavar="TIME", help="Give up on a rank or a sampler that is silent so long.")
 ]
 SizingDim = Annotated[
-    int | None,
-    typer.Option(
-        min=1, max=MAX_DIM, metavar="D", help="Floats a node, to size things for --memory."
-    ),
+    int | None, typer.Option(metavar="D", help="Floats a node, to size things for --memory.")
 ]
 Columns = Annotated[
     str | None,
@@ -92,6 +65,4 @@ Comments = Annotated[
 Quotes = Annotated[
     bool | None, typer.Option("--quotes/--no-quotes", help="Whether double quotes wrap fields.")
 ]
-SkipLines = Annotated[
-    int, typer.Option(min=0, metavar="N", help="Lines to skip at each file's top.")
-]
+SkipLines = Annotated[int, typer.Option(metavar="N", help="Lines to skip at each file's top.")]

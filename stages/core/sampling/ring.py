@@ -10,7 +10,7 @@ import numpy as np
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.group import Ranks
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.mpi.wire import Wire, under_launcher
 from stages.core.sampling.reply import CHUNK_BYTES, Reply
 
@@ -35,7 +35,7 @@ def open_ring(trainer: bool, timeout: float) -> Iterator["Ring"]:
 
 class Ring:
     def __init__(self, wire: Wire, trainer: bool) -> None:
-        self._wire, self._ranks, self._peer = wire, Ranks(wire), 1 - wire.rank
+        self._wire, self._group, self._peer = wire, ProcessGroup(wire), 1 - wire.rank
         if wire.size != 2:
             raise InputError(_USAGE)
         self.send(Message({"trainer": trainer}))
@@ -44,10 +44,10 @@ class Ring:
         self._memory = wire.open_window(_SLOTS * CHUNK_BYTES * trainer)
 
     def send(self, message: Message) -> None:
-        self._ranks.send([self._peer], message)
+        self._group.send([self._peer], message)
 
     def receive(self) -> Message:
-        return self._ranks.receive(self._peer)
+        return self._group.receive(self._peer)
 
     def write(self, reply: Reply) -> None:
         held = 0

@@ -175,4 +175,3 @@ class ProcessGroup:
 
 
 ALONE = ProcessGroup()
-Ranks = ProcessGroup
