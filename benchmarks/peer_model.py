@@ -10,9 +10,9 @@ import pyarrow as pa
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
-from stages.core.runtime.job import Progress, machine_threads
+from stages.core.runtime.job import machine_threads
 from stages.core.runtime.threads import open_team
-from stages.core.scores.ranking import Protocol, Ranker, metrics
+from stages.core.scores.validation import validate
 from stages.core.storage.artifact import Artifact
 
 
@@ -47,6 +47,4 @@ def peer_validation_mrr(work: Path, epoch: int, graph_path: Path) -> float:
     meta = {**graph.artifact.meta, "model": "complex", "dim": nodes.shape[1]}
     model = _ArrayModel(Artifact(work, {"meta": meta}), nodes, relations)
     with open_team(machine_threads()) as team:
-        protocol = Protocol.choose(graph, "valid", "full")
-        ranks = Ranker(model, graph, protocol, team, 1 << 32, Progress()).rank("valid")[1]
-    return metrics(ranks)["mrr"]
+        return validate(model, graph, "mrr", team, 1 << 32)

@@ -21,6 +21,9 @@ def evaluate(
     candidates: Annotated[
         int | None, typer.Option(metavar="N", help="The sample's size. Default: 10,000.")
     ] = None,
+    top: Annotated[
+        int, typer.Option(metavar="K", help="The length of a user's list, for recall and NDCG.")
+    ] = 20,
     per_relation: Annotated[
         bool, typer.Option("--per-relation", help="Print each relation's metrics, as --json does.")
     ] = False,
@@ -37,6 +40,10 @@ def evaluate(
         Path | None,
         typer.Option(metavar="REPORT", help="Exit with 3 if much worse than this earlier --out."),
     ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For --baseline. Default: mrr, accuracy or r2."),
+    ] = None,
     max_drop: Annotated[
         float | None, typer.Option(metavar="X", help="The share that may be lost. Default: 0.05.")
     ] = None,
@@ -51,25 +58,29 @@ def evaluate(
     """Score a MODEL on held-out edges or labels, or a FIT on labelled rows.
 
     Edges get filtered MRR and Hits@k: both ends are ranked, other true edges are left out, and a
-    tie takes its mean rank. Classes get accuracy, macro F1, log loss and AUC; numbers, RMSE and R².
+    tie takes its mean rank. A graph of one relation adds Recall@K, NDCG@K and AUC by user, beside
+    those of popularity. Classes get accuracy, F1, log loss and AUC; numbers, RMSE and R².
 
     \b
     Examples:
       gemb evaluate model --graph graph --min mrr=0.3
+      gemb evaluate model --graph log --baseline last-night --metric recall_at_20
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
     """
-    from stages.evaluate import links, report, stage
+    from stages.evaluate import gates, links, stage
 
     def show_result(summary: Summary) -> None:
         show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
 
-    ranking = links.RankingOptions(split, protocol, candidates, seed)
-    options = stage.EvaluateOptions(ranking, per_relation, tuple(floors or ()), baseline, max_drop)
+    ranking = links.RankingOptions(split, protocol, candidates, seed, top)
+    options = stage.EvaluateOptions(
+        ranking, per_relation, tuple(floors or ()), baseline, metric, max_drop
+    )
     try:
         with open_job(quiet, threads, memory, force, temp_dir) as job:
             summary = stage.evaluate(model, graph, data, labels, out, options, job)
-    except report.FailedGateError as error:
+    except gates.FailedGateError as error:
         show_result(error.summary)
         raise
     show_result(summary)

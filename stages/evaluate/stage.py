@@ -1,7 +1,8 @@
 """`gemb evaluate`: score a MODEL or a FIT, and hold the result to its floors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.scored import is_fit
@@ -10,10 +11,13 @@ from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options, refuse, within
+from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
+from stages.core.scores.user_metrics import DEFAULT_TOP
+from stages.core.scores.validation import top_of
 from stages.evaluate.classes import evaluate_classes
 from stages.evaluate.fits import evaluate_fit
-from stages.evaluate.links import RankingOptions, evaluate_links
-from stages.evaluate.report import baseline_floor, check_floors, parse_floors
+from stages.evaluate.gates import Baseline, FailedGateError, Floor, method
+from stages.evaluate.links import RankingOptions, evaluate_links, measure_links
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,15 @@ class EvaluateOptions(Options):
     per_relation: bool = False
     floors: tuple[str, ...] = ()
     baseline: Path | None = None
+    metric: str | None = None
     max_drop: float | None = within(None, 0, 1)
+
+
+class _Inputs(NamedTuple):
+    path: Path
+    graph: Path | None
+    data: Path | None
+    labels: Path | None
 
 
 def evaluate(
@@ -35,28 +47,90 @@ def evaluate(
     job: Job,
 ) -> Summary:
     """A result below a floor is raised, inside a `FailedGateError`."""
-    ranking, floors = options.ranking, parse_floors(options.floors)
+    floors, baseline = [Floor.parse(text) for text in options.floors], None
     if options.baseline:
-        floors.append(baseline_floor(options.baseline, options.max_drop))
+        baseline = Baseline.open(options.baseline, options.metric, options.max_drop, job.progress)
     else:
-        job.progress.no_effect("without --baseline", max_drop=options.max_drop)
+        unused = {"metric": options.metric, "max_drop": options.max_drop}
+        job.progress.no_effect("without --baseline", **unused)
     if not out:
         job.progress.no_effect("without --out", force=job.force)
-    for_edges = {"candidates": ranking.candidates, "per_relation": options.per_relation}
-    sampling = {"protocol": ranking.protocol != "auto", "seed": ranking.seed != 0}
+    inputs = _Inputs(path, graph, data, labels)
+    summary = _measure(inputs, out, options, job)
+    if summary.get("reused") and any(floor.metric not in summary for floor in floors):
+        # An earlier release stored fewer metrics.
+        summary = _measure(inputs, out, options, replace(job, force=True))
+    faults = [floor.fault(summary) for floor in floors]
+    if baseline:
+        comparable = _comparable(summary, baseline, inputs, options, job)
+        faults.append(baseline.floor.fault(comparable))
+        metric = baseline.floor.metric
+        summary["baseline"] = {
+            "metric": metric,
+            "earlier": baseline.report.summary[metric],
+            "now": comparable[metric],
+        }
+    if fault := next(filter(None, faults), None):
+        raise FailedGateError(fault, job.result(summary))
+    return job.result(summary)
+
+
+def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: Job) -> Summary:
+    (path, graph, data, labels), ranking = inputs, options.ranking
+    refused = {"candidates": ranking.candidates, "per_relation": options.per_relation}
+    unused = {
+        "protocol": ranking.protocol != "auto",
+        "seed": ranking.seed != 0,
+        "top": ranking.top != DEFAULT_TOP,
+    }
     if is_fit(path, data, labels) and data:
-        refuse("a FIT", graph=graph, **for_edges)
-        job.progress.no_effect("on a FIT", **sampling)
+        refuse("a FIT", graph=graph, **refused)
+        job.progress.no_effect("on a FIT", **unused)
         summary = evaluate_fit(path, Data(data, labels), ranking.split, out, job)
         if summary["split"] == "all":
             job.progress.no_effect("on data without splits", split=ranking.split != "test")
-    elif (model := Model.open(path)).classes:
-        job.progress.no_effect("on a model of classes", **for_edges, **sampling)
-        summary = evaluate_classes(model, graph, ranking.split, out, job)
-    elif graph:
-        summary = evaluate_links(model, Graph.open(graph), out, ranking, job)
-    else:
+        return summary
+    if (model := Model.open(path)).classes:
+        job.progress.no_effect("on a model of classes", **refused, **unused)
+        return evaluate_classes(model, graph, ranking.split, out, job)
+    if not graph:
         raise InputError(f"{path} is scored on its graph: give --graph")
-    summary = job.result(summary)
-    check_floors(summary, floors)
-    return summary
+    return evaluate_links(model, Graph.open(graph), out, ranking, job)
+
+
+def _comparable(
+    summary: Summary, baseline: Baseline, inputs: _Inputs, options: EvaluateOptions, job: Job
+) -> Summary:
+    """The result by the baseline's method, which may take a second measurement."""
+    earlier, path, metric = baseline.report.summary, baseline.report.path, baseline.floor.metric
+    if ("protocol" in earlier) != ("protocol" in summary):
+        raise InputError(
+            f"{path} and this result are not both of edges, or both of labels: give a --baseline "
+            "of the same kind"
+        )
+    wanted, used = method(earlier, baseline.seed), method(summary, options.ranking.seed)
+    if wanted == used and metric in summary:
+        return summary
+    if wanted != used:
+        if "all" in (earlier["split"], summary["split"]):
+            job.progress.warn(f"{path} was measured on {wanted}, and this result on {used}")
+            return summary
+        job.progress.warn(
+            f"{path} was measured on {wanted}, and this result on {used}: for the comparison, "
+            "it is measured again as the baseline was"
+        )
+    if "protocol" not in earlier or not inputs.graph:
+        split = options.ranking.split if wanted == used else earlier["split"]
+        ranking = replace(options.ranking, split=split)
+        return _measure(inputs, None, replace(options, ranking=ranking), job)
+    graph = Graph.open(inputs.graph)
+    protocol = Protocol.choose(
+        graph,
+        earlier["split"],
+        earlier["protocol"],
+        earlier["candidates"],
+        baseline.seed,
+        most_edges=max(SAMPLE_EDGES, earlier["edges"]),
+    )
+    top = top_of(metric) or options.ranking.top
+    return measure_links(Model.open(inputs.path), graph, protocol, top, job)

@@ -53,7 +53,7 @@ def predict_links(
         model.check_graph(graph)
     with open_team(job.threads) as team:
         top = min(options.top or 10, model.layout.nodes)
-        answerer = _Answerer(model, Search(model, graph, top, team), options, job)
+        answerer = _Answerer(model, Search(model, graph, top, team, job.memory), options, job)
         batches: Iterable[pa.RecordBatch] = answerer.batches()
         if not answerer.file:
             # One query's answers are few, so they are printed as well as written.

@@ -35,14 +35,14 @@ class Search:
     graph: Graph | None
     top: int
     team: Team
+    memory: int
 
     def near(self, nodes: np.ndarray, side: int) -> Found:
         """By cosine, among the nodes of the same side."""
+        start, stop = self.model.layout.side_range(side)
         blocks = (
-            (first, _unit(vectors), None)
-            for first, vectors in self.model.blocks(
-                *self.model.layout.side_range(side), CANDIDATE_BLOCK
-            )
+            (np.arange(first, first + len(vectors)), _unit(vectors), None)
+            for first, vectors in self.model.blocks(start, stop, CANDIDATE_BLOCK)
         )
         queries, dot = _unit(self.model.take(nodes)), score_function("dot")
         rows, found = self._best(queries, nodes, blocks, dot)
@@ -53,7 +53,7 @@ class Search:
         model, score = self.model, score_of(self.model)
         queries, index = Queries.distinct(anchors, relations, reverse)
         vectors = queries.vectors(model)
-        blocks = queries.candidates(model, self.graph)
+        blocks = queries.candidates(model, self.graph, self.memory)
         rows, nodes = self._best(vectors, queries.anchors, blocks, score)
         scores = score.pair_scores(vectors[rows], model.take(nodes))
         # A query that was asked twice gets its answers twice.
@@ -67,7 +67,7 @@ class Search:
         self,
         queries: np.ndarray,
         anchors: np.ndarray,
-        blocks: Iterator[tuple[int, np.ndarray, KnownAnswers | None]],
+        blocks: Iterator[tuple[np.ndarray, np.ndarray, KnownAnswers | None]],
         score: ScoreFunction,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Up to `top` (query, node) pairs for each query, never the query's own anchor."""
@@ -75,9 +75,11 @@ class Search:
         best_nodes = np.zeros(best_scores.shape, np.int64)
         step = max(1, _BLOCK_SCORES // ((CANDIDATE_BLOCK + self.top) * self.team.size))
 
-        def merge(first: int, vectors: np.ndarray, known: KnownAnswers | None, part: int) -> None:
+        def merge(
+            nodes: np.ndarray, vectors: np.ndarray, known: KnownAnswers | None, part: int
+        ) -> None:
             rows = slice(part * step, (part + 1) * step)
-            nodes = np.arange(first, first + len(vectors))
+            first = nodes[0]
             scores = queries[rows] @ vectors.T + score.candidate_offsets(vectors)
             own = np.flatnonzero((anchors[rows] >= first) & (anchors[rows] <= nodes[-1]))
             scores[own, anchors[rows][own] - first] = -np.inf

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.core.scores import queries, ranking
+from stages.core.scores import held_out, queries, ranking
 from tests.support import (
     call,
     community_edges,
@@ -55,7 +55,9 @@ def assert_matches(report, ranks):
 @pytest.mark.parametrize("shape", [{}, {"undirected": True}, {"bipartite": True}])
 def test_ranks_match_brute_force(model, shape, monkeypatch):
     monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)
-    monkeypatch.setattr(ranking, "_QUERY_BLOCK", 40)
+    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 40)
+    monkeypatch.setattr(ranking, "_QUERY_BLOCK", 8)
+    monkeypatch.setattr(ranking, "_MIN_BATCH", 40)
     edges = write_edges("e.tsv", community_edges(nodes=100, count=900))
     gemb("partition", edges, holdout=0.1, partitions=3, out="graph", **shape)
     gemb("train-embeddings", "graph", model=model, dim=10, epochs=2, out="model")
@@ -109,7 +111,8 @@ def test_a_nan_row_fails(shared, flags):
 
 @pytest.mark.parametrize("flags", [{}, {"protocol": "sampled", "candidates": 50}])
 def test_partitions_do_not_change_the_figure(shared, flags, monkeypatch):
-    monkeypatch.setattr(ranking, "AUTO_MAX_EDGES", 100)
+    monkeypatch.setattr(held_out, "SAMPLE_EDGES", 100)
+    monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 100 * 200)
     gemb("partition", shared / "edges.tsv", holdout=0.1, partitions=16, out="graph")
     gemb("train-embeddings", "graph", init=shared / "model1", epochs=0, out="model")
     report = gemb("evaluate", "model", graph="graph", **flags)
@@ -119,7 +122,7 @@ def test_partitions_do_not_change_the_figure(shared, flags, monkeypatch):
 
 def test_a_huge_graph_is_sampled_by_default(shared, monkeypatch):
     full = gemb("evaluate", shared / "model6", graph=shared / "graph6")
-    monkeypatch.setattr(ranking, "_AUTO_FULL_LIMIT", 1000)
+    monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 1000)
     sampled = gemb("evaluate", shared / "model6", graph=shared / "graph6", candidates=199)
     assert (full["protocol"], sampled["protocol"]) == ("full", "sampled")
     assert 0 < full["mean_rank"] - sampled["mean_rank"] < 1
@@ -143,7 +146,9 @@ def test_a_graph_without_test_edges():
 
 
 @pytest.mark.parametrize(
-    "flags", [{"max_drop": 0.1}, {"candidates": 5}, {"seed": 3}, {"force": True}], ids=str
+    "flags",
+    [{"max_drop": 0.1}, {"candidates": 5}, {"seed": 3}, {"force": True}, {"top": 5}],
+    ids=str,
 )
 def test_a_flag_without_effect_is_named(shared, flags):
     words = "evaluate", shared / "model1", "--graph", shared / "graph1"

@@ -29,6 +29,8 @@ def best(names, scores, banned, count):
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 17)
+    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 3)
+    monkeypatch.setattr(queries, "_PAIR_BYTES", 1 << 60)
     monkeypatch.setattr(search, "CANDIDATE_BLOCK", 17)
     monkeypatch.setattr(search, "_BLOCK_SCORES", 100)
 

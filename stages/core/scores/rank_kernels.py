@@ -82,3 +82,12 @@ def count_better(
                 exact = _exact_margin(query, candidates[j], answers[i], distance)
                 counts[i, 0] += exact > 0
                 counts[i, 1] += exact == 0
+
+
+@kernel
+def exact_scores(
+    queries: np.ndarray, candidates: np.ndarray, distance: bool, out: np.ndarray
+) -> None:
+    """Row by row, and the same for equal vectors."""
+    for i in range(len(out)):
+        out[i] = _exact_score(queries[i], candidates[i], distance)

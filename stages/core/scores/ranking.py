@@ -1,63 +1,52 @@
-"""Filtered ranks of held-out edges, for `evaluate` and for validation during training."""
+"""Where true answers stand among the other candidates, by a model's scores or by popularity."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
-from stages.core.scores.function import ScoreFunction, score_of, squared_lengths
-from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
-from stages.core.scores.rank_kernels import count_better, hide_known
-from stages.core.storage.hashing import hash_edges
+from stages.core.scores.function import score_of, squared_lengths
+from stages.core.scores.held_out import Batch, Protocol
+from stages.core.scores.queries import KnownAnswers, Queries, pack, unpack, vector_blocks
+from stages.core.scores.rank_kernels import count_better, exact_scores, hide_known
 
-HITS_AT = (1, 3, 10)
-DEFAULT_CANDIDATES = 10_000
-AUTO_MAX_EDGES = 100_000
-# Edges times nodes: about two minutes of two cores at 200 floats a node.
-_AUTO_FULL_LIMIT = 15 * 10**9
 _QUERY_BLOCK = 512
-# The random stream of each side's sample.
-_CANDIDATE_STREAMS = (0, 1)
+# A batch so small counts as part of the runtime. Each one costs a pass over the graph.
+_MIN_BATCH = 2048
 
 
-@dataclass(frozen=True)
-class Protocol:
-    name: str
-    edges: int
-    candidates: int
-    seed: int
+class Standing(NamedTuple):
+    """For each answer, among the candidates that no split holds for its query.
 
-    @classmethod
-    def choose(
-        cls,
-        graph: Graph,
-        split: str,
-        name: str = "auto",
-        candidates: int = DEFAULT_CANDIDATES,
-        seed: int = 0,
-    ) -> "Protocol":
-        edges = graph.edge_count(split)
-        if not edges:
-            raise InputError(
-                f"{graph.path} has no {split} edges: run `gemb partition` with --{split} FILE, "
-                "or with a --holdout large enough to take some"
-            )
-        largest = max(graph.layout.sides)
-        if name != "full":
-            edges = min(edges, AUTO_MAX_EDGES)
-        if name == "auto":
-            name = "full" if edges * largest <= _AUTO_FULL_LIMIT else "sampled"
-        return cls(name, edges, largest if name == "full" else min(candidates, largest), seed)
+    `model` and `popularity` have two columns: the better candidates, and the equal ones.
+    """
+
+    model: np.ndarray
+    popularity: np.ndarray
+    candidates: np.ndarray
 
 
-def metrics(ranks: np.ndarray) -> dict[str, float]:
-    hits = {f"hits_at_{k}": float((ranks <= k).mean()) for k in HITS_AT}
-    return {"mrr": float((1 / ranks).mean()), **hits, "mean_rank": float(ranks.mean())}
+def count_within(
+    groups: np.ndarray, scores: np.ndarray, other_groups: np.ndarray, other_scores: np.ndarray
+) -> np.ndarray:
+    """For each score, how many others of its group are better, and how many equal."""
+    levels = np.unique(scores)
+    # Odd steps are those of `scores`, and even ones lie between them.
+    keys = pack(groups, 2 * levels.searchsorted(scores) + 1)
+    steps = levels.searchsorted(other_scores) + levels.searchsorted(other_scores, "right")
+    others = np.sort(pack(other_groups, steps))
+    below, up_to, end = (others.searchsorted(at) for at in (keys, keys + 1, pack(groups + 1, 0)))
+    return np.column_stack([end - up_to, up_to - below])
+
+
+def popularity(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    """Each node's training edges."""
+    return np.load(graph.path_of("degrees"), mmap_mode="r")[nodes]
 
 
 @dataclass(frozen=True)
@@ -68,106 +57,92 @@ class Ranker:
     team: Team
     memory: int
     progress: Progress
+    with_popularity: bool = False
 
-    def rank(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        """The edges ranked, and for each the rank of its tail and the rank of its head."""
-        edges = self._chosen_edges(split)
-        ranks = np.empty((len(edges), 2))
-        step = max(_QUERY_BLOCK, self.memory // (32 * self.model.dim + 256))
-        for start in range(0, len(edges), step):
-            heads, relations, tails = edges[start : start + step].T
-            ranks[start : start + step, 0] = self._rank(heads, relations, tails, reverse=False)
-            ranks[start : start + step, 1] = self._rank(tails, relations, heads, reverse=True)
-        return edges, ranks
+    @property
+    def batch_size(self) -> int:
+        """Half of the memory is for the vectors of queries and answers, and half for windows."""
+        return max(_MIN_BATCH, self.memory // (32 * self.model.dim + 512))
 
-    def _chosen_edges(self, split: str) -> np.ndarray:
-        """All, or those with the lowest hashes: the same ones however the graph is partitioned."""
-        kept = np.zeros((0, 3), np.int32)
-        for block in self.graph.scan(split, *self.graph.buckets(split)):
-            kept = np.concatenate([kept, block])
-            if len(kept) > self.protocol.edges:
-                kept = kept[hash_edges(kept).argsort()[: self.protocol.edges]]
-        return kept[hash_edges(kept).argsort()]
+    def sample(self, queries: Queries) -> np.ndarray | None:
+        return self.protocol.sample(self.graph, queries.answer_side(self.graph))
 
-    def _rank(
-        self, anchors: np.ndarray, relations: np.ndarray, answers: np.ndarray, reverse: bool
+    def standing(self, batch: Batch) -> Standing:
+        # Only a hub, whose answers all come in one batch, makes more than one part.
+        parts = np.array_split(batch.pairs, max(1, round(len(batch.pairs) / self.batch_size)))
+        standings = [self._standing(batch.queries, pairs) for pairs in parts]
+        return Standing(*map(np.concatenate, zip(*standings, strict=True)))
+
+    def scores(self, queries: Queries, pairs: np.ndarray) -> np.ndarray:
+        """In float64, and comparable within a query."""
+        vectors, scores = queries.vectors(self.model), np.empty(len(pairs))
+        step = max(_MIN_BATCH, self.batch_size // 2)
+        for start in range(0, len(pairs), step):
+            index, nodes = unpack(pairs[start : start + step])
+            distance, out = score_of(self.model).distance, scores[start : start + step]
+            exact_scores(vectors[index], self.model.take(nodes), distance, out)
+        return scores
+
+    def _standing(self, queries: Queries, pairs: np.ndarray) -> Standing:
+        index, answers = unpack(pairs)
+        standing = Standing(*np.zeros((2, len(pairs), 2), np.int64), np.zeros(len(pairs), np.int64))
+        count = partial(
+            self._count, queries.vectors(self.model), index, self.model.take(answers), standing
+        )
+        side, done = queries.answer_side(self.graph), 0
+        total = min(self.protocol.candidates, self.graph.layout.sides[side])
+        task = f"ranking {'heads' if queries.reverse else 'tails'}"
+        for window, known in queries.windows(self.graph, self.memory, self.sample(queries)):
+            standing.candidates[:] += len(window) - np.diff(known.starts)[index]
+            if self.with_popularity:
+                standing.popularity[:] += self._more_popular(index, answers, window, known)
+            for nodes, vectors in vector_blocks(self.model, window):
+                count(nodes, vectors, known)
+                done += len(nodes)
+                self.progress.advance(task, done, total, "nodes")
+        return standing
+
+    def _more_popular(
+        self, index: np.ndarray, answers: np.ndarray, window: np.ndarray, known: KnownAnswers
     ) -> np.ndarray:
-        queries, index = Queries.distinct(anchors, relations, reverse)
-        order = index.argsort()
-        block = _Answers(
-            score_of(self.model),
-            queries.vectors(self.model),
-            index[order],
-            self.model.take(answers[order]),
-            np.zeros((len(order), 2), np.int64),
-        )
-        total = min(
-            self.protocol.candidates, self.model.layout.sides[queries.answer_side(self.model)]
-        )
-        done = 0
-        for nodes, vectors, known in self._candidates(queries):
-            block.count(nodes, vectors, known, self.team)
-            done += len(nodes)
-            self.progress.advance(
-                f"ranking {'heads' if reverse else 'tails'}", done, total, "nodes"
-            )
-        ranks = np.empty(len(order))
-        # The true answer is a known one, so it is not counted against itself.
-        ranks[order] = 1 + block.counts[:, 0] + block.counts[:, 1] / 2
-        return ranks
+        own, degrees = popularity(self.graph, answers), np.sort(popularity(self.graph, window))
+        below, up_to = degrees.searchsorted(own), degrees.searchsorted(own, "right")
+        owners = np.repeat(np.arange(len(known.starts) - 1), np.diff(known.starts))
+        hidden = count_within(index, own, owners, popularity(self.graph, known.nodes))
+        return np.column_stack([len(window) - up_to, up_to - below]) - hidden
 
-    def _candidates(
-        self, queries: Queries
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, KnownAnswers]]:
-        layout, side = self.graph.layout, queries.answer_side(self.model)
-        if self.protocol.candidates < layout.sides[side]:
-            rng = np.random.default_rng([self.protocol.seed, _CANDIDATE_STREAMS[side]])
-            drawn = rng.choice(layout.sides[side], self.protocol.candidates, replace=False)
-            nodes = np.sort(drawn) + layout.side_range(side)[0]
-            known = queries.known(self.graph, among=nodes)
-            for start in range(0, len(nodes), CANDIDATE_BLOCK):
-                part = nodes[start : start + CANDIDATE_BLOCK]
-                yield part, self.model.take(part), known
-            return
-        for first, vectors, answers in queries.candidates(self.model, self.graph):
-            assert answers
-            yield np.arange(first, first + len(vectors)), vectors, answers
-
-
-@dataclass(frozen=True)
-class _Answers:
-    """True answers, sorted by their query, and the better and equal candidates counted so far."""
-
-    score: ScoreFunction
-    queries: np.ndarray
-    query_rows: np.ndarray
-    answers: np.ndarray
-    counts: np.ndarray
-
-    def count(
-        self, nodes: np.ndarray, candidates: np.ndarray, known: KnownAnswers, team: Team
+    def _count(
+        self,
+        queries: np.ndarray,
+        index: np.ndarray,
+        answers: np.ndarray,
+        standing: Standing,
+        nodes: np.ndarray,
+        candidates: np.ndarray,
+        known: KnownAnswers,
     ) -> None:
+        score = score_of(self.model)
         lengths = np.sqrt(squared_lengths(candidates))
-        offsets = self.score.candidate_offsets(candidates)
+        offsets = score.candidate_offsets(candidates)
         # Many threads take smaller blocks, so that together they hold no more than a few do.
-        rows = max(32, min(_QUERY_BLOCK, 8 * _QUERY_BLOCK // team.size))
+        rows = max(32, min(_QUERY_BLOCK, 8 * _QUERY_BLOCK // self.team.size))
 
-        def count_block(index: int) -> None:
-            start, stop = index * rows, (index + 1) * rows
-            queries = self.queries[start:stop]
-            scores = queries @ candidates.T
+        def count_block(block: int) -> None:
+            start, stop = block * rows, (block + 1) * rows
+            scores = queries[start:stop] @ candidates.T
+            # The true answer is a known one, so it is not counted against itself.
             hide_known(scores, nodes, known.starts[start : stop + 1], known.nodes)
-            own = slice(*self.query_rows.searchsorted([start, stop]))
+            own = slice(*index.searchsorted([start, stop]))
             count_better(
                 scores,
-                queries,
+                queries[start:stop],
                 candidates,
                 offsets,
                 lengths,
-                self.query_rows[own] - start,
-                self.answers[own],
-                self.score.distance,
-                self.counts[own],
+                index[own] - start,
+                answers[own],
+                score.distance,
+                standing.model[own],
             )
 
-        team.run(count_block, -(-len(self.queries) // rows))
+        self.team.run(count_block, -(-len(queries) // rows))

@@ -17,7 +17,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_duration, format_size
-from stages.core.scores.ranking import Protocol, Ranker, metrics
+from stages.core.scores import validation
 from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import open_output
@@ -127,7 +127,8 @@ def _train(
     job: Job,
     clock: Clock,
 ) -> str:
-    protocol = Protocol.choose(graph, "valid") if options.validate or options.patience else None
+    if validates := bool(options.validate or options.patience):
+        validation.check_metric("mrr", graph)
     with ExitStack() as stack:
         team = stack.enter_context(open_team(job.threads))
         disk, reader, background = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(3))
@@ -136,9 +137,7 @@ def _train(
         engine = make_engine(settings, graph, buffer, relations, team, background)
 
         def validate(model: Model) -> float:
-            assert protocol
-            ranker = Ranker(model, graph, protocol, team, job.memory // 16, Progress())
-            return metrics(ranker.rank("valid")[1])["mrr"]
+            return validation.validate(model, graph, "mrr", team, job.memory // 16)
 
         trainer = Trainer(
             patience=options.patience,
@@ -150,7 +149,7 @@ def _train(
             checkpoints=checkpoints,
             record=record,
             reader=reader,
-            validate=validate if protocol else None,
+            validate=validate if validates else None,
             progress=job.progress,
             clock=clock,
         )

@@ -1,0 +1,35 @@
+"""MRR, Hits@k and the mean rank of both ends of edges. A tie takes the mean of its ranks."""
+
+import numpy as np
+
+from stages.core.scores.held_out import Batch
+from stages.core.scores.queries import unpack
+
+_HITS_AT = (1, 3, 10)
+EDGE_METRICS = ("mrr", *(f"hits_at_{k}" for k in _HITS_AT), "mean_rank")
+TAILS, HEADS = 0, 1
+
+
+class EdgeMetrics:
+    def __init__(self, relations: int) -> None:
+        # By relation and end: the count of edges, and then each metric's sum.
+        self._sums = np.zeros((relations, 2, 1 + len(EDGE_METRICS)))
+
+    def add(self, batch: Batch, counts: np.ndarray) -> None:
+        """`counts` has the better and the equal candidates of each answer."""
+        ranks = 1 + counts[:, 0] + counts[:, 1] / 2
+        relations = unpack(batch.queries.keys)[1][unpack(batch.pairs)[0]]
+        for column, values in enumerate([1, 1 / ranks, *(ranks <= k for k in _HITS_AT), ranks]):
+            for end in (TAILS, HEADS):
+                weights = batch.repeats[:, end] * values
+                self._sums[:, end, column] += np.bincount(relations, weights, len(self._sums))
+
+    @property
+    def edges_by_relation(self) -> np.ndarray:
+        return self._sums[:, TAILS, 0].astype(np.int64)
+
+    def means(
+        self, relation: int | slice = slice(None), end: int | slice = slice(None)
+    ) -> dict[str, float]:
+        count, *sums = self._sums[relation, end].reshape(-1, self._sums.shape[2]).sum(axis=0)
+        return {name: float(each / count) for name, each in zip(EDGE_METRICS, sums, strict=True)}

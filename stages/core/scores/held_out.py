@@ -1,0 +1,136 @@
+"""Which held-out edges are ranked, against which nodes, and in which batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError
+from stages.core.scores.queries import SCAN_EDGES, Queries, is_symmetric, pack
+from stages.core.storage.hashing import hash_edges, mix
+
+DEFAULT_CANDIDATES = 10_000
+SAMPLE_EDGES = 100_000
+# Edges times nodes: about two minutes of two cores at 200 floats a node.
+_AUTO_FULL_LIMIT = 15 * 10**9
+# The random stream of each side's sample.
+_CANDIDATE_STREAMS = (0, 1)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    split: str
+    name: str
+    edges: int
+    candidates: int
+    seed: int
+
+    @classmethod
+    def choose(
+        cls,
+        graph: Graph,
+        split: str,
+        name: str = "auto",
+        candidates: int = DEFAULT_CANDIDATES,
+        seed: int = 0,
+        most_edges: int | None = None,
+    ) -> "Protocol":
+        edges = graph.edge_count(split)
+        if not edges:
+            raise InputError(
+                f"{graph.path} has no {split} edges: run `gemb partition` with --{split} FILE, "
+                "or with a --holdout large enough to take some"
+            )
+        edges, largest = min(edges, most_edges or edges), max(graph.layout.sides)
+        if name == "sampled" or (name == "auto" and edges * largest > _AUTO_FULL_LIMIT):
+            edges = min(edges, SAMPLE_EDGES)
+        if name == "auto":
+            name = "full" if edges * largest <= _AUTO_FULL_LIMIT else "sampled"
+        candidates = largest if name == "full" else min(candidates, largest)
+        return cls(split, name, edges, candidates, seed)
+
+    def takes_every_edge(self, graph: Graph) -> bool:
+        return self.edges == graph.edge_count(self.split)
+
+    def sample(self, graph: Graph, side: int) -> np.ndarray | None:
+        """A side's candidates in rising order, or None for all of its nodes."""
+        if self.candidates >= graph.layout.sides[side]:
+            return None
+        rng = np.random.default_rng([self.seed, _CANDIDATE_STREAMS[side]])
+        drawn = rng.choice(graph.layout.sides[side], self.candidates, replace=False)
+        return np.sort(drawn) + graph.layout.side_range(side)[0]
+
+
+class Batch(NamedTuple):
+    """Some queries, and their held-out answers as sorted, distinct pairs.
+
+    `repeats[i]` counts the edges that have pair i's answer as their tail, and as their head.
+    """
+
+    queries: Queries
+    pairs: np.ndarray
+    repeats: np.ndarray
+
+
+def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) -> Iterator[Batch]:
+    """About `size` answers at a time, and all of one query's together.
+
+    A protocol that leaves edges out takes those with the lowest hashes, so the same ones however
+    the graph is partitioned. `by_user` takes whole users so, and asks only for their tails.
+    """
+    groups = [(False, True)] if is_symmetric(graph) else [(False,), (True,)]
+    for directions in groups[:1] if by_user else groups:
+        limit = np.uint64(2**64 - 1)
+        priority = _user_hashes if by_user else _edge_hashes
+        if not protocol.takes_every_edge(graph):
+            blocks = _rows(graph, protocol.split, directions)
+            limit = _nth_lowest(blocks, priority, protocol.edges * len(directions))
+        parts = -(-protocol.edges * len(directions) // size)
+        for part in range(parts):
+            found = []
+            for rows in _rows(graph, protocol.split, directions):
+                rows = rows[mix(pack(rows[:, 0], rows[:, 1]).view(np.uint64)) % parts == part]
+                found.append(_merged(rows[priority(rows) <= limit]))
+            if len(rows := _merged(np.concatenate(found))):
+                queries, index = Queries.distinct(rows[:, 0], rows[:, 1], reverse=directions[0])
+                yield Batch(queries, pack(index, rows[:, 2]), rows[:, 3:])
+
+
+def _rows(graph: Graph, split: str, directions: tuple[bool, ...]) -> Iterator[np.ndarray]:
+    """Blocks of (anchor, relation, answer, repeats as a tail, repeats as a head)."""
+    for starts, sizes in zip(*graph.buckets(split), strict=True):
+        for edges in graph.scan(split, starts, sizes, SCAN_EDGES):
+            for reverse in directions:
+                rows = np.zeros((len(edges), 5), np.int32)
+                rows[:, :3] = edges[:, ::-1] if reverse else edges
+                rows[:, 3 + reverse] = 1
+                yield rows
+
+
+def _edge_hashes(rows: np.ndarray) -> np.ndarray:
+    is_reversed = rows[:, 4:] > 0
+    return hash_edges(np.where(is_reversed, rows[:, 2::-1], rows[:, :3]))
+
+
+def _user_hashes(rows: np.ndarray) -> np.ndarray:
+    return mix(rows[:, 0].astype(np.uint64))
+
+
+def _nth_lowest(
+    blocks: Iterator[np.ndarray], priority: Callable[[np.ndarray], np.ndarray], count: int
+) -> np.uint64:
+    lowest = np.zeros(0, np.uint64)
+    for rows in blocks:
+        lowest = np.concatenate([lowest, priority(rows)])
+        if len(lowest) > count:
+            lowest = np.partition(lowest, count)[:count]
+    return lowest.max()
+
+
+def _merged(rows: np.ndarray) -> np.ndarray:
+    """Sorted, with the repeats of a row added up."""
+    rows = rows[np.lexsort((rows[:, 2], pack(rows[:, 0], rows[:, 1])))]
+    firsts = np.flatnonzero(np.diff(rows[:, :3], axis=0, prepend=-1).any(axis=1))
+    return np.hstack([rows[firsts, :3], np.add.reduceat(rows[:, 3:], firsts, dtype=np.int32)])

@@ -1,0 +1,122 @@
+"""Recall@K, NDCG@K and AUC by user, on a graph of one relation. A user is a query for tails.
+
+A user's list holds every candidate but those of an earlier split. So their held-out items compete
+with each other, and on validation a test item is a candidate like any other. A tie counts as the
+mean over all of its orders.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stages.core.graph.graph import SPLITS, Graph
+from stages.core.scores.held_out import Batch
+from stages.core.scores.queries import Queries, find, pack, sorted_distinct, unpack
+from stages.core.scores.ranking import Ranker, Standing, count_within, popularity
+
+DEFAULT_TOP = 20
+MAX_TOP = 100_000
+_NO_SPLIT = len(SPLITS)
+
+
+@dataclass(frozen=True)
+class _Lists:
+    """What turns a `Standing` into places in the users' lists. The masks are of `pairs`."""
+
+    pairs: np.ndarray
+    held_out: np.ndarray
+    # Held out, and in no earlier split.
+    listed: np.ndarray
+    # Of a later split, which the ranker hid.
+    restored: np.ndarray
+    # The user's own node, which the ranker counted, and `predict` would never offer.
+    removed: np.ndarray
+
+    @classmethod
+    def of(cls, ranker: Ranker, batch: Batch) -> "_Lists":
+        graph, queries, split = ranker.graph, batch.queries, SPLITS.index(ranker.protocol.split)
+        found = [batch.pairs]
+        for later in SPLITS[split + 1 :]:
+            found += map(sorted_distinct, queries.pairs(graph, later))
+        if not graph.layout.bipartite:
+            found.append(pack(np.arange(len(queries.keys)), queries.anchors))
+        pairs = sorted_distinct(np.concatenate(found))
+        first = _first_split(graph, queries, pairs)
+        users, nodes = unpack(pairs)
+        sample, is_user = ranker.sample(queries), nodes == queries.anchors[users]
+        drawn = True if sample is None else find(sample, nodes)[1]
+        return cls(
+            pairs,
+            held_out=find(batch.pairs, pairs)[1],
+            listed=first == split,
+            restored=drawn & (first > split) & ~is_user,
+            removed=drawn & (first == _NO_SPLIT),
+        )
+
+    def sums(
+        self, scores: np.ndarray, counts: np.ndarray, candidates: np.ndarray, top: int
+    ) -> np.ndarray:
+        """Recall, NDCG and AUC, each summed over the users."""
+        all_users = unpack(self.pairs)[0]
+        users, listed = all_users[self.held_out], self.listed[self.held_out]
+
+        def among(mask: np.ndarray) -> np.ndarray:
+            return count_within(users, scores[self.held_out], all_users[mask], scores[mask])
+
+        better, equal = (counts + among(self.restored) - among(self.removed)).T
+        change = self.restored.astype(np.int64) - self.removed
+        negatives = candidates + np.bincount(all_users, change)[users]
+        auc = 1 - (better + equal / 2) / np.maximum(negatives, 1)
+
+        # An item and those that tie with it share the places from `start` to `stop`.
+        own_better, own_equal = among(self.listed).T
+        start = better + own_better
+        stop = start + np.maximum(equal + own_equal, 1)
+        share = listed / (stop - start)
+        start, stop = start.clip(0, top), stop.clip(0, top)
+        gains = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(top) + 2))])
+        items = np.bincount(users)[users]
+        recall = share * (stop - start) / items
+        ndcg = share * (gains[stop] - gains[start]) / gains[np.minimum(items, top)]
+        return np.array([recall.sum(), ndcg.sum(), (auc / items).sum()])
+
+
+def _first_split(graph: Graph, queries: Queries, pairs: np.ndarray) -> np.ndarray:
+    first = np.full(len(pairs), _NO_SPLIT)
+    for number, split in reversed(list(enumerate(SPLITS))):
+        for block in queries.pairs(graph, split):
+            index, hit = find(pairs, np.sort(block))
+            first[index[hit]] = number
+    return first
+
+
+@dataclass
+class UserMetrics:
+    """Gathered over batches that each hold all the held-out edges of their users."""
+
+    top: int
+    users: int = 0
+    cold_users: int = 0
+    cold_edges: int = 0
+    _model: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    _popularity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+
+    def add(self, ranker: Ranker, batch: Batch, standing: Standing) -> None:
+        graph, lists = ranker.graph, _Lists.of(ranker, batch)
+        scores = ranker.scores(batch.queries, lists.pairs)
+        self._model += lists.sums(scores, standing.model, standing.candidates, self.top)
+        if ranker.with_popularity:
+            scores = popularity(graph, unpack(lists.pairs)[1])
+            self._popularity += lists.sums(
+                scores, standing.popularity, standing.candidates, self.top
+            )
+        users, items = unpack(batch.pairs)
+        is_cold = ~graph.trained(batch.queries.anchors)
+        self.users += len(is_cold)
+        self.cold_users += int(is_cold.sum())
+        self.cold_edges += int(batch.repeats[is_cold[users] | ~graph.trained(items), 0].sum())
+
+    def means(self, of_popularity: bool = False) -> dict[str, float]:
+        names = f"recall_at_{self.top}", f"ndcg_at_{self.top}", "auc"
+        sums = self._popularity if of_popularity else self._model
+        return dict(zip(names, (sums / self.users).tolist(), strict=True))

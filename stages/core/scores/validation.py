@@ -1,0 +1,59 @@
+"""One named metric of a model on the validation edges, for choices between models."""
+
+import re
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Progress
+from stages.core.runtime.threads import Team
+from stages.core.scores.edge_metrics import EdgeMetrics
+from stages.core.scores.held_out import SAMPLE_EDGES, Protocol, batches
+from stages.core.scores.ranking import Ranker
+from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
+
+BY_EDGE = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
+
+
+def top_of(metric: str) -> int | None:
+    """The K of recall_at_K or ndcg_at_K."""
+    match = re.fullmatch("(?:recall|ndcg)_at_([1-9][0-9]{0,5})", metric)
+    return int(match[1]) if match and int(match[1]) <= MAX_TOP else None
+
+
+def default_metric(graph: Graph) -> str:
+    is_log = graph.relation_count == 1 and graph.layout.bipartite
+    return f"recall_at_{DEFAULT_TOP}" if is_log else "mrr"
+
+
+def check_metric(metric: str, graph: Graph) -> None:
+    """That it can be measured on this graph's validation edges."""
+    if metric not in BY_EDGE:
+        if metric != "auc" and not top_of(metric):
+            raise InputError(
+                f"--metric is {clip(metric)}: give one of {', '.join(BY_EDGE)}, or for a graph of "
+                f"one relation recall_at_{DEFAULT_TOP}, ndcg_at_{DEFAULT_TOP} or auc"
+            )
+        if graph.relation_count > 1:
+            raise InputError(
+                f"--metric {metric} is for a graph of one relation, and {graph.path} has "
+                f"{graph.relation_count}: give one of {', '.join(BY_EDGE)}"
+            )
+    Protocol.choose(graph, "valid")
+
+
+def validate(
+    model: Model, graph: Graph, metric: str, team: Team, memory: int, most_edges: int = SAMPLE_EDGES
+) -> float:
+    """Higher is better. Every model of a graph is measured on the same edges and candidates."""
+    protocol = Protocol.choose(graph, "valid", most_edges=most_edges)
+    ranker = Ranker(model, graph, protocol, team, memory, Progress())
+    if metric in BY_EDGE:
+        edges = EdgeMetrics(graph.relation_count)
+        for batch in batches(graph, protocol, ranker.batch_size):
+            edges.add(batch, ranker.standing(batch).model)
+        return edges.means()[metric]
+    users = UserMetrics(top_of(metric) or DEFAULT_TOP)
+    for batch in batches(graph, protocol, ranker.batch_size, by_user=True):
+        users.add(ranker, batch, ranker.standing(batch))
+    return users.means()[metric]

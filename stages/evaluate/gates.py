@@ -1,0 +1,91 @@
+"""Holding a result to `--min` and `--baseline`."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from stages.core.runtime.errors import GateError, InputError, clip
+from stages.core.runtime.job import Progress, Summary
+from stages.core.scores.validation import BY_EDGE, top_of
+from stages.core.storage.artifact import Artifact
+
+DEFAULT_MAX_DROP = 0.05
+# The metrics that are better when higher. A baseline is compared on the first that it has.
+_GATED = (*BY_EDGE, "accuracy", "micro_f1", "micro_f1_top", "macro_f1", "auc", "r2")
+_NAMES = ", ".join([*_GATED, "recall_at_K", "ndcg_at_K"])
+
+
+class FailedGateError(GateError):
+    def __init__(self, message: str, summary: Summary) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+class Floor(NamedTuple):
+    metric: str
+    value: float
+    origin: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Floor":
+        name, _, value = (part.strip().lower() for part in text.partition("="))
+        try:
+            floor = float(value)
+        except ValueError:
+            floor = math.nan
+        if not _is_gated(name) or not math.isfinite(floor):
+            raise InputError(f"--min {clip(text)}: write it like mrr=0.3, with one of {_NAMES}")
+        return cls(name, floor, f"--min {floor:g}")
+
+    def fault(self, summary: Summary) -> str | None:
+        if summary.get(self.metric) is None:
+            found = ", ".join(_metrics_of(summary))
+            top = top_of(self.metric) if "users" in summary else None
+            remedy = f"give --top {top}" if top else f"use one of {found}"
+            raise InputError(f"this result has no such metric as {self.metric}: {remedy}")
+        if summary[self.metric] < self.value:
+            return f"{self.metric} is {summary[self.metric]:.6g}, below {self.origin}"
+        return None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    report: Artifact
+    floor: Floor
+
+    @classmethod
+    def open(
+        cls, path: Path, metric: str | None, max_drop: float | None, progress: Progress
+    ) -> "Baseline":
+        if metric is not None and not _is_gated(metric):
+            raise InputError(f"--metric is {clip(metric)}: give one of {_NAMES}")
+        report = Artifact.open(path, "report")
+        first = next(name for name in _GATED if name in report.summary)
+        if metric and metric not in _metrics_of(report.summary):
+            progress.warn(f"{path} has no {metric}, so the result is compared on {first}")
+            metric = None
+        metric, max_drop = metric or first, DEFAULT_MAX_DROP if max_drop is None else max_drop
+        earlier = report.summary[metric] or 0.0
+        origin = f"the {earlier:.6g} of {path} by more than --max-drop {max_drop:g}"
+        return cls(report, Floor(metric, earlier - max_drop * abs(earlier), origin))
+
+    @property
+    def seed(self) -> int:
+        return self.report.manifest["options"].get("seed", 0)
+
+
+def method(summary: Summary, seed: int) -> str:
+    """How a result was measured. Two are comparable if these words are the same."""
+    words = "all rows" if summary["split"] == "all" else f"the {summary['split']} split"
+    if summary.get("protocol") == "sampled":
+        return f"{words}, against {summary['candidates']} nodes drawn by seed {seed}"
+    return f"{words}, against all nodes" if "protocol" in summary else words
+
+
+def _is_gated(name: str) -> bool:
+    return name in _GATED or top_of(name) is not None
+
+
+def _metrics_of(summary: Summary) -> list[str]:
+    return [name for name, value in summary.items() if _is_gated(name) and value is not None]
