@@ -6,20 +6,18 @@ from typing import Any
 import numba.extending
 from llvmlite import ir
 
-from stages.core.runtime.cache import private_folder
+from stages.core.runtime.kernel_cache import KernelCache
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use. Kernels that call each other must share a file, for the cache."""
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = users_folder or private_folder()
-    try:
-        return numba.jit(function, nogil=True, cache=True, error_model="numpy", fastmath=_FAST_MATH)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+def kernel(function: Callable[..., Any], **more_options: Any) -> Any:
+    """Compile on first use. `more_options` are numba's."""
+    options = {"nogil": True, **OPTIONS, **more_options}
+    compiled = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function, options)
+    return compiled
 
 
 @numba.extending.intrinsic
