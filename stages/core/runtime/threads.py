@@ -8,10 +8,12 @@ from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# numpy's OpenBLAS has buffers for 128 callers at once, and a stage has a few threads besides.
+_MOST_BLAS_CALLERS = 120
 
 
 class Team:
@@ -51,12 +53,23 @@ def in_order(
         yield flight.popleft().result()
 
 
+def open_pool(threads: int) -> ThreadPoolExecutor:
+    """For use inside `open_team`. MKL's and OpenMP's limits hold only for one thread."""
+    libraries = ThreadpoolController().lib_controllers
+
+    def limit_libraries() -> None:
+        for library in libraries:
+            library.set_num_threads(1)
+
+    return ThreadPoolExecutor(threads, "gemb", limit_libraries)
+
+
 @contextmanager
 def open_team(threads: int) -> Iterator[Team]:
-    before = pa.cpu_count()
+    threads, before = min(threads, _MOST_BLAS_CALLERS), pa.cpu_count()
     pa.set_cpu_count(threads)
     try:
-        with threadpool_limits(1), ThreadPoolExecutor(threads, "gemb") as pool:
+        with ThreadpoolController().limit(limits=1), open_pool(threads) as pool:
             yield Team(pool, threads)
     finally:
         pa.set_cpu_count(before)
