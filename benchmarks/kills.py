@@ -10,7 +10,8 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.harness import Figures, gemb_command
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact, checksum_file
+from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.storage.checksums import checksum_file
 
 
 def _stages(edges: Path, folder: Path, epochs: int) -> dict[Path, list[str]]:

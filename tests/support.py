@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import xxhash
 
 from gemb_cli.main import main
 
@@ -122,6 +123,15 @@ def overwrite_vectors(model, table):
         count = len(np.load(path))
         np.save(path, table[row : row + count].astype(np.float32))
         row += count
+    reseal(model)
+
+
+def reseal(folder):
+    """Give files that a test has changed their checksums, as if gemb had written them."""
+    record = manifest(folder)
+    for entry in record["files"].values():
+        entry["checksum"] = xxhash.xxh3_64_hexdigest((Path(folder) / entry["name"]).read_bytes())
+    (Path(folder) / "manifest.json").write_text(json.dumps(record))
 
 
 def reference_scores(model, anchor, relation, reverse=False):

@@ -12,15 +12,18 @@ import pyarrow.compute as pc
 from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options
-from stages.core.storage.npy import NpyWriter
-from stages.core.storage.store import replace_file
-from stages.core.tables.output import check_suffix, join_fields, write_lines, write_table
+from stages.core.runtime.threads import open_team
+from stages.core.storage.drafts import clear_drafts, replace_files
+from stages.core.storage.npy import as_bytes, header_bytes
+from stages.core.tables.output import check_suffix, join_fields, write_draft, write_lines
 
 _BLOCK_BYTES = 4 << 20
 # Vectors swell this much as text, in the few copies that joining it takes.
 _TEXT_SWELL = 16
+# These formats list the untrained nodes in a second file.
+_NO_ROOM_FOR_FLAG = (".tsv", ".vec")
 
 
 @dataclass(frozen=True)
@@ -55,30 +58,39 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     if options.relations:
         rows, dim = model.relation_count, model.relation_vectors.shape[1]
     blocks = _relation_blocks(model, options) if options.relations else _node_blocks(model, job)
-    files = [to]
-    if suffix == ".parquet":
-        batches = (_with_embedding(block) for block in blocks)
-        write_table(to, batches, progress)
-    elif suffix == ".tsv":
-        fields = ([*block.keys(), block.embedding()] for block in blocks)
-        batches = (pa.record_batch(each, list(map(str, range(len(each))))) for each in fields)
-        write_table(to, batches, progress, header=False)
-    elif suffix == ".npy":
-        files.append(to.with_suffix(".names.tsv"))
-        _write_npy(to, files[1], blocks, (rows, dim), progress)
-    else:
-        _write_word2vec(to, blocks, (rows, dim), progress)
+    untrained = 0 if options.relations else model.artifact.meta["untrained_nodes"]
+    files, stale = _files(to, suffix, untrained)
+    with open_team(job.threads), replace_files(files, stale) as drafts:
+        if suffix == ".parquet":
+            write_draft(drafts[0], to, map(_with_embedding, blocks), progress)
+        elif suffix == ".tsv":
+            write_draft(drafts[0], to, map(_without_flag, blocks), progress, header=False)
+        elif suffix == ".npy":
+            write_draft(drafts[1], files[1], _write_npy(drafts[0], blocks, rows, dim), progress)
+        elif escaped := _write_word2vec(drafts[0], blocks, rows, dim):
+            progress.warn(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")
+        if untrained and suffix in _NO_ROOM_FOR_FLAG:
+            write_draft(drafts[1], files[1], _untrained(model), progress)
 
     summary: Summary = {"rows": rows, "dim": dim}
     if not options.relations:
-        untrained = summary["untrained_nodes"] = model.artifact.meta["untrained_nodes"]
-        if untrained and suffix in (".tsv", ".vec"):
-            # These formats have no room for the flag.
-            files.append(to.with_suffix(".untrained.tsv"))
-            write_table(files[1], _untrained(model), progress)
-        if untrained:
-            progress.warn(f"{untrained} node(s) had no training edge: {files[-1]} marks them")
+        summary["untrained_nodes"] = untrained
+    if untrained:
+        progress.warn(f"{untrained} node(s) had no training edge: {files[-1]} marks them")
     return job.result({**summary, "files": list(map(str, files))})
+
+
+def _files(to: Path, suffix: str, untrained: int) -> tuple[list[Path], list[Path]]:
+    """The files to write, and those of an earlier export that would be wrong beside them."""
+    if suffix == ".npy":
+        return [to, to.with_suffix(".names.tsv")], []
+    if suffix not in _NO_ROOM_FOR_FLAG:
+        return [to], []
+    flags = to.with_suffix(".untrained.tsv")
+    if untrained:
+        return [to, flags], []
+    clear_drafts(flags)
+    return [to], [flags] if flags.is_file() else []
 
 
 def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, pa.Array]:
@@ -112,26 +124,27 @@ def _with_embedding(block: _Block) -> pa.RecordBatch:
     return pa.record_batch({key: names, "embedding": block.embedding(), **dict(flags)})
 
 
+def _without_flag(block: _Block) -> pa.RecordBatch:
+    columns = [*block.keys(), block.embedding()]
+    return pa.record_batch(columns, [str(place) for place in range(len(columns))])
+
+
 def _write_npy(
-    to: Path, names: Path, blocks: Iterator[_Block], shape: tuple[int, int], progress: Progress
-) -> None:
-    with replace_file(to) as draft, NpyWriter(draft, shape, np.float32) as out:
-
-        def labels() -> Iterator[pa.RecordBatch]:
-            for block in blocks:
-                out.append(block.vectors)
-                yield pa.record_batch(block.labels)
-
-        write_table(names, labels(), progress)
+    draft: Path, blocks: Iterator[_Block], rows: int, dim: int
+) -> Iterator[pa.RecordBatch]:
+    """Yields the labels of the rows as it writes them."""
+    with draft.open("wb") as stream:
+        stream.write(header_bytes((rows, dim), np.float32))
+        for block in blocks:
+            stream.write(as_bytes(np.ascontiguousarray(block.vectors, np.float32)))
+            yield pa.record_batch(block.labels)
 
 
-def _write_word2vec(
-    to: Path, blocks: Iterator[_Block], shape: tuple[int, int], progress: Progress
-) -> None:
+def _write_word2vec(draft: Path, blocks: Iterator[_Block], rows: int, dim: int) -> int:
     """A space ends a word here, so it is written %20, and a % that would read so, %25."""
     escaped = 0
-    with replace_file(to) as draft, draft.open("wb") as stream:
-        stream.write(f"{shape[0]} {shape[1]}\n".encode())
+    with draft.open("wb") as stream:
+        stream.write(f"{rows} {dim}\n".encode())
         for block in blocks:
             names, *side = block.keys()
             words = pc.replace_substring_regex(names, "%(2[05])", r"%25\1")
@@ -139,5 +152,4 @@ def _write_word2vec(
             escaped += pc.not_equal(words, names).true_count
             words = join_fields([*side, words], ":")
             write_lines(stream, join_fields([words, block.embedding()], " "))
-    if escaped:
-        progress.warn(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")
+    return escaped

@@ -1,5 +1,6 @@
 """`gemb order`: choose the buffer, and the schedule of its swaps."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from stages.core.graph.schedule import STRATEGIES, lower_bound, make_schedule
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
+from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import Identity
-from stages.core.storage.store import Output, open_output, replace_file
+from stages.core.storage.store import Output, open_output
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ def order(
             from stages.core.graph.plots import schedule_figure
 
             figure = schedule_figure(read_order(out, graph)[1], summary)
+            figure.savefig(drawn := io.BytesIO(), format=plot.suffix[1:].lower(), dpi=110)
             with replace_file(plot) as draft:
-                figure.savefig(draft, format=plot.suffix[1:].lower(), dpi=110)
+                draft.write_bytes(drawn.getvalue())
         return summary
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import check_range
-from stages.core.storage.store import replace_file
+from stages.core.storage.drafts import replace_file
 
 _SHIPPED = Path(__file__).parents[2] / "recipes"
 

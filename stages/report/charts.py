@@ -31,7 +31,8 @@ def time_bars(seconds: Sequence[tuple[str, Mapping[str, float]]]) -> Figure:
         widths = [uses.get(use, 0.0) for _, uses in seconds]
         axes.barh(range(len(seconds)), widths, left=ends, label=use)
         ends = [end + width for end, width in zip(ends, widths, strict=True)]
-    axes.set_yticks(range(len(seconds)), [name[-40:] for name, _ in seconds], parse_math=False)
+    names = [name[-40:].encode(errors="replace").decode() for name, _ in seconds]
+    axes.set_yticks(range(len(seconds)), names, parse_math=False)
     axes.set(xlabel="seconds", ylim=(len(seconds) - 0.5, -0.5), xlim=(0, 1.02 * max(ends) or 1))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)

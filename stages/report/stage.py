@@ -11,7 +11,7 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.storage import npy
 from stages.core.storage.artifact import Artifact
-from stages.core.storage.store import replace_file
+from stages.core.storage.drafts import replace_file
 from stages.core.tables.output import check_suffix
 from stages.report import charts, page
 from stages.report.node_map import node_map
@@ -23,10 +23,10 @@ def report(paths: list[Path], to: Path, job: Job) -> Summary:
     check_suffix(to, (".html", ".htm"))
     artifacts = [Artifact.open(path) for path in paths]
     with open_team(job.threads):
-        text = page.document(_parts(artifacts, job))
+        content = page.document(_parts(artifacts, job)).encode(errors="replace")
     with replace_file(to) as draft:
-        draft.write_text(text, "utf-8", errors="replace")
-    return job.result({"artifacts": len(artifacts), "to": str(to), "bytes": to.stat().st_size})
+        draft.write_bytes(content)
+    return job.result({"artifacts": len(artifacts), "to": str(to), "bytes": len(content)})
 
 
 def _parts(artifacts: list[Artifact], job: Job) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import checksums, file_of, gemb, manifest, refusal, write_edges
+from tests.support import checksums, file_of, gemb, manifest, refusal, reseal, write_edges
 
 
 @pytest.fixture
@@ -100,6 +100,8 @@ def test_damage_is_refused_by_name_and_mended_by_a_rerun(edges):
     whole = path.read_bytes()
     path.write_bytes(whole[:-1] + b"\x7f")
     assert "checksum" in refusal("info", "graph", verify=True)
+    assert "checksum" in refusal("train-embeddings", "graph", out="model")
+    reseal("graph")
     assert "out of range" in refusal("train-embeddings", "graph", out="model")
     path.write_bytes(whole[:-4])
     assert path.name in refusal("order", "graph", out="order")

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from gensim.models import KeyedVectors
 
-from tests.support import file_of, gemb, node_names, refusal, vectors, write_edges
+from tests.support import file_of, gemb, node_names, refusal, reseal, vectors, write_edges
 
 NAMES = ["a, b", 'say "hi"', '"open', "=1+1", "007", "NA", "é ü", "50%20", "50"]
 
@@ -97,6 +97,37 @@ def test_a_failed_export_leaves_the_old_file(model):
     Path("v.tsv").write_text("old")
     path = file_of(model, "vectors-0-002")
     np.save(path, np.load(path) * np.nan)
+    reseal(model)
     assert "NaN" in refusal("export", model, to="v.tsv")
     assert Path("v.tsv").read_text() == "old" and not list(Path().glob(".*draft"))
     assert ".parquet" in refusal("export", model, to="v.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("main", "other"), [("v.npy", "v.names.tsv"), ("v.vec", "v.untrained.tsv")]
+)
+def test_no_moment_of_an_export_pairs_new_with_old(model, shared, monkeypatch, main, other):
+    def pair():
+        return tuple(Path(name).exists() and Path(name).read_bytes() for name in (main, other))
+
+    def watched(action):
+        def act(*words, **flags):
+            action(*words, **flags)
+            seen.add(pair())
+
+        return act
+
+    seen, whole = set(), set()
+    monkeypatch.setattr(Path, "replace", watched(Path.replace))
+    monkeypatch.setattr(Path, "unlink", watched(Path.unlink))
+    for source in (model, shared / "model1", model):
+        files = gemb("export", source, to=main)["files"]
+        assert Path(other).exists() == (other in files)
+        whole.add(pair())
+    assert len(whole) == 2 and {each for each in seen if each[0]} == whole
+
+
+def test_a_rotation_is_exported_as_its_angles(shared):
+    gemb("train-embeddings", shared / "graph1", model="rotate", dim=8, epochs=0, out="model")
+    assert gemb("export", "model", relations=True, to="r.npy")["dim"] == 4
+    assert np.array_equal(np.load("r.npy"), np.load(file_of("model", "relation-vectors"))[:3])

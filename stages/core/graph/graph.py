@@ -11,7 +11,7 @@ import pyarrow as pa
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
 from stages.core.storage.artifact import Artifact, damaged_file
-from stages.core.storage.npy import NpyReader, load
+from stages.core.storage.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
@@ -55,25 +55,35 @@ class Vocabulary:
 
     @property
     def names(self) -> NodeNames:
-        return NodeNames(self.path_of("nodes"), self.layout, self.artifact.meta["name_seed"])
+        return NodeNames(self.checked("nodes"), self.layout, self.artifact.meta["name_seed"])
 
     @cached_property
     def relation_names(self) -> pa.Array:
-        return read_relations(self.path_of("relations"))
+        return read_relations(self.checked("relations"))
 
     def path_of(self, key: str) -> Path:
-        return self.artifact.file(key)
+        """Unchecked. To read the file, use `checked` or `reader`."""
+        return self.artifact.locate(key)
+
+    def checked(self, key: str) -> Path:
+        """A file's path, once all of it has matched its checksum."""
+        return self.artifact.check_of(key, self.path_of(key)).finish()
+
+    def reader(self, key: str) -> NpyReader:
+        """For an array that is read in parts, which is checked as they add up."""
+        return NpyReader(path := self.path_of(key), self.artifact.check_of(key, path))
 
     def read_whole(self, key: str) -> np.ndarray:
-        return load(self.path_of(key))
+        with self.reader(key) as reader:
+            return reader.read(0, reader.shape[0])
 
     def degrees(self, start: int, stop: int) -> np.ndarray:
         """How many training edges touch each node of a range."""
-        with NpyReader(self.path_of("degrees")) as reader:
+        with NpyReader(self.checked("degrees")) as reader:
             return reader.read(start, stop)
 
     def trained(self, nodes: np.ndarray) -> np.ndarray:
-        return np.load(self.path_of("degrees"), mmap_mode="r")[nodes] > 0
+        return np.load(self.checked("degrees"), mmap_mode="r")[nodes] > 0
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,15 @@ class Graph(Vocabulary):
         return starts[:-1].reshape(shape), np.diff(starts).reshape(shape)
 
     def read_edges(self, split: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Rows of (head, relation, tail), checked, since kernels trust them as indices."""
+        """Rows of (head, relation, tail), for a reader that will come to all of them.
+
+        The whole file is checked first, so that no checkpoint can hold what damage has taught.
+        """
+        self.checked(split)
+        return self._edges_in_range(split, starts, sizes)
+
+    def _edges_in_range(self, split: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Kernels trust the numbers as indices."""
         edges = self._read_slices(split, starts, sizes)
         limits = [
             self.layout.side_range(0),
@@ -111,6 +129,7 @@ class Graph(Vocabulary):
         """The weights of training edges, scaled to a mean of 1."""
         if "weights" not in self.artifact.files:
             return np.ones(sizes.sum(), np.float32)
+        self.checked("weights")
         return self._read_slices("weights", starts, sizes) / self.artifact.meta["mean_weight"]
 
     def scan(
@@ -119,10 +138,10 @@ class Graph(Vocabulary):
         """The edges of the given slices, about `block` at a time."""
         parts = -(-int(sizes.sum()) // block)
         for part in range(parts):
-            yield self.read_edges(split, *share_of_slices(starts, sizes, part, parts))
+            yield self._edges_in_range(split, *share_of_slices(starts, sizes, part, parts))
 
     def _read_slices(self, key: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        with NpyReader(self.path_of(key)) as reader:
+        with self.reader(key) as reader:
             out = np.empty((sizes.sum(), *reader.shape[1:]), reader.dtype)
             row = 0
             for start, size in zip(starts.ravel().tolist(), sizes.ravel().tolist(), strict=True):

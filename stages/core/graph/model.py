@@ -11,7 +11,6 @@ import pyarrow as pa
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.runtime.errors import InputError, clip
 from stages.core.storage.artifact import Artifact
-from stages.core.storage.npy import NpyReader
 
 # Rows this close together are read in one go.
 _WINDOW_BYTES = 1 << 18
@@ -88,12 +87,10 @@ class Model(Vocabulary):
         for shard in self.layout.all_shards:
             low, high = max(start, shard.start), min(stop, shard.stop)
             if low < high:
-                with NpyReader(self.path_of(shard.key(content))) as reader:
+                with self.reader(shard.key(content)) as reader:
                     rows = reader.read(low - shard.start, high - shard.start)
-                parts.append(
-                    self._checked(rows, low, reader.path) if content == "vectors" else rows
-                )
-        return np.concatenate(parts)
+                parts.append(self._sound(rows, low, reader.path) if content == "vectors" else rows)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def take(self, nodes: np.ndarray) -> np.ndarray:
         wanted, inverse = np.unique(nodes, return_inverse=True)
@@ -103,17 +100,17 @@ class Model(Vocabulary):
             row, end = wanted.searchsorted([shard.start, shard.stop])
             if row == end:
                 continue
-            with NpyReader(self.path_of(shard.key("vectors"))) as reader:
+            with self.reader(shard.key("vectors")) as reader:
                 while row < end:
                     first = wanted[row]
                     stop = min(end, wanted.searchsorted(first + window))
                     rows = reader.read(first - shard.start, wanted[stop - 1] + 1 - shard.start)
-                    self._checked(rows, first, reader.path)
+                    self._sound(rows, first, reader.path)
                     out[row:stop] = rows[wanted[row:stop] - first]
                     row = stop
         return out[inverse]
 
-    def _checked(self, rows: np.ndarray, start: int, path: Path) -> np.ndarray:
+    def _sound(self, rows: np.ndarray, start: int, path: Path) -> np.ndarray:
         if not is_sound(rows):
             node = start + int((np.abs(rows) <= MAX_VALUE).all(axis=1).argmin())
             raise _unsound(path, f"node {clip(self.names.take(np.array([node]))[0])}")

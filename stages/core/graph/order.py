@@ -17,5 +17,4 @@ def read_order(path: Path, graph: Graph) -> tuple[Artifact, np.ndarray]:
         raise InputError(
             f"{path} is an order for another graph than {graph.path}: run `gemb order` again"
         )
-    order.check(checksums=True)
     return order, load(order.file("states"))

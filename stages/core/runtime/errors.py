@@ -13,6 +13,7 @@ _BAD_PATH = (
     errno.EEXIST,
     errno.EROFS,
     errno.ENAMETOOLONG,
+    errno.ELOOP,
 )
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -61,6 +62,8 @@ def explain(error: GembError | OSError | MemoryError) -> GembError:
         return GembError(f"{cause}: make room on the disk, and run the same command again")
     if error.errno in _BAD_PATH:
         return InputError(f"{cause}: check the path and its permissions")
+    if error.errno in (errno.ENOSYS, errno.EOPNOTSUPP) and error.filename:
+        return GembError(f"{cause}: give a path on another file system")
     return GembError(cause)
 
 

@@ -8,7 +8,6 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.sampling.options import DTYPES
-from stages.core.storage.npy import NpyReader
 from stages.core.storage.spill import Scratch
 
 _BLOCK_FLOATS = 1 << 19
@@ -45,7 +44,7 @@ class Features:
                 f"{graph.path} has no features to sample: give `gemb partition` --features, which "
                 "may be a MODEL of the same graph"
             )
-        with NpyReader(graph.path_of("features")) as reader:
+        with graph.reader("features") as reader:
             nodes, width = reader.shape
             stored = scratch.reserve(reader.shape, np.dtype(DTYPES[dtype]))
             stored_scales = scratch.reserve((nodes,), np.dtype(np.float32))
@@ -62,7 +61,7 @@ class Features:
                     error = np.abs(values * scales[:, None].astype(np.float64) - rows).ravel()
                     worst, errors = max(worst, float(error.max())), errors + float(error @ error)
                 progress.advance("quantizing", start + len(rows), nodes, "nodes")
-        original = np.asarray(np.load(graph.path_of("features"), mmap_mode="r"))
+        original = np.asarray(np.load(graph.checked("features"), mmap_mode="r"))
         table = original if dtype == "fp32" else scratch.mapped(stored)
         typical = np.sqrt(squares / np.maximum(counts, 1)).astype(np.float32)
         relative = float(np.sqrt(errors / (squares.sum() or 1)))

@@ -101,7 +101,7 @@ class Sampler:
         if request.kind == "describe":
             return Reply(Message(description.stored))
         if request.kind == "file" and request.file in description.files:
-            return Reply(file_part(self._graph.path_of(request.file), request.index))
+            return Reply(file_part(self._graph.checked(request.file), request.index))
         if request.kind == "all" and request.index < description.blocks:
             return self._with_features(self._block_of_all(request))
         if request.kind == "train" and request.index * request.batch_size < description.seeds:
@@ -192,7 +192,7 @@ def _training_labels(graph: Graph) -> tuple[list[str], np.ndarray, np.ndarray]:
             "partition it with no --labels"
         )
     )
-    for own, labels in stored_labels(graph.path_of("labels"), "train"):
+    for own, labels in stored_labels(graph.checked("labels"), "train"):
         nodes.append(own)
         numbers.append(spellings.number(labels))
     if len(classes := order_classes(spellings.seen)) < 2:

@@ -2,13 +2,14 @@
 
 import json
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
 import xxhash
 
 from stages.core.runtime.errors import InputError
+from stages.core.storage.checksums import FileCheck, damaged_file
 from stages.core.storage.upgrade import upgrade
 
 FORMAT_VERSION = 1
@@ -31,14 +32,6 @@ class FileEntry(TypedDict):
     checksum: str
 
 
-def checksum_file(path: Path) -> str:
-    digest = xxhash.xxh3_64()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
 def digest_of(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
@@ -56,13 +49,17 @@ class Artifact:
     path: Path
     manifest: dict[str, Any]
     fingerprint: str = ""
+    # Where a link in `path` led at first, so that a reader stays there when the link moves.
+    folder: Path | None = None
+    _checks: dict[Path, FileCheck] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def read(cls, path: Path, record: str = MANIFEST) -> "Artifact":
         """Parse a commit record, without looking at the files that it names."""
         damaged = InputError(f"{path / record} is damaged or is not gemb's: make {path} again")
+        folder = path if path.resolve() == path.absolute() else path.resolve()
         try:
-            manifest = json.loads((path / record).read_bytes())
+            manifest = json.loads((folder / record).read_bytes())
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {manifest['format_version']}, and this gemb reads "
@@ -77,7 +74,7 @@ class Artifact:
             if not contained or not set(manifest) >= _KEYS:
                 raise damaged
             checksums = {key: entry["checksum"] for key, entry in manifest["files"].items()}
-            return cls(path, upgrade(manifest), digest_of([manifest["meta"], checksums]))
+            return cls(path, upgrade(manifest), digest_of([manifest["meta"], checksums]), folder)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged from error
 
@@ -114,22 +111,27 @@ class Artifact:
         return self.manifest["summary"]
 
     def file(self, key: str) -> Path:
-        return self.path / self.files[key]["name"]
+        """A file that will be read whole, which has been checked against its checksum."""
+        return self.check_of(key, self.locate(key)).finish()
+
+    def locate(self, key: str) -> Path:
+        """A file that will be read in parts, unchecked."""
+        return (self.folder or self.path) / self.files[key]["name"]
+
+    def check_of(self, key: str, path: Path) -> FileCheck:
+        entry = self.files[key]
+        return self._checks.setdefault(path, FileCheck(path, entry["size"], entry["checksum"]))
 
     def check(self, checksums: bool) -> None:
         for key, entry in self.files.items():
-            path = self.file(key)
+            path = self.locate(key)
             if not path.is_file():
                 raise damaged_file(path, "is missing")
             if (size := path.stat().st_size) != entry["size"]:
                 raise damaged_file(path, f"has {size} bytes, not {entry['size']}")
-            if checksums and checksum_file(path) != entry["checksum"]:
-                raise damaged_file(path, "does not match its checksum")
+            if checksums:
+                self.file(key)
 
 
 def is_artifact(path: Path) -> bool:
     return any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
-
-
-def damaged_file(path: Path, fault: str) -> InputError:
-    return InputError(f"{path} {fault}: restore it, or make {path.parent} again with --force")

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 from types import TracebackType
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ import numpy.typing as npt
 import xxhash
 from numpy.lib import format as npy_format
 
-from stages.core.storage.artifact import damaged_file
+from stages.core.storage.checksums import FileCheck, damaged_file, open_stored
 
 # numpy parses a header with `ast`, which fails at random on two threads in early Python 3.11.
 _HEADER_LOCK = threading.Lock()
@@ -55,26 +56,34 @@ class _File:
 
 
 class NpyReader(_File):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._stream = path.open("rb")
+    def __init__(self, path: Path, check: FileCheck | None = None) -> None:
+        self.path, self._check = path, check
+        self._stream = open_stored(path)
         try:
             npy_format.read_magic(self._stream)
             with _HEADER_LOCK:
                 self.shape, _, self.dtype = npy_format.read_array_header_1_0(self._stream)
-            if self.dtype.kind not in "iuf":
+            if self.dtype.kind not in "iuf" or not self.shape:
                 raise ValueError(self.dtype)
-        except ValueError as error:
+        except (ValueError, SyntaxError, TokenError) as error:
             self._stream.close()
             raise damaged_file(path, "is not an NPY file of numbers") from error
         self._start = self._stream.tell()
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        if check and self._start + self.shape[0] * self._row_bytes != check.size:
+            self._stream.close()
+            raise damaged_file(path, "has another size than its header says")
 
     def read_into(self, out: np.ndarray, start: int = 0) -> None:
+        descriptor, offset = self._stream.fileno(), self._start + int(start) * self._row_bytes
         try:
-            read_exactly(self._stream.fileno(), out, self._start + int(start) * self._row_bytes)
+            read_exactly(descriptor, out, offset)
         except EOFError as error:
             raise damaged_file(self.path, "is cut short") from error
+        if self._check:
+            if start == 0:
+                self._check.saw(0, os.pread(descriptor, self._start, 0))
+            self._check.saw(offset, as_bytes(out))
 
     def read(self, start: int, stop: int) -> np.ndarray:
         out = np.empty((stop - start, *self.shape[1:]), self.dtype)

@@ -4,9 +4,7 @@ New files are written under `.work/`. A commit syncs them, moves them in under n
 their checksums, replaces one JSON record, and then deletes what no record names any more.
 """
 
-import fcntl
 import json
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -26,22 +24,14 @@ from stages.core.storage.artifact import (
     MANIFEST,
     Artifact,
     FileEntry,
-    checksum_file,
-    damaged_file,
 )
+from stages.core.storage.checksums import checksum_file, damaged_file, open_stored
+from stages.core.storage.disk import sync, try_lock
 from stages.core.storage.fields import Identity, as_stored
 
 LOCK = ".gemb-lock"
 WORK = ".work"
 _JOURNAL = "journal.json"
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Output:
@@ -77,7 +67,7 @@ class Output:
         """Whether `artifact` came from this run's inputs and options."""
         return (
             None not in self._inputs.values()
-            and artifact.manifest["inputs"] == self._inputs
+            and _same_inputs(artifact.manifest["inputs"], self._inputs)
             and self._identity.matches(artifact.manifest["options"], ignoring)
         )
 
@@ -105,8 +95,9 @@ class Output:
         return self.stage(f"{key}.npy", npy.save(self.work / f"{key}.npy", array))
 
     def stage_copy(self, artifact: Artifact, key: str) -> FileEntry:
-        source = artifact.file(key)
-        shutil.copyfile(source, self.work / (key + source.suffix))
+        source = artifact.locate(key)
+        with open_stored(source) as stream, (self.work / (key + source.suffix)).open("wb") as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
         entry = self.stage(key + source.suffix)
         if entry["checksum"] != artifact.files[key]["checksum"]:
             raise damaged_file(source, "does not match its checksum")
@@ -191,10 +182,18 @@ def open_output(
     _check_ours(path, kind, job.force)
     path.mkdir(parents=True, exist_ok=True)
     with (path / LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LockedError(f"{path} is locked by another run: wait for it to end") from None
+        if (is_ours := try_lock(lock.fileno())) is None:
+            raise GembError(
+                f"{path} is on a file system without locks, so two runs could mix their files: "
+                "give another --out, or mount it with locks (on Lustre, -o flock)"
+            )
+        if not is_ours:
+            raise LockedError(f"{path} is locked by another run: wait for it to end")
+        if not sync(path):
+            job.progress.warn(
+                f"{path} is on a file system that cannot sync a folder, so a power cut may undo "
+                "or damage the last commit: give another --out, or then run `gemb info --verify`"
+            )
         output = Output(path, kind, identity, inputs, job)
         output.clear_work()
         output.work.mkdir()
@@ -202,6 +201,17 @@ def open_output(
             yield output
         finally:
             output.clear_work()
+
+
+def _same_inputs(stored: dict[str, Any], present: dict[str, Any]) -> bool:
+    def without_places(files: Any) -> Any:
+        """Earlier releases knew a file by its name, size and time alone."""
+        is_list = isinstance(files, list) and all(isinstance(each, list) for each in files)
+        return [each[:2] for each in files] if is_list else files
+
+    return stored.keys() == present.keys() and all(
+        stored[role] in (files, without_places(files)) for role, files in present.items()
+    )
 
 
 def _check_ours(path: Path, kind: str, force: bool) -> None:
@@ -221,18 +231,3 @@ def _check_ours(path: Path, kind: str, force: bool) -> None:
             raise
         if found != kind:
             raise InputError(f"{path} holds an artifact of kind {found}: give another --out")
-
-
-@contextmanager
-def replace_file(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which becomes `path` only if the block succeeds."""
-    if path.is_dir():
-        raise InputError(f"{path} is a directory: give the name of a file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
-        yield draft
-        sync(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
