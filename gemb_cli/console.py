@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gemb_cli.signals import on_stop_signals
+from gemb_cli.streams import write_out
 from stages.core.runtime.cache import private_folder
 from stages.core.runtime.errors import StoppedError
 from stages.core.runtime.job import Job, Progress, Stop, Summary
@@ -110,7 +111,7 @@ def set_up_charts() -> None:
 
 def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
-        print(json.dumps(summary, allow_nan=False))
+        write_out(json.dumps(summary, allow_nan=False))
     elif not quiet:
         # Warnings have gone to stderr already.
         shown = (key for key in summary if key != "warnings" and summary[key] != [])
@@ -121,7 +122,7 @@ def show(summary: Summary, as_json: bool, quiet: bool) -> None:
         lines = [f"{key:<{width}}  {format_value(value, key)}" for key, value in facts.items()]
         for rows in filter(_is_table, summary.values()):
             lines += [""] * bool(lines) + _table(rows)
-        print("\n".join(lines))
+        write_out("\n".join(lines))
 
 
 def _is_table(value: Any) -> bool:

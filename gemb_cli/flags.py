@@ -9,9 +9,11 @@ from stages.core.runtime.errors import InputError
 
 
 def utf8(value: str | None) -> str | None:
-    if value is not None and any("\ud800" <= character <= "\udfff" for character in value):
-        raise InputError(f"{value!a} is not UTF-8 text, as all names are")
-    return value
+    """Names are UTF-8, also where the locale says that the command line is ASCII."""
+    try:
+        return value and value.encode(errors="surrogateescape").decode()
+    except UnicodeError as error:
+        raise InputError(f"{value!a} is not UTF-8 text, as all names are") from error
 
 
 GraphArgument = Annotated[Path, typer.Argument(metavar="GRAPH", help="The --out of `partition`.")]

@@ -23,6 +23,7 @@ from gemb_cli.commands import (
     train_embeddings,
 )
 from gemb_cli.signals import on_stop_signals
+from gemb_cli.streams import set_up_streams, write_out
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 
 app = typer.Typer(
@@ -77,32 +78,27 @@ def _stop(number: int) -> NoReturn:
     raise StoppedError(number)
 
 
-def _flush_stdout() -> None:
-    """A result that could not be written is a failure of the run."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Python would try again as it exits, and print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise
-
-
 def _run() -> int:
     try:
         with on_stop_signals(_stop):
             try:
                 return app(sys.argv[1:] or ["--help"], prog_name="gemb", standalone_mode=False) or 0
             finally:
-                _flush_stdout()
+                write_out("", end="")
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "gemb"
         raise InputError(f"{error.format_message()} (see `{path} --help`)") from error
     except (OSError, MemoryError) as error:
         raise explain(error) from error
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{error.object!a} is not text in this locale: rename it, or set LC_ALL=C.UTF-8"
+        ) from error
 
 
 def main() -> None:
+    set_up_streams()
     # Our own threads call BLAS, so its pool would only idle. This must precede numpy's import.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's default allocator holds on to freed memory, which would count against --memory.

@@ -6,15 +6,16 @@ import typer
 
 from gemb_cli import flags, sampling_flags
 from gemb_cli.console import open_job, show
+from gemb_cli.streams import write_out
 from stages.core.runtime.errors import StoppedError
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE
 
 
 def _announce(path: Path, url: str) -> None:
-    from stages.core.storage.store import replace_file
+    from stages.core.storage.drafts import replace_file
 
     if str(path) == "-":
-        print(url, flush=True)
+        write_out(url)
     else:
         with replace_file(path) as draft:
             draft.write_text(url + "\n")
@@ -72,11 +73,13 @@ def sample_quantize(
       gemb sample-quantize graph --dtype int8 --epochs 3 --out batches
       gemb sample-quantize graph --serve grpc://127.0.0.1:7070
     """
+    from stages.core.storage.drafts import check_not_input
     from stages.sample_quantize import stage
     from stages.sample_quantize.options import SampleOptions, ServeOptions
 
     options = SampleOptions(sampling_flags.sampling(fanout, dtype), epochs, batch_size, seed)
     guard = token_file, tls_cert, tls_key, insecure
+    check_not_input(address_file if serve else None, token_file, tls_cert, tls_key)
     announce = partial(_announce, address_file) if address_file else None
     server = ServeOptions(serve or "", *guard, watch_stdin, announce)
     with open_job(quiet, threads, memory, force, temp_dir) as job:
