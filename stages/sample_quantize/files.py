@@ -1,16 +1,18 @@
 """`sample-quantize --out`: every batch of some epochs, and the pass over all nodes, as BATCHES."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
+from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import Sampler, open_sampler
 from stages.core.storage import npy
@@ -52,11 +54,18 @@ def _write(
 
     files: dict[str, FileEntry] = {}
     arrays, sizes = {}, {}
-    batches_that_fit = job.memory // (2 * max(first_sizes.values()))
-    with open_team(max(1, min(job.threads, batches_that_fit))) as team:
+    # Finished batches wait for the writer, one for each thread.
+    batches_that_fit = job.memory // (4 * sampler.most_batch_bytes(size))
+    threads = max(1, min(job.threads, batches_that_fit))
+
+    def make(request: Request) -> Reply:
+        """The writer gathers the features of a large batch, a chunk at a time."""
+        reply = sampler.answer(request)
+        return Reply(reply.whole()) if reply.nbytes <= job.memory // (8 * threads) else reply
+
+    with open_team(threads) as team:
         for kind, count in counts.items():
-            requests = (request(kind, number) for number in range(count))
-            batches = team.map(lambda each: sampler.answer(each).whole(), requests)
+            batches = team.map(make, (request(kind, number) for number in range(count)))
             written, arrays[kind], sizes[kind] = _write_kind(output, kind, batches, count, job)
             files |= written
     for key in description.files:
@@ -74,19 +83,22 @@ def _write(
 
 
 def _write_kind(
-    output: Output, kind: str, batches: Iterable[Message], count: int, job: Job
+    output: Output, kind: str, batches: Iterable[Reply], count: int, job: Job
 ) -> tuple[dict[str, FileEntry], list[str], int]:
     writers: dict[str, npy.GrowingNpy] = {}
     lengths, size = [], 0
     with ExitStack() as stack:
         for batch in batches:
-            for name, array in batch.arrays.items():
+            rows: Counter[str] = Counter()
+            gathered = (("features", chunk) for chunk in batch.features())
+            for name, array in chain(batch.message.arrays.items(), gathered):
                 if name not in writers:
                     path = output.work / f"{kind}-{name}.npy"
                     writers[name] = stack.enter_context(npy.GrowingNpy(path, array))
                 writers[name].append(array)
-            lengths.append([len(array) for array in batch.arrays.values()])
-            size += batch.nbytes
+                rows[name] += len(array)
+                size += array.nbytes
+            lengths.append(list(rows.values()))
             job.progress.advance(f"writing {kind}", len(lengths), count, "batches")
     index = np.cumsum([[0] * len(writers), *lengths], axis=0)
     npy.save(output.work / f"{kind}-index.npy", index)

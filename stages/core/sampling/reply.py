@@ -40,7 +40,12 @@ class Reply:
         """The packed message in pieces, so that a server never holds a batch's features."""
         for start in range(0, len(self._head), CHUNK_BYTES):
             yield self._head[start : start + CHUNK_BYTES]
+        for rows in self.features():
+            yield rows.ravel().view(np.uint8)
+
+    def features(self) -> Iterator[np.ndarray]:
+        """The table's rows, a chunk at a time."""
         if self.table is not None:
             nodes, step = self.message.arrays["nodes"], CHUNK_BYTES // self.table[0].nbytes
             for start in range(0, len(nodes), step):
-                yield self.table.take(nodes[start : start + step], axis=0).ravel().view(np.uint8)
+                yield self.table.take(nodes[start : start + step], axis=0)

@@ -5,7 +5,8 @@ running totals in `counts`. The neighbours of node i are `sources[starts[i]:star
 """
 
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +21,12 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.units import format_size
 from stages.core.sampling import kernels
 from stages.core.sampling.adjacency import Adjacency
+from stages.core.sampling.budget import (
+    BYTES_A_LINK,
+    MemoryShares,
+    most_working_bytes,
+    working_bytes,
+)
 from stages.core.sampling.features import Features
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
@@ -32,8 +39,11 @@ from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, or
 # The pass over all nodes takes this many times the widest fan-out, since only numbers move.
 _PASS_WIDENING = 4
 _PASS_BLOCK_WORDS = 1 << 22
-# A sampled link: its number, the copy that joins the hops, and the packed one.
-_BYTES_A_LINK = 12
+# However small --memory is, a batch's links may take this much.
+_LEAST_LINK_BYTES = 64 << 20
+_MOST_LINKS = 1 << 28
+_KEPT_SHUFFLES = 8
+_NUMBERS_BLOCK = 1 << 18
 _SORT_BYTES = 512 << 20
 _SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM = 11, 12, 13
 
@@ -45,28 +55,33 @@ def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
 @contextmanager
 def open_sampler(graph: Graph, sampling: Sampling, folder: Path, job: Job) -> Iterator["Sampler"]:
     with closing(Scratch(folder)) as scratch:
-        yield Sampler(graph, sampling, scratch, job)
+        yield Sampler(graph, sampling, scratch, folder, job)
 
 
 class Sampler:
     """Threads may share it."""
 
-    def __init__(self, graph: Graph, sampling: Sampling, scratch: Scratch, job: Job) -> None:
+    def __init__(
+        self, graph: Graph, sampling: Sampling, scratch: Scratch, folder: Path, job: Job
+    ) -> None:
         self._graph, self._fanout = graph, sampling.fanout
-        self._nodes, self._budget = graph.layout.nodes, max(job.memory // job.threads, 64 << 20)
+        self._nodes, self._folder, self._progress = graph.layout.nodes, folder, job.progress
+        self._memory = job.memory
+        # The other half is for finished batches and the shuffles.
+        self._shares = MemoryShares(self._memory // 2)
         classes, self._seeds, self._targets = _training_labels(graph)
         self._features = Features.build(graph, sampling.dtype, scratch, job.progress)
         self._adjacency = Adjacency.build(
             graph, scratch, min(job.memory // 2, _SORT_BYTES), job.progress
         )
         if not classes:
-            self._seeds = np.flatnonzero(np.diff(self._adjacency.starts)).astype(np.int32)
+            self._seeds = self._adjacency.linked_nodes(scratch)
             if not len(self._seeds):
                 raise InputError(f"{graph.path} has no labels, and only self-loops to learn from")
         self._pass_fanout = _PASS_WIDENING * max(self._fanout)
         links = min(self._pass_fanout, len(self._adjacency.neighbours) // self._nodes)
         self._block = max(1, _PASS_BLOCK_WORDS // (len(self._features.typical) + links + 256))
-        self._order = lru_cache(8)(self._shuffle)
+        self._order, self._shuffling = lru_cache(_KEPT_SHUFFLES)(self._shuffle), threading.Lock()
         files = graph.artifact.files
         self.description = Description(
             fingerprint=sampling_fingerprint(graph, sampling),
@@ -103,20 +118,46 @@ class Sampler:
         if request.kind == "file" and request.file in description.files:
             return Reply(file_part(self._graph.checked(request.file), request.index))
         if request.kind == "all" and request.index < description.blocks:
-            return self._with_features(self._block_of_all(request))
+            with self._shares.holding(self._most_bytes(self._block, [self._pass_fanout])):
+                return self._with_features(self._block_of_all(request))
         if request.kind == "train" and request.index * request.batch_size < description.seeds:
-            return self._with_features(self._batch(request))
+            with self._shares.holding(self.most_batch_bytes(request.batch_size)):
+                return self._with_features(self._batch(request))
         raise InputError(f"the sampler has no such {request.kind}")
 
+    def most_batch_bytes(self, batch_size: int) -> int:
+        """What making any one batch can take, its features apart."""
+        ends = 1 if self.description.classes else 2
+        return self._most_bytes(ends * batch_size, self._fanout)
+
+    def _most_bytes(self, seeds: int, fanout: Sequence[int]) -> int:
+        return most_working_bytes(seeds, fanout, self._nodes, len(self._adjacency.neighbours))
+
     def _with_features(self, arrays: dict[str, np.ndarray]) -> Reply:
+        if working_bytes(len(arrays["sources"]), len(arrays["nodes"])) > self._memory:
+            self._progress.warn(
+                "one batch alone takes more than the sampler's --memory: raise that, or lower "
+                "--fanout or --batch-size"
+            )
         if self.description.dtype != "fp32":
             arrays["scales"] = self._features.scales[arrays["nodes"]]
         return Reply(Message(arrays=arrays), self._features.values)
 
     def _shuffle(self, seed: int, epoch: int) -> np.ndarray:
-        order = np.arange(len(self._seeds), dtype=np.int32)
+        order = self._numbers(len(self._seeds))
         np.random.default_rng([seed, _SHUFFLE_STREAM, epoch]).shuffle(order)
         return order
+
+    def _numbers(self, count: int) -> np.ndarray:
+        """0 to `count`, in a mapped file if the kept shuffles would crowd the budget."""
+        if _KEPT_SHUFFLES * 4 * count <= self._memory // 8:
+            return np.arange(count, dtype=np.int32)
+        with closing(Scratch(self._folder)) as scratch:
+            stored = scratch.reserve((count,), np.dtype(np.int32))
+            for first in range(0, count, _NUMBERS_BLOCK):
+                stop = min(count, first + _NUMBERS_BLOCK)
+                scratch.write(stored, np.arange(first, stop, dtype=np.int32), first)
+            return scratch.mapped(stored, writable=True)
 
     def _draw(
         self, nodes: np.ndarray, fanout: int, rng: np.random.Generator
@@ -124,7 +165,8 @@ class Sampler:
         """How many neighbours each node gets, and which."""
         adjacency, counts = self._adjacency, np.minimum(self._adjacency.degrees(nodes), fanout)
         cuts = np.concatenate([[0], counts.cumsum()])
-        if (need := _BYTES_A_LINK * int(cuts[-1])) > min(self._budget, _BYTES_A_LINK << 28):
+        need = BYTES_A_LINK * int(cuts[-1])
+        if need > max(self._memory, _LEAST_LINK_BYTES) or cuts[-1] > _MOST_LINKS:
             raise InputError(
                 f"one batch would take {format_size(need)} on the sampler: lower --batch-size or "
                 "--fanout, or raise its --memory"
@@ -139,7 +181,8 @@ class Sampler:
         batches = self.description.batches_an_epoch(request.batch_size)
         low = len(self._seeds) * request.index // batches
         high = len(self._seeds) * (request.index + 1) // batches
-        chosen = self._order(request.seed, request.epoch)[low:high]
+        with self._shuffling:
+            chosen = self._order(request.seed, request.epoch)[low:high]
         picks = self._seeds[chosen]
         if not self.description.classes:
             picks = np.stack([picks, self._draw(picks, 1, rng)[1]], axis=1).ravel()
