@@ -72,8 +72,10 @@ export $(variables)
 .PHONY: $(MAKECMDGOALS)
 $(filter-out all,$(MAKECMDGOALS)): all ; @:
 all:
-	+@mkdir -p $(OUT) && exec 9>>$(OUT)/.lock && { flock -n 9 || \
-		{ echo 'gemb: error: $(OUT) is locked by another run: wait for it to end' >&2; exit 75; }; } && \
+	+@mkdir -p $(OUT) && exec 9>>$(OUT)/.lock && { flock -n -E 75 9 || case $$? in \
+		75) echo 'gemb: error: $(OUT) is locked by another run: wait for it to end' >&2; exit 75;; \
+		*) echo 'gemb: error: $(OUT) cannot be locked: give an OUT on a file system with locks' >&2; exit 1;; \
+		esac; } && \
 		exec $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes $(call quote_words,$(MAKECMDGOALS))
 endif
 endif

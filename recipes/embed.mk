@@ -4,10 +4,11 @@ include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
 $(call require,EDGES)
 
 dim := $(call option,dim,$(DIM))
+planned_dim ?= $(dim)
 epochs ?= $(EPOCHS)
 split ?= test
 
-graph.command = $(gemb) partition $(partitioning) $(dim) --out $(folder)/graph
+graph.command = $(gemb) partition $(partitioning) $(planned_dim) --out $(folder)/graph
 graph.inputs = $(EDGES) $(PARTITION_FLAGS)
 $(eval $(call step,graph))
 

@@ -18,6 +18,9 @@ split := valid
 ifneq ($(current),$(run))
 ifneq ($(current),)
 init := $(OUT)/$(current)/model
+# A warm model keeps its width, whatever the default is for tonight's graph.
+current_dim = $(shell $(gemb) info $(init) --json --quiet | grep -oE '"dim": [0-9]+' | head -n 1 | tr -dc 0-9)
+planned_dim := $(call option,dim,$(or $(DIM),$(if $(step),$(current_dim))))
 epochs := $(or $(WARM_EPOCHS),3)
 baseline := --baseline $(OUT)/$(current)/scores $(call option,max-drop,$(MAX_DROP))
 endif
@@ -27,9 +30,13 @@ prune = $(gemb) prune $(OUT) --keep $(keep) --tonight $(run) --quiet
 
 # The gate is in the rule that moves the link, so a failed gate fails again.
 ifdef step
-.PHONY: $(OUT)/current
-$(OUT)/current: $(scores) $(vectors)
+.PHONY: $(OUT)/current make-room
+# Before the first step, since a night that fails comes no further.
+$(folder)/.steps/graph: | make-room
+make-room:
 	@$(prune)
+
+$(OUT)/current: $(scores) $(vectors)
 	$(scores.command) $(foreach floor,$(MIN),$(call option,min,$(floor))) $(baseline) --quiet
 	ln -sfn $(run) $(OUT)/.next && mv -T $(OUT)/.next $@
 	@$(prune)

@@ -36,5 +36,11 @@ def prune(folder: Path, keep: int, tonight: str | None, job: Job) -> Summary:
     others = [run for run in runs if run.name != tonight][keep - bool(tonight) :]
     old = [run for run in others if run.resolve() != (folder / "current").resolve()]
     for run in old:
-        shutil.rmtree(run)
+        # The stamp goes last, so that the next night finishes what a kill leaves.
+        for path in sorted(run.iterdir(), key=lambda path: path.name == ".steps"):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        run.rmdir()
     return job.result({"deleted": [run.name for run in old]})

@@ -133,10 +133,48 @@ def test_nights_move_the_link_only_past_the_gate():
         assert done.returncode == 2 and "--max-drop" in done.stderr
         assert Path("o/current").resolve() == first and (first / "vectors.parquet").exists()
     assert "below --min" in make("nightly", "-s", MAX_DROP=1, MIN="mrr=0.9", **own).stderr
+    # With no DIM, the partitions are sized for the current model's.
+    assert re.search(r"partition .*--dim=16", make("nightly", "-n", **own | {"DIM": ""}).stdout)
     done = make("nightly", "-s", MAX_DROP=1, **own)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert manifest("o/current/model")["summary"]["init"]["matched_nodes"] == 200
     assert list(Path.cwd().glob("o/run-*")) == [Path("o/current").resolve()] != [first]
+
+
+def test_nights_that_fail_are_pruned():
+    for night in range(4):
+        Path("e.tsv").write_text("a\tb\n" * night)
+        assert make("nightly", "-s", EDGES="e.tsv", OUT="o", KEEP=2, DIM=-1).returncode == 2
+    assert len(list(Path("o").glob("run-*"))) == 2
+
+
+def scripts(**bodies):
+    """An environment in which these stand in for programs."""
+    Path("bin").mkdir()
+    for name, body in bodies.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{body}\n")
+        Path("bin", name).chmod(0o755)
+    return CRON | {"PATH": f"{Path.cwd()}/bin:{CRON['PATH']}"}
+
+
+def test_a_lock_that_cannot_be_taken_is_not_blamed_on_another_run():
+    words = line("embed", EDGES=write_edges("e.tsv", [(1, 2)]), OUT="x")
+    done = subprocess.run(words, env=scripts(flock="exit 71"), capture_output=True, text=True)
+    assert done.returncode == 2 and "x cannot be locked" in done.stderr
+
+
+@pytest.mark.parametrize("steps", ["7.batch", "7.batch 7.0"])
+def test_slurms_signal_reaches_the_work_which_gets_time_to_end(steps):
+    work = "trap 'sleep 0.3; touch saved; exit 143' TERM; echo $$ >pid; while :; do sleep 0.1; done"
+    scancel = 'echo "$@" >asked; kill $(cat pid)'
+    env = scripts(work=work, squeue=f"printf '%s\\n' {steps}", scancel=scancel)
+    edges = write_edges("e.tsv", [(1, 2)])
+    words = ["sh", "mk/slurm.sh", "mk", edges, edges, "x", "GEMB=work", "-s"]
+    with subprocess.Popen(words, env=env | {"SLURM_JOB_ID": "7"}) as job:
+        wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
+        job.terminate()
+        assert job.wait(30) == 143 and Path("saved").exists()
+    assert Path("asked").exists() == ("7.0" in steps)
 
 
 def test_the_sampler_stops_on_an_interrupt_a_failure_and_success(attributed):
