@@ -17,7 +17,14 @@ from stages.core.runtime.cache import private_folder
 from stages.core.runtime.errors import StoppedError
 from stages.core.runtime.job import Job, Progress, Stop, Summary
 from stages.core.runtime.machine import machine_threads
-from stages.core.runtime.units import format_duration, format_value, parse_duration, parse_size
+from stages.core.runtime.units import (
+    format_duration,
+    format_setting,
+    format_value,
+    is_table,
+    parse_duration,
+    parse_size,
+)
 
 
 class _Lines(Progress):
@@ -113,26 +120,30 @@ def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
         write_out(json.dumps(summary, allow_nan=False))
     elif not quiet:
-        # Warnings have gone to stderr already.
-        shown = (key for key in summary if key != "warnings" and summary[key] != [])
-        facts = {key: summary[key] for key in shown if not _is_table(summary[key])}
-        if facts.get("reused") is False:
-            del facts["reused"]
-        width = max(map(len, facts), default=0)
-        lines = [f"{key:<{width}}  {format_value(value, key)}" for key, value in facts.items()]
-        for rows in filter(_is_table, summary.values()):
-            lines += [""] * bool(lines) + _table(rows)
-        write_out("\n".join(lines))
+        write_out("\n\n".join("\n".join(lines) for lines in _paragraphs(summary) if lines))
 
 
-def _is_table(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+def _paragraphs(summary: Summary) -> Iterator[list[str]]:
+    # Warnings have gone to stderr already.
+    facts = {key: value for key, value in summary.items() if key != "warnings" and value != []}
+    if facts.get("reused") is False:
+        del facts["reused"]
+    settings = facts.pop("settings", {})
+    tables = [facts.pop(key) for key in list(facts) if is_table(facts[key])]
+    yield _aligned({key: format_value(value, key) for key, value in facts.items()})
+    if settings:
+        lines = _aligned({key: format_setting(value, key) for key, value in settings.items()})
+        yield ["settings", *(f"  {line}" for line in lines)]
+    yield from map(_table, tables)
+
+
+def _aligned(texts: dict[str, str]) -> list[str]:
+    width = max(map(len, texts), default=0)
+    return [f"{key:<{width}}  {text}" for key, text in texts.items()]
 
 
 def _table(rows: list[dict[str, Any]]) -> list[str]:
-    cells = [
-        list(rows[0]),
-        *([format_value(value, key) for key, value in row.items()] for row in rows),
-    ]
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [keys, *([format_value(row.get(key), key) for key in keys] for row in rows)]
     widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

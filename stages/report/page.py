@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stages.core.runtime.units import format_value
+from stages.core.runtime.units import format_setting, format_value
 
 _MOST_ROWS = 50
 _STYLE = """
@@ -49,11 +49,17 @@ def warning(text: str) -> str:
 
 
 def facts(values: Mapping[str, Any]) -> str:
-    items = (
-        f"<div><dt>{escape(key)}</dt><dd>{escape(format_value(value, key))}</dd></div>"
-        for key, value in values.items()
-    )
-    return f"<dl>{''.join(items)}</dl>"
+    return _definitions({key: format_value(value, key) for key, value in values.items()})
+
+
+def settings(values: Mapping[str, Any]) -> str:
+    texts = {key: format_setting(value, key) for key, value in values.items()}
+    return f"<h3>Settings</h3>{_definitions(texts)}"
+
+
+def _definitions(texts: Mapping[str, str]) -> str:
+    items = (f"<dt>{escape(key)}</dt><dd>{escape(text)}</dd>" for key, text in texts.items())
+    return f"<dl>{''.join(f'<div>{item}</div>' for item in items)}</dl>"
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, call, command, refusal
+from tests.support import ROOT, call, command, gemb, refusal
 
 COMMANDS = [
     "partition",
@@ -54,6 +54,12 @@ def test_results_go_to_stdout_and_quiet_prints_nothing(shared):
     code, out, err = call("evaluate", shared / "model1", graph=shared / "graph1", per_relation=True)
     assert code == 0 and "mrr" in out and "r2" in out and err[:2] == "20" and "plan:" in err
     assert call("evaluate", shared / "model1", graph=shared / "graph1", quiet=True) == (0, "", "")
+
+
+def test_info_lists_a_models_settings(shared):
+    gemb("train-embeddings", shared / "graph1", lr=0.25, n3=0.002, epochs=0, out="model")
+    lines = call("info", "model")[1].partition("\n\nsettings\n")[2].splitlines()
+    assert {("lr", "0.25"), ("n3", "0.002")} <= {tuple(line.split()) for line in lines}
 
 
 def test_a_terminal_gets_a_bar(shared):

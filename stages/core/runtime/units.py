@@ -44,8 +44,21 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
+def format_setting(value: Any, key: str) -> str:
+    """A rate like 0.1 is exact, so it takes no more digits than it has."""
+    if isinstance(value, list):
+        return ",".join(format_setting(each, key) for each in value)
+    return f"{value:g}" if isinstance(value, float) else format_value(value, key)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
 def format_value(value: Any, key: str) -> str:
     """A value of a summary, for people. Its key tells whether it counts bytes."""
+    if isinstance(value, dict) and key == "settings":
+        return ", ".join(f"{name} {format_setting(each, name)}" for name, each in value.items())
     if isinstance(value, dict):
         return ", ".join(f"{name} {format_value(each, name)}" for name, each in value.items())
     if isinstance(value, list):
