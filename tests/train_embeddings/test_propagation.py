@@ -11,7 +11,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.threads import open_team
-from stages.train_embeddings.propagation.adjacency import Adjacency
+from stages.train_embeddings.propagation.adjacency import load_adjacency
 from stages.train_embeddings.propagation.plan import plan_products
 from stages.train_embeddings.propagation.smoothing import smooth
 from stages.train_embeddings.propagation.workspace import open_workspace
@@ -46,7 +46,9 @@ def product(graph, vectors, memory, threads, rows=None):
     with open_team(threads) as team, open_workspace(nodes, plan, team, Path("scratch")) as space:
         table = space.new_table(width)
         table[space.all_rows] = vectors
-        blocks = Adjacency(graph, space).multiply(table, rows or space.all_rows, lambda _, x: x)
+        blocks = load_adjacency(graph, space).multiply(
+            table, rows or space.all_rows, lambda _, x: x
+        )
         return np.concatenate(list(blocks))
 
 

@@ -13,45 +13,45 @@ _LOOKAHEAD = 8
 
 
 @kernel
-def sort_by_row(edges: np.ndarray, weight_bits: np.ndarray, stripe_rows: int) -> np.ndarray:
-    """Two entries for each edge, one each way, in the order of their rows within a stripe."""
-    period = np.uint32(stripe_rows)
-    places = np.zeros(stripe_rows + 1, np.int64)
+def count_by_cell(edges: np.ndarray, height: int, width: int, sizes: np.ndarray) -> None:
+    """Add to `sizes` the entries in each cell of a grid. An edge makes two, one each way."""
     for edge in range(len(edges)):
-        places[np.uint32(edges[edge, 0]) % period + 1] += 1
-        places[np.uint32(edges[edge, 2]) % period + 1] += 1
-    for row in range(stripe_rows):
-        places[row + 1] += places[row]
+        for end in (0, 2):
+            row, column = np.uint32(edges[edge, end]), np.uint32(edges[edge, 2 - end])
+            sizes[row // np.uint32(height), column // np.uint32(width)] += 1
+
+
+@kernel
+def sort_by_cell(
+    edges: np.ndarray, weight_bits: np.ndarray, height: int, width: int, places: np.ndarray
+) -> np.ndarray:
+    """The edges' entries. `places` holds each cell's first place, and afterwards its end."""
     entries = np.empty((2 * len(edges), 3), np.int32)
     for edge in range(len(edges)):
         for end in (0, 2):
-            key = np.uint32(edges[edge, end]) % period
-            place = places[key]
-            places[key] += 1
-            entries[place, 0] = edges[edge, end]
-            entries[place, 1] = edges[edge, 2 - end]
+            row, column = np.uint32(edges[edge, end]), np.uint32(edges[edge, 2 - end])
+            cell = row // np.uint32(height), column // np.uint32(width)
+            place = places[cell]
+            places[cell] += 1
+            entries[place, 0] = row
+            entries[place, 1] = column
             entries[place, 2] = weight_bits[edge]
     return entries
 
 
 @kernel
-def sort_by_tile(
-    entries: np.ndarray, stripe_rows: int, chunk_rows: int, sizes: np.ndarray
-) -> np.ndarray:
-    """A stable sort. `sizes[stripe, chunk]`, all zeros before, counts each tile's entries."""
+def sort_by_row(entries: np.ndarray, first_row: int, rows: int) -> np.ndarray:
+    places = np.zeros(rows + 1, np.int64)
     for entry in range(len(entries)):
-        sizes[entries[entry, 0] // stripe_rows, entries[entry, 1] // chunk_rows] += 1
-    places, total = np.empty_like(sizes), 0
-    for stripe in range(sizes.shape[0]):
-        for chunk in range(sizes.shape[1]):
-            places[stripe, chunk] = total
-            total += sizes[stripe, chunk]
+        places[entries[entry, 0] - first_row + 1] += 1
+    for row in range(rows):
+        places[row + 1] += places[row]
     ordered = np.empty_like(entries)
     for entry in range(len(entries)):
-        stripe, chunk = entries[entry, 0] // stripe_rows, entries[entry, 1] // chunk_rows
+        row = entries[entry, 0] - first_row
         for field in range(3):
-            ordered[places[stripe, chunk], field] = entries[entry, field]
-        places[stripe, chunk] += 1
+            ordered[places[row], field] = entries[entry, field]
+        places[row] += 1
     return ordered
 
 

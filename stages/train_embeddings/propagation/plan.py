@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.units import format_size
 
-# An edge as it is read, with its weight, and as the matrix's two entries. Out of core, the
-# entries are sorted a second time.
-_RESIDENT_EDGE_BYTES = 16 + 24
-_SORTED_EDGE_BYTES = 16 + 24 + 24
+# An edge as it is read, with its weight, and as the matrix's two entries.
+_EDGE_BYTES = 16 + 24
+# A node's degree, and the counts that sort the entries by row.
+_NODE_BYTES = 4 + 24
 _BLOCK_BYTES = 1 << 20
 _MIN_BLOCK_ROWS = 64
 # Fewer rows than this at a time would cut the matrix into too many tiles.
-_MAX_STRIPES = 1024
+_MAX_STRIPES = 256
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) 
     """For `tables` tables with `width` floats a node."""
     row_bytes = 4 * width
     block_rows = max(_MIN_BLOCK_ROWS, min(_BLOCK_BYTES, memory // 256) // row_bytes)
-    table_bytes = nodes * (tables * row_bytes + 4)
-    if table_bytes + edges * _RESIDENT_EDGE_BYTES <= memory - memory // 8:
+    table_bytes = nodes * (tables * row_bytes + _NODE_BYTES)
+    if table_bytes + edges * _EDGE_BYTES <= memory - memory // 8:
         return Plan(True, block_rows, nodes, nodes, max(1, edges), scratch_bytes=0)
     # The whole table is read once for each stripe, so stripes get the largest share.
     stripe_rows = min(nodes, memory // 2 // (row_bytes + 8))
@@ -46,6 +46,6 @@ def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) 
             "raise --memory or lower --dim"
         )
     chunk_rows = min(nodes, max(1, memory // 8 // row_bytes))
-    edges_per_read = max(1, memory // 3 // _SORTED_EDGE_BYTES)
+    edges_per_read = max(1, memory // 3 // _EDGE_BYTES)
     scratch_bytes = table_bytes + 24 * edges
     return Plan(False, block_rows, stripe_rows, chunk_rows, edges_per_read, scratch_bytes)

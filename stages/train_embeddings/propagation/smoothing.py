@@ -13,7 +13,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.threads import Team
-from stages.train_embeddings.propagation.adjacency import Adjacency, power
+from stages.train_embeddings.propagation.adjacency import Adjacency, load_adjacency, power
 from stages.train_embeddings.propagation.plan import plan_products
 from stages.train_embeddings.propagation.workspace import Table, open_workspace
 
@@ -25,7 +25,7 @@ def smooth(
     layout = graph.layout
     plan = plan_products(layout.nodes, graph.edge_count("train"), raw.dim, 1, memory)
     with open_workspace(layout.nodes, plan, team, folder) as space:
-        adjacency, table = Adjacency(graph, space), space.new_table(raw.dim)
+        adjacency, table = load_adjacency(graph, space), space.new_table(raw.dim)
         for side in range(len(layout.sides)):
             _fill_centred(table, raw, adjacency, slice(*layout.side_range(side)))
 
