@@ -6,7 +6,7 @@ from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, with
 from stages.core.scores import functions
 
 # Each model's folder, which has `options.OPTIONS` and `stage.train`.
-FAMILIES = {**dict.fromkeys(functions.NAMES, "table"), "sage": "sage"}
+FAMILIES = {**dict.fromkeys(functions.NAMES, "table"), "spectral": "spectral", "sage": "sage"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""`--model spectral`: vectors from a few sparse products, with no gradients."""

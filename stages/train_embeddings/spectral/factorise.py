@@ -1,0 +1,50 @@
+"""Spectral vectors of a graph, for `--model spectral` or as the start of another model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.threads import Team
+from stages.train_embeddings.propagation.adjacency import load_adjacency
+from stages.train_embeddings.propagation.plan import Plan, plan_products
+from stages.train_embeddings.propagation.workspace import open_workspace
+from stages.train_embeddings.spectral.logs import LogMethod
+from stages.train_embeddings.spectral.method import Method, working_width
+from stages.train_embeddings.spectral.plain import PlainMethod
+from stages.train_embeddings.spectral.settings import Settings, resolve
+
+# For each element of a Gram matrix: its float64 sum, and what its eigenvectors take.
+_SQUARE_BYTES = 48
+
+
+def method_for(graph: Graph) -> type[Method]:
+    return LogMethod if graph.layout.bipartite else PlainMethod
+
+
+def plan_for(graph: Graph, dim: int, memory: int, more_tables: int = 0) -> Plan:
+    tables = method_for(graph).table_count + more_tables
+    squares = min(memory // 2, _SQUARE_BYTES * working_width(graph.layout, dim) ** 2)
+    edges = graph.edge_count("train")
+    return plan_products(graph.layout.nodes, edges, dim, tables, memory - squares)
+
+
+@contextmanager
+def open_method(
+    graph: Graph, settings: Settings, plan: Plan, team: Team, folder: Path
+) -> Iterator[Method]:
+    with open_workspace(graph.layout.nodes, plan, team, folder) as space:
+        yield method_for(graph)(load_adjacency(graph, space), graph.layout, settings)
+
+
+def spectral_vectors(
+    graph: Graph, dim: int, seed: int, team: Team, memory: int, folder: Path
+) -> Iterator[np.ndarray]:
+    """Blocks in the order of the nodes, with no checkpoint. `folder` takes any scratch file."""
+    plan = plan_for(graph, dim, memory)
+    with open_method(graph, resolve(graph, dim, seed), plan, team, folder) as method:
+        for run_pass in method.passes():
+            run_pass()
+        yield from method.space.map(method.vectors, method.space.all_rows)

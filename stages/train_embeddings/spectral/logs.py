@@ -1,0 +1,59 @@
+"""Vectors for users and items, whose products are a low-rank estimate of the log."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from stages.train_embeddings.propagation.adjacency import power
+from stages.train_embeddings.spectral.method import Method, Pass
+from stages.train_embeddings.spectral.moments import gram, matrix_function, total
+from stages.train_embeddings.spectral.subspace import Rows, Subspace
+
+# A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
+_RIDGE = 0.05
+# At 1/2 the scale S would be undone in full. A little less favours less popular items.
+_POPULARITY = 0.4
+
+
+class LogMethod(Method):
+    """With N = U s V' from users to items, a user's row of U and an item's of V share out s."""
+
+    table_count = 1
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        users, items = (Rows(self.tables[0], slice(*self.layout.side_range(s))) for s in (0, 1))
+        return Subspace(self, basis=items, image=users)
+
+    def passes(self) -> list[Pass]:
+        return [*self.subspace.passes(), self._project_users, self._weigh]
+
+    def result(self, block: slice) -> np.ndarray:
+        return self.tables[0][block]
+
+    def _project_users(self) -> None:
+        """N times the basis, whose Gram matrix has the eigenvalues s^2."""
+        table, users = self.subspace.image
+
+        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
+            scale = self.subspace.scale(block)
+            rows *= scale
+            table[block] = rows * scale
+            return gram(rows)
+
+        self.sums["gram"] = total(self.adjacency.multiply(table, users, finish))
+
+    def _weigh(self) -> None:
+        def weights(squares: np.ndarray, exponent: float) -> np.ndarray:
+            return np.sqrt(squares / (squares + _RIDGE)) * squares**exponent
+
+        # The users' rows hold all of s so far, and hand its root to the items.
+        for side, exponent in ((self.subspace.image, -0.25), (self.subspace.basis, 0.25)):
+            matrix = matrix_function(self.sums["gram"], partial(weights, exponent=exponent))
+            self.space.run(partial(self._finish_rows, matrix), side.nodes)
+
+    def _finish_rows(self, matrix: np.ndarray, block: slice) -> None:
+        table = self.tables[0]
+        table[block] = (
+            table[block] @ matrix * power(self.subspace.scale(block), -1 - 2 * _POPULARITY)
+        )

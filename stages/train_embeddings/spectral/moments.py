@@ -1,0 +1,39 @@
+"""What a pass keeps of a tall table: sums over its rows, which fit in memory whatever its size."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+# A float32 Gram matrix says nothing of eigenvalues below this share of its largest.
+_RESOLUTION = 1e-7
+
+
+def gram(rows: np.ndarray) -> np.ndarray:
+    return rows.T @ rows
+
+
+def total(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """In float64 and in order, so that the count of threads changes nothing."""
+    parts = iter(parts)
+    result = next(parts).astype(np.float64)
+    for part in parts:
+        result += part
+    return result
+
+
+def matrix_function(
+    symmetric: np.ndarray, function: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """`function` of a Gram matrix's eigenvalues. Unlike a basis, this has no signs to choose."""
+    values, axes = np.linalg.eigh(symmetric)
+    if values[-1] <= 0:
+        return np.zeros(symmetric.shape, np.float32)
+    values = np.maximum(values, _RESOLUTION * values[-1])
+    return ((axes * function(values)) @ axes.T).astype(np.float32)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """In place. A row of zeros stays so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    rows *= np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    return rows

@@ -1,0 +1,48 @@
+"""The values that `--model spectral` works with. docs/spectral.md says how they were chosen."""
+
+from dataclasses import dataclass
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Layout
+from stages.core.runtime.errors import InputError
+
+STORED_SETTINGS = "model dim seed regularisation rounds diffusion_steps"
+
+_PLAIN_DIM = 128
+_MAX_LOG_DIM = 512
+_MIN_LOG_DIM = 16
+_NODES_PER_FLOAT = 16
+# A log's default has more floats than a plain graph's only while the model stays below this many.
+_WIDE_MODEL_FLOATS = 1 << 27
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`rounds` has the degree of each round's polynomial, which is its count of products."""
+
+    dim: int
+    seed: int
+    rounds: tuple[int, ...]
+    diffusion_steps: int
+    # Added to each degree. Without it, the leading vectors describe only the graph's fringes.
+    regularisation: float = 10.0
+    model: str = "spectral"
+
+
+def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
+    if graph.relation_count > 1:
+        raise InputError(
+            f"--model spectral needs a graph of one relation, and {graph.path} has "
+            f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
+        )
+    if graph.layout.bipartite:
+        # An even degree brings a round back to the side that it began on.
+        return Settings(dim or _log_dim(graph.layout), seed, (2, 4, 4), diffusion_steps=0)
+    return Settings(dim or _PLAIN_DIM, seed, (3, 3, 3, 3), diffusion_steps=8)
+
+
+def _log_dim(layout: Layout) -> int:
+    """Too many floats for the smaller side would only give each user's own items back."""
+    affordable = max(_PLAIN_DIM, _WIDE_MODEL_FLOATS // layout.nodes)
+    dim = min(min(layout.sides) // _NODES_PER_FLOAT, affordable, _MAX_LOG_DIM)
+    return max(_MIN_LOG_DIM, dim - dim % _MIN_LOG_DIM)

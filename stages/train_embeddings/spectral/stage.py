@@ -1,0 +1,121 @@
+"""`train-embeddings --model spectral`: run the method's passes, and write an ordinary MODEL."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.graph.graph import VOCABULARY_FILES, Graph
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.threads import open_team
+from stages.core.runtime.units import format_size
+from stages.core.storage.artifact import CHECKPOINT
+from stages.core.storage.fields import Identity, as_stored, spell_out
+from stages.core.storage.store import Output, open_output
+from stages.train_embeddings.model_writer import ModelWriter
+from stages.train_embeddings.propagation.plan import Plan
+from stages.train_embeddings.propagation.workspace import Table
+from stages.train_embeddings.record import Record
+from stages.train_embeddings.spectral import checkpoints
+from stages.train_embeddings.spectral.alignment import EarlierVectors, nearest_rotation
+from stages.train_embeddings.spectral.factorise import method_for, open_method, plan_for
+from stages.train_embeddings.spectral.method import Method
+from stages.train_embeddings.spectral.options import STORED_OPTIONS, SpectralOptions
+from stages.train_embeddings.spectral.settings import STORED_SETTINGS, Settings, resolve
+
+
+def train(graph_path: Path | None, out: Path, options: SpectralOptions, job: Job) -> Summary:
+    if not graph_path:
+        raise InputError("--model spectral needs a GRAPH: give the --out of `gemb partition`")
+    graph = Graph.open(graph_path)
+    inputs, dim = {"graph": graph.artifact.fingerprint}, options.dim
+    init = EarlierVectors(options.init, graph, job.memory) if options.init else None
+    if init:
+        if dim not in (None, init.dim):
+            raise InputError(
+                f"--init {options.init} has dim {init.dim}, not {dim}: drop --dim, or drop --init"
+            )
+        inputs["init"], dim = init.fingerprint, init.dim
+    settings = resolve(graph, dim, options.seed)
+    job.progress.no_effect("on --model spectral", order=options.order)
+    if "features" in graph.artifact.files:
+        job.progress.warn(
+            f"the features of {graph.path} are not used: only --model sage reads them"
+        )
+    with open_output(out, "model", Identity.of(options, STORED_OPTIONS), inputs, job) as output:
+        return output.reuse() or _train(graph, settings, init, output, job)
+
+
+def _train(
+    graph: Graph, settings: Settings, init: EarlierVectors | None, output: Output, job: Job
+) -> Summary:
+    clock = Clock(job)
+    plan = plan_for(graph, settings.dim, job.memory, more_tables=1 if init else 0)
+    _announce(graph, settings, plan, output, job)
+    stored = as_stored(spell_out(settings, STORED_SETTINGS))
+    writer = ModelWriter(output, graph.artifact.meta, "spectral", "dot", stored)
+    with (
+        open_team(job.threads) as team,
+        open_method(graph, settings, plan, team, output.scratch) as method,
+    ):
+        earlier, matches = init.load(method.space, output.scratch) if init else (None, None)
+        record = _resume(method, writer, job)
+        record.init = matches
+        # From here a signal waits for a checkpoint, or for the last commit.
+        with job.stop.deferred():
+            _run_passes(method, record, writer, clock)
+            files = writer.write_vectors(_blocks(method, earlier))
+            files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
+            summary = {
+                "passes": record.step,
+                "in_memory": plan.resident,
+                "train_seconds": record.train_seconds,
+                **({"init": matches} if matches else {}),
+            }
+            return writer.finish(files, record, summary)
+
+
+def _announce(graph: Graph, settings: Settings, plan: Plan, output: Output, job: Job) -> None:
+    model_bytes = 4 * graph.layout.nodes * settings.dim
+    # The last checkpoint stays until the next one, or the model, is whole.
+    need = 2 * method_for(graph).table_count * model_bytes
+    output.check_disk_space(need + (0 if job.temp_dir else plan.scratch_bytes), "lower --dim")
+    where = "in memory" if plan.resident else f"through {format_size(plan.scratch_bytes)} of disk"
+    job.progress.note(f"plan: spectral, dim {settings.dim}, {where}")
+
+
+def _resume(method: Method, writer: ModelWriter, job: Job) -> Record:
+    output = writer.output
+    if not (checkpoint := output.earlier(CHECKPOINT)):
+        return Record()
+    if not output.matches(checkpoint) or checkpoint.meta["settings"] != writer.settings:
+        job.progress.note(output.stale_checkpoint)
+        return Record()
+    checkpoints.restore(method, checkpoint)
+    record = Record(**checkpoint.meta["record"])
+    job.progress.note(f"going on from {output.path / CHECKPOINT}, after pass {record.step}")
+    return record
+
+
+def _run_passes(method: Method, record: Record, writer: ModelWriter, clock: Clock) -> None:
+    passes = method.passes()
+    for run_pass in passes[record.step :]:
+        started = time.monotonic()
+        run_pass()
+        record.step += 1
+        record.train_seconds += time.monotonic() - started
+        clock.job.progress.advance("factorising", record.step, len(passes), "passes")
+        if clock.checkpoint_due:
+            writer.checkpoint(checkpoints.save(method, writer.output), record)
+            clock.checkpoint_saved()
+
+
+def _blocks(method: Method, earlier: Table | None) -> Iterator[np.ndarray]:
+    space = method.space
+    if earlier is None:
+        return space.map(method.vectors, space.all_rows)
+    rotation = nearest_rotation(method, earlier)
+    return space.map(lambda block: method.vectors(block) @ rotation, space.all_rows)

@@ -1,0 +1,105 @@
+"""The leading singular vectors of N = S A S, where S = (D + regularisation)^-1/2.
+
+This is subspace iteration from a random start. Each round multiplies the basis by a Chebyshev
+polynomial of N, and makes it orthonormal again. Tables hold S times their vectors, so that a
+product needs no scale but that of its own rows.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.train_embeddings.propagation.workspace import Table
+from stages.train_embeddings.spectral.method import Method, Pass
+from stages.train_embeddings.spectral.moments import gram, matrix_function, total
+
+# One step makes a basis orthonormal to about 1e-3 if its Gram matrix is no worse than this.
+_WELL_CONDITIONED = 1e4
+_MAX_ORTHONORMAL_STEPS = 3
+
+
+class Rows(NamedTuple):
+    table: Table
+    nodes: slice
+
+
+class Subspace:
+    """`basis` holds the result. A product turns it into `image`, and that back into it."""
+
+    def __init__(self, method: Method, basis: Rows, image: Rows) -> None:
+        self._adjacency, self._settings, self._sums = method.adjacency, method.settings, method.sums
+        self.basis, self.image = basis, image
+
+    def scale(self, block: slice) -> np.ndarray:
+        """S, as a column."""
+        return (self._adjacency.degrees[block] + self._settings.regularisation) ** -0.5
+
+    def passes(self) -> list[Pass]:
+        passes: list[Pass] = [self._start]
+        for number, degree in enumerate(self._settings.rounds):
+            source, target = self.basis, self.image
+            for step in range(1, degree + 1):
+                passes.append(partial(self._multiply, source, target, number, step))
+                source, target = target, source
+            passes.append(partial(self._orthonormalise, source))
+        return passes
+
+    def _start(self) -> None:
+        width = self.basis.table.shape[1]
+        words = -(-width // 8)
+
+        def fill(block: slice) -> None:
+            # A node's place in the stream is its own, whatever the size of a block.
+            stream = np.random.PCG64(self._settings.seed).advance(block.start * words)
+            noise = stream.random_raw((block.stop - block.start, words)).view(np.int8)[:, :width]
+            linked = self._adjacency.degrees[block] > 0
+            self.basis.table[block] = (noise + np.float32(0.5)) * (self.scale(block) * linked)
+
+        self._adjacency.space.run(fill, self.basis.nodes)
+
+    def _multiply(self, source: Rows, target: Rows, number: int, step: int) -> None:
+        """One step of x' = N x - damping * (the x before), which `target` still holds.
+
+        These are the monic Chebyshev polynomials on [-b, b], where b is the least singular value
+        in the basis so far: they keep down all below it. The first round has no b, and takes 0.
+        """
+        damping = 0.0
+        if number and step > 1:
+            damping = float(self._sums["least-square"][0]) / (2 if step == 2 else 4)
+        is_measured = bool(number) and step == 1
+        is_last = step == self._settings.rounds[number]
+
+        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
+            scale = self.scale(block)
+            rows *= scale
+            if damping:
+                rows -= target.table[block] * (damping / scale)
+            square = gram(rows) if is_measured or is_last else np.zeros(1)
+            rows *= scale
+            target.table[block] = rows
+            return square
+
+        square = total(self._adjacency.multiply(source.table, target.nodes, finish))
+        if is_measured:
+            self._sums["least-square"] = np.linalg.eigvalsh(square)[:1].clip(0)
+        if is_last:
+            self._sums["gram"] = square
+
+    def _orthonormalise(self, source: Rows) -> None:
+        square = self._sums["gram"]
+        for _ in range(_MAX_ORTHONORMAL_STEPS):
+            values = np.linalg.eigvalsh(square)
+            is_enough = values[-1] <= _WELL_CONDITIONED * values[0]
+            inverse_root = matrix_function(square, lambda values: values**-0.5)
+            transform = partial(self._transform, source, inverse_root, not is_enough)
+            square = total(self._adjacency.space.map(transform, source.nodes))
+            if is_enough:
+                return
+            source = self.basis
+
+    def _transform(
+        self, source: Rows, matrix: np.ndarray, is_measured: bool, block: slice
+    ) -> np.ndarray:
+        self.basis.table[block] = rows = source.table[block] @ matrix
+        return gram(rows / self.scale(block)) if is_measured else np.zeros(1)
