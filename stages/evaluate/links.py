@@ -80,7 +80,7 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
         "heads": edges.means(end=HEADS),
         "per_relation": [
             {"relation": name, "edges": int(counts[relation]), **edges.means(relation)}
-            for name, relation in zip(names, relations, strict=True)
+            for name, relation in zip(names, relations.tolist(), strict=True)
         ],
     }
 

@@ -85,7 +85,8 @@ class Ranker:
 
     def _standing(self, queries: Queries, pairs: np.ndarray) -> Standing:
         index, answers = unpack(pairs)
-        standing = Standing(*np.zeros((2, len(pairs), 2), np.int64), np.zeros(len(pairs), np.int64))
+        counts = np.zeros((len(pairs), 2), np.int64)
+        standing = Standing(counts, counts.copy(), np.zeros(len(pairs), np.int64))
         count = partial(
             self._count, queries.vectors(self.model), index, self.model.take(answers), standing
         )

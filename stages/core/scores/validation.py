@@ -43,10 +43,15 @@ def check_metric(metric: str, graph: Graph) -> None:
 
 
 def validate(
-    model: Model, graph: Graph, metric: str, team: Team, memory: int, most_edges: int = SAMPLE_EDGES
+    model: Model,
+    graph: Graph,
+    metric: str,
+    team: Team,
+    memory: int,
+    protocol: Protocol | None = None,
 ) -> float:
     """Higher is better. Every model of a graph is measured on the same edges and candidates."""
-    protocol = Protocol.choose(graph, "valid", most_edges=most_edges)
+    protocol = protocol or Protocol.choose(graph, "valid", most_edges=SAMPLE_EDGES)
     ranker = Ranker(model, graph, protocol, team, memory, Progress())
     if metric in BY_EDGE:
         edges = EdgeMetrics(graph.relation_count)
