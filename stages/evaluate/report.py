@@ -23,6 +23,7 @@ def reported(
         summary, files = measure(), {}
         if "per_relation" in summary:
             table = pa.Table.from_pylist(summary["per_relation"])
-            pq.write_table(table, output.work / "relations.parquet")
+            with (output.work / "relations.parquet").open("wb") as stream:
+                pq.write_table(table, stream)
             files["relations"] = output.stage("relations.parquet")
         return output.commit(files, {}, summary)

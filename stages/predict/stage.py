@@ -7,6 +7,7 @@ from stages.core.fitting.scored import is_fit
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import refuse
+from stages.core.storage.drafts import check_not_input
 from stages.predict.labels import predict_classes, predict_fit
 from stages.predict.links import PredictOptions, predict_links
 
@@ -20,10 +21,9 @@ def predict(
     options: PredictOptions,
     job: Job,
 ) -> Summary:
+    check_not_input(to, options.edges, options.queries, data, labels)
     if not options.queries and not options.edges:
-        given = {name: value is not None for name, value in vars(options.text).items()}
-        given["skip_lines"] = options.text.skip_lines > 0
-        job.progress.no_effect("without --queries or --edges", **given)
+        job.progress.no_effect("without --queries or --edges", **options.text.flags)
     if not is_fit(path, data, labels) and not options.classes:
         return job.result(predict_links(path, graph, to, options, job))
     refuse("predicting labels", **options.asked)

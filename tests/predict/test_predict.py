@@ -160,5 +160,14 @@ def test_a_flag_without_effect_is_named(shared, asked, flag, monkeypatch):
     monkeypatch.chdir(shared)
     result = gemb("predict", "model1", *asked.split(), flag)
     (warning,) = result["warnings"]
-    assert warning.startswith(flag.partition("=")[0].replace("no-", "") + " has no effect")
+    assert warning.startswith(flag.partition("=")[0] + " has no effect")
     assert {**result, "warnings": []} == gemb("predict", "model1", *asked.split())
+
+
+@pytest.mark.parametrize("flag", ["--edges", "--queries"])
+@pytest.mark.parametrize("to", ["asked.tsv", "link.tsv"])
+def test_an_input_is_not_overwritten(shared, flag, to):
+    Path("asked.tsv").write_text("n1\tr0\tn2\n")
+    Path("link.tsv").symlink_to("asked.tsv")
+    assert "the input" in refusal("predict", shared / "model1", flag, "asked.tsv", to=to)
+    assert Path("asked.tsv").read_text() == "n1\tr0\tn2\n"

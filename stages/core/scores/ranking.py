@@ -46,7 +46,7 @@ def count_within(
 
 def popularity(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     """Each node's training edges."""
-    return np.load(graph.path_of("degrees"), mmap_mode="r")[nodes]
+    return np.load(graph.checked("degrees"), mmap_mode="r")[nodes]
 
 
 @dataclass(frozen=True)
