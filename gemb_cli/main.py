@@ -21,6 +21,7 @@ from gemb_cli.commands import (
     report,
     sample_quantize,
     train_embeddings,
+    tune,
 )
 from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import set_up_streams, write_out
@@ -37,6 +38,7 @@ for command in (
     order.order,
     sample_quantize.sample_quantize,
     train_embeddings.train_embeddings,
+    tune.tune,
     optimize_qn.optimize_qn,
     gossip_avg.gossip_avg,
     evaluate.evaluate,

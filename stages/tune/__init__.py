@@ -1,0 +1,1 @@
+"""A search for the settings of `train-embeddings`, within a time limit."""

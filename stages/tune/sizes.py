@@ -1,0 +1,89 @@
+"""How long a trial will take, and the flags that make it a given multiple of the default run."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from stages.core.graph.budget import plan_buffer
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError
+from stages.train_embeddings.table.options import ALL_NEGATIVES
+from stages.tune.options import Flags
+from stages.tune.trials import Trial, validation_protocol
+
+# Reading and updating an edge's own rows takes as long as scoring this many negatives.
+_ROW_WORK = 160
+_FEWEST_NEGATIVES = 128
+_MOST_EPOCHS_FACTOR = 4
+_DIM_STEP = 16
+
+
+def negatives_of(settings: Flags, graph: Graph) -> int:
+    count = settings["negatives"]
+    return max(graph.layout.sides) if count == ALL_NEGATIVES else count
+
+
+def edge_work(settings: Flags, graph: Graph) -> float:
+    """Of training on one edge, in no particular unit."""
+    relations = graph.relation_count if settings["relation_weight"] else 0
+    return settings["dim"] * (_ROW_WORK + negatives_of(settings, graph) + relations)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Seconds on one graph, scaled from those that a trial took there."""
+
+    graph: Graph
+    known: Trial
+
+    def training(self, settings: Flags) -> float:
+        work = edge_work(settings, self.graph) / edge_work(self.known.settings, self.graph)
+        edges = settings["epochs"] * self.graph.edge_count("train")
+        return edges * work / self.known.edges_per_second
+
+    def overhead(self, settings: Flags, eligible: bool) -> float:
+        """Making, writing and validating the model."""
+        known = self.known
+        edges, known_edges = (
+            validation_protocol(self.graph, each).edges for each in (eligible, known.eligible)
+        )
+        files = max(0.0, known.seconds - known.train_seconds - known.validation_seconds)
+        seconds = files + known.validation_seconds * edges / known_edges
+        return seconds * (1 + settings["dim"] / known.settings["dim"]) / 2
+
+    def total(self, settings: Flags, eligible: bool) -> float:
+        return self.training(settings) + self.overhead(settings, eligible)
+
+
+def resized(
+    settings: Flags, size: float, pinned: Collection[str], graph: Graph, memory: int
+) -> Flags:
+    """Flags for `size` times the work: fewer negatives or more floats, and epochs for the rest.
+
+    Of the `pinned` flags only the epochs change, and only for a shorter run.
+    """
+    flags = {}
+    if size < 1 and "negatives" not in pinned:
+        negatives = negatives_of(settings, graph)
+        if (fewer := max(_FEWEST_NEGATIVES, round(negatives * size))) < negatives:
+            flags["negatives"] = fewer
+    if size > 1 and "dim" not in pinned:
+        flags["dim"] = _largest_dim(settings["dim"], math.sqrt(size), graph, memory)
+    factor = size * edge_work(settings, graph) / edge_work(settings | flags, graph)
+    factor = min(factor, 1 if "epochs" in pinned else _MOST_EPOCHS_FACTOR)
+    return {**flags, "epochs": max(1, round(settings["epochs"] * factor))}
+
+
+def _largest_dim(dim: int, factor: float, graph: Graph, memory: int) -> int:
+    """One that leaves the buffer as it is, since swaps would cost more than floats gain."""
+    plan = plan_buffer(graph.layout, dim, memory)
+    for larger in range(int(dim * factor) // _DIM_STEP * _DIM_STEP, dim, -_DIM_STEP):
+        try:
+            if (
+                plan_buffer(graph.layout, larger, memory, plan.buffer).per_element
+                == plan.per_element
+            ):
+                return larger
+        except InputError:
+            continue
+    return dim
