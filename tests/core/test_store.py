@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import checksums, file_of, gemb, manifest, refusal, reseal, write_edges
+from tests.support import call, checksums, file_of, gemb, manifest, refusal, reseal, write_edges
 
 
 @pytest.fixture
@@ -72,6 +72,29 @@ def test_a_death_at_each_rename_leaves_one_whole_artifact(edges, monkeypatch):
         shutil.move("corpse", "graph")
         outcomes.add(gemb("info", "graph", verify=True)["nodes"])
     assert outcomes == {3, 2}
+
+
+def test_a_checkpoint_outlives_the_last_commit_only_until_the_manifest_is_in(edges, monkeypatch):
+    gemb("partition", edges, holdout=0, out="graph")
+    flags = {"epochs": 2, "dim": 4, "device": "cpu", "checkpoint_every": "0.000001s"}
+    rename = Path.replace
+
+    def copying(source, target):
+        if target.name == "manifest.json":
+            shutil.copytree("model", "before")
+        rename(source, target)
+        if target.name == "manifest.json":
+            shutil.copytree("model", "after")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copying)
+        gemb("train-embeddings", "graph", out="model", **flags)
+    assert Path("after/checkpoint.json").exists()
+    assert "going on from" in call("train-embeddings", "graph", out="before", **flags)[2]
+    assert gemb("train-embeddings", "graph", out="after", **flags)["reused"]
+    for folder in ("before", "after"):
+        assert listed(folder) == {"manifest.json", ".gemb-lock"}
+        assert checksums(folder) == checksums("model")
 
 
 def test_a_second_run_exits_75(edges):

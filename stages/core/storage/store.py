@@ -124,13 +124,6 @@ class Output:
         summary: Summary,
         record: str = MANIFEST,
     ) -> Summary:
-        names = {entry["name"] for entry in files.values()}
-        # Listed first, so that the next run can clear up after a death in mid-commit.
-        self._replace(self.work / _JOURNAL, sorted(names | self._named()))
-        for name in sorted(names & set(self._staged)):
-            sync(self._staged[name])
-            self._staged.pop(name).replace(self.path / name)
-        sync(self.path)
         warnings = self._job.progress.warnings[self._earlier_warnings :]
         manifest = {
             "kind": self._kind,
@@ -142,9 +135,17 @@ class Output:
             "summary": {**summary, "warnings": warnings},
             "seconds": round(time.monotonic() - self._started, 3),
         }
-        self._replace(self.path / record, manifest)
-        if record == MANIFEST:
-            (self.path / CHECKPOINT).unlink(missing_ok=True)
+        draft = self._draft(record, manifest)
+        names = {entry["name"] for entry in files.values()}
+        outdated = {CHECKPOINT} if record == MANIFEST else set()
+        # Listed first, so that the next run can clear up after a death in mid-commit.
+        journal = self._draft(_JOURNAL, sorted(names | self._named() | outdated))
+        _move_in(journal, self.work / _JOURNAL)
+        for name in sorted(names & set(self._staged)):
+            sync(self._staged[name])
+            self._staged.pop(name).replace(self.path / name)
+        sync(self.path)
+        _move_in(draft, self.path / record)
         self._sweep()
         return self._job.result({**summary, "reused": False})
 
@@ -152,12 +153,11 @@ class Output:
         self._sweep()
         shutil.rmtree(self.work, ignore_errors=True)
 
-    def _replace(self, path: Path, value: object) -> None:
-        draft = self.work / "record.draft"
+    def _draft(self, name: str, value: object) -> Path:
+        draft = self.work / f"{name}.draft"
         draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n")
         sync(draft)
-        draft.replace(path)
-        sync(path.parent)
+        return draft
 
     def _named(self) -> set[str]:
         names: set[str] = set()
@@ -168,10 +168,20 @@ class Output:
 
     def _sweep(self) -> None:
         journal = self.work / _JOURNAL
-        if journal.exists():
-            for name in set(json.loads(journal.read_text())) - self._named():
-                (self.path / Path(name).name).unlink(missing_ok=True)
-            journal.unlink()
+        if not journal.exists():
+            return
+        listed = set(json.loads(journal.read_text()))
+        # Once the manifest has left its draft, the checkpoint that led to it is outdated.
+        if CHECKPOINT in listed and not (self.work / f"{MANIFEST}.draft").exists():
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
+        for name in listed - self._named() - {CHECKPOINT}:
+            (self.path / Path(name).name).unlink(missing_ok=True)
+        journal.unlink()
+
+
+def _move_in(draft: Path, path: Path) -> None:
+    draft.replace(path)
+    sync(path.parent)
 
 
 @contextmanager
