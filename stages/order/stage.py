@@ -1,6 +1,5 @@
 """`gemb order`: choose the buffer, and the schedule of its swaps."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,12 +39,11 @@ def order(
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if plot:
-            from stages.core.graph.plots import schedule_figure
+            from stages.core.graph.plots import render, schedule_figure
 
             figure = schedule_figure(read_order(out, graph)[1], summary)
-            figure.savefig(drawn := io.BytesIO(), format=plot.suffix[1:].lower(), dpi=110)
             with replace_file(plot) as draft:
-                draft.write_bytes(drawn.getvalue())
+                draft.write_bytes(render(figure, plot.suffix[1:].lower()))
         return summary
 
 

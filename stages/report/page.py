@@ -1,13 +1,13 @@
 """HTML. Every value passes through `escape` here, and the page allows no script."""
 
 import base64
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from stages.core.graph.plots import render
 from stages.core.runtime.units import format_setting, format_value
 
 _MOST_ROWS = 50
@@ -72,8 +72,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def picture(figure: Figure, caption: str) -> str:
-    figure.savefig(drawn := io.BytesIO(), format="svg", metadata={"Date": None})
-    data = base64.b64encode(drawn.getvalue()).decode()
+    data = base64.b64encode(render(figure, "svg")).decode()
     return f'<img alt="{escape(caption)}" src="data:image/svg+xml;base64,{data}">'
 
 

@@ -46,6 +46,25 @@ def test_a_page_of_every_kind_is_self_contained_and_keeps_names_as_text():
     assert ".html" in refusal("report", "model", to="r.pdf")
 
 
+def test_the_same_artifacts_give_the_same_page():
+    for name in ("a.html", "b.html"):
+        gemb("report", ROOT / "tests/stored/format-1/order", to=name)
+    assert Path("a.html").read_bytes() == Path("b.html").read_bytes()
+
+
+def test_the_headline_has_the_users_metrics_beside_popularity_and_a_model_its_settings(attributed):
+    gemb("train-embeddings", attributed / "links", dim=8, epochs=2, lr=0.125, out="model")
+    scores = gemb("evaluate", "model", graph=attributed / "links", top=5, out="scores")
+    gemb("report", "model", "scores", to="r.html")
+    texts = Page("r.html").texts
+    headline = texts[: texts.index("Where the time went ")]
+    own, baseline = np.split(headline, [headline.index("by popularity")])
+    for key in ("recall_at_5", "ndcg_at_5"):
+        assert {key, f"{scores[key]:.4f}"} <= set(own)
+        assert f"{scores['popularity'][key]:.4f}" in baseline
+    assert texts[texts.index("lr", texts.index("Settings")) + 1] == "0.125"
+
+
 def test_the_map_keeps_neighbours_together():
     rng = np.random.default_rng(0)
     vectors = (rng.normal(size=(10, 30)).repeat(20, 0) + rng.normal(size=(200, 30)) / 2).astype("f")

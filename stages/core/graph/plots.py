@@ -1,5 +1,8 @@
-"""The picture of a schedule."""
+"""Figures as bytes, and the picture of a schedule."""
 
+import io
+
+import matplotlib
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -10,6 +13,14 @@ from stages.core.graph.schedule import residence
 from stages.core.runtime.job import Summary
 
 _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d1495b"}
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    """As png, svg or pdf. With no date and no random ids, equal figures give equal bytes."""
+    no_date = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+    with matplotlib.rc_context({"svg.hashsalt": "gemb"}):
+        figure.savefig(drawn := io.BytesIO(), format=kind, dpi=110, metadata=no_date)
+    return drawn.getvalue()
 
 
 def schedule_figure(states: np.ndarray, summary: Summary) -> Figure:
