@@ -20,14 +20,14 @@ def sampling(path: str, batches: int) -> dict[str, Any]:
     """With torch's own threads, and with two loader processes."""
     arrays, results = np.load(path), {}
     features, starts = torch.from_numpy(arrays["features"]), torch.from_numpy(arrays["starts"])
-    neighbours, seeds = torch.from_numpy(arrays["neighbours"]), torch.arange(len(features))
+    neighbours, seeds = torch.from_numpy(arrays["neighbours"]), torch.from_numpy(arrays["seeds"])
 
     graph = dgl.graph(("csc", (starts, neighbours.long(), [])))
     # This sampler lists the last hop first.
     sampler = dgl.dataloading.NeighborSampler([10, 25])
     for workers in (0, 2):
         loader = dgl.dataloading.DataLoader(
-            graph, seeds, sampler, batch_size=512, shuffle=True, num_workers=workers
+            graph, seeds, sampler, batch_size=512, shuffle=False, num_workers=workers
         )
         rows = (features.index_select(0, nodes) for nodes, _, _ in loader)
         results[f"DGL, {workers} workers"] = time_batches(rows, batches)
@@ -36,7 +36,7 @@ def sampling(path: str, batches: int) -> dict[str, Any]:
     table = graphbolt.TorchBasedFeature(features)
     store = graphbolt.BasicFeatureStore({("node", None, "x"): table})
     for workers in (0, 2):
-        items = graphbolt.ItemSampler(graphbolt.ItemSet(seeds.int(), "seeds"), 512, shuffle=True)
+        items = graphbolt.ItemSampler(graphbolt.ItemSet(seeds.int(), "seeds"), 512, shuffle=False)
         pipe = items.sample_neighbor(fused, [25, 10]).fetch_feature(store, ["x"])
         rows = (each.node_features["x"] for each in graphbolt.DataLoader(pipe, workers))
         results[f"GraphBolt, {workers} workers"] = time_batches(rows, batches)

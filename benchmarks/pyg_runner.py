@@ -56,10 +56,11 @@ def accuracy(path: str, settings: dict[str, Any]) -> list[float]:
 
 def sampling(path: str, batches: int) -> dict[str, Any]:
     """With torch's own threads, and with two loader processes."""
-    graph, results = _graph(path)[0], {}
+    (graph, arrays), results = _graph(path), {}
+    seeds = torch.from_numpy(arrays["seeds"])
     for workers in (0, 2):
         loader = NeighborLoader(
-            graph, [25, 10], batch_size=512, shuffle=True, is_sorted=True, num_workers=workers
+            graph, [25, 10], seeds, batch_size=512, is_sorted=True, num_workers=workers
         )
         results[f"PyG, {workers} workers"] = time_batches((each.x for each in loader), batches)
     return results
