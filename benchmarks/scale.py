@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick, steady_rate
-from benchmarks.kills import kill_at_random
+from benchmarks.kills import kills
 from benchmarks.page_cache import disk_rates, kept_out_of_cache
 from benchmarks.planted import write_planted_graph
 from stages.core.graph.budget import BufferPlan
@@ -141,10 +141,6 @@ def gap(bench: Bench) -> Figures:
             "partitioned": bench.train_and_rank(graphs[1], buffer=4, **flags)["mrr"],
         }
     return figures
-
-
-def kills(bench: Bench) -> Figures:
-    return kill_at_random(Path("sample_data/edges.tsv"), bench.work / "killed", 50, epochs=4)
 
 
 if __name__ == "__main__":
