@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import stat
+import tempfile
 import threading
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
+from stages.core.storage.disk import temporary_folder
 from stages.core.storage.drafts import check_not_input, replace_file
 from stages.core.tables.output import write_table
 from tests.support import file_of, gemb, refusal, write_edges
@@ -62,6 +64,14 @@ def test_only_the_drafts_of_dead_runs_are_cleared(shared):
         for name in ("v.npy", "w.tsv"):
             gemb("export", shared / "model1", to=name)
         assert set(Path().glob(".*")) == {Path(live.name), *strangers}
+
+
+def test_only_the_temporary_folders_of_dead_runs_are_cleared(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    Path("gemb-run-dead/inner").mkdir(parents=True)
+    with temporary_folder() as first, temporary_folder() as second:
+        assert set(tmp_path.iterdir()) == {Path(first), Path(second)}
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_input_is_known_under_any_name(shared):

@@ -3,6 +3,10 @@
 import errno
 import fcntl
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 UNSUPPORTED = (errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOLCK)
@@ -33,3 +37,30 @@ def try_lock(descriptor: int, shared: bool = False) -> bool | None:
             return None
         raise
     return True
+
+
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """Under TMPDIR, and locked, so that the next call can delete one that a kill has left."""
+    for old in Path(tempfile.gettempdir()).glob("gemb-run-*"):
+        with suppress(OSError), _opened_folder(old) as descriptor:
+            if os.fstat(descriptor).st_uid == os.getuid() and try_lock(descriptor):
+                shutil.rmtree(old)
+    new = Path(tempfile.mkdtemp(prefix="gemb-new-"))
+    with _opened_folder(new) as descriptor:
+        try_lock(descriptor)
+        # Only now may another run look at it.
+        folder = new.rename(new.with_name(new.name.replace("new", "run", 1)))
+        try:
+            yield str(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _opened_folder(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
