@@ -32,3 +32,13 @@ Intercept = Annotated[
     bool, typer.Option("--intercept/--no-intercept", help="Whether to fit an intercept.")
 ]
 Hidden = Annotated[int, typer.Option(metavar="H", help="Units of a hidden tanh layer.")]
+Multilabel = Annotated[
+    bool, typer.Option("--multilabel", help="Several labels a row: in a list, or a row for each.")
+]
+Holdout = Annotated[
+    float | None,
+    typer.Option(metavar="FRACTION", help="Keep this share of the rows back, for `evaluate`."),
+]
+IndexBase = Annotated[
+    int | None, typer.Option(metavar="0|1", help="The index of a LIBSVM file's first feature.")
+]

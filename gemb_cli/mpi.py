@@ -47,7 +47,8 @@ def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[s
     """`given` holds a command's flags, each of which has the name of the field that it sets."""
     options = kind(**{each.name: given[each.name] for each in fields(kind)})
     flags = MpiFlags(**{each.name: given[each.name] for each in fields(MpiFlags)})
-    stage = partial(stage, Data(given["data"], given["labels"]), given["out"], options)
+    data = Data(given["data"], given["labels"], given["index_base"])
+    stage = partial(stage, data, given["out"], options)
     workers = 1 if flags.workers is None else flags.workers
     check_range("workers", workers, 1, MAX_WORKERS)
     timeout = parse_duration(flags.timeout)

@@ -13,6 +13,7 @@ def evaluate(
     graph: Annotated[Path | None, typer.Option(metavar="DIR", help="A MODEL's GRAPH.")] = None,
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
+    index_base: fit_flags.IndexBase = None,
     split: Annotated[Literal["test", "valid"], typer.Option(help="The part to score.")] = "test",
     protocol: Annotated[
         Literal["auto", "full", "sampled"],
@@ -75,7 +76,7 @@ def evaluate(
 
     ranking = links.RankingOptions(split, protocol, candidates, seed, top)
     options = stage.EvaluateOptions(
-        ranking, per_relation, tuple(floors or ()), baseline, metric, max_drop
+        ranking, per_relation, tuple(floors or ()), baseline, metric, max_drop, index_base
     )
     try:
         with open_job(quiet, threads, memory, force, temp_dir) as job:

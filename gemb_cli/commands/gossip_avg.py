@@ -10,6 +10,9 @@ def gossip_avg(
     data: fit_flags.DataArgument,
     out: flags.Out,
     labels: fit_flags.Labels = None,
+    multilabel: fit_flags.Multilabel = False,
+    holdout: fit_flags.Holdout = None,
+    index_base: fit_flags.IndexBase = None,
     workers: fit_flags.Workers = None,
     topology: Annotated[
         str | None,

@@ -14,6 +14,9 @@ def optimize_qn(
     data: fit_flags.DataArgument,
     out: flags.Out,
     labels: fit_flags.Labels = None,
+    multilabel: fit_flags.Multilabel = False,
+    holdout: fit_flags.Holdout = None,
+    index_base: fit_flags.IndexBase = None,
     method: Annotated[
         Literal["lbfgs", "dave"],
         typer.Option(help="`dave` never waits for a slow worker, but takes weights² of memory."),

@@ -44,6 +44,7 @@ def predict(
     ] = False,
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
+    index_base: fit_flags.IndexBase = None,
     columns: flags.Columns = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
@@ -74,7 +75,7 @@ def predict(
 
     text = TextFormat(delimiter, header, comments, quotes, skip_lines)
     options = links.PredictOptions(
-        near, head, tail, queries, edges, relation, side, top, columns, text, classes
+        near, head, tail, queries, edges, relation, side, top, columns, text, classes, index_base
     )
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
         summary = stage.predict(model, graph, data, labels, to, options, job)

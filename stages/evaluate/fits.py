@@ -9,14 +9,14 @@ from stages.core.fitting.fit import Fit
 from stages.core.fitting.scored import Scoring
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.fields import Identity
-from stages.evaluate.metrics import NumberMetrics, measure_classes
+from stages.evaluate.metrics import NumberMetrics, measure_classes, measure_labels
 from stages.evaluate.report import reported
 
 
 def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job) -> Summary:
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
-    identity = Identity({"split": split})
+    identity = Identity({"split": split, "index_base": data.index_base})
     return reported(lambda: _measure(fit, data, split, job), out, identity, inputs, job)
 
 
@@ -25,7 +25,8 @@ def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:
     blocks = ((block.outputs, block.labels) for block in scoring.blocks(split, with_labels=True))
     if fit.schema.classes:
         source = str(data.labels or data.name)
-        return {**measure_classes(blocks, fit.schema.classes, source), **scoring.findings}
+        measure = measure_labels if fit.objective.multilabel else measure_classes
+        return {**measure(blocks, fit.schema.classes, source), **scoring.findings}
     metrics = NumberMetrics()
     for outputs, labels in blocks:
         metrics.add(outputs[:, 0], np.asarray(labels))

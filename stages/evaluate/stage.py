@@ -28,6 +28,7 @@ class EvaluateOptions(Options):
     baseline: Path | None = None
     metric: str | None = None
     max_drop: float | None = within(None, 0, 1)
+    index_base: int | None = None
 
 
 class _Inputs(NamedTuple):
@@ -86,10 +87,13 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
     if is_fit(path, data, labels) and data:
         refuse("a FIT", graph=graph, **refused)
         job.progress.no_effect("on a FIT", **unused)
-        summary = evaluate_fit(path, Data(data, labels), ranking.split, out, job)
+        summary = evaluate_fit(
+            path, Data(data, labels, options.index_base), ranking.split, out, job
+        )
         if summary["split"] == "all":
             job.progress.no_effect("on data without splits", split=ranking.split != "test")
         return summary
+    job.progress.no_effect("on a MODEL", index_base=options.index_base)
     if (model := Model.open(path)).classes:
         job.progress.no_effect("on a model of classes", **refused, **unused)
         return evaluate_classes(model, graph, ranking.split, out, job)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stages.core.fitting.data.matrix import Matrix
-from stages.core.fitting.objective import Objective
+from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.scaling import Moments, Scaling, inverse_roots, start_weights
 from stages.core.runtime.jit import kernel
 
@@ -135,7 +135,7 @@ class Learner:
         self.state, self.weights, self.mean = np.split(snapshot.copy(), [2 * size, 3 * size])
         self._earlier[:] = self.state[:size]
 
-    def learn(self, matrix: Matrix, targets: np.ndarray, rows: np.ndarray) -> float:
+    def learn(self, matrix: Matrix, targets: Targets, rows: np.ndarray) -> float:
         """Return the summed loss of `rows`, as predicted before anything is learned from them."""
         geometry, gradient = self._geometry, self._gradient
         loss = self._objective.add_sums(matrix, targets, rows, self.weights, gradient)

@@ -56,10 +56,14 @@ def gossip_avg(
 
 class _GossipTask(FitTask[GossipOptions]):
     def identity(self, workers: int) -> Identity:
-        names = "loss hidden l2 intercept seed topology rounds accelerate epochs batch_size"
-        topology = self.options.topology_name
         return Identity.of(
-            self.options, names, stage="GossipAvg", workers=workers, topology=topology
+            self.options,
+            "loss hidden l2 intercept seed topology rounds accelerate epochs batch_size "
+            "multilabel holdout",
+            index_base=self.data.index_base,
+            stage="GossipAvg",
+            workers=workers,
+            topology=self.options.topology_name,
         )
 
     def inputs(self, workers: int) -> dict[str, Any]:
@@ -93,7 +97,7 @@ class _GossipTask(FitTask[GossipOptions]):
             )
             journal = self._resume(output, node, job)
             clock = Clock(job)
-            stage = partial(stage_fit, output, local.stats.schema, local.objective)
+            stage = partial(stage_fit, output, local.stats, local.objective)
 
             def wants_to_meet() -> bool:
                 job.progress.advance("learning", node.rounds_done, rounds, "rounds")

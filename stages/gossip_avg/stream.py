@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.fitting.data.matrix import Matrix
+from stages.core.fitting.objective import Targets
 from stages.core.fitting.scan import Schema
 from stages.core.graph.graph import share_of_slices
 from stages.core.storage.spill import Scratch, Stored
@@ -20,12 +21,19 @@ _LEAST_SLICE_BYTES = 1 << 15
 _BLOCK_ORDER, _WINDOW_ORDER, _ROW_ORDER = range(3)
 
 
-class _Block(NamedTuple):
-    starts: Stored
-    columns: Stored
-    values: Stored
-    targets: Stored
+class _Stored(NamedTuple):
+    """A matrix in the scratch file. Dense rows need neither starts nor columns."""
+
+    rows: int
     width: int
+    values: Stored
+    starts: Stored | None = None
+    columns: Stored | None = None
+
+
+class _Block(NamedTuple):
+    features: _Stored
+    targets: _Stored
 
 
 class Stream:
@@ -34,17 +42,19 @@ class Stream:
         self._blocks: list[_Block] = []
         self._bytes = 0
 
-    def add(self, matrix: Matrix, targets: np.ndarray) -> None:
+    def add(self, matrix: Matrix, targets: Matrix) -> None:
         order = self._generator(_BLOCK_ORDER, len(self._blocks)).permutation(len(matrix))
-        arrays = *matrix.take(order).arrays, targets[order]
-        starts, columns, values, labels = map(self._scratch.put, arrays)
-        self._blocks.append(_Block(starts, columns, values, labels, matrix.width))
+        self._blocks.append(_Block(self._put(matrix.take(order)), self._put(targets.take(order))))
         self._bytes += matrix.nbytes
+
+    def _put(self, matrix: Matrix) -> _Stored:
+        sparse = () if matrix.is_dense else (matrix.starts, matrix.columns)
+        return _Stored(len(matrix), matrix.width, *map(self._scratch.put, (matrix.values, *sparse)))
 
     def _generator(self, *address: int) -> np.random.Generator:
         return np.random.default_rng([*self._address, *address])
 
-    def blocks(self, schema: Schema) -> Iterator[tuple[Matrix, np.ndarray]]:
+    def blocks(self, schema: Schema) -> Iterator[tuple[Matrix, Matrix]]:
         """All rows, as they were stored."""
         for block in self._blocks:
             yield self._read([(block, 0, block.targets.rows)], schema)
@@ -52,11 +62,11 @@ class Stream:
     def batches(
         self,
         schema: Schema,
-        settle: Callable[[np.ndarray], np.ndarray],
+        settle: Callable[[Matrix], Targets],
         epoch: int,
         rounds: range,
         most_bytes: int,
-    ) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray]]:
+    ) -> Iterator[tuple[Matrix, Targets, np.ndarray]]:
         """(matrix, targets, rows) for each of an epoch's `rounds`, which may start late.
 
         Every round takes the same share of the shard, so that shards of any length end together.
@@ -82,20 +92,20 @@ class Stream:
         shares = zip(self._blocks, starts.tolist(), sizes.tolist(), strict=True)
         return [(block, start, start + size) for block, start, size in shares if size]
 
-    def _read(
-        self, slices: list[tuple[_Block, int, int]], schema: Schema
-    ) -> tuple[Matrix, np.ndarray]:
-        def rows_of(stored: Stored, start: int, stop: int) -> np.ndarray:
-            return self._scratch.gather(
-                [stored], [min(start, stored.rows)], [min(stop, stored.rows)]
-            )
+    def _read(self, slices: list[tuple[_Block, int, int]], schema: Schema) -> tuple[Matrix, Matrix]:
+        features = [self._get(block.features, low, high) for block, low, high in slices]
+        targets = [self._get(block.targets, low, high) for block, low, high in slices]
+        joined = Matrix.joined(features, schema.first_index + schema.features)
+        return joined.within(schema.first_index, schema.features), Matrix.joined(targets, 1)
 
-        parts, targets = [], [np.zeros(0)]
-        for block, low, high in slices:
-            starts = rows_of(block.starts, low, high + 1)
-            span = int(starts[0]), int(starts[-1])
-            columns, values = rows_of(block.columns, *span), rows_of(block.values, *span)
-            parts.append(Matrix(starts - span[0], columns, values, block.width))
-            targets.append(rows_of(block.targets, low, high))
-        joined = Matrix.joined(parts, schema.first_index + schema.features)
-        return joined.within(schema.first_index, schema.features), np.concatenate(targets)
+    def _get(self, stored: _Stored, low: int, high: int) -> Matrix:
+        def part(array: Stored, start: int, stop: int) -> np.ndarray:
+            return self._scratch.gather([array], [start], [stop])
+
+        if not stored.starts or not stored.columns:
+            values = part(stored.values, low * stored.width, high * stored.width)
+            return Matrix.of_dense(values.reshape(-1, stored.width))
+        starts = part(stored.starts, low, high + 1)
+        span = int(starts[0]), int(starts[-1])
+        columns, values = part(stored.columns, *span), part(stored.values, *span)
+        return Matrix(starts - span[0], columns, values, stored.width)

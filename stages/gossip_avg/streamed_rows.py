@@ -9,6 +9,7 @@ from stages.core.fitting import kernels
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Reader
 from stages.core.fitting.fit import check_room
+from stages.core.fitting.objective import Targets
 from stages.core.fitting.scaling import Moments
 from stages.core.fitting.scan import Scan
 from stages.core.runtime.job import Job
@@ -51,15 +52,15 @@ class StreamedRows:
             self.objective, moments, counts / stats.rows, *labels, options.seed
         )
 
-    def batches(self, epoch: int, rounds: range) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray]]:
+    def batches(self, epoch: int, rounds: range) -> Iterator[tuple[Matrix, Targets, np.ndarray]]:
         schema, settle = self.stats.schema, self._scan.settle
         return self._stream.batches(schema, settle, epoch, rounds, self._window_bytes)
 
     def measure(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The objective and its gradient on all shards, by one more pass."""
         loss, gradient = np.zeros(1), np.zeros_like(weights)
-        for matrix, targets in self._stream.blocks(self.stats.schema):
-            rows, targets = np.arange(len(matrix)), self._scan.settle(targets)
+        for matrix, provisional in self._stream.blocks(self.stats.schema):
+            rows, targets = np.arange(len(matrix)), self._scan.settle(provisional)
             loss += self.objective.add_sums(matrix, targets, rows, weights, gradient)
             self._group.check()
         loss, gradient = self._sum_over_ranks([loss, gradient])

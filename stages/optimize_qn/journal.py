@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.fitting.fit import Trace, stage_fit
 from stages.core.fitting.objective import Objective
-from stages.core.fitting.scan import Schema
+from stages.core.fitting.scan import Statistics
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.artifact import CHECKPOINT
@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 @dataclass
 class Journal:
     output: Output
-    schema: Schema
+    stats: Statistics
     objective: Objective
     group: ProcessGroup
     clock: Clock
@@ -65,7 +65,7 @@ class Journal:
         self.clock.job.progress.advance("fitting", self.iterations, None, "iterations")
         if self.clock.checkpoint_due:
             staged = stage_fit(
-                self.output, self.schema, self.objective, estimate.weights, self.trace
+                self.output, self.stats, self.objective, estimate.weights, self.trace
             )
             self.output.commit(*staged, {}, CHECKPOINT)
             self.clock.checkpoint_saved()

@@ -7,7 +7,7 @@ import numpy as np
 
 from stages.core.fitting import kernels
 from stages.core.fitting.data.matrix import Matrix
-from stages.core.fitting.objective import Objective, in_blocks
+from stages.core.fitting.objective import Objective, Targets, in_blocks
 from stages.core.runtime.threads import Team
 
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ def total(parts: list[Sums]) -> Sums:
 
 
 class LocalRows:
-    def __init__(self, objective: Objective, matrix: Matrix, targets: np.ndarray, team: Team):
+    def __init__(self, objective: Objective, matrix: Matrix, targets: Targets, team: Team):
         self.objective, self._matrix, self._targets = objective, matrix, targets
         self._team = team
         self.rows = np.arange(len(matrix))

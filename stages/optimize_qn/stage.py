@@ -1,12 +1,12 @@
 """`gemb optimize-qn`: every rank reads its shard, and rank 0 runs the solver."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from stages.core.fitting import kernels
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
@@ -18,7 +18,7 @@ from stages.core.runtime.errors import GembError, InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
-from stages.core.runtime.threads import Team, open_team
+from stages.core.runtime.threads import Team, open_pool, open_team
 from stages.core.runtime.units import format_size
 from stages.core.storage.artifact import CHECKPOINT, MANIFEST
 from stages.core.storage.fields import Identity
@@ -45,7 +45,7 @@ def optimize_qn(
     if options.batch_fraction == 1:
         when = "with --method dave" if options.method == "dave" else "without --batch-fraction"
         no_effect(when, overlap=options.overlap, sampling=options.sampling)
-        if not options.hidden:
+        if not options.hidden and not options.holdout:
             no_effect("on a fit that draws nothing at random", seed=options.seed or None)
     if group.size == 1:
         no_effect("with one worker", deadline=options.deadline)
@@ -57,7 +57,8 @@ class _QnTask(FitTask[QnOptions]):
         return Identity.of(
             self.options,
             "loss hidden l2 intercept seed method batch_fraction overlap sampling step tol "
-            "max_iterations deadline",
+            "max_iterations deadline multilabel holdout",
+            index_base=self.data.index_base,
             stage="OptimizeQn",
             workers=workers,
             overlap=self.options.overlap_share,
@@ -72,7 +73,7 @@ class _QnTask(FitTask[QnOptions]):
                 group.send([0], worker.answer(group.receive(0)))
 
     def lead(self, output: Output, group: ProcessGroup, job: Job) -> Summary:
-        with open_team(job.threads) as team, ThreadPoolExecutor(1) as thread:
+        with open_team(job.threads) as team, open_pool(1) as thread:
             stats, worker = self._load(group, job, team)
             objective = stats.objective(self.options)
             job.progress.note(
@@ -81,21 +82,21 @@ class _QnTask(FitTask[QnOptions]):
             )
             earlier = self._earlier_fit(output, job)
             trace = earlier.trace if earlier else []
-            journal = Journal(output, stats.schema, objective, group, Clock(job), trace)
+            journal = Journal(output, stats, objective, group, Clock(job), trace)
             pool = WorkerPool(group, worker, thread, job.progress)
             with job.stop.deferred(), np.errstate(over="ignore", invalid="ignore"):
                 result, ended_by = self._solve(stats, pool, journal, earlier)
                 summary = self._summarise(stats, pool, journal, result, ended_by)
-                staged = stage_fit(output, stats.schema, objective, result.weights, trace)
+                staged = stage_fit(output, stats, objective, result.weights, trace)
                 return output.commit(*staged, summary)
 
     def _load(self, group: ProcessGroup, job: Job, team: Team) -> tuple[Statistics, Worker]:
         scan = Scan(self.reader(group, job), group, job.progress)
-        parts, targets, held = [], [np.zeros(0)], 0
+        parts, targets, held = [], [], 0
         for part, labels in scan:
             parts.append(part)
             targets.append(labels)
-            if (held := held + part.nbytes + 3 * labels.nbytes) > job.memory:
+            if (held := held + part.nbytes + 2 * labels.nbytes) > job.memory:
                 raise InputError(
                     f"a shard of {self.data.name} is over its {format_size(job.memory)} of "
                     "--memory: raise that, add hosts, or use `gemb gossip-avg`, which streams"
@@ -110,7 +111,7 @@ class _QnTask(FitTask[QnOptions]):
         for index in range(len(parts)):
             parts[index] = parts[index].within(schema.first_index, schema.features)
         matrix = Matrix.joined(parts, schema.features)
-        local = LocalRows(objective, matrix, scan.settle(np.concatenate(targets)), team)
+        local = LocalRows(objective, matrix, scan.settle(Matrix.joined(targets, 1)), team)
         worker = Worker(local, self.options, group.rank, group.size)
         group.gather(Message())
         return stats, worker
@@ -140,12 +141,15 @@ class _QnTask(FitTask[QnOptions]):
         standard = plain.scaling(replace(objective, l2=1e-2 * objective.l2), 1, diagonal=True)
         cold = start_weights(objective, standard, stats.label_mean, options.seed)
         scale = math.log(objective.classes) if objective.classes else stats.label_variance / 2
+        scale = math.log(2) * objective.classes if objective.multilabel else scale
         problem = Problem(objective, options, pool, journal, stats.rows_by_rank, cold, scale)
         weights = problem.better_start(earlier.weights) if earlier else cold
         if options.method == "dave":
             scaling = plain.scaling(objective, objective.curvature_bound, diagonal=True)
             return Dave(problem, scaling).minimise(weights)
-        strength = (objective.classes - 1) / objective.classes**2 if objective.classes else 1.0
+        strength = objective.curvature_bound
+        if objective.kind == kernels.MULTINOMIAL:
+            strength = (objective.classes - 1) / objective.classes**2
         return Lbfgs(problem, plain.scaling(objective, strength)).minimise(weights)
 
     def _summarise(

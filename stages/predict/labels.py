@@ -19,7 +19,8 @@ def predict_fit(path: Path, data: Data, to: Path, job: Job) -> Summary:
     fit = Fit.open(path)
     scoring = Scoring(fit, data, job)
     blocks = scoring.blocks("test" if data.labels else None, with_labels=False)
-    return job.result(_write(blocks, typed_classes(fit.schema), to, job) | scoring.findings)
+    summary = _write(blocks, typed_classes(fit.schema), to, job, fit.objective.multilabel)
+    return job.result(summary | scoring.findings)
 
 
 def predict_classes(path: Path, to: Path, job: Job) -> Summary:
@@ -33,7 +34,9 @@ def predict_classes(path: Path, to: Path, job: Job) -> Summary:
     return job.result(_write(blocks, pa.array(model.classes), to, job))
 
 
-def _write(blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job) -> Summary:
+def _write(
+    blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job, multilabel: bool = False
+) -> Summary:
     with_lists = check_suffix(to, TABLE_SUFFIXES) == ".parquet"
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -45,8 +48,11 @@ def _write(blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job) -> S
                 yield pa.record_batch({**columns, "prediction": outputs[:, 0]})
                 continue
             probabilities = np.exp(outputs)
-            columns["prediction"] = classes.take(probabilities.argmax(axis=1))
-            columns["probability"] = pa.array(probabilities.max(axis=1))
+            if multilabel:
+                columns = _likely_labels(columns, probabilities, classes, with_lists)
+            else:
+                columns["prediction"] = classes.take(probabilities.argmax(axis=1))
+                columns["probability"] = pa.array(probabilities.max(axis=1))
             if with_lists:
                 lists = pa.FixedSizeListArray.from_arrays(probabilities.ravel(), len(classes))
                 columns["probabilities"] = lists
@@ -54,3 +60,25 @@ def _write(blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job) -> S
 
     summary = {"rows": write_table(to, batches(), job.progress), "to": str(to), "results": []}
     return {**summary, "classes": classes.to_pylist()} if len(classes) else summary
+
+
+def _likely_labels(
+    keys: dict[str, pa.Array], probabilities: np.ndarray, classes: pa.Array, with_lists: bool
+) -> dict[str, pa.Array]:
+    """The labels above 0.5, the likeliest first: in lists, or else with a row for each."""
+    order = np.argsort(-probabilities, axis=1, kind="stable")
+    ranked = np.take_along_axis(probabilities, order, axis=1)
+    likely = ranked > 0.5
+    if with_lists:
+        offsets = np.concatenate([[0], likely.sum(axis=1).cumsum()], dtype=np.int32)
+        return keys | {
+            "prediction": pa.ListArray.from_arrays(offsets, classes.take(order[likely])),
+            "probability": pa.ListArray.from_arrays(offsets, ranked[likely]),
+        }
+    # A node with no likely label keeps one row, whose fields are empty.
+    shown = likely | (np.arange(len(classes)) == 0)
+    rows, empty = shown.nonzero()[0], ~likely[shown]
+    return {name: column.take(rows) for name, column in keys.items()} | {
+        "prediction": classes.take(pa.array(order[shown], mask=empty)),
+        "probability": pa.array(ranked[shown], mask=empty),
+    }

@@ -37,6 +37,7 @@ class PredictOptions(Options):
     columns: str | None = None
     text: TextFormat = field(default_factory=TextFormat)
     classes: bool = False
+    index_base: int | None = None
 
     @property
     def asked(self) -> dict[str, object]:

@@ -24,6 +24,8 @@ def predict(
     check_not_input(to, options.edges, options.queries, data, labels)
     if not options.queries and not options.edges:
         job.progress.no_effect("without --queries or --edges", **options.text.flags)
+    if not data:
+        job.progress.no_effect("on a MODEL", index_base=options.index_base)
     if not is_fit(path, data, labels) and not options.classes:
         return job.result(predict_links(path, graph, to, options, job))
     refuse("predicting labels", **options.asked)
@@ -33,5 +35,5 @@ def predict(
         raise InputError("predicted labels go to a file: give --to")
     if data:
         job.progress.no_effect("on a FIT", classes=options.classes)
-        return job.result(predict_fit(path, Data(data, labels), to, job))
+        return job.result(predict_fit(path, Data(data, labels, options.index_base), to, job))
     return job.result(predict_classes(path, to, job))

@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stages.core.fitting.data.copies import signature
+from stages.core.fitting.fitted import FittedRows
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scan import Schema, Statistics
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
 from stages.core.runtime.units import format_size
 from stages.core.storage import npy
-from stages.core.storage.artifact import Artifact, FileEntry
+from stages.core.storage.artifact import Artifact, FileEntry, file_fingerprint
 from stages.core.storage.fields import spell_out
 from stages.core.storage.store import Output
 from stages.core.tables.parquet import open_parquet
@@ -54,14 +56,16 @@ def check_room(objective: Objective, copies: int, free: int, source: str) -> Non
 
 def stage_fit(
     output: Output,
-    schema: Schema,
+    stats: Statistics,
     objective: Objective,
     weights: np.ndarray,
     trace: Trace,
     extra: Mapping[str, np.ndarray] | None = None,
 ) -> tuple[dict[str, FileEntry], dict[str, Any]]:
     """The files and the meta for a commit. `extra` is a solver's state, for a checkpoint."""
-    arrays = dict(extra or {})
+    schema, fitted = stats.schema, stats.fitted
+    assert fitted
+    arrays = {"fitted-nodes": fitted.nodes, "index-counts": fitted.index_counts, **(extra or {})}
     for keys, table in zip(_LAYERS, objective.tables(weights), strict=False):
         arrays.update(zip(keys, (table[:-1], table[-1]), strict=True))
     files = {key: output.stage_array(key, array) for key, array in arrays.items()}
@@ -69,11 +73,14 @@ def stage_fit(
     if schema.classes:
         tables["classes"] = pa.table({"label": typed_classes(schema)})
     for key, table in tables.items():
-        pq.write_table(table, output.work / f"{key}.parquet")
+        # Arrow cannot itself open a path that is not UTF-8.
+        with (output.work / f"{key}.parquet").open("wb") as file:
+            pq.write_table(table, file)
         files[key] = output.stage(f"{key}.parquet")
     return files, {
         "schema": spell_out(schema, "form features first_index columns classes label_type"),
-        "objective": spell_out(objective, "features classes hidden l2 intercept"),
+        "objective": spell_out(objective, "features classes hidden l2 intercept multilabel"),
+        "fitted": {"files": fitted.files, "holdout": fitted.holdout, "seed": fitted.seed},
     }
 
 
@@ -99,6 +106,14 @@ class Fit:
         return Objective(**self.artifact.meta["objective"])
 
     @cached_property
+    def fitted(self) -> FittedRows | None:
+        """The first release did not keep this."""
+        if not (stored := self.artifact.meta.get("fitted")):
+            return None
+        arrays = (npy.load(self.artifact.file(key)) for key in ("fitted-nodes", "index-counts"))
+        return FittedRows(stored["files"], stored["holdout"], stored["seed"], *arrays)
+
+    @cached_property
     def weights(self) -> np.ndarray:
         keys = [key for layer in _LAYERS for key in layer if key in self.artifact.files]
         return np.concatenate([npy.load(self.artifact.file(key)).ravel() for key in keys])
@@ -106,3 +121,12 @@ class Fit:
     @property
     def trace(self) -> Trace:
         return open_parquet(self.artifact.file("trace")).read().to_pylist()
+
+    def was_given(self, file: Path) -> bool:
+        """Whether `file`, or a copy of it, had the rows that were fitted."""
+        if (status := file_fingerprint(file)) is None:
+            return False
+        if self.fitted:
+            return signature(file) in self.fitted.files
+        inputs = self.artifact.manifest["inputs"]
+        return [file.name, status] in (inputs.get("labels", inputs["data"]) or [])

@@ -168,6 +168,20 @@ def losses(kind: int, scores: np.ndarray, targets: np.ndarray) -> float:
 
 
 @kernel
+def label_losses(labels: Rows, rows: np.ndarray, scores: np.ndarray) -> float:
+    """`losses` for rows that each have any number of labels."""
+    starts, columns, _ = labels
+    total, truth = 0.0, np.zeros(scores.shape[1])
+    for i, row in enumerate(rows):
+        for at in range(starts[row], starts[row + 1]):
+            truth[columns[at]] = 1
+        for j in range(len(truth)):
+            loss, scores[i, j] = _single_loss(BINARY, scores[i, j], truth[j])
+            total, truth[j] = total + loss, 0
+    return total
+
+
+@kernel
 def add_moments(matrix: Rows, rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     """For each feature, the weighted sums of its values and of their squares."""
     starts, all_columns, all_values = matrix

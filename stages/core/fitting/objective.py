@@ -12,6 +12,8 @@ from stages.core.graph.model import log_softmax
 
 # Rows go through the products in blocks of about this many floats, which stay in the cache.
 _BLOCK_FLOATS = 1 << 16
+# A number or class for each row or, with several labels a row, a sparse row of them.
+Targets = np.ndarray | Matrix
 
 
 def in_blocks(rows: np.ndarray, floats_a_row: int) -> Iterator[np.ndarray]:
@@ -24,6 +26,7 @@ class Objective:
     """Weights are one flat vector: the first layer's table, and then a network's second.
 
     `classes` is 0 for least squares. Without an intercept, the tables' last rows stay 0.
+    With `multilabel` each class has a logistic loss of its own, and a row's loss is their sum.
     """
 
     features: int
@@ -31,14 +34,17 @@ class Objective:
     hidden: int
     l2: float
     intercept: bool
+    multilabel: bool = False
 
     @cached_property
     def kind(self) -> int:
+        if self.multilabel:
+            return kernels.BINARY
         return {0: kernels.SQUARED, 2: kernels.BINARY}.get(self.classes, kernels.MULTINOMIAL)
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:
-        outputs = self.classes if self.classes > 2 else 1
+        outputs = self.classes if self.classes > 2 or self.multilabel else 1
         if self.hidden:
             return [(self.features + 1, self.hidden), (self.hidden + 1, outputs)]
         return [(self.features + 1, outputs)]
@@ -60,7 +66,7 @@ class Objective:
     def add_sums(
         self,
         matrix: Matrix,
-        targets: np.ndarray,
+        targets: Targets,
         rows: np.ndarray,
         weights: np.ndarray,
         gradient: np.ndarray,
@@ -80,7 +86,10 @@ class Objective:
             if second:
                 units = np.tanh(d_scores)
                 d_scores = _affine(units, second[0])
-            loss += kernels.losses(self.kind, d_scores, targets[block])
+            if isinstance(targets, Matrix):
+                loss += kernels.label_losses(targets.arrays, block, d_scores)
+            else:
+                loss += kernels.losses(self.kind, d_scores, targets[block])
             if second:
                 d_second[0][:-1] += units.T @ d_scores
                 d_second[0][-1] += d_scores.sum(axis=0)
@@ -114,6 +123,8 @@ class Objective:
             yield _affine(np.tanh(scores), second[0]) if second else scores
 
     def log_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        if self.multilabel:
+            return -np.logaddexp(0, -scores)
         if self.kind == kernels.BINARY:
             return -np.logaddexp(0, scores * [1, -1])
         return log_softmax(scores)
@@ -121,8 +132,8 @@ class Objective:
     def curvatures(self, scores: np.ndarray) -> np.ndarray:
         """How much each row's logistic loss curves, as a mean over its outputs."""
         if self.kind == kernels.BINARY:
-            small = np.exp(-np.abs(scores[:, 0]))
-            return small / (1 + small) ** 2
+            small = np.exp(-np.abs(scores))
+            return (small / (1 + small) ** 2).mean(axis=1)
         probabilities = np.exp(self.log_probabilities(scores))
         return (probabilities * (1 - probabilities)).mean(axis=1)
 

@@ -1,14 +1,17 @@
 """What the ranks must agree on after reading their shards: the rows, features and classes."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from stages.core.fitting.data.copies import signature
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Reader
-from stages.core.fitting.objective import Objective
+from stages.core.fitting.fitted import COUNTED_INDICES, FittedRows, count_indices, sketch
+from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
@@ -36,6 +39,8 @@ class Statistics:
     label_mean: float
     label_variance: float
     findings: Summary
+    # Only rank 0 has this.
+    fitted: FittedRows | None = None
 
     @property
     def rows(self) -> int:
@@ -44,7 +49,8 @@ class Statistics:
     def objective(self, options: FitOptions) -> Objective:
         l2 = 1 / self.rows if options.l2 is None else options.l2
         classes = len(self.schema.classes)
-        return Objective(self.schema.features, classes, options.hidden, l2, options.intercept)
+        shape = self.schema.features, classes, options.hidden
+        return Objective(*shape, l2, options.intercept, options.multilabel)
 
 
 @dataclass
@@ -53,7 +59,7 @@ class _Count:
 
     rows: int = 0
     width: int = 0
-    has_column_0: bool = False
+    most_labels: int = 0
     label_sum: float = 0.0
     label_squares: float = 0.0
 
@@ -65,47 +71,89 @@ class Scan:
         self._reader, self._group, self._progress = reader, group, progress
         self._spellings = labels.Spellings(labels.too_many_classes(reader.data.name))
         self._count = _Count()
+        self._nodes, self._index_counts = (
+            np.zeros(0, np.uint64),
+            np.zeros(COUNTED_INDICES, np.int64),
+        )
         self._class_numbers: np.ndarray | None = None
 
-    def __iter__(self) -> Iterator[tuple[Matrix, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[Matrix, Matrix]]:
         count = self._count
-        for features, texts, _ in self._reader:
-            assert texts is not None
+        for examples in self._reader:
+            features = examples.features
             self._group.check()
-            if self._reader.labels == "numbers":
-                targets = texts.to_numpy().copy()
-                count.label_sum += float(targets.sum())
-                count.label_squares += float(targets @ targets)
-            else:
-                targets = self._spellings.number(texts).astype(np.float64)
-            count.rows += len(targets)
+            count.rows += len(features)
             count.width = max(features.width, count.width)
-            count.has_column_0 |= features.is_dense or not features.columns.all()
+            self._index_counts += count_indices(features)
+            if self._reader.form == "model":
+                self._nodes = sketch([self._nodes, examples.key_hashes()])
             self._progress.advance("reading", count.rows, None, "rows")
-            yield features, targets
+            yield features, self._targets(examples.labels)
+
+    def _targets(self, given: pa.Array) -> Matrix:
+        """One column or, for lists, a sparse row with a 1 for each label."""
+        count = self._count
+        if self._reader.labels == "lists":
+            lengths = given.value_lengths().to_numpy()
+            count.most_labels = max(count.most_labels, int(lengths.max()))
+            numbers = self._spellings.number(given.flatten()).astype(np.uint32)
+            starts = np.concatenate([[0], lengths.cumsum()], dtype=np.int64)
+            return Matrix(starts, numbers, np.ones(len(numbers), np.float32), 0)
+        if self._reader.labels == "classes":
+            return Matrix.of_dense(self._spellings.number(given).astype(np.float32)[:, None])
+        values = given.to_numpy()
+        count.label_sum += float(values.sum())
+        count.label_squares += float(values @ values)
+        return Matrix.of_dense(values[:, None])
 
     def statistics(self) -> Statistics:
         """All ranks call this together, after reading."""
         reader, group = self._reader, self._group
         own = {**asdict(self._count), "labels": self._spellings.seen, "type": reader.label_type}
-        reports = [each.fields for each in group.gather(Message(own))]
-        agreed = group.broadcast(Message(asdict(self._merge(reports)) if group.leads else {}))
-        stats = Statistics(**{**agreed.fields, "schema": Schema(**agreed.fields["schema"])})
+        reports = group.gather(Message(own, {"nodes": self._nodes, "indices": self._index_counts}))
+        merged, fitted = {}, None
+        if group.leads:
+            fitted = self._fitted(reports)
+            merged = asdict(self._merge([each.fields for each in reports], fitted))
+        agreed = group.broadcast(Message(merged)).fields
+        stats = Statistics(**agreed | {"schema": Schema(**agreed["schema"]), "fitted": fitted})
         if classes := stats.schema.classes:
             self._class_numbers = labels.class_numbers(self._spellings.seen, classes)
         return stats
 
-    def settle(self, targets: np.ndarray) -> np.ndarray:
+    def settle(self, targets: Matrix) -> Targets:
         """Provisional targets as the final ones."""
         if self._class_numbers is None:
-            return targets
-        return self._class_numbers[targets.astype(np.int64)].astype(np.float64)
+            return targets.values.astype(np.float64)
+        if self._reader.labels == "lists":
+            return replace(targets, columns=self._class_numbers[targets.columns].astype(np.uint32))
+        return self._class_numbers.astype(np.float64)[targets.values.astype(np.intp)]
 
-    def _merge(self, reports: list[dict[str, Any]]) -> Statistics:
+    def _fitted(self, reports: list[Message]) -> FittedRows:
+        holdout = self._reader.holdout if self._reader.holds_out else None
+        return FittedRows(
+            list(map(signature, self._reader.data.label_files)),
+            holdout.fraction if holdout else None,
+            holdout.seed if holdout else 0,
+            sketch([each.arrays["nodes"] for each in reports]),
+            np.sum([each.arrays["indices"] for each in reports], axis=0),
+        )
+
+    def _first_index(self, has_index_0: bool) -> int:
+        reader, given = self._reader, self._reader.data.index_base
+        if reader.form != "libsvm":
+            self._progress.no_effect("on data that is not LIBSVM text", index_base=given)
+            return 0
+        if given == 1 and has_index_0:
+            raise InputError(f"{reader.data.name} has the index 0: drop --index-base 1")
+        return int(not has_index_0) if given is None else given
+
+    def _merge(self, reports: list[dict[str, Any]], fitted: FittedRows) -> Statistics:
         reader, name = self._reader, self._reader.data.name
         rows_by_rank = [report["rows"] for report in reports]
         if not (rows := sum(rows_by_rank)):
             remedy = "give some the split `train`" if reader.has_splits else "check the file"
+            remedy = "lower --holdout" if reader.holds_out else remedy
             raise InputError(f"{reader.data.labels or name} has no rows to train on: {remedy}")
         if rows < len(reports):
             raise InputError(f"{len(reports)} workers for the {rows} rows of {name}: use fewer")
@@ -116,9 +164,11 @@ class Scan:
             raise InputError(
                 f"{name} has rows of {min(widths)} and {max(widths)} features: mend it"
             )
-        first = int(not any(report["has_column_0"] for report in reports))
+        first = self._first_index(bool(fitted.index_counts[0]))
         classes = labels.order_classes({each for report in reports for each in report["labels"]})
-        if len(classes) == 1:
+        if reader.labels == "lists":
+            self._check_lists(classes, max(report["most_labels"] for report in reports))
+        elif len(classes) == 1:
             raise InputError(
                 f"{reader.data.labels or name}: every training row has the label "
                 f"{clip(classes[0])}: a classifier needs two classes or more"
@@ -135,9 +185,23 @@ class Scan:
             schema, rows_by_rank, mean, max(variance, 0.0) or 1.0, self._findings(classes)
         )
 
+    def _check_lists(self, classes: list[str], most_labels: int) -> None:
+        source = self._reader.data.labels or self._reader.data.name
+        if len(classes) < 2:
+            raise InputError(f"{source} has {len(classes)} label(s) in all: --multilabel needs two")
+        if most_labels == 1:
+            self._progress.warn(
+                f"no row of {source} has several labels: for --multilabel give a list column, or "
+                "a `node` column with a row for each of a node's labels"
+            )
+
     def _findings(self, classes: list[str]) -> Summary:
         reader, warn = self._reader, self._progress.warn
         findings: Summary = {}
+        if reader.holdout and reader.holds_out:
+            findings["holdout"] = reader.holdout.fraction
+        elif reader.holdout:
+            self._progress.no_effect("on data that has its own splits", holdout=True)
         if reader.form == "model":
             findings["unknown_nodes"] = reader.unknown_nodes
             if reader.unknown_nodes:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.fit import Fit
+from stages.core.fitting.index_base import IndexCheck
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.artifact import Artifact
@@ -33,14 +34,19 @@ class Scoring:
 
     def blocks(self, split: str | None, with_labels: bool) -> Iterator[Scored]:
         fit, objective, warn = self.fit, self.fit.objective, self.job.progress.warn
-        kind = ("classes" if objective.classes else "numbers") if with_labels else None
-        reader = Reader(
-            self.data, kind, split, scratch=self.job.temp_dir, columns=fit.schema.columns
-        )
+        kind = "lists" if objective.multilabel else "classes" if objective.classes else "numbers"
+        # Also without labels, `--labels` picks the nodes, and may then name each more than once.
+        is_read = with_labels or (objective.multilabel and self.data.labels)
+        reader = Reader(self.data, kind if is_read else None, split, scratch=self.job.temp_dir)
+        reader.columns, reader.holdout = fit.schema.columns, fit.fitted and fit.fitted.divider
+        indices = IndexCheck(fit, self.data.name, self.data.index_base)
         self._check_origin()
-        done = ignored = 0
-        for features, labels, keys in reader:
-            matrix, row = self._conform(features), 0
+        done = ignored = known_nodes = 0
+        for examples in reader:
+            features, labels, keys = examples
+            matrix, row = self._conform(features, reader.form, indices), 0
+            if with_labels and fit.fitted and reader.form == "model":
+                known_nodes += int(np.isin(examples.key_hashes(), fit.fitted.nodes).sum())
             ignored += len(features.values) - len(matrix.values)
             for scores in objective.scores(matrix, np.arange(len(matrix)), fit.weights):
                 own = slice(row, row := row + len(scores))
@@ -53,13 +59,36 @@ class Scoring:
         source = self.data.labels or self.data.name
         if not done:
             remedy = f"give some the split `{split}`" if reader.has_splits else "check the file"
+            if reader.holds_out:
+                remedy = "--holdout makes the split `test` alone, and must be large enough"
             raise InputError(f"{source} has no rows to score: {remedy}")
+        if not all(map(fit.was_given, self.data.label_files)):
+            indices.finish(self.job.progress)
+        if reader.form != "libsvm":
+            when = "on data that is not LIBSVM text"
+            self.job.progress.no_effect(when, index_base=self.data.index_base)
+        if with_labels:
+            self._warn_of_fitted_rows(reader, known_nodes)
         self.findings |= {"rows": done, "split": split if reader.has_splits and split else "all"}
         if self.data.labels:
             self.findings["unknown_nodes"] = reader.unknown_nodes
         if ignored:
             self.findings["ignored_values"] = ignored
             warn(f"{source}: ignoring {ignored} value(s) of features that the fit never saw")
+
+    def _warn_of_fitted_rows(self, reader: Reader, known_nodes: int) -> None:
+        stored, fitted = self.fit.artifact, self.fit.fitted
+        if fitted and len(fitted.nodes) and reader.form == "model":
+            count = round(known_nodes * stored.summary["rows"] / len(fitted.nodes))
+            about = "" if stored.summary["rows"] == len(fitted.nodes) else "about "
+            seen = f"{about}{count} of these nodes" if count else None
+        else:
+            seen = next(map(str, filter(self.fit.was_given, reader.undivided_files)), None)
+        if seen:
+            self.job.progress.warn(
+                f"{stored.path} was fitted on {seen}, so the scores are too good: score other "
+                "rows, or keep some back when you fit (`gemb optimize-qn --holdout 0.2`)"
+            )
 
     def _check_origin(self) -> None:
         stored, warn = self.fit.artifact, self.job.progress.warn
@@ -75,22 +104,19 @@ class Scoring:
             self.findings["converged"] = False
             warn(f"{stored.path} has not converged")
 
-    def _conform(self, features: Matrix) -> Matrix:
+    def _conform(self, features: Matrix, form: str, indices: IndexCheck) -> Matrix:
         schema, name, fit = self.fit.schema, self.data.name, self.fit.artifact.path
-        if features.is_dense:
+        if form != "libsvm":
             if features.width != schema.features:
                 raise InputError(
                     f"{name} has {features.width} features, and {fit} has {schema.features}: "
                     "give data like that which it was fitted on"
                 )
-        elif schema.form != "libsvm":
+            return features
+        if schema.form != "libsvm":
             raise InputError(f"{name} is LIBSVM text, and {fit} is for a {schema.form}: give one")
-        elif schema.first_index and not features.columns.all():
-            raise InputError(
-                f"{name} has the index 0, and the indices of {fit} start at 1: number the "
-                "features of both files alike"
-            )
-        return features.within(schema.first_index, schema.features)
+        indices.add(features)
+        return features.within(indices.base, schema.features)
 
 
 def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:

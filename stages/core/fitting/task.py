@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from stages.core.fitting.data.copies import check_copies, signature
+from stages.core.fitting.data.holdout import Holdout
 from stages.core.fitting.data.source import Data, Reader
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import InputError
@@ -41,6 +43,8 @@ class FitTask(ABC, Generic[Options]):
             raise InputError(f"{self.data.name} is a MODEL: give its nodes' --labels")
         if workers > 1 and None in prints.values():
             raise InputError("several workers cannot read one pipe: put the data in a file")
+        if self.options.holdout and None in prints.values():
+            raise InputError("the --holdout of a pipe cannot be read again: put the data in a file")
         return prints
 
     def run(self, group: ProcessGroup | Launch, job: Job) -> Summary:
@@ -60,7 +64,17 @@ class FitTask(ABC, Generic[Options]):
         return group.start()
 
     def reader(self, group: ProcessGroup, job: Job) -> Reader:
-        return Reader(self.data, self.options.labels, "train", group.share, self.scratch(job))
+        """All ranks call this together."""
+        data, options = self.data, self.options
+        check_copies(
+            data.files, f"{data.name} or {data.labels}" if data.labels else data.name, group
+        )
+        reader = Reader(data, options.labels, "train", group.share, self.scratch(job))
+        if options.holdout:
+            files = list(map(signature, data.label_files))
+            reader.holdout = Holdout(options.holdout, options.seed, files)
+        reader.remedy = "keep one label" + ", or give --multilabel" * (options.loss == "logistic")
+        return reader
 
     def scratch(self, job: Job) -> Path:
         return job.temp_dir or self.out

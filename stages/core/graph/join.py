@@ -26,9 +26,12 @@ class NamedRows:
             self.runs.add(self.runs.write(keys[order], ordered, names.take(order)))
 
     def join(
-        self, nodes: NodeNames, budget: int
+        self, nodes: NodeNames, budget: int, remedy: str | None = "keep one row"
     ) -> Iterator[tuple[np.ndarray, pa.Array, list[np.ndarray]]]:
-        """The rows that name a node, as (nodes, names, columns), in the order of the nodes."""
+        """The rows that name a node, as (nodes, names, columns), in the order of the nodes.
+
+        `remedy` is for a node that comes twice. With None it may, and its rows are adjacent.
+        """
         for side, start, batch in nodes.batches():
             low, high = map(cell_of, nodes.key_range(batch, side))
             for cells in self.runs.groups(budget, low, high + 1):
@@ -36,9 +39,9 @@ class NamedRows:
                 rows = rows_in(names, batch)
                 order = rows.argsort()[np.count_nonzero(rows < 0) :]
                 rows = rows[order]
-                if (repeated := np.flatnonzero(rows[1:] == rows[:-1])).size:
+                if remedy and (repeated := np.flatnonzero(rows[1:] == rows[:-1])).size:
                     name = batch[rows[repeated[0]]]
-                    raise InputError(f"{self.source} lists {clip(name)} twice: keep one row")
+                    raise InputError(f"{self.source} lists {clip(name)} twice: {remedy}")
                 if len(rows):
                     indices = range(len(self.runs.runs[0].columns))
                     columns = [self.runs.column(index, cells)[order] for index in indices]

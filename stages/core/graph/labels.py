@@ -12,11 +12,11 @@ from stages.core.graph.graph import SPLITS
 from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames, rows_in
 from stages.core.graph.node_tables import by_side, key_columns
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Table
-from stages.core.tables.classes import Spellings
+from stages.core.tables.classes import Spellings, each_label, is_list, label_lists
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import find_column, open_table
 from stages.core.tables.parquet import open_parquet
@@ -59,11 +59,19 @@ class Labelled(NamedTuple):
 
 
 class Labels:
+    """`kind` is "classes", "numbers" or "lists". `remedy` is for a node with several labels."""
+
     def __init__(
-        self, paths: list[Path], scratch: Scratch, bipartite: bool, seed: int, numeric: bool = False
+        self,
+        paths: list[Path],
+        scratch: Scratch,
+        bipartite: bool,
+        seed: int,
+        kind: str = "classes",
+        remedy: str = "keep one label a node",
     ) -> None:
         self._rows = NamedRows(str(paths[0]), scratch, bipartite, seed)
-        self._numeric = numeric
+        self._kind, self._remedy = kind, remedy
         excess = InputError(
             f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
             "right column is named `label`"
@@ -90,12 +98,22 @@ class Labels:
             )
         self.has_splits |= split is not None
         for block in table.blocks([*keys, label] + ([] if split is None else [split])):
+            in_lists = is_list(block.columns[len(keys)].type)
+            if self._kind == "lists":
+                # A missing list is a node that is not labelled, and an empty one has no label.
+                given = block.columns[len(keys)].is_valid().to_numpy(False)
+                self._left_out += int((~given).sum())
+                block = each_label(block.filter(given), len(keys))[0]
+                if not len(block):
+                    continue
+            elif in_lists:
+                raise InputError(f"{table.source} has lists of labels: {self._remedy}")
             labels, self.type = block.text(len(keys), "label"), block.columns[len(keys)].type
             splits = np.full(len(block), _NO_SPLIT, np.int8)
             if split is not None:
                 splits = split_numbers(block.text(len(keys) + 1, "split"))
-            usable = (splits >= 0) & pc.not_equal(labels, "").to_numpy(False)
-            if self._numeric:
+            usable = (splits >= 0) & (in_lists | pc.not_equal(labels, "").to_numpy(False))
+            if self._kind == "numbers":
                 block.filter(usable).numbers(len(keys), "label", np.float64)
             self._left_out += int((~usable).sum())
             columns = [self._spellings.number(labels), splits, usable]
@@ -107,8 +125,10 @@ class Labels:
         classes, matched = pa.array(self._spellings.seen, pa.string()), 0
         used = np.zeros(len(classes), bool)
         split_names = pa.array([*SPLITS, None])
-        for found, names, (labels, splits) in self._rows.join(nodes, budget):
-            yield Labelled(found, names, classes.take(labels), split_names.take(splits))
+        remedy = None if self._kind == "lists" else self._remedy
+        for found, names, (labels, splits) in self._rows.join(nodes, budget, remedy):
+            rows = Labelled(found, names, classes.take(labels), split_names.take(splits))
+            yield rows if remedy else self._by_node(rows, splits)
             matched += len(found)
             used[labels] = True
         if not matched:
@@ -122,3 +142,13 @@ class Labels:
             "unknown_nodes": self._rows.runs.rows - matched,
             "left_out": self._left_out,
         }
+
+    def _by_node(self, rows: Labelled, splits: np.ndarray) -> Labelled:
+        nodes, firsts, owners = np.unique(rows.nodes, return_index=True, return_inverse=True)
+        if (torn := splits != splits[firsts][owners]).any():
+            raise InputError(
+                f"{self._rows.source} has {clip(rows.names[int(torn.argmax())])} in two splits: "
+                "give all of a node's labels the same one"
+            )
+        labels = label_lists(rows.labels, owners, len(nodes))
+        return Labelled(nodes, rows.names.take(firsts), labels, rows.splits.take(firsts))

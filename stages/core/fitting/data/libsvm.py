@@ -21,12 +21,16 @@ MAX_INDEX = 2**26
 
 
 def read_libsvm(
-    path: Path, share: Share, part: range | None, line: int
+    path: Path, share: Share, part: range | None, line: int, lists: bool = False
 ) -> Iterator[tuple[Block, Matrix]]:
-    """Labels and features, with indices as the file gives them. `part` starts at `line`."""
+    """Labels and features, with indices as the file gives them. `part` starts at `line`.
+
+    With `lists` a label may be several, between commas.
+    """
     for first_line, data in read_chunks(path, BLOCK_BYTES, part, line):
         labels, features = _parse(source_name(path), data, first_line, share)
         if len(labels):
+            _refuse_odd_labels(labels, features, lists)
             yield labels, features
 
 
@@ -50,7 +54,6 @@ def _parse(source: str, data: bytes, first_line: int, share: Share) -> tuple[Blo
     features = Matrix(starts[: rows + 1], columns, narrowed(values[: starts[rows]]), width)
     if state == scanner.UNORDERED:
         _refuse_repeats(block, features)
-    _refuse_odd_labels(block, features)
     return block, features
 
 
@@ -74,10 +77,11 @@ def _refuse_repeats(block: Block, features: Matrix) -> None:
         raise block.error(row, f"the index {index} comes twice: keep one value")
 
 
-def _refuse_odd_labels(block: Block, features: Matrix) -> None:
+def _refuse_odd_labels(block: Block, features: Matrix, lists: bool) -> None:
     labels = block.columns[0]
     distinct = labels.unique()
-    if (listed := pc.match_substring_regex(distinct, r"^[-+.\d]+[,;]")).true_count:
+    pattern = r"^[-+.\d]+(;|,.*[:;])" if lists else r"^[-+.\d]+[,;]"
+    if (listed := pc.match_substring_regex(distinct, pattern)).true_count:
         row = pc.index(labels, distinct.filter(listed)[0]).as_py()
         raise block.error(
             row, f"{clip(labels[row])} is not one label: give one, and spaces between the pairs"
@@ -86,7 +90,7 @@ def _refuse_odd_labels(block: Block, features: Matrix) -> None:
     bare = np.diff(features.starts) == 0
     if bare.any() and not bare.all() and is_number(labels[int(bare.argmin())].as_py()):
         for label in labels.filter(bare).unique():
-            if not is_number(label.as_py()):
+            if not is_number(label.as_py().partition(",")[0]):
                 raise block.error(
                     pc.index(labels, label).as_py(),
                     f"{clip(label)} is not a row of data: remove the line, or begin it with #",

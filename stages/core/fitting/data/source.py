@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stages.core.fitting.data import label_column
+from stages.core.fitting.data.copies import signature
+from stages.core.fitting.data.examples import Examples, merged
+from stages.core.fitting.data.holdout import Holdout
+from stages.core.fitting.data.label_column import MAX_MAGNITUDE
 from stages.core.fitting.data.libsvm import read_libsvm
 from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.graph.graph import SPLITS
@@ -18,10 +23,12 @@ from stages.core.graph.labels import Labels, split_numbers
 from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.options import check_range
 from stages.core.runtime.share import WHOLE, Share
-from stages.core.storage.artifact import is_artifact
+from stages.core.storage.artifact import MANIFEST, is_artifact
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Block, Table
+from stages.core.tables.classes import is_list
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import (
     BLOCK_BYTES,
@@ -34,26 +41,20 @@ from stages.core.tables.files import (
 from stages.core.tables.lines import CODECS, byte_range, count_lines, read_chunks, source_name
 from stages.core.tables.words import role_of
 
-# Beyond this, a sum of squares could overflow.
-MAX_MAGNITUDE = 1e100
-_NOT_A_LABEL = r"(?i)^(|[+-]?(nan|inf|infinity))$"
 _JOIN_BYTES = 64 << 20
-
-
-class Examples(NamedTuple):
-    """`labels` are text, or float64 for a regression. `keys` are the columns that name rows."""
-
-    features: Matrix
-    labels: pa.Array | None
-    keys: dict[str, pa.Array]
 
 
 @dataclass(frozen=True)
 class Data:
-    """The DATA and `--labels` of a command."""
+    """The DATA, `--labels` and `--index-base` of a command."""
 
     path: Path
     labels: Path | None = None
+    index_base: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.index_base is not None:
+            check_range("index_base", self.index_base, 0, 1)
 
     @property
     def name(self) -> str:
@@ -62,6 +63,18 @@ class Data:
     @property
     def is_model(self) -> bool:
         return is_artifact(self.path)
+
+    @property
+    def label_files(self) -> list[Path]:
+        """The files that say which rows there are."""
+        if self.is_model and not self.labels:
+            return []
+        return list_files([self.labels or self.path])
+
+    @property
+    def files(self) -> list[Path]:
+        """Those whose content decides the rows. A manifest has its artifact's checksums."""
+        return self.label_files + [self.path / MANIFEST] * self.is_model
 
     def fingerprints(self) -> dict[str, Any]:
         """Also checks that the two go together."""
@@ -81,8 +94,9 @@ class Data:
 class Reader:
     """One pass over a share of DATA. The last fields hold what the pass has found so far.
 
-    `labels` is "classes", "numbers", or None to do without. `split` applies if there is such a
-    column. `columns` are the features of a table, by name; None takes all that it has.
+    `labels` is "classes", "lists", "numbers", or None to do without. `split` applies to a file that
+    has such a column, or that `holdout` divides. `columns` are the features of a table, by name;
+    None takes all that it has. `remedy` is for a row with several labels.
     """
 
     data: Data
@@ -91,44 +105,81 @@ class Reader:
     share: Share = WHOLE
     scratch: Path | None = None
     columns: list[str] | None = None
+    holdout: Holdout | None = None
+    remedy: str = "keep one label, as the fit has one for each row"
     dense_width: int = 0
     form: str = ""
     label_type: str = "string"
     has_splits: bool = False
+    holds_out: bool = False
+    undivided_files: list[Path] = field(default_factory=list)
     unused_columns: list[str] = field(default_factory=list)
     unknown_nodes: int = 0
+    _in_lists: bool = False
 
     def __iter__(self) -> Iterator[Examples]:
         if self.data.is_model:
             self.form = "model"
             yield from self._from_model(Model.open(self.data.path))
             return
-        for path in list_files([self.data.path]):
+        if self.labels == "lists" and self._has_a_row_for_each_label():
+            yield from merged(lambda: self._from_files(WHOLE), self.share)
+        else:
+            yield from self._from_files(self.share)
+
+    def _has_a_row_for_each_label(self) -> bool:
+        if is_libsvm(self.data.label_files[0]):
+            return False
+        first = next(self._from_files(WHOLE), None)
+        return bool(first and first.keys and not self._in_lists)
+
+    def _from_files(self, share: Share) -> Iterator[Examples]:
+        for path in self.data.label_files:
             form = "libsvm" if is_libsvm(path) else "table"
             if self.form not in ("", form):
                 raise InputError(f"{self.data.name} mixes LIBSVM files and tables: keep one kind")
             self.form = form
-            yield from self._from_libsvm(path) if form == "libsvm" else self._from_table(path)
+            read = self._from_libsvm if form == "libsvm" else self._from_table
+            yield from read(path, share)
 
-    def _from_libsvm(self, path: Path) -> Iterator[Examples]:
+    def _held_out_file(self, path: Path, has_splits: bool) -> str | None:
+        """Notes how the file is divided, and gives its signature if that is by the holdout."""
+        file = signature(path) if self.holdout and not has_splits else None
+        divides = bool(self.holdout and file in self.holdout.files)
+        self.holds_out |= divides
+        self.has_splits |= has_splits or divides
+        if not (has_splits or divides):
+            self.undivided_files.append(path)
+        return file if divides else None
+
+    def _from_libsvm(self, path: Path, share: Share) -> Iterator[Examples]:
+        file = self._held_out_file(path, has_splits=False)
+
         def read(share: Share, part: range | None, line: int = 1) -> Iterator[Examples]:
-            for block, features in read_libsvm(path, share, part, line):
-                yield self._checked(block, features, {})
+            for block, features in read_libsvm(path, share, part, line, lists=True):
+                examples = self._checked(block, features, {})
+                if self.holdout and file and self.split:
+                    splits = self.holdout.splits_of_places(file, block.numbers_in_file)
+                    examples = examples.take(np.flatnonzero(splits == SPLITS.index(self.split)))
+                if len(examples.features):
+                    yield examples
 
-        if self.share == WHOLE or path.suffix.lower() in CODECS:
-            yield from read(self.share, None)
+        if share == WHOLE or path.suffix.lower() in CODECS:
+            yield from read(share, None)
             return
-        part = byte_range(path, self.share)
+        part = byte_range(path, share)
+        if file:
+            yield from read(WHOLE, part, _line_at(path, part.start))
+            return
         try:
             yield from read(WHOLE, part)
         except InputError:
             # Only an error needs the true numbers of the lines, so they are counted now.
-            before = read_chunks(path, BLOCK_BYTES, range(part.start))
-            for _ in read(WHOLE, part, 1 + sum(count_lines(data) for _, data in before)):
+            for _ in read(WHOLE, part, _line_at(path, part.start)):
                 pass
             raise
 
-    def _from_table(self, path: Path) -> Iterator[Examples]:
+    def _from_table(self, path: Path, share: Share) -> Iterator[Examples]:
         table = open_table(path, TextFormat(header=True))
         header = table.header or []
         label, split = find_column(table, "label"), find_column(table, "split")
@@ -139,13 +190,21 @@ class Reader:
             )
         keys = [index for index, name in enumerate(header) if _is_key(table, index, name)]
         features = self._feature_columns(table, {label, split, *keys})
-        self.has_splits |= split is not None
+        file = self._held_out_file(path, has_splits=split is not None)
+        node = next((index for index in keys if role_of(header[index]) == "node"), None)
         wanted = [*features, *keys, *(index for index in (split, label) if index is not None)]
-        for block in table.blocks(wanted, self.share):
-            if split is not None and self.split:
-                numbers = split_numbers(block.text(wanted.index(split), "split"))
-                if not len(block := block.filter(numbers == SPLITS.index(self.split))):
-                    continue
+        for block in table.blocks(wanted, share):
+            splits = None
+            if split is not None:
+                splits = split_numbers(block.text(wanted.index(split), "split"))
+            elif self.holdout and file and node is not None:
+                splits = self.holdout.splits_of_names(block.text(wanted.index(node), "node"))
+            elif self.holdout and file:
+                splits = self.holdout.splits_of_places(file, block.numbers_in_file)
+            if splits is not None and self.split:
+                block = block.filter(splits == SPLITS.index(self.split))
+            if not len(block):
+                continue
             parts = [_numbers(block, at, header[index]) for at, index in enumerate(features)]
             rows = np.column_stack(parts) if len(parts) > 1 else parts[0].reshape(len(block), -1)
             if rows.shape[1] != (width := self.dense_width or rows.shape[1]):
@@ -187,20 +246,15 @@ class Reader:
                 raise block.error(row, f"a value is past the limit of {MAX_MAGNITUDE:g}: mend it")
         if self.labels is None:
             return Examples(features, None, keys)
-        self.label_type = str(block.columns[-1].type)
+        kind = block.columns[-1].type
+        self._in_lists = is_list(kind)
+        self.label_type = str(kind.value_type if self._in_lists else kind)
         if self.labels == "numbers":
-            numbers = block.numbers(-1, "label", np.float64)
-            if numbers.ndim > 1 or np.abs(numbers).max() > MAX_MAGNITUDE:
-                raise InputError(f"{block.source}: give one label a row, below {MAX_MAGNITUDE:g}")
-            return Examples(features, pa.array(numbers), keys)
-        labels = block.text(-1, "label")
-        distinct = labels.unique()
-        if len(bad := distinct.filter(pc.match_substring_regex(distinct, _NOT_A_LABEL))):
-            raise block.error(
-                pc.index(labels, bad[0]).as_py(),
-                f"the label is {clip(bad[0]) if bad[0].as_py() else 'missing'}: give the row its "
-                "class, or drop it",
-            )
+            labels = label_column.as_numbers(block)
+        elif self.labels == "lists":
+            labels = label_column.as_lists(block, commas=self.form == "libsvm")
+        else:
+            labels = label_column.as_classes(block, self.form == "libsvm", self.remedy)
         return Examples(features, labels, keys)
 
     def _from_model(self, model: Model) -> Iterator[Examples]:
@@ -226,12 +280,17 @@ class Reader:
             return
         numeric, earlier = self.labels == "numbers", 0
         with closing(Scratch(self.scratch or Path(tempfile.gettempdir()))) as scratch:
-            files, nodes = list_files([self.data.labels]), model.names
-            labels = Labels(files, scratch, model.layout.bipartite, nodes.seed, numeric)
-            self.has_splits, self.label_type = labels.has_splits, str(labels.type)
+            files, nodes, sided = self.data.label_files, model.names, model.layout.bipartite
+            kind = self.labels or "classes"
+            labels = Labels(files, scratch, sided, nodes.seed, kind, self.remedy)
+            self.label_type = str(labels.type)
+            held_out = [self._held_out_file(file, labels.has_splits) for file in files]
             for found in labels.join(nodes, _JOIN_BYTES):
                 rows = np.arange(len(found.nodes))
-                if self.split:
+                if self.split and self.holdout and any(held_out):
+                    splits = self.holdout.splits_of_names(found.names)
+                    rows = rows[splits == SPLITS.index(self.split)]
+                elif self.split:
                     rows = rows[pc.equal(found.splits, self.split).fill_null(True).to_numpy(False)]
                 own, earlier = rows[self.share.dealt(earlier, len(rows))], earlier + len(rows)
                 texts = found.labels.take(own)
@@ -241,6 +300,10 @@ class Reader:
                     texts.cast(pa.float64()) if numeric else texts,
                 )
             self.unknown_nodes = labels.summary["unknown_nodes"]
+
+
+def _line_at(path: Path, offset: int) -> int:
+    return 1 + sum(count_lines(data) for _, data in read_chunks(path, BLOCK_BYTES, range(offset)))
 
 
 def _is_key(table: Table, index: int, name: str) -> bool:

@@ -1,0 +1,46 @@
+"""Telling a copy of a file from another file."""
+
+from pathlib import Path
+
+import xxhash
+
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import ProcessGroup
+from stages.core.storage.artifact import digest_of, file_fingerprint
+from stages.core.storage.checksums import checksum_file
+
+_PIECES, _PIECE_BYTES = 64, 1 << 14
+
+
+def signature(path: Path) -> str:
+    """Of the size and of pieces from all over, so it is quick for any file. A pipe has none."""
+    if file_fingerprint(path) is None:
+        return ""
+    size = path.stat().st_size
+    digest = xxhash.xxh3_64(seed=size)
+    with path.open("rb") as file:
+        for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
+            file.seek(start)
+            digest.update(file.read(_PIECE_BYTES))
+    return digest.hexdigest()
+
+
+def check_copies(files: list[Path], source: str, group: ProcessGroup) -> None:
+    """All ranks call this together. They read the files only if they do not see the same ones."""
+    if group.size == 1:
+        return
+
+    def differing(facts: object) -> list[int]:
+        reports = group.gather(Message({"digest": digest_of(facts)}))
+        return [rank for rank, each in enumerate(reports) if each.fields != reports[0].fields]
+
+    statuses = [file.stat() for file in files]
+    others = differing([(each.st_size, each.st_ino, each.st_ctime_ns) for each in statuses])
+    if not group.broadcast(Message({"others": others})).fields["others"]:
+        return
+    if stale := differing([checksum_file(file) for file in files]):
+        raise InputError(
+            f"the copy of {source} on rank(s) {', '.join(map(str, stale))} differs from that on "
+            "rank 0: give every host the same data"
+        )
