@@ -11,6 +11,7 @@ from statistics import mean
 import numpy as np
 import torch
 
+from benchmarks.checking import checking
 from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.hosts import mpiexec_across, two_hosts
 
@@ -138,4 +139,12 @@ def warm_start(bench: Bench) -> Figures:
 
 
 if __name__ == "__main__":
-    main({"whole": whole, "hosts": hosts, "wheel": wheel, "warm-start": warm_start})
+    main(
+        {
+            "whole": whole,
+            "hosts": hosts,
+            "wheel": wheel,
+            "warm-start": warm_start,
+            "checking": checking,
+        }
+    )
