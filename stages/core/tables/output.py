@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -108,6 +109,10 @@ def _texts(batch: pa.RecordBatch) -> list[pa.Array]:
 
 def _check_one_field(texts: pa.Array, path: Path) -> None:
     """TSV has no quotes or escapes that its readers agree on."""
+    data = texts.buffers()[2]
+    # A look at the bytes is many times quicker than the search.
+    if not data or np.frombuffer(data, np.uint8).min() > ord("\r"):
+        return
     if len(broken := texts.filter(pc.match_substring_regex(texts, r"[\t\r\n]"))):
         raise InputError(
             f"{clip(broken[0])} holds a tab or a line break, which would break the rows of "
