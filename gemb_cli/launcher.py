@@ -19,7 +19,9 @@ from typing import IO, Any
 from gemb_cli.signals import on_stop_signals
 from stages.core.runtime.errors import GembError, InputError, StoppedError, with_exit_code
 from stages.core.runtime.job import Progress, Summary
+from stages.core.runtime.mpi.launchers import local_environment
 from stages.core.runtime.mpi.wire import NO_MPI
+from stages.core.storage.disk import temporary_folder
 
 RELAYED = "GEMB_RELAYED"
 _PR_SET_PDEATHSIG = 1
@@ -47,7 +49,7 @@ class RelayedProgress(Progress):
             relay("advance", task, done, total, unit)
 
 
-def _mpiexec(folder: str) -> list[str]:
+def _mpiexec(folder: str, workers: int) -> list[str]:
     """The one beside Python comes first, since mpi4py prefers that one's library."""
     beside = str(Path(sys.executable).parent)
     program = shutil.which("mpiexec", path=beside) or shutil.which("mpiexec")
@@ -57,6 +59,7 @@ def _mpiexec(folder: str) -> list[str]:
     if "(Open MPI)" not in version.stdout and "OpenRTE" not in version.stdout:
         return [program]
     words = [program, "--oversubscribe", "--bind-to", "none", "--allow-run-as-root"]
+    words += ["--host", f"localhost:{workers}"]
     if "OpenRTE" in version.stdout:
         return words
     # Shared memory alone, so that no rank listens on the network; and not in a tiny /dev/shm.
@@ -68,18 +71,18 @@ def _mpiexec(folder: str) -> list[str]:
 def launch(workers: int, progress: Progress) -> Summary:
     prctl = ctypes.CDLL(None).prctl
     with (
-        tempfile.TemporaryDirectory(prefix="gemb-", ignore_cleanup_errors=True) as folder,
+        temporary_folder() as folder,
         tempfile.TemporaryFile("w+", errors="replace") as noise,
     ):
         ranks = ["-n", str(workers), sys.executable, "-P", "-m", "gemb_cli", *sys.argv[1:]]
         with subprocess.Popen(
-            [*_mpiexec(folder), *ranks],
+            [*_mpiexec(folder, workers), *ranks],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=noise,
             text=True,
             errors="replace",
-            env={**os.environ, RELAYED: "1", "TMPDIR": folder},
+            env={**local_environment(), RELAYED: "1", "TMPDIR": folder},
             # Ctrl-C must reach rank 0 alone, for a checkpoint; and no rank may outlive us.
             start_new_session=True,
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),

@@ -15,10 +15,11 @@ from gemb_cli.console import open_job, show
 from gemb_cli.signals import on_stop_signals
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.options import FitOptions
-from stages.core.runtime.errors import GembError, InputError, explain
+from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
-from stages.core.runtime.mpi.wire import Wire, under_launcher
+from stages.core.runtime.mpi.launchers import launched_processes, under_launcher
+from stages.core.runtime.mpi.wire import Wire
 from stages.core.runtime.options import check_range
 from stages.core.runtime.units import parse_duration
 
@@ -52,21 +53,40 @@ def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[s
     workers = 1 if flags.workers is None else flags.workers
     check_range("workers", workers, 1, MAX_WORKERS)
     timeout = parse_duration(flags.timeout)
-    if under_launcher():
-        _join(stage, Wire(timeout), flags)
+    launched = launched_processes()
+    # A lone process needs no MPI, which a script's second command could not start again.
+    if under_launcher() and launched != 1:
+        _join(stage, timeout, flags)
         return
+    _check_world(1, flags)
     with flags.open_job() as job:
         launch = Launch(workers, lambda: launcher.launch(workers, job.progress))
         summary = stage(job, launch if workers > 1 else ALONE)
     show(summary, flags.json, flags.quiet)
 
 
-def _join(stage: Stage, wire: Wire, flags: MpiFlags) -> None:
-    group, relayed = ProcessGroup(wire), launcher.RELAYED in os.environ
-    exit_codes = [1]
-    atexit.register(_leave, group, exit_codes)
+def _check_world(size: int, flags: MpiFlags) -> None:
+    """Processes that cannot find each other would each fit all the data, into the same --out."""
+    launched = launched_processes() or size
+    if launched != size and flags.workers is None:
+        raise InputError(
+            f"the launcher started {launched} processes, and MPI joins {size}: use `srun "
+            "--mpi=pmix` or the mpiexec of gemb's MPI or, for a fit on each, give --workers 1"
+        )
+
+
+def _join(stage: Stage, timeout: float, flags: MpiFlags) -> None:
+    signals: list[int] = []
+    # A rank that left in the middle of MPI's start would make the others fail noisily.
+    with on_stop_signals(signals.append):
+        group, relayed = ProcessGroup(Wire(timeout)), launcher.RELAYED in os.environ
+        exit_codes = [1]
+        atexit.register(_leave, group, exit_codes)
     try:
+        if group.leads and signals:
+            raise StoppedError(signals[0])
         if group.leads:
+            _check_world(group.size, flags)
             _lead(stage, group, flags, relayed)
         else:
             _follow(stage, group, flags)

@@ -116,7 +116,7 @@ class Scan:
             fitted = self._fitted(reports)
             merged = asdict(self._merge([each.fields for each in reports], fitted))
         agreed = group.broadcast(Message(merged)).fields
-        stats = Statistics(**agreed | {"schema": Schema(**agreed["schema"]), "fitted": fitted})
+        stats = replace(Statistics(**agreed), schema=Schema(**agreed["schema"]), fitted=fitted)
         if classes := stats.schema.classes:
             self._class_numbers = labels.class_numbers(self._spellings.seen, classes)
         return stats

@@ -38,7 +38,8 @@ class Scoring:
         # Also without labels, `--labels` picks the nodes, and may then name each more than once.
         is_read = with_labels or (objective.multilabel and self.data.labels)
         reader = Reader(self.data, kind if is_read else None, split, scratch=self.job.temp_dir)
-        reader.columns, reader.holdout = fit.schema.columns, fit.fitted and fit.fitted.divider
+        reader.columns = fit.schema.columns
+        reader.holdout = fit.fitted.divider if fit.fitted else None
         indices = IndexCheck(fit, self.data.name, self.data.index_base)
         self._check_origin()
         done = ignored = known_nodes = 0

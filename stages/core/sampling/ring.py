@@ -11,7 +11,8 @@ import numpy as np
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
-from stages.core.runtime.mpi.wire import Wire, under_launcher
+from stages.core.runtime.mpi.launchers import under_launcher
+from stages.core.runtime.mpi.wire import Wire
 from stages.core.sampling.reply import CHUNK_BYTES, Reply
 
 _SLOTS = 12

@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -17,6 +17,7 @@ from stages.core.runtime.share import Share
 
 _EAGER_SECONDS = 2e-4
 _SLOW_LINK_BYTES_A_SECOND = 2e8
+_SLOWEST_LINK_BYTES_A_SECOND = 1e7
 _FLUSH_SECONDS = 2.0
 
 
@@ -109,12 +110,23 @@ class ProcessGroup:
             rank = min(lost)
             raise GembError(f"rank {rank} {lost[rank]}: run the same command again to go on")
 
+    def _check_progress(self, wire: Wire, awaited_bytes: int) -> None:
+        """Only rank 0 hears every rank, so a link between two others shows as a halt of all."""
+        if wire.all_have_waited > wire.timeout + awaited_bytes / _SLOWEST_LINK_BYTES_A_SECOND:
+            wire.is_deadlocked = True
+            raise GembError(
+                f"all ranks have waited for each other for {wire.timeout:g} s, so a link between "
+                "two is broken: check the network, and run the same command again to go on"
+            )
+
     def receive(self, peer: int) -> Message:
         backoff = Backoff(self.wire)
-        while (message := self.take(peer)) is None:
-            self.check()
-            if not self._inbox[peer]:
-                backoff.pause()
+        with self.wire.waiting() if self.wire else nullcontext():
+            while (message := self.take(peer)) is None:
+                self.check()
+                if self.wire and not self._inbox[peer]:
+                    self._check_progress(self.wire, self.wire.bytes_in_flight)
+                    backoff.pause()
         return message
 
     def gather(self, message: Message) -> list[Message]:
@@ -144,13 +156,15 @@ class ProcessGroup:
 
     def _finish(self, wire: Wire, requests: list[Any], sent: np.ndarray) -> None:
         backoff, eager = Backoff(wire), _EAGER_SECONDS + sent.nbytes / _SLOW_LINK_BYTES_A_SECOND
-        while not wire.finished(requests):
-            if backoff.waited < eager:
-                os.sched_yield()
-                continue
-            if backoff.waited > 0.02:
-                self.check()
-            backoff.pause()
+        with wire.waiting():
+            while not wire.finished(requests):
+                if backoff.waited < eager:
+                    os.sched_yield()
+                    continue
+                if backoff.waited > 0.02:
+                    self.check()
+                    self._check_progress(wire, sent.nbytes * len(requests))
+                backoff.pause()
 
     def follow_to_the_end(self, failure: GembError | None = None) -> NoReturn:
         """The last act of a rank other than 0. It raises `Dismissed`, unless rank 0 is gone."""
@@ -164,7 +178,7 @@ class ProcessGroup:
         if not (wire := self.wire):
             return
         if self.leads:
-            self._dismissal = {"all_there": not self.lost}
+            self._dismissal = {"all_there": not self.lost and not wire.is_deadlocked}
             self.send(wire.peers, Message({"dismissal": self._dismissal}))
             backoff = Backoff(wire)
             while wire.bytes_in_flight and backoff.waited < _FLUSH_SECONDS:
