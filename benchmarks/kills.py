@@ -225,6 +225,7 @@ def kill_at_random(root: Path, kills: int, names: list[str], seed: int = 0) -> F
         states["in mid-commit"] += (case.folder / "out/.work/journal.json").exists()
         case.check_remains(over_earlier)
         case.check_rerun()
+        print(f"kill {landed.total()} of {kills}: {case.name}", file=sys.stderr)
     return {"kills": dict(landed), "states": dict(states)}
 
 

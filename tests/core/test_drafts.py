@@ -69,9 +69,15 @@ def test_only_the_drafts_of_dead_runs_are_cleared(shared):
 def test_only_the_temporary_folders_of_dead_runs_are_cleared(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     Path("gemb-run-dead/inner").mkdir(parents=True)
-    with temporary_folder() as first, temporary_folder() as second:
-        assert set(tmp_path.iterdir()) == {Path(first), Path(second)}
+    with temporary_folder() as live:
+        with temporary_folder():
+            pass
+        assert list(tmp_path.iterdir()) == [Path(live)]
     assert not list(tmp_path.iterdir())
+    edges = write_edges("e.tsv", [(1, 2)])
+    gemb("partition", edges, out="graph")
+    Path("gemb-run-dead").mkdir()
+    assert gemb("partition", edges, out="graph")["reused"] and not Path("gemb-run-dead").exists()
 
 
 def test_an_input_is_known_under_any_name(shared):

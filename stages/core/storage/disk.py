@@ -39,13 +39,17 @@ def try_lock(descriptor: int, shared: bool = False) -> bool | None:
     return True
 
 
-@contextmanager
-def temporary_folder() -> Iterator[str]:
-    """Under TMPDIR, and locked, so that the next call can delete one that a kill has left."""
+def clear_temporary_folders() -> None:
+    """Delete those that killed runs have left."""
     for old in Path(tempfile.gettempdir()).glob("gemb-run-*"):
         with suppress(OSError), _opened_folder(old) as descriptor:
             if os.fstat(descriptor).st_uid == os.getuid() and try_lock(descriptor):
                 shutil.rmtree(old)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """Under TMPDIR, and locked for as long as this process lives."""
     new = Path(tempfile.mkdtemp(prefix="gemb-new-"))
     with _opened_folder(new) as descriptor:
         try_lock(descriptor)
@@ -55,6 +59,8 @@ def temporary_folder() -> Iterator[str]:
             yield str(folder)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+            # At the end, since a killed run's children may still write there as this one starts.
+            clear_temporary_folders()
 
 
 @contextmanager

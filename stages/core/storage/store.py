@@ -26,7 +26,7 @@ from stages.core.storage.artifact import (
     FileEntry,
 )
 from stages.core.storage.checksums import checksum_file, damaged_file, open_stored
-from stages.core.storage.disk import sync, try_lock
+from stages.core.storage.disk import clear_temporary_folders, sync, try_lock
 from stages.core.storage.fields import Identity, as_stored
 
 LOCK = ".gemb-lock"
@@ -77,6 +77,8 @@ class Output:
         if artifact is None or not self.matches(artifact):
             return None
         (self.path / MANIFEST).touch()
+        # That run may have been killed between its commit and its end.
+        clear_temporary_folders()
         for warning in artifact.summary["warnings"]:
             self._job.progress.warn(warning)
         return self._job.result({**artifact.summary, "reused": True})
