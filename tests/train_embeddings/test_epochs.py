@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from stages.core.graph.schedule import STRATEGIES, make_schedule
-from stages.train_embeddings.table import epoch_plan, settings
-from stages.train_embeddings.table.batches import Batches
+from stages.train_embeddings.table import defaults, epoch_plan
+from stages.train_embeddings.table.cpu.engine import CpuEngine
 from stages.train_embeddings.table.epoch_plan import EpochPlan
 from stages.train_embeddings.table.pipeline import run_pipeline
-from tests.support import gemb, numbered_edges, vectors
+from tests.support import checksums, community_edges, gemb, numbered_edges, vectors, write_edges
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -40,23 +40,24 @@ def test_the_plan_covers_each_edge_once(strategy, seed, monkeypatch):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_the_trainer_finds_each_edge_s_own_rows(strategy, shared, monkeypatch):
     """At a rate of 0 no vector moves, so the buffer's rows tell which nodes a chunk holds."""
-    seen, make_chunk = [], Batches.chunk
+    seen, train = [], CpuEngine.train
 
-    def spy(self, edges, turn):
-        chunk = make_chunk(self, edges, turn)
-        seen.append((self._buffer.vectors[chunk.rows], chunk))
-        return chunk
+    def spy(self, batches):
+        for batch in batches:
+            source, edges = batch.batches.source, slice(batch.start, batch.stop)
+            seen.append((self._tables[0].vectors[source.ends[:, edges]], source.relations[edges]))
+        return train(self, batches)
 
-    monkeypatch.setattr(Batches, "chunk", spy)
-    monkeypatch.setattr(settings, "_MAX_PIECE_EDGES", 50)
+    monkeypatch.setattr(CpuEngine, "train", spy)
+    monkeypatch.setattr(defaults, "_MAX_PIECE_EDGES", 50)
     gemb("order", shared / "graph6", buffer=3, strategy=strategy, out="order")
     flags = {"dim": 4, "epochs": 2, "lr": 0, "negatives": 5, "device": "cpu"}
     gemb("train-embeddings", shared / "graph6", order="order", out="model", **flags)
     node_of = {row.tobytes(): node for node, row in enumerate(vectors("model"))}
     trained = Counter()
-    for rows, chunk in seen:
-        heads, tails = np.reshape([node_of[row.tobytes()] for row in rows][5:], (2, -1))
-        trained.update(zip(heads, chunk.relations, tails, strict=True))
+    for ends, relations in seen:
+        heads, tails = ([node_of[row.tobytes()] for row in rows] for rows in ends)
+        trained.update(zip(heads, relations, tails, strict=True))
     assert trained == {tuple(edge): 2 for edge in numbered_edges(shared / "graph6", "train")}
 
 
@@ -64,11 +65,30 @@ def test_the_trainer_finds_each_edge_s_own_rows(strategy, shared, monkeypatch):
 def test_the_lag_is_fixed(staleness):
     applied, applied_when_read = [], []
 
-    class Recorder:
-        def start(self, batch):
-            applied_when_read.append(len(applied))
-            return lambda: applied.append(batch)
+    def start(batch):
+        applied_when_read.append(len(applied))
+        return lambda: applied.append(batch)
 
-    run_pipeline(Recorder(), range(10), staleness)
+    run_pipeline(start, range(10), staleness)
     assert applied == list(range(10))
     assert applied_when_read == [max(0, step - staleness) for step in range(10)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags"),
+    [
+        ({}, {"relation_weight": 0.5, "precision": "bf16"}),
+        ({"bipartite": True}, {"model": "dot", "precision": "fp32"}),
+        ({"partitions": 4}, {"model": "transe", "staleness": 2, "memory": "44K"}),
+    ],
+)
+def test_threads_change_no_byte(shape, flags):
+    gemb("partition", write_edges("e.tsv", community_edges(1000, 9000)), out="graph", **shape)
+    flags = {"dim": 10, "epochs": 2, "negatives": 20, "batch_size": 2000, "device": "cpu", **flags}
+    losses = set()
+    for threads in (1, 2, 3, 8):
+        summary = gemb("train-embeddings", "graph", out=f"m{threads}", threads=threads, **flags)
+        losses.add(summary["loss"])
+        assert summary["settings"]["chunks"] == 8
+        assert checksums(f"m{threads}") == checksums("m1")
+    assert len(losses) == 1

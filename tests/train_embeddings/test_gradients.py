@@ -1,17 +1,23 @@
 """The closed-form gradients against autograd of the loss as the docs state it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from stages.train_embeddings.table.batches import Chunk
-from stages.train_embeddings.table.cpu.objective import Objective, Rows
-from stages.train_embeddings.table.cpu.products import Products
-from stages.train_embeddings.table.cpu.products_bf16 import Bf16Products
-from stages.train_embeddings.table.row_kernels import draw_negatives, update_rows
+from stages.core.graph.layout import Layout
+from stages.core.runtime.threads import open_team
+from stages.train_embeddings.table import settings as settings_module
+from stages.train_embeddings.table.batches import Batch
+from stages.train_embeddings.table.cpu.engine import CpuEngine
+from stages.train_embeddings.table.negatives import NO_ROW, Source, draw_step
+from stages.train_embeddings.table.row_kernels import Table, hash_size, link_slots, update_rows
 from stages.train_embeddings.table.settings import Settings
 
-EDGES, DIM, RELATIONS, N3 = 9, 22, 3, 0.07
+EDGES, DIM, RELATIONS, N3 = 13, 22, 3, 0.07
+# Under so large a sum of squares, and a rate of its root, Adagrad subtracts the gradient itself.
+HUGE = 1e12
 
 
 def score(model, anchor, operand, candidates):
@@ -63,90 +69,144 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
     return loss
 
 
+def make_source(ends, sides, negatives, degree_fraction=0.5, relations=None, weights=None):
+    starts = np.cumsum([0, *sides])
+    return Source(
+        ends=ends.astype(np.int32),
+        relations=np.zeros(ends.shape[1], np.int32) if relations is None else relations,
+        weights=np.ones(ends.shape[1], np.float32) if weights is None else weights,
+        slot_ranges=np.array([[[start, size]] for start, size in zip(starts, sides, strict=False)]),
+        degrees=np.bincount(ends.ravel(), minlength=sum(sides)).astype(np.float32),
+        degree_total=ends.size // len(sides),
+        degree_fraction=degree_fraction,
+        side_nodes=np.array(sides),
+        address=np.uint64(1),
+        side_starts=np.arange(len(sides) + 1) * negatives,
+        fixed_rows=np.zeros(0, np.int32),
+        fixed_corrections=np.zeros(0, np.float32),
+    )
+
+
+def drawn_chunks(source, chunks, first_turn=0):
+    edges, negatives = len(source.weights), source.side_starts[-1]
+    room = -(-edges // chunks)
+    rows = np.empty((chunks, negatives + 2 * room), np.int32)
+    corrections = np.empty((chunks, negatives), np.float32)
+    relations, weights = np.empty((chunks, room), np.int32), np.empty((chunks, room), np.float32)
+    draw_step(source, 0, edges, rows, corrections, relations, weights)
+    return [
+        SimpleNamespace(
+            rows=rows[i][rows[i] != NO_ROW],
+            negative_counts=np.diff(source.side_starts).tolist(),
+            corrections=corrections[i],
+            relations=relations[i],
+            weights=weights[i][weights[i] > 0],
+            turn=(first_turn + i) % 2,
+        )
+        for i in range(chunks)
+    ]
+
+
+# With few nodes, negatives hit answers and anchors. With many, most rows have one slot.
 @pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
 @pytest.mark.parametrize(
-    ("counts", "offset", "turn", "products"),
+    ("sides", "offset", "relation_weight", "precision"),
     [
-        ([20], 3, 0, Products),
-        ([20], 3, 1, Products),
-        ([20], 0, 1, Products),
-        ([11, 7], 3, 1, Products),
-        ([20], 3, 0, Bf16Products),
+        ((12,), 3, 0.6, "fp32"),
+        ((12,), 0, 0.6, "fp32"),
+        ((300,), 3, 0, "fp32"),
+        ((6, 9), 3, 0.6, "fp32"),
+        ((12,), 3, 0.6, "bf16"),
     ],
 )
-def test_gradients_match_autograd(model, counts, offset, turn, products):
-    rng = np.random.default_rng(turn)
-    table = rng.normal(0, 0.6, (12, DIM)).astype(np.float32)
+def test_gradients_match_autograd(model, sides, offset, relation_weight, precision, monkeypatch):
+    monkeypatch.setattr(settings_module, "_TILE_QUERIES", 5)
+    rng = np.random.default_rng(offset)
     width = {"dot": 0, "rotate": DIM // 2}.get(model, DIM)
-    relations = rng.normal(0, 0.6, (RELATIONS + offset, width)).astype(np.float32)
-    # So few nodes that negatives hit answers and anchors, and some edges are loops.
-    ids = rng.integers(12, size=sum(counts) + 2 * EDGES)
-    ids[-1] = ids[-1 - EDGES]
-    if len(counts) == 2:
-        ids = ids % 6 + 6 * np.repeat([0, 1, 0, 1], [*counts, EDGES, EDGES])
-    chunk = Chunk(
-        ids.astype(np.int32),
-        counts,
-        rng.normal(size=sum(counts)).astype(np.float32),
-        rng.integers(RELATIONS, size=EDGES),
-        rng.uniform(0.2, 2, EDGES).astype(np.float32),
-        turn,
+    relation_weight = relation_weight if width else 0
+    table = rng.normal(0, 0.6, (sum(sides), DIM)).astype(np.float32)
+    spread = 4 if model == "rotate" else 0.6
+    relations = rng.normal(0, spread, (RELATIONS + offset, width)).astype(np.float32)
+    ends = rng.integers([[0], [sum(sides) - sides[-1]]], [[sides[0]], [sum(sides)]], (2, EDGES))
+    if len(sides) == 1:
+        ends[1, -1] = ends[0, -1]
+    source = make_source(
+        ends,
+        sides,
+        negatives=19,
+        relations=rng.integers(RELATIONS, size=EDGES, dtype=np.int32),
+        weights=rng.uniform(0.2, 2, EDGES).astype(np.float32),
     )
-    relation_weight = 0 if model == "dot" else 0.6
-    settings = Settings(
-        model, DIM, 1, 20, 0.5, EDGES, 0.1, N3, relation_weight, 0, "cpu", "fp32", 0, 1, True, 1, 99
-    )
-    nodes = Rows(table[ids], np.full((len(ids), DIM), np.nan, np.float32), chunk.rows)
-    used = Rows(
-        relations, np.full_like(relations, np.nan), np.arange(len(relations), dtype=np.int32)
-    )
-    rows = np.concatenate([chunk.relations, chunk.relations + offset])
-    loss = Objective(settings, products())(chunk, nodes, used, rows)
-
     leaves = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in (table, relations)]
-    expected = reference_loss(model, chunk, *leaves, offset, relation_weight)
+    expected = sum(
+        reference_loss(model, chunk, *leaves, offset, relation_weight)
+        for chunk in drawn_chunks(source, 2)
+    )
     expected.backward()
-    summed = np.zeros_like(table)
-    np.add.at(summed, ids, nodes.gradients)
-    tolerance = 1e-4 if products is Products else 0.15
+
+    shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "staleness": 0, "dim": DIM}
+    unused = dict.fromkeys(["epochs", "degree_fraction", "lr", "n3", "seed", "piece_edges"])
+    settings = Settings(
+        model=model,
+        relation_weight=relation_weight,
+        device="cpu",
+        precision=precision,
+        buffer=1,
+        per_element=True,
+        **shape,
+        **unused,
+    )
+    graph = SimpleNamespace(
+        layout=Layout(sides, 1), relation_count=RELATIONS, reverse_offset=offset
+    )
+    after = [Table(each.copy(), np.full_like(each, HUGE)) for each in (table, relations)]
+    with open_team(1) as team:
+        batch = Batch(SimpleNamespace(source=source), 0, 0, EDGES, HUGE**0.5, N3)
+        loss = CpuEngine(settings, graph, *after, team).train([batch])
+
+    tolerance = 1e-4 if precision == "fp32" else 0.15
     assert loss == pytest.approx(expected.item(), rel=tolerance / 50)
-    np.testing.assert_allclose(summed, leaves[0].grad, atol=tolerance)
-    np.testing.assert_allclose(used.gradients, leaves[1].grad, atol=tolerance)
+    np.testing.assert_allclose(table - after[0].vectors, leaves[0].grad, atol=tolerance)
+    np.testing.assert_allclose(relations - after[1].vectors, leaves[1].grad, atol=tolerance)
 
 
-@pytest.mark.parametrize("owners", [1, 3])
-def test_adagrad_matches_torch(owners):
+def adagrad_step(table, state, rows, gradients, lr, shares):
+    rows = np.int32(rows)
+    following, firsts = np.empty((2, len(rows)), np.int32)
+    chains = link_slots(rows, False, np.empty(hash_size(len(rows)), np.int32), following, firsts)
+    for share in range(shares):
+        slots = rows, following, firsts[:chains]
+        update_rows(Table(table, state), *slots, gradients, np.float32(lr), shares, share)
+
+
+@pytest.mark.parametrize("shares", [1, 3])
+def test_adagrad_matches_torch(shares):
     rng = np.random.default_rng(0)
     table = rng.normal(size=(70, 5)).astype(np.float32)
     state, reference = np.zeros_like(table), torch.tensor(table, requires_grad=True)
     optimizer = torch.optim.Adagrad([reference], lr=0.3)
     for _ in range(3):
-        ids = rng.integers(-1, 70, (2, 50)).astype(np.int32)
-        gradients = rng.normal(size=(2, 50, 5)).astype(np.float32)
+        ids = rng.integers(-1, 70, 100).astype(np.int32)
+        gradients = rng.normal(size=(100, 5)).astype(np.float32)
         summed = np.zeros_like(table)
         np.add.at(summed, ids[ids >= 0], gradients[ids >= 0])
         reference.grad = torch.tensor(summed)
         optimizer.step()
-        for owner in range(owners):
-            update_rows((table, state), ids, gradients, 0.3, owners, owner)
+        adagrad_step(table, state, ids, gradients, 0.3, shares)
     np.testing.assert_allclose(table, reference.detach(), atol=1e-4)
 
 
 def test_a_row_accumulator_takes_the_mean_square():
     table, state = np.zeros((1, 2), np.float32), np.zeros((1, 1), np.float32)
-    update_rows((table, state), np.zeros((1, 2), np.int32), np.float32([[[1, 3], [0, 4]]]), 5, 1, 0)
+    adagrad_step(table, state, [0, 0], np.float32([[1, 3], [0, 4]]), 5, 1)
     np.testing.assert_allclose([*table[0], *state[0]], [-1, -7, 25], rtol=1e-6)
 
 
 @pytest.mark.parametrize("degree_fraction", [0.0, 0.5, 1.0])
 def test_corrected_negatives_count_each_node_once(degree_fraction):
-    degrees = np.float32([1, 2, 3, 30, 4])
-    ends = np.repeat(np.arange(5, dtype=np.int32), degrees.astype(int))
-    rows, corrections = np.empty(100_000, np.int32), np.empty(100_000, np.float32)
-    ranges = np.array([[0, 5]])
-    draw_negatives(
-        np.uint64(1), 0, ends, ranges, degrees, degree_fraction, 5, 40, rows, corrections
-    )
+    ends = np.repeat(np.arange(5), [1, 2, 3, 30, 4]).reshape(2, -1)
+    (chunk,) = drawn_chunks(make_source(ends, (5,), 100_000, degree_fraction), 1)
+    rows, corrections = chunk.rows[:100_000], chunk.corrections
     np.testing.assert_allclose(np.bincount(rows, np.exp(corrections)), 1, rtol=0.06)
     share = degree_fraction * 30 / 40 + (1 - degree_fraction) / 5
     assert (rows == 3).mean() == pytest.approx(share, abs=0.01)

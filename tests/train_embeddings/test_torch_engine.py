@@ -43,7 +43,7 @@ def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
         "train-embeddings", "graph", out="cpu", **flags | ({"staleness": 0} if resident else {})
     )
     monkeypatch.setattr(
-        stage, "make_engine", lambda *parts: TorchEngine(*parts[:-1], device(), resident)
+        stage, "make_engine", lambda *parts: TorchEngine(*parts, device(), resident)
     )
     summary = gemb("train-embeddings", "graph", out="torch", checkpoint_every="0.02s", **flags)
     assert summary["loss"] == pytest.approx(expected["loss"], rel=1e-4)
@@ -52,9 +52,7 @@ def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
 
 @pytest.mark.parametrize("device", [Device, pytest.param(CudaDevice, marks=needs_cuda)])
 def test_bf16_learns_and_frozen_rows_stay(shared, device, monkeypatch):
-    monkeypatch.setattr(
-        stage, "make_engine", lambda *parts: TorchEngine(*parts[:-1], device(), True)
-    )
+    monkeypatch.setattr(stage, "make_engine", lambda *parts: TorchEngine(*parts, device(), True))
     flags = {"precision": "bf16", "negatives": 16, "device": "cpu"}
     gemb("train-embeddings", shared / "graph1", dim=32, epochs=20, out="model", **flags)
     assert gemb("evaluate", "model", graph=shared / "graph1")["hits_at_10"] > 0.7

@@ -20,6 +20,17 @@ def kernel(function: Callable[..., Any], **more_options: Any) -> Any:
     return compiled
 
 
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no array. It counts no references, which threads would contend for."""
+    return kernel(function, _nrt=False)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A part of lean kernels. Python cannot call it, which makes it much quicker to compile."""
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.extending.register_jitable(_nrt=False, **unwrapped, **OPTIONS)(function)
+
+
 @numba.extending.intrinsic
 def prefetch(_context: Any, array: Any, _index: Any) -> Any:
     """Start loading element `index` of a contiguous array. It can never fault."""
@@ -32,3 +43,29 @@ def prefetch(_context: Any, array: Any, _index: Any) -> Any:
         builder.call(function, [address, word(0), word(3), word(1)])
 
     return numba.types.void(array, numba.types.int64), build
+
+
+@numba.extending.intrinsic
+def shaped(_context: Any, flat: Any, shape: Any) -> Any:
+    """The start of a contiguous array, seen in another shape. Nothing checks that it is enough."""
+    result = flat.copy(ndim=len(shape))
+    sizes = numba.types.UniTuple(numba.types.int64, len(shape))
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        source = context.make_array(flat)(context, builder, arguments[0])
+        lengths = [builder.extract_value(arguments[1], axis) for axis in range(len(shape))]
+        strides = [source.itemsize]
+        for length in lengths[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        view = context.make_array(result)(context, builder)
+        context.populate_array(
+            view,
+            data=source.data,
+            shape=lengths,
+            strides=strides,
+            itemsize=source.itemsize,
+            meminfo=None,
+        )
+        return view._getvalue()
+
+    return result(flat, sizes), build

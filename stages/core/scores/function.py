@@ -11,13 +11,24 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.indirect import Interface
+from stages.core.runtime.jit import lean_kernel
+from stages.core.runtime.simd import LANES, load, store
 from stages.core.scores.functions import NAMES
 
 # A torch tensor. Only its methods are used here, since importing torch takes seconds.
 Tensor = Any
+
+# How the CPU's engine calls a score function's kernels.
+_MATRIX, _ROWS = types.float32[:, ::1], types.int32[::1]
+MAKE_QUERIES = Interface(types.boolean, _MATRIX, _MATRIX, _ROWS, _MATRIX)
+ADD_GRADIENTS = Interface(types.boolean, _MATRIX, _MATRIX, _ROWS, _MATRIX, _MATRIX, _MATRIX)
+GATHER_OPERANDS = Interface(_MATRIX, _ROWS, _MATRIX)
+CARRY_GRADIENTS = Interface(_MATRIX, _MATRIX, _MATRIX)
 
 
 class Operator(NamedTuple):
@@ -37,16 +48,34 @@ class Operator(NamedTuple):
     torch_invert: Callable[[Tensor], Tensor]
 
 
+@lean_kernel
+def _gather_as_they_are(learned: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    width = learned.shape[1]
+    for i in range(len(rows)):
+        for k in range(0, width, LANES):
+            store(out[i], k, width, load(learned[rows[i]], k, width))
+
+
+@lean_kernel
+def _carry_as_they_are(operands: np.ndarray, d_operands: np.ndarray, out: np.ndarray) -> None:
+    width = out.shape[1]
+    for i in range(len(operands)):
+        for k in range(0, width, LANES):
+            store(out[i], k, width, load(d_operands[i], k, width))
+
+
 class RelationForm(NamedTuple):
     """What is learned for a relation, and how it becomes an operand. By default it is one.
 
-    `gradients(operands, d_operands)` gives the gradients of what is learned.
+    Training calls two kernels. `gather_operands(learned, rows, out)` makes the operands of `rows`,
+    and `carry_gradients(operands, d_operands, out)` gives the gradients of what is learned.
     """
 
     width: Callable[[int], int] = lambda dim: dim
     start_scale: float = 1e-3
     operands: Callable[[np.ndarray], np.ndarray] = lambda learned: learned
-    gradients: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda _, d_operands: d_operands
+    gather_operands: Callable[..., None] = _gather_as_they_are
+    carry_gradients: Callable[..., None] = _carry_as_they_are
     torch_operands: Callable[[Tensor], Tensor] = lambda learned: learned
     torch_gradients: Callable[[Tensor, Tensor], Tensor] = lambda _, d_operands: d_operands
 

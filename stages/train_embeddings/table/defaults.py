@@ -48,7 +48,7 @@ def resolve(
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device)
     negatives = _given(options.negatives, _default_negatives(max(graph.layout.sides), edges))
-    usual_batch = default_batch_size(edges, negatives or nodes, device, job.threads)
+    usual_batch = default_batch_size(edges, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
     lr = score.lr_factor * (0.4 if plan.per_element else 0.6)
@@ -70,7 +70,7 @@ def resolve(
         seed=options.seed,
         buffer=plan.buffer,
         per_element=plan.per_element,
-        chunks=chunk_count(batch_size, job.threads if device == "cpu" else 1),
+        chunks=chunk_count(batch_size, negatives or nodes, device),
         piece_edges=min(
             _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
         ),

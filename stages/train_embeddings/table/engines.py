@@ -1,7 +1,5 @@
 """The engine for a run's device."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
 from stages.train_embeddings.table.cpu.engine import CpuEngine
@@ -20,14 +18,13 @@ def make_engine(
     buffer: Buffer,
     relations: Learned,
     team: Team,
-    background: ThreadPoolExecutor,
 ) -> Engine:
     if settings.device == "cpu":
-        return CpuEngine(settings, graph, buffer, relations, team, background)
+        return CpuEngine(settings, graph, buffer, relations, team)
     from stages.train_embeddings.table.torch.device import CudaDevice
     from stages.train_embeddings.table.torch.engine import TorchEngine
 
     device = CudaDevice()
-    step = _GPU_STEP_FACTOR * settings.step_bytes(graph, settings.chunks)
+    step = _GPU_STEP_FACTOR * settings.step_bytes(graph)
     resident = settings.plan(graph).memory + step < device.free_memory()
     return TorchEngine(settings, graph, buffer, relations, team, device, resident)

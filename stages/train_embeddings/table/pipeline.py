@@ -1,7 +1,7 @@
-"""Load, compute and apply, with a fixed lag between reading rows and updating them."""
+"""What an engine is, and the fixed lag between reading rows and updating them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from stages.train_embeddings.table.batches import Batch
@@ -13,28 +13,24 @@ Finish = Callable[[], None]
 class Engine(Protocol):
     """Does the arithmetic. It holds the relations, which are updated at every step."""
 
-    def start(self, batch: Batch) -> Finish:
-        """Read the batch's node rows, and set the compute going.
+    def train(self, batches: Sequence[Batch]) -> float:
+        """Train on at most `Settings.stretch_steps` batches of one piece, and return their loss.
 
-        The result waits for the gradients, and applies them to the node rows.
+        Batch t reads node rows that have every update up to batch t - staleness - 1 and no later
+        one, whatever the threads' timing. Nothing is in flight afterwards.
         """
 
-    def take_loss(self) -> float:
-        """The summed loss of the batches that finished since the last call."""
-
     def relations(self) -> Learned:
-        """The relations' vectors and Adagrad state, once nothing is in flight."""
+        """The relations' vectors and Adagrad state."""
 
 
-def run_pipeline(engine: Engine, batches: Iterable[Batch], staleness: int) -> None:
-    """Train on `batches`, and drain.
-
-    Batch t reads rows that have every update up to batch t - staleness - 1 and no later one,
-    whatever the threads' timing.
-    """
+def run_pipeline(
+    start: Callable[[Batch], Finish], batches: Iterable[Batch], staleness: int
+) -> None:
+    """`start` reads a batch's rows and sets its compute going. Its result applies the gradients."""
     flight: deque[Finish] = deque()
     for batch in batches:
-        flight.append(engine.start(batch))
+        flight.append(start(batch))
         if len(flight) > staleness:
             flight.popleft()()
     while flight:

@@ -1,144 +1,143 @@
-"""Kernels that touch the parameter tables: drawing negatives, gathering rows, and Adagrad."""
+"""Kernels that touch the tables of parameters: gathering rows, and Adagrad.
+
+A step lists the rows that it reads, and each place in that list is a slot with a gradient of its
+own. The slots of one row are summed in their order, by one thread, whichever that is.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.runtime.jit import kernel, prefetch
+from stages.core.runtime.jit import inner, lean_kernel, prefetch
+from stages.core.runtime.simd import CACHE_LINE, LANES, add_to, lane_sum, load, splat, sqrt, store
+from stages.train_embeddings.table.negatives import NO_ROW
 from stages.train_embeddings.table.settings import EPSILON
 
 # Rows ahead to ask the memory for. A large table misses the cache on every row.
-_AHEAD = 4
+AHEAD = 4
+# What may follow a slot, in place of the next slot of its row.
+LAST, ALONE = -1, -2
 
 
-@kernel
-def _prefetch_row(table: np.ndarray, row: int) -> None:
-    for k in range(0, table.shape[1], 16):
-        prefetch(table, row * table.shape[1] + k)
+class Table(NamedTuple):
+    """`state` has Adagrad's sums, for each element or each row. A negative one freezes its row."""
+
+    vectors: np.ndarray
+    state: np.ndarray
 
 
-@kernel
-def _random(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+def hash_size(slots: int) -> int:
+    """The length of the scratch array that `link_slots` needs."""
+    return 4 << slots.bit_length()
 
 
-@kernel
-def draw_negatives(
-    address: np.uint64,
-    stream: int,
-    ends: np.ndarray,
-    slot_ranges: np.ndarray,
-    degrees: np.ndarray,
-    degree_fraction: float,
-    nodes: int,
-    degree_total: int,
-    rows: np.ndarray,
-    corrections: np.ndarray,
-) -> None:
-    """Draw by degree (an end of one of the edges at hand) or uniformly (any node near one).
-
-    A uniform draw takes its partition from an edge too. So a partition is pushed away as a
-    negative at just the rate at which it is pulled by its edges, in every state of the buffer.
-    """
-    count = len(rows)
-    by_degree = round(degree_fraction * count)
-    slot_rows = len(degrees) // len(slot_ranges)
-    state = _random(address + np.uint64(stream))
-    for j in range(count):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        bits = _random(state)
-        row = ends[((bits >> np.uint64(32)) * np.uint64(len(ends))) >> np.uint64(32)]
-        if j >= by_degree:
-            start, size = slot_ranges[row // slot_rows]
-            row = start + np.int64(
-                ((bits & np.uint64(0xFFFFFFFF)) * np.uint64(size)) >> np.uint64(32)
-            )
-        rows[j] = row
-    for j in range(count):
-        expected = (count - by_degree) / nodes + by_degree * degrees[rows[j]] / degree_total
-        corrections[j] = -np.log(expected)
+@inner
+def prefetch_row(table: np.ndarray, row: int) -> None:
+    width = table.shape[1]
+    for k in range(0, width, CACHE_LINE // 4):
+        prefetch(table, row * width + k)
+    prefetch(table, row * width + width - 1)
 
 
-@kernel
+@inner
+def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(0, len(target), LANES):
+        store(target, k, len(target), load(source, k, len(target)))
+
+
+@inner
+def add_row(source: np.ndarray, factor: np.float32, target: np.ndarray) -> None:
+    dim = len(target)
+    for k in range(0, dim, LANES):
+        add_to(target, k, dim, load(source, k, dim) * factor)
+
+
+@inner
+def fill_row(value: np.float32, target: np.ndarray) -> None:
+    for k in range(0, len(target), LANES):
+        store(target, k, len(target), value)
+
+
+@lean_kernel
 def gather(table: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """NO_ROW gives zeros."""
     for i in range(len(rows)):
-        _prefetch_row(table, rows[min(i + _AHEAD, len(rows) - 1)])
-        source, target = table[rows[i]], out[i]
-        for k in range(len(source)):
-            target[k] = source[k]
-
-
-@kernel
-def _sum_repeats(rows: np.ndarray, gradients: np.ndarray, owner: int, owners: int) -> np.ndarray:
-    """Add each repeat of a row to its first gradient, and list the first ones of this owner."""
-    mask = 1
-    while mask < 2 * len(rows):
-        mask = 2 * mask + 1
-    seen = np.full(mask + 1, -1, np.int32)
-    firsts, count = np.empty(len(rows), np.int32), 0
-    for i in range(len(rows)):
-        row = rows[i]
-        # Owning 16 rows together keeps two threads off one cache line of row accumulators.
-        if row < 0 or np.uint32(row >> 4) % np.uint32(owners) != owner:
-            continue
-        at = (row * 0x9E3779B1 >> 12) & mask
-        while seen[at] >= 0 and rows[seen[at]] != row:
-            at = (at + 1) & mask
-        if seen[at] < 0:
-            seen[at] = firsts[count] = i
-            count += 1
+        prefetch_row(table, np.int64(rows[min(i + AHEAD, len(rows) - 1)]))
+        if rows[i] == NO_ROW:
+            fill_row(np.float32(0), out[i])
         else:
-            total, part = gradients[seen[at]], gradients[i]
-            for k in range(len(total)):
-                total[k] += part[k]
-    return firsts[:count]
+            copy_row(table[rows[i]], out[i])
 
 
-@kernel
-def _adagrad(
-    table: np.ndarray,
-    state: np.ndarray,
+@lean_kernel
+def link_slots(
+    rows: np.ndarray, skip_alone: bool, seen: np.ndarray, following: np.ndarray, firsts: np.ndarray
+) -> int:
+    """Chain the slots of each row by `following`, list each chain's first, and count those.
+
+    With `skip_alone`, a row that has one slot is marked ALONE and is not listed.
+    """
+    for at in range(len(seen)):
+        seen[at] = LAST
+    mask, count = len(seen) - 1, 0
+    # Backwards, so that what was seen last of a row is its next slot.
+    for slot in range(len(rows) - 1, -1, -1):
+        at = (rows[slot] * 0x9E3779B1 >> 16) & mask
+        while seen[at] != LAST and rows[seen[at]] != rows[slot]:
+            at = (at + 1) & mask
+        following[slot], seen[at] = seen[at], slot
+        firsts[slot] = rows[slot] != NO_ROW
+        if following[slot] != LAST:
+            firsts[following[slot]] = False
+    for slot in range(len(rows)):
+        is_first = firsts[slot] != 0
+        alone = skip_alone & is_first & (following[slot] == LAST)
+        following[slot] = ALONE if alone else following[slot]
+        firsts[count] = slot
+        count += is_first & ~alone
+    return count
+
+
+@inner
+def adagrad(table: Table, row: int, gradient: np.ndarray, lr: np.float32) -> None:
+    vector, squares, dim = table.vectors[row], table.state[row], len(gradient)
+    if squares[0] < 0:
+        return
+    if len(squares) == dim:
+        for k in range(0, dim, LANES):
+            part = load(gradient, k, dim)
+            total = load(squares, k, dim) + part * part
+            store(squares, k, dim, total)
+            store(vector, k, dim, load(vector, k, dim) - part * lr / sqrt(total + EPSILON))
+    else:
+        total = splat(0)
+        for k in range(0, dim, LANES):
+            total += load(gradient, k, dim) * load(gradient, k, dim)
+        squares[0] += lane_sum(total) / np.float32(dim)
+        add_row(gradient, -lr / np.sqrt(squares[0] + np.float32(EPSILON)), vector)
+
+
+@lean_kernel
+def update_rows(
+    table: Table,
     rows: np.ndarray,
+    following: np.ndarray,
+    firsts: np.ndarray,
     gradients: np.ndarray,
     lr: np.float32,
-    epsilon: np.float32,
-    owner: int,
-    owners: int,
+    shares: int,
+    share: int,
 ) -> None:
-    """Update this owner's share of `rows`; -1 is no row, and a negative state is a frozen one."""
-    firsts = _sum_repeats(rows, gradients, owner, owners)
-    dim = table.shape[1]
-    for n in range(len(firsts)):
-        ahead = firsts[min(n + _AHEAD, len(firsts) - 1)]
-        _prefetch_row(table, rows[ahead])
-        _prefetch_row(state, rows[ahead])
-        row = rows[firsts[n]]
-        gradient, vector, squares = gradients[firsts[n]], table[row], state[row]
-        if squares[0] < 0:
-            continue
-        if len(squares) == dim:
-            for k in range(dim):
-                total = squares[k] + gradient[k] * gradient[k]
-                squares[k] = total
-                vector[k] -= lr * gradient[k] / np.sqrt(total + epsilon)
-        else:
-            total = np.float32(0)
-            for k in range(dim):
-                total += gradient[k] * gradient[k]
-            squares[0] += total / np.float32(dim)
-            rate = lr / np.sqrt(squares[0] + epsilon)
-            for k in range(dim):
-                vector[k] -= rate * gradient[k]
-
-
-def update_rows(
-    tables: tuple[np.ndarray, np.ndarray],
-    ids: np.ndarray,
-    gradients: np.ndarray,
-    lr: float,
-    owners: int,
-    owner: int,
-) -> None:
-    """One owner's share of an Adagrad step, from arrays with a first axis of chunks."""
-    flat = gradients.reshape(ids.size, -1)
-    _adagrad(*tables, ids.ravel(), flat, np.float32(lr), np.float32(EPSILON), owner, owners)
+    """One share of an Adagrad step on the rows of the chains that start at `firsts`."""
+    for n in range(share, len(firsts), shares):
+        ahead = np.int64(firsts[min(n + AHEAD * shares, len(firsts) - 1)])
+        prefetch_row(table.vectors, np.int64(rows[ahead]))
+        prefetch_row(table.state, np.int64(rows[ahead]))
+        prefetch_row(gradients, ahead)
+        prefetch_row(gradients, max(ahead, following[ahead]))
+        first = firsts[n]
+        slot = following[first]
+        while slot != LAST:
+            add_row(gradients[slot], np.float32(1), gradients[first])
+            slot = following[slot]
+        adagrad(table, np.int64(rows[first]), gradients[first], lr)

@@ -13,6 +13,10 @@ from stages.core.storage.fields import spell_out
 from stages.train_embeddings.table.options import ALL_NEGATIVES
 
 EPSILON = 1e-10
+# A stretch is long enough to hide the Python around it, and short enough to stop after.
+_STRETCH_FLOPS = 5e10
+_STRETCH_STEPS = 64
+_TILE_QUERIES = 128
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges"""
 
@@ -52,11 +56,6 @@ class Settings:
     def accumulators(self) -> int:
         return adagrad_width(self.dim, self.per_element)
 
-    @property
-    def steps_between_drains(self) -> int:
-        """A drain idles the pipeline, and on a GPU it also waits for the device."""
-        return 64 * (self.staleness + 1) if self.staleness or self.device == "cuda" else 1
-
     def plan(self, graph: Graph) -> BufferPlan:
         return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element)
 
@@ -78,13 +77,34 @@ class Settings:
         relations = self.relation_shape(graph)[0] if self.relation_weight else 0
         return 6 * self.dim * (2 * max(self.negative_counts(graph)) + relations)
 
-    def step_bytes(self, graph: Graph, threads: int) -> int:
-        """The relations, the batches in flight, and each thread's scores and queries."""
-        negatives, queries = self.negative_counts(graph), 2 * self.chunk_edges
+    def stretch_steps(self, graph: Graph) -> int:
+        """The steps between drains. A drain idles the pipeline, and waits for a GPU."""
+        if self.device == "cuda":
+            return _STRETCH_STEPS * (self.staleness + 1)
+        steps = int(_STRETCH_FLOPS / (self.batch_size * self.flops_per_edge(graph)))
+        return max(min(steps, _STRETCH_STEPS), 1 + 8 * self.staleness)
+
+    def chunk_relations(self, graph: Graph) -> int:
+        """The most rows of the relations' table that a chunk reads."""
+        rows, width = self.relation_shape(graph)
+        return rows if self.relation_weight else min(rows, 2 * self.chunk_edges) if width else 0
+
+    def tile_edges(self, graph: Graph) -> int:
+        """The edges that the CPU scores at once. With one side, both directions share a product."""
+        return min(self.chunk_edges, _TILE_QUERIES * len(graph.layout.sides) // 2)
+
+    def step_bytes(self, graph: Graph) -> int:
+        """The host's arrays, with a thread for each chunk, so that no shape depends on threads."""
+        negatives, touched = self.negative_counts(graph), self.chunk_relations(graph)
         relation_rows, width = self.relation_shape(graph)
-        touched = relation_rows if self.relation_weight else min(relation_rows, queries)
+        slots = self.chunks * (2 * self.chunk_edges + sum(negatives))
         relations = (2 * relation_rows + self.chunks * touched) * width
-        batch = 2 * self.chunks * (queries + sum(negatives)) * self.dim
-        columns = max(*negatives, relation_rows if self.relation_weight else 0)
-        scratch = (queries * (columns + 2 * self.dim) + columns * self.dim) * 3 // 2
-        return 4 * (relations + (self.staleness + 1) * batch + min(threads, self.chunks) * scratch)
+        in_flight = (self.staleness + 1) * slots * self.dim
+        if self.device == "cuda":
+            return 4 * (relations + in_flight)
+        plan = 4 * self.stretch_steps(graph) * (slots + self.chunks * touched)
+        candidates = [*negatives, touched if self.relation_weight else 0]
+        tile = 2 * self.tile_edges(graph)
+        vectors = 4 * sum(candidates) + 2 * touched + 6 * tile
+        thread = vectors * self.dim + 3 * tile * max(candidates) // 2 + 8 * slots + relation_rows
+        return 4 * (relations + in_flight + plan + self.chunks * thread)

@@ -131,10 +131,10 @@ def _train(
         validation.check_metric("mrr", graph)
     with ExitStack() as stack:
         team = stack.enter_context(open_team(job.threads))
-        disk, reader, background = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(3))
+        disk, reader = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
         buffer = Buffer(settings.plan(graph), graph, checkpoints.files, disk)
         relations = checkpoints.load_relations()
-        engine = make_engine(settings, graph, buffer, relations, team, background)
+        engine = make_engine(settings, graph, buffer, relations, team)
 
         def validate(model: Model) -> float:
             return validation.validate(model, graph, "mrr", team, job.memory // 16)

@@ -1,46 +1,56 @@
-"""How many edges a step takes, and in how many chunks."""
+"""How many edges a step takes, and in how many chunks. The count of threads has no say in it."""
 
-import math
 from dataclasses import replace
 
-from stages.core.graph.budget import (
-    working_memory,
-)
+from stages.core.graph.budget import working_memory
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_size
 from stages.train_embeddings.table.settings import Settings
 
-_CHUNK_EDGES = 1000
-_MIN_CHUNK_EDGES = 32
+_MIN_CHUNK_EDGES, _MAX_CHUNK_EDGES = 32, 1000
+# A chunk of fewer edges spends too much of its time on its negatives' rows.
+_QUICK_CHUNK_EDGES = 240
+_CORES = 32
+_SMALL_BATCH, _CPU_BATCH, _GPU_BATCH = 2000, 512 * _CORES, 20_000
 # Scratch arrays of this size count as part of the runtime, so that a tiny budget still trains.
 _RUNTIME_SCRATCH = 128 << 20
 
 
-def default_batch_size(edges: int, negatives: int, device: str, threads: int) -> int:
-    """Small batches learn more in an epoch, but too small a one wastes its negatives' updates."""
-    most = 20_000 if device == "cuda" else _CHUNK_EDGES * max(2, threads)
+def default_batch_size(edges: int, negatives: int, device: str) -> int:
+    """Small batches learn more in an epoch, but too small a one wastes its negatives' updates.
+
+    On a CPU, a batch grows past the small size only where an epoch still has 2,000 steps.
+    """
+    most = _GPU_BATCH if device == "cuda" else min(_CPU_BATCH, max(_SMALL_BATCH, edges // 2000))
     wanted = max(edges // 500, min(2 * negatives, edges // 64))
     return min(most, max(2 * _MIN_CHUNK_EDGES, wanted))
 
 
-def chunk_count(batch_size: int, threads: int) -> int:
-    """The same count for each thread, unless that makes the products too small to be quick."""
-    each = math.ceil(batch_size / (threads * _CHUNK_EDGES))
-    return max(1, min(each * threads, batch_size // _MIN_CHUNK_EDGES))
+def chunk_count(batch_size: int, negatives: int, device: str) -> int:
+    """On a CPU a chunk is one thread's task, and a power of two suits the most counts of cores."""
+    if device == "cuda":
+        return -(-batch_size // _MAX_CHUNK_EDGES)
+    chunks = 1 if batch_size < 2 * _MIN_CHUNK_EDGES else 2
+    quick = max(_QUICK_CHUNK_EDGES, negatives // 2)
+    while batch_size > chunks * _MAX_CHUNK_EDGES or (
+        chunks < _CORES and batch_size >= 2 * chunks * quick
+    ):
+        chunks *= 2
+    return chunks
 
 
 def fit_step(settings: Settings, graph: Graph, job: Job, may_shrink: bool) -> Settings:
     """Take fewer chunks, and then a smaller batch, if a step's arrays would break the budget."""
     free = job.memory - settings.plan(graph).memory - working_memory(job.memory)
-    fewest = chunk_count(settings.batch_size, 1)
-    for chunks in range(settings.chunks, min(fewest, settings.chunks) - 1, -1):
-        fitted = replace(settings, chunks=chunks)
-        if (need := fitted.step_bytes(graph, job.threads)) <= free + _RUNTIME_SCRATCH:
-            return fitted
+    fitted = settings
+    while (need := fitted.step_bytes(graph)) > free + _RUNTIME_SCRATCH and fitted.chunks > 1:
+        fitted = replace(fitted, chunks=fitted.chunks // 2)
+    if need <= free + _RUNTIME_SCRATCH:
+        return fitted
     if may_shrink and (half := settings.batch_size // 2) >= _MIN_CHUNK_EDGES:
-        chunks = chunk_count(half, job.threads if settings.device == "cpu" else 1)
+        chunks = chunk_count(half, max(settings.negative_counts(graph)), settings.device)
         return fit_step(replace(settings, batch_size=half, chunks=chunks), graph, job, may_shrink)
     raise InputError(
         f"one step takes {format_size(need)}, more than the buffer leaves of --memory "

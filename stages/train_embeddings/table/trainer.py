@@ -14,7 +14,7 @@ from stages.core.runtime.job import Progress
 from stages.train_embeddings.record import Record, diverged
 from stages.train_embeddings.table.batches import Batch, Batches, Edges, load_edges
 from stages.train_embeddings.table.epoch_plan import EpochPlan, Piece
-from stages.train_embeddings.table.pipeline import Engine, run_pipeline
+from stages.train_embeddings.table.pipeline import Engine
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.checkpoints import Checkpoints
@@ -79,17 +79,16 @@ class Trainer:
         """The steps up to the next drain. Every run drains at the same steps, so can stop there."""
         record, settings = self.record, self.settings
         first = record.step
-        stop = min(batches.steps, first + settings.steps_between_drains)
+        stop = min(batches.steps, first + settings.stretch_steps(self.graph))
         spans = [batches.span(step) for step in range(first, stop)]
-        run_pipeline(
-            self.engine,
-            (
-                Batch(batches, step, *span, self._rate(record.edges_done + span[0] - spans[0][0]))
-                for step, span in enumerate(spans, first)
-            ),
-            settings.staleness,
+        edges = spans[-1][1] - spans[0][0]
+        rates = [self._rate(record.edges_done + start - spans[0][0]) for start, _ in spans]
+        loss = self.engine.train(
+            [
+                Batch(batches, step, *span, rate, settings.n3)
+                for step, span, rate in zip(range(first, stop), spans, rates, strict=True)
+            ]
         )
-        loss, edges = self.engine.take_loss(), spans[-1][1] - spans[0][0]
         if not math.isfinite(loss):
             raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
         record.step = stop

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from stages.core.runtime.jit import kernel
+from stages.core.runtime.jit import lean_kernel
+from stages.core.runtime.simd import LANES, add_to, load, store
 from stages.core.scores.function import Operator, ScoreFunction, Tensor
 
 
-@kernel
+@lean_kernel
 def _make_queries(
     inverse: bool, anchors: np.ndarray, table: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
@@ -14,26 +15,14 @@ def _make_queries(
     for i in range(len(anchors)):
         a, b, q = anchors[i], table[rows[i]], out[i]
         a_imag, b_imag, q_imag = a[half:], b[half:], q[half:]
-        for k in range(half):
-            q[k] = a[k] * b[k] - sign * a_imag[k] * b_imag[k]
-        for k in range(half):
-            q_imag[k] = a[k] * b_imag[k] + sign * a_imag[k] * b[k]
+        for k in range(0, half, LANES):
+            x, x_imag = load(a, k, half), load(a_imag, k, half) * sign
+            y, y_imag = load(b, k, half), load(b_imag, k, half)
+            store(q, k, half, x * y - x_imag * y_imag)
+            store(q_imag, k, half, x * y_imag + x_imag * y)
 
 
-@kernel
-def _add_conjugate_product(
-    x: np.ndarray, x_sign: np.float32, y: np.ndarray, out_sign: np.float32, out: np.ndarray
-) -> None:
-    """`out += conj(x) * y`, where the signs multiply the imaginary parts of `x` and the result."""
-    half = len(out) // 2
-    x_imag, y_imag, out_imag = x[half:], y[half:], out[half:]
-    for k in range(half):
-        out[k] += x[k] * y[k] + x_sign * x_imag[k] * y_imag[k]
-    for k in range(half):
-        out_imag[k] += out_sign * (x[k] * y_imag[k] - x_sign * x_imag[k] * y[k])
-
-
-@kernel
+@lean_kernel
 def _add_gradients(
     inverse: bool,
     anchors: np.ndarray,
@@ -43,10 +32,18 @@ def _add_gradients(
     d_anchors: np.ndarray,
     d_table: np.ndarray,
 ) -> None:
-    one, sign = np.float32(1), np.float32(-1 if inverse else 1)
+    """Each factor's gradient is the query's, times the conjugate of the other factor."""
+    sign, half = np.float32(-1 if inverse else 1), anchors.shape[1] // 2
     for i in range(len(anchors)):
-        _add_conjugate_product(table[rows[i]], one, d_queries[i], sign, d_anchors[i])
-        _add_conjugate_product(anchors[i], sign, d_queries[i], one, d_table[rows[i]])
+        a, b, dq, da, db = anchors[i], table[rows[i]], d_queries[i], d_anchors[i], d_table[rows[i]]
+        for k in range(0, half, LANES):
+            x, x_imag = load(a, k, half), load(a[half:], k, half) * sign
+            y, y_imag = load(b, k, half), load(b[half:], k, half)
+            d, d_imag = load(dq, k, half), load(dq[half:], k, half)
+            add_to(da, k, half, y * d + y_imag * d_imag)
+            add_to(da[half:], k, half, (y * d_imag - y_imag * d) * sign)
+            add_to(db, k, half, x * d + x_imag * d_imag)
+            add_to(db[half:], k, half, x * d_imag - x_imag * d)
 
 
 def join_parts(real: Tensor, imaginary: Tensor) -> Tensor:

@@ -2,15 +2,22 @@
 
 import numpy as np
 
+from stages.core.runtime.jit import lean_kernel
+from stages.core.runtime.simd import LANES, add_to, load, store
 from stages.core.scores.function import Operator, RelationForm, ScoreFunction
 
 
+@lean_kernel
 def _make_queries(
     inverse: bool, anchors: np.ndarray, table: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
-    out[:] = anchors
+    dim = anchors.shape[1]
+    for i in range(len(anchors)):
+        for k in range(0, dim, LANES):
+            store(out[i], k, dim, load(anchors[i], k, dim))
 
 
+@lean_kernel
 def _add_gradients(
     inverse: bool,
     anchors: np.ndarray,
@@ -20,7 +27,10 @@ def _add_gradients(
     d_anchors: np.ndarray,
     d_table: np.ndarray,
 ) -> None:
-    d_anchors += d_queries
+    dim = anchors.shape[1]
+    for i in range(len(anchors)):
+        for k in range(0, dim, LANES):
+            add_to(d_anchors[i], k, dim, load(d_queries[i], k, dim))
 
 
 FUNCTION = ScoreFunction(

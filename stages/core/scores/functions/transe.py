@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from stages.core.runtime.jit import kernel
+from stages.core.runtime.jit import lean_kernel
+from stages.core.runtime.simd import LANES, add_to, load, store
 from stages.core.scores.function import Operator, ScoreFunction
 
 
-@kernel
+@lean_kernel
 def _make_queries(
     inverse: bool, anchors: np.ndarray, table: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
-    sign = np.float32(-1 if inverse else 1)
+    sign, dim = np.float32(-1 if inverse else 1), anchors.shape[1]
     for i in range(len(anchors)):
         a, b, q = anchors[i], table[rows[i]], out[i]
-        for k in range(len(q)):
-            q[k] = sign * a[k] + b[k]
+        for k in range(0, dim, LANES):
+            store(q, k, dim, load(a, k, dim) * sign + load(b, k, dim))
 
 
-@kernel
+@lean_kernel
 def _add_gradients(
     inverse: bool,
     anchors: np.ndarray,
@@ -27,13 +28,12 @@ def _add_gradients(
     d_anchors: np.ndarray,
     d_table: np.ndarray,
 ) -> None:
-    sign = np.float32(-1 if inverse else 1)
+    sign, dim = np.float32(-1 if inverse else 1), anchors.shape[1]
     for i in range(len(anchors)):
         dq, da, db = d_queries[i], d_anchors[i], d_table[rows[i]]
-        for k in range(len(dq)):
-            da[k] += sign * dq[k]
-        for k in range(len(dq)):
-            db[k] += dq[k]
+        for k in range(0, dim, LANES):
+            add_to(da, k, dim, load(dq, k, dim) * sign)
+            add_to(db, k, dim, load(dq, k, dim))
 
 
 FUNCTION = ScoreFunction(

@@ -1,1 +1,1 @@
-"""A training step in numba and BLAS."""
+"""Training steps in compiled kernels, with matrix products of their own."""

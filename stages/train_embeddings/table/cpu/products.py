@@ -1,18 +1,87 @@
-"""The three matrix products of a step on the CPU, in fp32."""
+"""Matrix products in fp32 or bf16, for matrices that fit the cache.
+
+BLAS would copy both factors at every call. Here the right one is packed once, into panels of
+LANES columns, and serves many left ones, which are read where they lie. For bf16, each number is
+rounded and shares 32 bits with the one that is half of the summed axis further on.
+"""
 
 import numpy as np
 
+from stages.core.runtime.jit import inner, shaped
+from stages.core.runtime.simd import LANES, aligned_zeros, bits_of, floats_of, load, store
+from stages.train_embeddings.table.cpu.block import BLOCK_PANELS, BLOCK_ROWS, multiply_block
 
-class Products:
-    """fp32 by numpy's BLAS: quicker than torch's on AMD, and it spares the import of torch."""
 
-    def forward(self, queries: np.ndarray, candidates: np.ndarray, scores: np.ndarray) -> None:
-        self._queries, self._candidates = queries, candidates
-        np.matmul(queries, candidates.T, out=scores)
+def new_panels(depth: int, columns: int, bf16: bool) -> np.ndarray:
+    return aligned_zeros((-(-columns // LANES), -(-depth // 2) if bf16 else depth, LANES))
 
-    def backward(
-        self, d_scores: np.ndarray, d_queries: np.ndarray, d_candidates: np.ndarray
-    ) -> None:
-        """Overwrite the gradients of the last `forward`'s two inputs."""
-        np.matmul(d_scores, self._candidates, out=d_queries)
-        np.matmul(d_scores.T, self._queries, out=d_candidates)
+
+@inner
+def _pair_shape(matrix: np.ndarray, along_rows: bool) -> tuple[int, int]:
+    rows, columns = matrix.shape
+    return (rows, (columns + 1) // 2) if along_rows else ((rows + 1) // 2, columns)
+
+
+@inner
+def _pair_up(matrix: np.ndarray, along_rows: bool, pairs: np.ndarray) -> None:
+    (rows, columns), (height, width) = matrix.shape, pairs.shape
+    for i in range(height):
+        first, out = matrix[i], pairs[i]
+        if along_rows:
+            second, partners = first[width:], columns - width
+        else:
+            second, partners = matrix[min(height + i, rows - 1)], width * (height + i < rows)
+        for k in range(0, width, LANES):
+            low = (bits_of(load(first, k, width)) + 0x8000) >> 16
+            high = (bits_of(load(second, k, partners)) + 0x8000) >> 16
+            store(out, k, width, floats_of(low | high << 16))
+
+
+@inner
+def pack(
+    right: np.ndarray, transposed: bool, bf16: bool, scratch: np.ndarray, panels: np.ndarray
+) -> None:
+    """Prepare `right`, or its transpose, as the right factor of products."""
+    if bf16:
+        pairs = shaped(scratch, _pair_shape(right, transposed))
+        _pair_up(right, transposed, pairs)
+        right = pairs
+    rows, columns = right.shape
+    for panel in range(len(panels)):
+        out, first = panels[panel], panel * LANES
+        if transposed:
+            for lane in range(min(LANES, rows - first)):
+                row = right[first + lane]
+                for k in range(columns):
+                    out[k, lane] = row[k]
+        else:
+            for k in range(rows):
+                store(out[k], 0, LANES, load(right[k], first, columns))
+
+
+@inner
+def multiply(
+    left: np.ndarray,
+    transposed: bool,
+    panels: np.ndarray,
+    bf16: bool,
+    scratch: np.ndarray,
+    accumulate: bool,
+    out: np.ndarray,
+) -> None:
+    """Set `out` to, or add to it, the product of `left` or its transpose and a packed factor."""
+    if bf16:
+        pairs = shaped(scratch, _pair_shape(left, not transposed))
+        _pair_up(left, not transposed, pairs)
+        left = pairs
+    row_stride, depth_stride = (1, left.shape[1]) if transposed else (left.shape[1], 1)
+    panel = 0
+    while panel < len(panels):
+        # A block of one panel spends as long on loads as on products, so 4 are taken as 2 and 2.
+        remaining = len(panels) - panel
+        width = 2 if remaining == BLOCK_PANELS + 1 else min(remaining, BLOCK_PANELS)
+        for row in range(0, len(out), BLOCK_ROWS):
+            multiply_block(
+                left, panels, out, row, panel, row_stride, depth_stride, accumulate, width, bf16
+            )
+        panel += width

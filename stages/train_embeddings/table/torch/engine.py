@@ -4,6 +4,7 @@ If the buffer fits the device it lives there, and a step sends only indices. Oth
 Marius's five parts: gather on the host, send, compute, send back, and update on the host.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,8 +14,15 @@ from torch import Tensor
 from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
 from stages.train_embeddings.table.batches import Batch
-from stages.train_embeddings.table.pipeline import Finish
-from stages.train_embeddings.table.row_kernels import gather, update_rows
+from stages.train_embeddings.table.negatives import NO_ROW, draw_step
+from stages.train_embeddings.table.pipeline import Finish, run_pipeline
+from stages.train_embeddings.table.row_kernels import (
+    Table,
+    gather,
+    hash_size,
+    link_slots,
+    update_rows,
+)
 from stages.train_embeddings.table.settings import EPSILON, Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.shards import Learned
@@ -41,6 +49,16 @@ def _sum_repeats(ids: Tensor, gradients: Tensor) -> Tensor:
     return torch.zeros_like(gradients).index_add_(0, group, gradients)[group]
 
 
+def _without_padding(inputs: Inputs) -> Inputs:
+    """Padding becomes a real row that has no weight or is hidden, so that its gradient is 0."""
+    padding, negatives = inputs.ids == NO_ROW, inputs.corrections.shape[1]
+    return inputs._replace(
+        ids=torch.where(padding, inputs.ids[0, negatives], inputs.ids).long(),
+        corrections=inputs.corrections.masked_fill(padding[:, :negatives], -torch.inf),
+        relations=inputs.relations.long(),
+    )
+
+
 class _Lane:
     """One batch in flight: its pinned arrays on the host, and their twins on the device."""
 
@@ -49,38 +67,39 @@ class _Lane:
     ) -> None:
         chunks, edges, negatives = settings.chunks, settings.chunk_edges, sum(counts)
         width = negatives + 2 * edges
-        self._counts = counts
         self.host = Inputs(
-            ids=device.pinned((chunks, width), torch.int64),
+            ids=device.pinned((chunks, width), torch.int32),
             corrections=device.pinned((chunks, negatives), torch.float32),
-            relations=device.pinned((chunks, edges), torch.int64),
+            relations=device.pinned((chunks, edges), torch.int32),
             weights=device.pinned((chunks, edges), torch.float32),
             turns=device.pinned((chunks,), torch.int64),
             lr=device.pinned((1,), torch.float32),
+            n3=device.pinned((1,), torch.float32),
         )
         shape = (chunks, 0 if resident else width, settings.dim)
         self.host_rows = device.pinned(shape, torch.float32)
         self.inputs = Inputs(*map(device.copy_of, self.host))
         # Holds the gathered rows on the way in, and their gradients on the way back.
         self.rows = device.copy_of(self.host_rows)
+        self._following, self._firsts = np.empty((2, 0 if resident else chunks * width), np.int32)
+        self._hashed = np.empty(hash_size(len(self._firsts)), np.int32)
 
-    def fill(self, batch: Batch, table: np.ndarray, index: int) -> None:
-        ids, corrections, relations, weights, turns = (each.numpy() for each in self.host[:-1])
-        # Padding repeats a real row with no weight, so its gradient is 0.
-        chunk = batch.chunk(min(index, batch.chunk_count - 1))
-        edges, taken, at = len(chunk.weights), 0, 0
-        ids[index], corrections[index] = chunk.rows[-1], -np.inf
-        relations[index] = weights[index] = 0
-        for count, room in zip(chunk.negative_counts, self._counts, strict=True):
-            ids[index, at : at + count] = chunk.rows[taken : taken + count]
-            corrections[index, at : at + count] = chunk.corrections[taken : taken + count]
-            taken, at = taken + count, at + room
-        ids[index, at:].reshape(2, -1)[:, :edges] = chunk.rows[taken:].reshape(2, -1)
-        relations[index, :edges], turns[index] = chunk.relations, chunk.turn
-        if index < batch.chunk_count:
-            weights[index, :edges] = chunk.weights
+    def fill(self, batch: Batch, table: np.ndarray, team: Team) -> None:
+        ids, corrections, relations, weights, turns, lr, n3 = (each.numpy() for each in self.host)
+        lr[0], n3[0], turns[:] = batch.lr, batch.n3, (batch.step + np.arange(len(turns))) % 2
+        draw_step(
+            batch.batches.source, batch.start, batch.stop, ids, corrections, relations, weights
+        )
         if self.host_rows.numel():
-            gather(table, ids[index], self.host_rows[index].numpy())
+            rows = self.host_rows.numpy()
+            team.run(lambda chunk: gather(table, ids[chunk], rows[chunk]), len(ids))
+
+    def update(self, table: Table, team: Team) -> None:
+        """Apply the gradients that have come back."""
+        ids, gradients = self.host.ids.numpy().ravel(), self.host_rows.flatten(0, 1).numpy()
+        chains = link_slots(ids, False, self._hashed, self._following, self._firsts)
+        slots, lr = (ids, self._following, self._firsts[:chains]), self.host.lr.numpy()[0]
+        team.run(partial(update_rows, table, *slots, gradients, lr, team.size), team.size)
 
 
 class TorchEngine:
@@ -112,12 +131,17 @@ class TorchEngine:
         self._done = [device.mark() for _ in self._lanes]
         self._turn = 0
 
-    def start(self, batch: Batch) -> Finish:
+    def train(self, batches: Sequence[Batch]) -> float:
+        run_pipeline(self._start, batches, self._settings.staleness)
+        loss = self._loss.item()
+        self._loss.zero_()
+        return loss
+
+    def _start(self, batch: Batch) -> Finish:
         turn = self._turn = (self._turn + 1) % len(self._lanes)
         lane, device = self._lanes[turn], self._device
         self._done[turn]()
-        lane.host.lr.fill_(batch.lr)
-        self._team.run(partial(lane.fill, batch, self._buffer.vectors), self._settings.chunks)
+        lane.fill(batch, self._buffer.vectors, self._team)
         device.send([*zip(lane.inputs, lane.host, strict=True), (lane.rows, lane.host_rows)])
         self._steps[turn]()
         if self._tables:
@@ -127,16 +151,9 @@ class TorchEngine:
 
         def finish() -> None:
             returned()
-            tables, size = (self._buffer.vectors, self._buffer.state), self._team.size
-            ids, gradients = lane.host.ids.numpy(), lane.host_rows.numpy()
-            self._team.run(partial(update_rows, tables, ids, gradients, batch.lr, size), size)
+            lane.update(Table(self._buffer.vectors, self._buffer.state), self._team)
 
         return finish
-
-    def take_loss(self) -> float:
-        loss = self._loss.item()
-        self._loss.zero_()
-        return loss
 
     def relations(self) -> Learned:
         vectors, state = (each.cpu().numpy() for each in self._relations)
@@ -151,7 +168,7 @@ class TorchEngine:
             host[rows].copy_(table[rows])
 
     def _step(self, lane: _Lane) -> None:
-        inputs = lane.inputs
+        inputs = _without_padding(lane.inputs)
         nodes = self._tables[0][inputs.ids] if self._tables else lane.rows
         loss, d_nodes, d_relations = self._objective(inputs, nodes, self._relations[0])
         self._loss += loss

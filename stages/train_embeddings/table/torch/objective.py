@@ -21,6 +21,7 @@ class Inputs(NamedTuple):
     weights: Tensor
     turns: Tensor
     lr: Tensor
+    n3: Tensor
 
 
 def _swap_ends(x: Tensor) -> Tensor:
@@ -51,8 +52,8 @@ class TorchObjective:
         weights = inputs.weights.repeat(1, 2)
         used = torch.cat([inputs.relations, inputs.relations + self._offset], 1)
         operands = relations[used]
-        node_loss, d_ends = self._n3(ends, 2 * self._settings.n3 * weights)
-        relation_loss, d_operands = self._n3(operands, self._settings.n3 * weights)
+        node_loss, d_ends = self._n3(ends, 2 * inputs.n3 * weights)
+        relation_loss, d_operands = self._n3(operands, inputs.n3 * weights)
         loss = node_loss + relation_loss
 
         queries = self._operator.torch_queries(ends, operands)

@@ -1,0 +1,120 @@
+"""One chunk of a step: gather its negatives, then take its edges a tile at a time."""
+
+import numpy as np
+
+from stages.core.runtime.jit import inner
+from stages.core.runtime.simd import lane_sum, splat
+from stages.core.scores.function import CARRY_GRADIENTS, GATHER_OPERANDS
+from stages.train_embeddings.table.cpu.contrast import close_candidates, open_candidates
+from stages.train_embeddings.table.cpu.losses import start_with_n3
+from stages.train_embeddings.table.cpu.objective import Objective, Workspace, tile_loss
+from stages.train_embeddings.table.cpu.plan import Plan
+from stages.train_embeddings.table.negatives import NO_ROW, Source, chunk_span
+from stages.train_embeddings.table.row_kernels import (
+    AHEAD,
+    ALONE,
+    Table,
+    adagrad,
+    add_row,
+    copy_row,
+    gather,
+    prefetch_row,
+)
+
+_gather_operands, _carry_gradients = GATHER_OPERANDS.call, CARRY_GRADIENTS.call
+
+
+@inner
+def _hand_in(nodes: Table, plan: Plan, step: int, first_slot: int, gradients: np.ndarray) -> None:
+    """Update the rows that no other slot reads, and keep the others' gradients for their sum."""
+    rows, following = plan.nodes.rows[step], plan.nodes.following[step]
+    kept = plan.nodes.gradients[step % len(plan.nodes.gradients)]
+    for i in range(len(gradients)):
+        slot = first_slot + i
+        ahead = first_slot + min(i + AHEAD, len(gradients) - 1)
+        if following[ahead] == ALONE:
+            prefetch_row(nodes.state, np.int64(rows[ahead]))
+        if following[slot] == ALONE:
+            adagrad(nodes, np.int64(rows[slot]), gradients[i], plan.rates[step, 0])
+        else:
+            copy_row(gradients[i], kept[slot])
+
+
+@inner
+def train_chunk(
+    source: Source,
+    plan: Plan,
+    objective: Objective,
+    nodes: Table,
+    relations: Table,
+    work: Workspace,
+    step: int,
+    chunk: int,
+) -> float:
+    """Return the loss. Each gradient is left in the plan, or applied if its row is ALONE."""
+    chunks, n3 = plan.losses.shape[1], plan.rates[step, 1]
+    start, stop = chunk_span(plan.spans[step, 1], plan.spans[step, 2], chunks, chunk)
+    rows, places, room = plan.nodes.rows[step], plan.places[step, chunk], plan.places.shape[3]
+    first_slot = chunk * (len(rows) // chunks)
+    ends, operands = work.ends, work.operands
+
+    touched = plan.relations.rows.shape[1] // chunks
+    listed = plan.relations.rows[step][chunk * touched : (chunk + 1) * touched]
+    while len(listed) and listed[-1] == NO_ROW:
+        listed = listed[:-1]
+    _gather_operands(objective.gather_operands, (relations.vectors, listed, operands.vectors))
+    penalty = splat(0)
+    if touched:
+        for j in range(len(listed)):
+            work.usage[j] = 0
+        for i in range(start, stop):
+            work.usage[places[0, i - start]] += source.weights[i]
+            work.usage[places[1, i - start]] += source.weights[i]
+        for j in range(len(listed)):
+            operand, weight = operands.vectors[j], n3 * work.usage[j]
+            penalty += start_with_n3(operand, weight, objective.paired, operands.gradients[j])
+    loss = np.float64(lane_sum(penalty))
+
+    for side in range(objective.sides):
+        negatives, low = work.candidates[side], source.side_starts[side]
+        count = source.side_starts[side + 1] - low
+        for j in range(count):
+            negatives.rows.ids[j] = rows[first_slot + low + j]
+            negatives.offsets[j] = plan.corrections[step, chunk, low + j]
+        gather(nodes.vectors, negatives.rows.ids[:count], negatives.rows.vectors)
+        open_candidates(work.contrast, negatives)
+    if objective.relation_weight:
+        operand_candidates = work.candidates[2]
+        for j in range(touched):
+            operand_candidates.rows.ids[j], operands.ids[j], operand_candidates.offsets[j] = j, j, 0
+            copy_row(operands.vectors[j], operand_candidates.rows.vectors[j])
+        open_candidates(work.contrast, operand_candidates)
+
+    tile_edges, turn = len(work.weights) // 2, (plan.spans[step, 0] + chunk) % 2
+    for low in range(0, stop - start, tile_edges):
+        edges = min(tile_edges, stop - start - low)
+        head_slot = first_slot + source.side_starts[-1] + low
+        for direction in range(2):
+            for i in range(edges):
+                ends.ids[direction * edges + i] = rows[head_slot + direction * room + i]
+                work.queries.ids[direction * edges + i] = places[direction, low + i]
+                work.weights[direction * edges + i] = source.weights[start + low + i]
+        gather(nodes.vectors, ends.ids[: 2 * edges], ends.vectors)
+        loss += tile_loss(objective, work, edges, turn, n3)
+        _hand_in(nodes, plan, step, head_slot, ends.gradients[:edges])
+        _hand_in(nodes, plan, step, head_slot + room, ends.gradients[edges : 2 * edges])
+
+    for side in range(objective.sides):
+        negatives, low = work.candidates[side], source.side_starts[side]
+        close_candidates(work.contrast, negatives)
+        count = source.side_starts[side + 1] - low
+        _hand_in(nodes, plan, step, first_slot + low, negatives.rows.gradients[:count])
+    if objective.relation_weight:
+        close_candidates(work.contrast, work.candidates[2])
+        for j in range(touched):
+            add_row(work.candidates[2].rows.gradients[j], np.float32(1), operands.gradients[j])
+    kept = plan.relations.gradients[0][chunk * touched :]
+    _carry_gradients(
+        objective.carry_gradients, (operands.vectors[: len(listed)], operands.gradients, kept)
+    )
+    return loss
