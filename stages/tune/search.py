@@ -11,7 +11,7 @@ from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.tune import space
 from stages.tune.dense_core import dense_core
 from stages.tune.options import Flags, TuneOptions
-from stages.tune.sizes import Forecast, negatives_of, resized
+from stages.tune.sizes import Forecast, edge_work, negatives_of, resized
 from stages.tune.space import Candidate, Result
 from stages.tune.trials import PROBE, Trial, Trials
 
@@ -214,17 +214,11 @@ class Search:
         seconds = min(10, max(0.2, self._options.max_time / 200))
         trial = self._trials.run(PROBE, flags | {"max_time": seconds}, graph)
         edges = trial.edges_per_second * trial.train_seconds
-        if trial.error or edges >= min(
-            graph.edge_count("train"), _PROBE_STEPS * trial.settings["batch_size"]
-        ):
+        was_cut_short = not trial.error and trial.seconds >= seconds
+        if not was_cut_short or edges >= _PROBE_STEPS * trial.settings["batch_size"]:
             return trial
         # Making the model took the time, and the first steps are slow.
-        longer = min(2 * trial.seconds, self._trials.left / 10)
-        return (
-            self._trials.run(PROBE, flags | {"max_time": longer}, graph)
-            if longer > seconds
-            else trial
-        )
+        return self._trials.run(PROBE, flags | {"max_time": seconds + trial.seconds}, graph)
 
     def _run_eligible(
         self, step: str, ground: _Ground, flags: Flags, init: Trial | None = None
@@ -269,7 +263,11 @@ class Search:
     def _forecast(self, graph: Graph) -> Forecast:
         on_core = graph != self._trials.graph
         known = [each for each in self._trials.done if each.on_core == on_core and not each.error]
-        return Forecast(graph, known[-1])
+        # One trial may have been held up. Hope costs little, since a long run has its own limit.
+        fastest = max(
+            known[-2:], key=lambda each: each.edges_per_second * edge_work(each.settings, graph)
+        )
+        return Forecast(graph, fastest)
 
 
 def _settings(ground: _Ground, flags: Flags) -> Flags:
