@@ -22,6 +22,14 @@ def partition(
             help="The share for validation, and as much for test: up to about 50,000 edges each.",
         ),
     ] = 0.0,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="table, networkx, adjlist, mtx or ntriples. Default: by a sure sign, else table.",
+        ),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Make every warning an error.")] = False,
     columns: flags.Columns = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
@@ -71,8 +79,10 @@ def partition(
 
     extras = {"valid": valid, "test": test, "features": features, "labels": labels}
     sources = {"train": edges, **{role: [path] for role, path in extras.items() if path}}
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines)
-    options = PartitionOptions(holdout, columns, text, undirected, bipartite, partitions, dim, seed)
+    text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
+    options = PartitionOptions(
+        holdout, columns, text, undirected, bipartite, partitions, dim, seed, strict
+    )
     with open_job(quiet, threads, memory, force, temp_dir) as job:
         summary = stage.partition(sources, out, options, job)
     show(summary, json, quiet)

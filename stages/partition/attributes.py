@@ -29,7 +29,7 @@ class Features:
         for names, side, matrix in read_features(paths, options.bipartite):
             self._width = matrix.shape[1]
             self._rows.add(names, side, [matrix])
-            numbering.add(numbering.spill(names, side)[0])
+            numbering.include(names, side)
 
     def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> Summary:
         """One row a node, in the order of the nodes, with zeros for those that have none."""
@@ -66,7 +66,7 @@ class Features:
 def write_labels(labels: Labels, path: Path, nodes: NodeNames, budget: int) -> Summary:
     texts = [(name, pa.string()) for name in ("node", "label", "split")]
     schema = pa.schema([("id", pa.int32()), *texts])
-    with pq.ParquetWriter(path, schema) as out:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as out:
         for columns in labels.join(nodes, budget):
             out.write_table(pa.table(list(columns), schema=schema))
     return labels.summary

@@ -13,7 +13,8 @@ from stages.core.graph.names import node_keys, row_group_size
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
-from stages.core.storage.spill import CELLS, Run, Runs, Scratch, Stored
+from stages.core.storage.runs import CELLS, Group, Run, Runs
+from stages.core.storage.spill import Scratch, Stored
 
 
 class Mentions(NamedTuple):
@@ -21,7 +22,6 @@ class Mentions(NamedTuple):
 
     run: Run
     positions: Stored
-    numbers: Stored
 
 
 def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +35,6 @@ class Numbering:
     def __init__(self, scratch: Scratch, bipartite: bool, seed: int) -> None:
         self._scratch = scratch
         self._runs = Runs(scratch)
-        self._numbers: list[Stored] = []
         self._bipartite, self._seed = bipartite, seed
 
     def spill(self, names: pa.Array, side: int) -> tuple[Mentions, np.ndarray]:
@@ -44,20 +43,20 @@ class Numbering:
         keys = node_keys(encoded.dictionary, side, self._bipartite, self._seed)
         order, rank = _order_and_rank(keys)
         indices, ordered = encoded.indices.to_numpy(), keys[order]
-        mentions = Mentions(
-            self._runs.write(ordered, [ordered], encoded.dictionary.take(order)),
-            self._scratch.put(rank[indices]),
-            self._scratch.reserve(rank.shape, rank.dtype),
-        )
-        return mentions, keys[indices]
+        run = self._runs.write(ordered, [ordered], encoded.dictionary.take(order), answered=True)
+        return Mentions(run, self._scratch.put(rank[indices])), keys[indices]
 
     def add(self, mentions: Mentions) -> None:
         self._runs.add(mentions.run)
-        self._numbers.append(mentions.numbers)
+
+    def include(self, names: pa.Array, side: int) -> None:
+        """Make these nodes, even if no edge touches them."""
+        self.add(self.spill(names, side)[0])
 
     def numbers(self, mentions: Mentions) -> np.ndarray:
         """The node of each spilled name, once `assign` has run."""
-        return self._scratch.get(mentions.numbers)[self._scratch.get(mentions.positions)]
+        assert mentions.run.answers
+        return self._scratch.get(mentions.run.answers)[self._scratch.get(mentions.positions)]
 
     def assign(
         self, path: Path, team: Team, budget: int, progress: Progress
@@ -67,34 +66,30 @@ class Numbering:
         fields = ["node", "side"][: len(sides)]
         schema = pa.schema([(name, pa.string()) for name in fields])
         digest = xxhash.xxh3_128()
-        with pq.ParquetWriter(path, schema, use_dictionary=["side"], write_statistics=False) as out:
+        with (
+            path.open("wb") as file,
+            pq.ParquetWriter(file, schema, use_dictionary=["side"], write_statistics=False) as out,
+        ):
             for side in range(len(sides)):
                 span = side * CELLS // len(sides), (side + 1) * CELLS // len(sides)
-                groups = list(self._runs.groups(budget, *span))
-                results = team.map(self._distinct, groups)
-                for cells, (names, keys, ranks) in zip(groups, results, strict=True):
+                groups = self._runs.groups(budget, *span, mapper=team.map)
+                for group, names, keys, ranks in team.map(self._distinct, groups):
                     if sum(sides) + len(names) > MAX_NODES:
                         raise InputError(f"the graph has more than {MAX_NODES} nodes, the limit")
-                    self._store(cells, ranks + np.int32(sum(sides)))
+                    group.answer(ranks + np.int32(sum(sides)))
                     sides[side] += len(names)
                     digest.update(keys.data)
                     columns = [names, pa.repeat(SIDE_NAMES[side], len(names))][: len(sides)]
                     out.write_table(pa.table(columns, schema=schema), row_group_size(names))
-                    progress.advance("numbering nodes", cells.stop, CELLS, "cells")
+                    progress.advance("numbering nodes", group.cells.stop, CELLS, "cells")
         return tuple(sides), digest.hexdigest()
 
-    def _distinct(self, cells: range) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        """The distinct names and keys in `cells`, in order, and each mention's rank among them."""
-        encoded = self._runs.names(cells).dictionary_encode()
+    @staticmethod
+    def _distinct(group: Group) -> tuple[Group, pa.Array, np.ndarray, np.ndarray]:
+        """The distinct names and keys of a group, in order, and each mention's rank among them."""
+        encoded = group.names().dictionary_encode()
         indices = encoded.indices.to_numpy()
         keys = np.empty(len(encoded.dictionary), np.uint64)
-        keys[indices] = self._runs.column(0, cells)
+        keys[indices] = group.column(0)
         order, rank = _order_and_rank(keys)
-        return encoded.dictionary.take(order), keys[order], rank[indices]
-
-    def _store(self, cells: range, numbers: np.ndarray) -> None:
-        row = 0
-        for stored, start, stop in zip(self._numbers, *self._runs.spans(cells), strict=True):
-            if stop > start:
-                self._scratch.write(stored, numbers[row : row + stop - start], start)
-                row += stop - start
+        return group, encoded.dictionary.take(order), keys[order], rank[indices]

@@ -19,6 +19,7 @@ class PartitionOptions(Options):
     partitions: int | None = within(None, 1, MAX_PARTITIONS)
     dim: int | None = within(None, 1, MAX_DIM)
     seed: int = within(0, 0, MAX_SEED)
+    strict: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

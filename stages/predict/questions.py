@@ -11,10 +11,12 @@ from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Progress
-from stages.core.tables.block import Table
-from stages.core.tables.columns import edge_columns
+from stages.core.tables.block import Block, Table
 from stages.core.tables.dialect import TextFormat
+from stages.core.tables.edges.file import open_edges
+from stages.core.tables.faults import NoRowsError, offering_flags
 from stages.core.tables.files import find_column, is_parquet, list_files, open_table
+from stages.core.tables.folders import folder_keys
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,24 @@ def read_questions(
     if all(map(is_parquet, files)):
         progress.no_effect("on Parquet files", **text.flags)
     for file in files:
-        table = open_table(file, text)
-        columns = edge_columns(table, spec, progress) if edges else _query_columns(table)
-        columns.pop("weight", None)
-        for block in table.blocks(list(columns.values())):
-            yield Questions({role: block.names(at, role) for at, role in enumerate(columns)})
+        try:
+            if edges:
+                opened = open_edges(file, text, spec, progress, folder_keys(file, [path]))
+                opened.columns.pop("weight", None)
+                yield from _questions(opened.blocks(), list(opened.columns))
+                continue
+            with offering_flags():
+                table = open_table(file, text)
+                columns = _query_columns(table)
+                yield from _questions(table.blocks(list(columns.values())), list(columns))
+        except NoRowsError:
+            if len(files) == 1:
+                raise
+
+
+def _questions(blocks: Iterator[Block], roles: list[str]) -> Iterator[Questions]:
+    for block in blocks:
+        yield Questions({role: block.names(at, role) for at, role in enumerate(roles)})
 
 
 def _query_columns(table: Table) -> dict[str, int]:

@@ -104,7 +104,7 @@ REFUSED = {
     "title as wide as a row": ("My graph\nsource target\nann bob\nbob cy\n", "--skip-lines 1"),
     "hashtag or comment": ("#python\tann\nann\tbob\nbob\tcy\n", "--no-comments"),
     "comment or row": ("ann,bob\n# well, yes\nbob,ann\n", "line 2"),
-    "Matrix Market": ("%%MatrixMarket matrix\n3 3 2\n1 2\n2 3\n", "--skip-lines 2"),
+    "Matrix Market": ("%%MatrixMarket matrix\n3 3 2\n1 2\n2 3\n", "`coordinate`"),
     "Latin-1": (b"a,b\ncaf\xe9,c\n", "line 2: not UTF-8"),
     "UTF-16": ("a,b\n".encode("utf-16"), "not UTF-8"),
     "name of a megabyte": ("a,b\n" * 10 + "x" * 2**20 + ",c\n", "line 11: the head has 1048576"),

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from stages.core.graph.names import NodeNames, node_keys, rows_in
 from stages.core.runtime.errors import InputError, clip
-from stages.core.storage.spill import Runs, Scratch, cell_of
+from stages.core.storage.runs import Runs
+from stages.core.storage.spill import Scratch
 
 
 class NamedRows:
@@ -22,8 +23,8 @@ class NamedRows:
         if len(names):
             keys = node_keys(names, side, self._bipartite, self._seed)
             order = keys.argsort()
-            ordered = [column[order] for column in columns]
-            self.runs.add(self.runs.write(keys[order], ordered, names.take(order)))
+            ordered = [column[order] for column in (*columns, keys)]
+            self.runs.add(self.runs.write(ordered[-1], ordered, names.take(order)))
 
     def join(
         self, nodes: NodeNames, budget: int, remedy: str | None = "keep one row"
@@ -32,17 +33,26 @@ class NamedRows:
 
         `remedy` is for a node that comes twice. With None it may, and its rows are adjacent.
         """
-        for side, start, batch in nodes.batches():
-            low, high = map(cell_of, nodes.key_range(batch, side))
-            for cells in self.runs.groups(budget, low, high + 1):
-                names = self.runs.names(cells)
-                rows = rows_in(names, batch)
+        batches = nodes.batches()
+        side, start, batch = next(batches)
+        for group in self.runs.groups(budget):
+            names, columns = group.names(), group.columns()
+            keys = columns.pop()
+            by_key = keys.argsort()
+            keys = keys[by_key]
+            while True:
+                low, high = nodes.key_range(batch, side)
+                within = by_key[keys.searchsorted(low) : keys.searchsorted(high, "right")]
+                rows = rows_in(names.take(within), batch) if len(within) else within
                 order = rows.argsort()[np.count_nonzero(rows < 0) :]
-                rows = rows[order]
+                rows, chosen = rows[order], within[order]
                 if remedy and (repeated := np.flatnonzero(rows[1:] == rows[:-1])).size:
                     name = batch[rows[repeated[0]]]
                     raise InputError(f"{self.source} lists {clip(name)} twice: {remedy}")
                 if len(rows):
-                    indices = range(len(self.runs.runs[0].columns))
-                    columns = [self.runs.column(index, cells)[order] for index in indices]
-                    yield start + rows, names.take(order), columns
+                    yield start + rows, names.take(chosen), [each[chosen] for each in columns]
+                if high > keys[-1]:
+                    break
+                if not (following := next(batches, None)):
+                    return
+                side, start, batch = following

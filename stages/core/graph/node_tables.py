@@ -9,10 +9,32 @@ import pyarrow.compute as pc
 
 from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.names import rows_in
+from stages.core.graph.word2vec import is_word2vec, read_word2vec
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block, Table
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.files import find_column, open_table
+from stages.core.tables.faults import NoRowsError
+from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet, open_table
+from stages.core.tables.lines import TextFile
+from stages.core.tables.parquet import ParquetTable
+from stages.core.tables.text import TextTable
+from stages.core.tables.words import role_of
+
+
+def open_node_table(path: Path) -> Table:
+    """If no column is named for the node, the index of a table from pandas may be it."""
+    table = open_table(path, TextFormat())
+    if not isinstance(table, ParquetTable) or (index := table.index_name) is None:
+        return table
+    first = table.schema.types[0]
+    holds_values = pa.types.is_floating(first) or pa.types.is_nested(first)
+    is_text = pa.types.is_string(first) or pa.types.is_large_string(first)
+    # A table of one column has no room for both a node and a value.
+    is_node = role_of(index) == "node" or holds_values or table.width == 1
+    may_be_node = not is_text and not index.lower().startswith(("row", "idx", "index"))
+    if find_column(table, "node") is None and (is_node or (index and may_be_node)):
+        table.use_index("node")
+    return table
 
 
 def key_columns(table: Table, bipartite: bool) -> list[int]:
@@ -20,6 +42,9 @@ def key_columns(table: Table, bipartite: bool) -> list[int]:
     node = find_column(table, "node") or 0
     if not bipartite:
         return [node]
+    # `gemb export` writes .tsv with no header.
+    if not table.header and all(row[1:2] in (["head"], ["tail"]) for row in table.sample):
+        return [node, 1]
     if (side := find_column(table, "side")) is None:
         raise InputError(
             f"{table.source} needs a `side` column (head or tail), since the graph is bipartite"
@@ -49,24 +74,39 @@ def read_vectors(paths: list[Path], bipartite: bool) -> Iterator[tuple[pa.Array,
     """(names, side, matrix) from tables of nodes with one list column, or numeric columns."""
     width = None
     for path in paths:
-        table = open_table(path, TextFormat())
-        keys = key_columns(table, bipartite)
-        header = table.header or [f"column {index + 1}" for index in range(table.width)]
-        # `trained` and `side` are what `gemb export` writes beside the vectors.
-        values = [
-            index
-            for index, name in enumerate(header)
-            if index not in keys and name.lower() not in ("", "trained", "side")
-        ]
-        if not values:
-            raise InputError(f"{path} has names but no numbers: add a list or numeric columns")
-        for block in table.blocks(keys + values):
-            matrix = np.column_stack(
-                [block.numbers(at, header[index]) for at, index in enumerate(values, len(keys))]
-            )
-            if matrix.shape[1] != (width := width or matrix.shape[1]):
-                raise block.error(0, f"{matrix.shape[1]} values, not {width}: give each as many")
-            for names, side, (rows,) in by_side(block, bipartite, [matrix]):
-                yield names, side, rows
+        try:
+            for block, titles in _vector_blocks(path, bipartite):
+                parts = [block.numbers(at, title) for at, title in enumerate(titles, 1 + bipartite)]
+                matrix = np.column_stack(parts)
+                if matrix.shape[1] != (width := width or matrix.shape[1]):
+                    raise block.error(
+                        0, f"{matrix.shape[1]} values, not {width}: give each as many"
+                    )
+                for names, side, (rows,) in by_side(block, bipartite, [matrix]):
+                    yield names, side, rows
+        except NoRowsError:
+            if len(paths) == 1:
+                raise
     if width is None:
         raise InputError(f"{paths[0]} is empty: it needs at least one row of data")
+
+
+def _vector_blocks(path: Path, bipartite: bool) -> Iterator[tuple[Block, list[str]]]:
+    """Blocks of `key_columns` and then values, each with the titles of those values."""
+    text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
+    if text and is_word2vec(text):
+        yield from ((block, ["value"]) for block in read_word2vec(text, bipartite))
+        return
+    table = TextTable(text, TextFormat()) if text else open_node_table(path)
+    keys = key_columns(table, bipartite)
+    header = table.header or [f"column {index + 1}" for index in range(table.width)]
+    # `trained` and `side` are what `gemb export` writes beside the vectors.
+    values = [
+        index
+        for index, name in enumerate(header)
+        if index not in keys and name.lower() not in ("", "trained", "side")
+    ]
+    if not values:
+        raise InputError(f"{path} has names but no numbers: add a list or numeric columns")
+    for block in table.blocks(keys + values):
+        yield block, [header[index] for index in values]

@@ -47,11 +47,12 @@ class Block:
         """A column of names: none empty, none too long, none with a tab or line break."""
         kind = self.columns[index].type
         if pa.types.is_floating(kind) or pa.types.is_temporal(kind):
+            other = "name the nodes' column `node`" if role == "node" else "choose with --columns"
             raise InputError(
                 f"{self.source}: the {role} column holds {kind} values, not names: cast it to "
-                "integers or text, or choose another with --columns"
+                f"integers or text or, if it is the wrong column, {other}"
             )
-        names = self.text(index, role)
+        names = self._digits(index, role) if pa.types.is_decimal(kind) else self.text(index, role)
         offsets, data = string_buffers(names)
         lengths = np.diff(offsets)
         if len(names) and lengths.min() == 0:
@@ -69,6 +70,15 @@ class Block:
                     row, f"the {role} {clip(names[row])} holds a tab, line break or NUL: remove it"
                 )
         return names
+
+    def _digits(self, index: int, role: str) -> pa.Array:
+        """Databases export whole numbers as decimals, often with places after the point."""
+        try:
+            return self.columns[index].cast(pa.decimal256(76, 0)).cast(pa.string()).fill_null("")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{self.source}: the {role} column holds fractions, not names: cast it to text"
+            ) from error
 
     def numbers(self, index: int, role: str, dtype: type = np.float32) -> np.ndarray:
         """A column of finite floats: one value a row, or a matrix for a column of lists."""

@@ -1,15 +1,16 @@
 """Which column of an edge list is the head, the relation, the tail and the weight."""
 
 import re
+import shlex
 
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.tables.block import Table
-from stages.core.tables.words import is_number, role_of
+from stages.core.tables.faults import LayoutError
+from stages.core.tables.words import is_number, is_thing, role_of
 
 ROLES = ("head", "relation", "tail", "weight")
 _BY_POSITION = {2: ["head", "tail"], 3: ["head", "relation", "tail"]}
-_THREE_NUMBERS = "three numbers were read as --columns head,relation,tail: give that, or another"
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{2,4}( .*)?")
 
 
@@ -31,6 +32,12 @@ def parse_spec(spec: str) -> dict[str, int | str]:
     return columns
 
 
+def named_in(spec: str | None) -> frozenset[str]:
+    """The columns that `--columns` names, in small letters."""
+    columns = parse_spec(spec).values() if spec is not None else ()
+    return frozenset(column.lower() for column in columns if isinstance(column, str))
+
+
 def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str, int]:
     if spec is not None:
         return _from_spec(table, spec)
@@ -43,10 +50,9 @@ def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str
     if table.header and (named := _from_header(table, table.header, used, progress)):
         return named
     if len(used) not in _BY_POSITION:
-        remedy = "give --delimiter" if len(used) < 2 else "give --columns, like head,tail,weight,_"
         raise InputError(
             f"{table.source} has {len(used)} column(s), where an edge list has 2 (head, tail) or 3 "
-            f"(head, relation, tail): {remedy}"
+            f"(head, relation, tail): {_remedy_for_width(table, len(used))}"
         )
     if table.header:
         progress.note(f"{table.source}: reading the columns {clip_all(table.header)} by position")
@@ -55,9 +61,23 @@ def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str
     return dict(zip(_BY_POSITION[len(used)], used, strict=True))
 
 
+def _remedy_for_width(table: Table, used: int) -> str:
+    firsts = [row[0] for row in table.sample]
+    if used < 2:
+        marks = set(re.findall(r"[^\w\s]{1,8}", firsts[0] if firsts else ""))
+        even = [each for each in marks if len({first.count(each) for first in firsts}) == 1]
+        return f"give --delimiter {shlex.quote(max(sorted(even), key=len)) if even else 'C'}"
+    example = ",".join(["head", "tail", "weight", *"_" * min(table.width - 3, 20)])
+    if not table.header and len(set(firsts)) == len(firsts):
+        return f"give --columns {example} or the like, or --format adjlist if it lists neighbours"
+    return f"give --columns {example} or the like"
+
+
 def _from_spec(table: Table, spec: str) -> dict[str, int]:
     columns = {}
     names = [name.lower() for name in table.header or []]
+    if table.width == 1:
+        raise InputError(f"{table.source} has one column: {_remedy_for_width(table, 1)}")
     for role, column in parse_spec(spec).items():
         if isinstance(column, int):
             if len(spec.split(",")) != table.width:
@@ -69,7 +89,9 @@ def _from_spec(table: Table, spec: str) -> dict[str, int]:
         elif names.count(column.lower()) == 1:
             columns[role] = names.index(column.lower())
         else:
-            found = f"has {clip_all(table.header)}" if table.header else "was not found (--header)"
+            found = "was not found, so give roles by position, like head,tail,_"
+            if table.header:
+                found = f"has {clip_all(table.header)}"
             raise InputError(
                 f"{table.source} needs one column named {clip(column)} for --columns: "
                 f"its header {found}"
@@ -91,6 +113,15 @@ def _from_header(
     could_be_nodes = all(rest[index] in (None, "node") for index in unnamed)
     if len(unnamed) == len(missing) and could_be_nodes:
         rest.update(zip(unnamed, missing, strict=True))
+        ends = [index for index, role in rest.items() if role in ("head", "tail")]
+        # One word, like `movie`, is too little to turn every edge round.
+        if len(missing) == 1 and len(ends) == 2 and rest[ends[0]] == "tail":
+            rest.update(zip(ends, ("head", "tail"), strict=True))
+            if not any(is_thing(header[index]) for index in ends if roles[index]):
+                progress.warn(
+                    f"{table.source}: {clip(header[ends[0]])} was read as the head, by its place: "
+                    "confirm or change that with --columns, like head=NAME,tail=NAME"
+                )
         if len(set(rest.values())) == len(rest):
             if unused:
                 progress.note(f"{table.source}: not using {clip_all(header[i] for i in unused)}")
@@ -102,40 +133,65 @@ def _from_header(
         for role, expected in zip(roles.values(), _BY_POSITION[3], strict=True)
     ):
         return None
-    raise InputError(
-        f"{table.source}: the header ({clip_all(header)}) does not tell each column's role: "
-        "give --columns, like head,tail,weight,_ or head=user_id,tail=item_id"
+    raise LayoutError(
+        f"{table.source}: the header ({clip_all(header)}) does not tell each column's role",
+        "give --columns, like head,tail,weight,_ or head=user_id,tail=item_id",
+        "name the columns `source` and `target`",
     )
 
 
 def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -> None:
     """Refuse three columns that may be two nodes and a weight or a time."""
     heads, relations, tails = (set(column) for column in columns)
-
-    def integers(values: set[str]) -> bool:
-        return all(value.isdecimal() and len(value) < 40 for value in values)
-
-    def measures(values: set[str]) -> bool:
-        return all(is_number(value) or _DATE.fullmatch(value) for value in values if value)
-
-    if measures(tails):
-        like_nodes = integers(heads) and integers(tails)
-        if like_nodes and measures(relations):
+    if _measures(tails):
+        like_nodes = _integers(heads) and _integers(tails)
+        if like_nodes and len(table.sample) < 200 and _run_past(tails, heads):
+            like_nodes = False
+        elif like_nodes and _measures(relations):
             few_relations = 2 * len(relations) <= len(tails) and not heads.isdisjoint(tails)
-            like_nodes = few_relations and integers(relations)
+            like_nodes = few_relations and _integers(relations)
             if like_nodes:
-                progress.warn(f"{table.source}: {_THREE_NUMBERS}")
+                progress.warn(
+                    f"{table.source}: three numbers were read as head, relation and tail: confirm "
+                    "that with --columns head,relation,tail, or give --columns head,tail,weight"
+                )
         elif like_nodes:
             repeated = 2 * len(relations) <= len(tails) or not heads.isdisjoint(tails)
             like_nodes = repeated and len(relations) <= len(tails)
         if like_nodes:
             return
         position, value = "third", columns[2][0]
-    elif measures(relations) and not integers(relations):
+        offers = ["head,tail,weight", "head,tail,_", "head,tail,relation", "head,relation,tail"]
+    elif _measures(relations) and not _integers(relations):
         position, value = "second", columns[1][0]
+        offers = ["head,weight,tail", "head,_,tail", "head,relation,tail"]
     else:
         return
+    if counts_rows(columns[0]):
+        offers.append("_,head,tail")
     raise InputError(
         f"{table.source}: the {position} column ({clip(value)}, ...) could be a weight or a time, "
-        "not a name: give --columns head,tail,weight or head,tail,_ or head,relation,tail"
+        f"not a name: give --columns {' or '.join(offers)}"
     )
+
+
+def counts_rows(column: list[str]) -> bool:
+    """Like the index that pandas and R write first."""
+    runs = (map(str, range(start, start + len(column))) for start in (0, 1))
+    return any(column == list(run) for run in runs)
+
+
+def _integers(values: set[str]) -> bool:
+    return all(value.isdecimal() and len(value) < 40 for value in values)
+
+
+def _measures(values: set[str]) -> bool:
+    return all(is_number(value) or _DATE.fullmatch(value) for value in values if value)
+
+
+def _run_past(tails: set[str], heads: set[str]) -> bool:
+    """Whether many tails lie scattered far above all heads, as counts do and nodes' ids do not."""
+    top = max(map(int, heads))
+    above = [tail for tail in map(int, tails) if tail > 2 * top]
+    many = len(above) >= max(2, len(tails) / 4)
+    return many and max(above) - min(above) > 10 * len(above)

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stages.core.runtime.errors import InputError, clip_all
-from stages.core.storage.artifact import MANIFEST, file_fingerprint
+from stages.core.storage.artifact import MANIFEST, digest_of, file_fingerprint
 from stages.core.tables.block import Table
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.lines import CODECS, read_chunks
+from stages.core.tables.folders import refuse_logged_tables
+from stages.core.tables.foreign import refuse_url
+from stages.core.tables.lines import TextFile, plain_suffix, read_chunks
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import role_of
@@ -25,6 +27,7 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
         if str(path) != "-" and not path.exists():
+            refuse_url(str(path))
             raise InputError(f"{path} does not exist: check the path")
         if not path.is_dir():
             files.append(path)
@@ -38,6 +41,7 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
             and file.stat().st_size
             and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
         ]
+        refuse_logged_tables(path, found)
         if not found:
             raise InputError(f"{path} holds no data files: check the path")
         files += found
@@ -49,7 +53,11 @@ def fingerprint(files: list[Path]) -> list[list[object]] | None:
     prints = [file_fingerprint(file) for file in files]
     if None in prints:
         return None
-    return [[file.name, each] for file, each in zip(files, prints, strict=True)]
+    # Copies that one job wrote to several folders may share their name, size and time.
+    return [
+        [file.name, each, digest_of(str(file.resolve().parent))]
+        for file, each in zip(files, prints, strict=True)
+    ]
 
 
 def is_parquet(path: Path) -> bool:
@@ -63,7 +71,7 @@ def is_parquet(path: Path) -> bool:
 
 def is_libsvm(path: Path) -> bool:
     """By the name if it tells, and else by the first lines. A pipe cannot be read twice."""
-    suffix = (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
+    suffix = plain_suffix(path)
     if is_parquet(path) or suffix in (".csv", ".tsv"):
         return False
     if suffix in (".svm", ".libsvm") or not path.is_file():
@@ -76,7 +84,7 @@ def is_libsvm(path: Path) -> bool:
 def open_table(path: Path, asked: TextFormat, block_bytes: int = BLOCK_BYTES) -> Table:
     if is_parquet(path):
         return ParquetTable(path, block_bytes)
-    return TextTable(path, asked, block_bytes)
+    return TextTable(TextFile(path, block_bytes, asked.skip_lines, asked.comments), asked)
 
 
 def find_column(table: Table, role: str) -> int | None:

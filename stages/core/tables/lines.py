@@ -1,6 +1,8 @@
 """A text file as chunks of whole lines, read once, so that a pipe serves as well as a file."""
 
 import io
+import itertools
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,14 +13,23 @@ import pyarrow as pa
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import Share
+from stages.core.tables.foreign import refuse_binary
 
 MAX_LINE_CHARACTERS = 2**23
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+SAMPLE_LINES = 2000
 _FIRST_CHUNK_CHARACTERS = 2**20
+_SURE_COMMENTS = re.compile(rb"(?:[ \t]*+(?:[#%]++(?: .*)?)?\n)*+")
+_MARKED_LINES = re.compile(rb"(?:[ \t]*+(?:[#%].*)?\n)*+")
 
 
 def source_name(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
+
+
+def plain_suffix(path: Path) -> str:
+    """In small letters, and from before that of any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
 
 
 def count_lines(data: bytes) -> int:
@@ -77,8 +88,65 @@ def _encode(source: str, text: str, first_line: int) -> bytes:
             return text.encode()
     except UnicodeEncodeError as error:
         at = error.start
+    if first_line == 1:
+        refuse_binary(source, text[:512].encode(errors="surrogateescape"))
     number = first_line + text.count("\n", 0, at)
-    raise InputError(
-        f"{source}, line {number}: not UTF-8 text: save it as UTF-8 (iconv converts), "
-        "or give a compressed file its suffix"
-    )
+    raise InputError(f"{source}, line {number}: not UTF-8 text: save it as UTF-8 (iconv converts)")
+
+
+def split_lines(data: bytes, first_line: int) -> tuple[pa.Array, np.ndarray]:
+    """A chunk's lines, with their line ends, and their numbers in the file."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends], dtype=np.int32)
+    lines = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
+    return lines, np.arange(first_line, first_line + len(lines))
+
+
+class TextFile:
+    """A text file whose top is held in memory, so that a reader can be chosen by it."""
+
+    def __init__(
+        self, path: Path, chunk_bytes: int, skip_lines: int = 0, comments: bool | None = None
+    ) -> None:
+        self.source, self.chunk_bytes = source_name(path), chunk_bytes
+        self.suffix = plain_suffix(path)
+        self.first_line = skip_lines + 1
+        self._rest = read_chunks(path, chunk_bytes)
+        first = next(self._rest, (1, b""))
+        # Skipped lines included: comments there may tell what the file holds.
+        self.opening = first[1][: 1 << 16].decode(errors="ignore")
+        self._held = b""
+        for line, data in itertools.chain([first], self._rest):
+            if line < self.first_line and not self._held:
+                data = data.split(b"\n", min(self.first_line - line, len(data)))[-1]
+            self._held += data
+            preface = self._drop_comments(comments)
+            if len(self._held) - preface > _FIRST_CHUNK_CHARACTERS // 2:
+                break
+        marked = _marked_length(_MARKED_LINES, self._held)
+        wanted = SAMPLE_LINES
+        if marked < len(self._held) and self._held.count(b"\n", 0, marked) >= SAMPLE_LINES // 2:
+            wanted += self._held.count(b"\n", 0, marked)
+        self.top = b"\n".join([*self._held.split(b"\n", wanted)[:-1], b""]).decode()
+
+    def chunks(self) -> Iterator[tuple[int, bytes]]:
+        """All from `first_line` on, as `read_chunks` gives it. For one call."""
+        held, self._held = self._held, b""
+        return itertools.chain([(self.first_line, held)] if held else [], self._rest)
+
+    def _drop_comments(self, comments: bool | None) -> int:
+        """Keep only the end of a very long preface. Returns the length of what is left of it."""
+        if comments is False:
+            return 0
+        length = _marked_length(_MARKED_LINES if comments else _SURE_COMMENTS, self._held)
+        if (surplus := self._held.count(b"\n", 0, length) - SAMPLE_LINES) <= 0:
+            return length
+        kept = self._held.split(b"\n", surplus)[-1]
+        length -= len(self._held) - len(kept)
+        self._held, self.first_line = kept, self.first_line + surplus
+        return length
+
+
+def _marked_length(pattern: re.Pattern[bytes], data: bytes) -> int:
+    match = pattern.match(data)
+    return match.end() if match else 0

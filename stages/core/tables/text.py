@@ -1,47 +1,65 @@
 """Delimited text, read in blocks."""
 
 import csv
-import itertools
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.hashing import string_buffers
 from stages.core.tables import dialect
 from stages.core.tables.block import Block
-from stages.core.tables.lines import read_chunks, source_name
+from stages.core.tables.faults import LayoutError
+from stages.core.tables.lines import TextFile, split_lines
+from stages.core.tables.quoting import BREAK, RowJoiner
 
-_SAMPLE_LINES = 2000
 # Only a line that starts with one of these can be blank or a comment.
 _TELLING_STARTS = np.isin(np.arange(256), list(b'#% \t,;|"\n\x0b\x0c'))
 
 
+def _settle(
+    file: TextFile, asked: dialect.TextFormat, names: frozenset[str]
+) -> tuple[dialect.Dialect, bool]:
+    """The dialect, and whether the top has quoted fields that span lines."""
+    if asked.quotes is not False and not re.fullmatch(" |..+|[^ -~\t]", asked.separator or ","):
+        top, rest = RowJoiner(asked.separator or ",;|\t").join(file.top.encode())
+        # With tabs a quote may be text, so lines that fit as they are stay apart.
+        tabs = {line.count("\t") for line in file.top.split("\n") if line and line[0] not in "#%"}
+        if BREAK.encode() in top and (asked.quotes or len(tabs) > 1 or tabs == {0}):
+            quoted = replace(asked, quotes=True)
+            form = dialect.settle(file.source, top.decode(), file.first_line, quoted, names)
+            guarded = RowJoiner(form.delimiter, form.width).join(file.top.encode())
+            return form, guarded == (top, rest)
+    return dialect.settle(file.source, file.top, file.first_line, asked, names), False
+
+
 class TextTable:
-    def __init__(self, path: Path, asked: dialect.TextFormat, block_bytes: int) -> None:
-        self.source = source_name(path)
-        self._chunks = read_chunks(path, block_bytes)
-        self._first = next(self._chunks, (1, b""))
-        wanted = _SAMPLE_LINES + asked.skip_lines
-        lines = self._first[1].decode().split("\n", wanted)[:wanted]
-        self._dialect = dialect.settle(self.source, lines, asked)
-        self.width, self.header = self._dialect.width, self._dialect.header
-        self.sample = self._dialect.sample
-        self.skipped_lines = self._dialect.title_lines
+    def __init__(
+        self, file: TextFile, asked: dialect.TextFormat, names: frozenset[str] = frozenset()
+    ) -> None:
+        self.source = file.source
+        form, spans_lines = _settle(file, asked, names)
+        self._dialect, self._chunks = form, file.chunks()
+        if form.quoted and form.delimiter != " " and len(form.delimiter.encode()) == 1:
+            trusted = spans_lines or asked.quotes
+            joiner = RowJoiner(form.delimiter, None if trusted else form.width)
+            self._chunks = joiner.chunks(self._chunks)
+        self.width, self.header, self.sample = form.width, form.header, form.sample
+        self.skipped_lines = form.title_lines
 
     def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
         """Shares are dealt row by row, since the count of rows is not known ahead."""
         rows = 0
-        for first_line, data in itertools.chain([self._first], self._chunks):
+        for first_line, data in self._chunks:
             lines, numbers = self._data_lines(data, first_line)
-            own, rows = share.dealt(rows, len(lines)), rows + len(lines)
+            earlier, rows = rows, rows + len(lines)
             if share != WHOLE:
+                own = share.dealt(earlier, len(lines))
                 lines, numbers = lines.take(own), numbers[own]
             if len(lines):
                 parsed = self._parse(lines, data, columns) or self._parse_slowly(
@@ -51,10 +69,8 @@ class TextTable:
 
     def _data_lines(self, data: bytes, first_line: int) -> tuple[pa.Array, np.ndarray]:
         """The lines that hold rows, with their line ends, and their numbers in the file."""
-        characters = np.frombuffer(data, np.uint8)
-        offsets = np.concatenate([[0], np.flatnonzero(characters == ord("\n")) + 1], dtype=np.int32)
-        lines = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
-        numbers = np.arange(first_line, first_line + len(lines))
+        lines, numbers = split_lines(data, first_line)
+        offsets, characters = string_buffers(lines)
         keep = numbers > self._dialect.lines_above
         if self._dialect.header_text is not None:
             repeated = keep & pc.equal(lines, self._dialect.header_text + "\n").to_numpy(False)
@@ -85,6 +101,8 @@ class TextTable:
 
     def _field_pattern(self) -> str:
         delimiter = self._dialect.delimiter
+        if len(delimiter) > 1:
+            return ".*"
         gap = " \t" if delimiter == " " else re.escape(delimiter)
         some = "+" if delimiter == " " else "*"
         if not self._dialect.quoted:
@@ -95,8 +113,12 @@ class TextTable:
     def _parse(self, lines: pa.Array, data: bytes, columns: Sequence[int]) -> list[pa.Array] | None:
         """The columns by pyarrow's parser, or None if a line is too irregular to trust it."""
         form = self._dialect
-        quoted = form.quoted and b'"' in data
-        if quoted:
+        quoted, delimiter = form.quoted and b'"' in data, form.delimiter
+        if len(delimiter.encode()) > 1:
+            if quoted or b"\t" in data:
+                return None
+            lines, delimiter = pc.replace_substring(lines, delimiter, "\t"), "\t"
+        elif quoted:
             field = self._field_pattern()
             regular = f"^{field}(?:{re.escape(form.delimiter)}{field})*\n"
             if not pc.all(pc.match_substring_regex(lines, regular)).as_py():
@@ -111,9 +133,7 @@ class TextTable:
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=len(data) + 1
                 ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=form.delimiter, quote_char='"' if quoted else False
-                ),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoted else False),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False, column_types=dict.fromkeys(names, pa.string())
                 ),
@@ -135,15 +155,23 @@ class TextTable:
             try:
                 fields = dialect.split_line(line[:-1], form.delimiter, form.quoted)
             except csv.Error as error:
-                raise InputError(
-                    f"{self.source}, line {number}: a quote does not close its field on this "
-                    f"line ({error}): mend it, or give --no-quotes if quotes are part of names"
-                ) from error
+                raise self._open_quote(number) from error
             if len(fields) < form.width or any(fields[form.width :]):
-                raise InputError(
+                if BREAK in line or (form.delimiter == "\t" and line.count('"') % 2):
+                    raise self._open_quote(number)
+                raise LayoutError(
                     f"{self.source}, line {number}: {len(fields)} field(s) where the other rows "
-                    f"have {form.width}, split at {form.delimiter!r}: mend the line, or give "
-                    "--delimiter"
+                    f"have {form.width}, split at {form.delimiter!r}",
+                    "mend the line or, if that is not the separator, give --delimiter",
+                    "mend the line",
                 )
             rows.append(fields)
         return [pa.array([row[index] for row in rows], pa.string()) for index in columns]
+
+    def _open_quote(self, number: int) -> LayoutError:
+        return LayoutError(
+            f"{self.source}, line {number}: a quote does not close its field on this line",
+            "mend it, give --no-quotes if quotes are part of names, or give --quotes if quoted "
+            "text spans lines",
+            "mend it, or save the table as Parquet",
+        )

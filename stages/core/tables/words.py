@@ -15,7 +15,23 @@ _WORDS = {
     "side": "side",
     "other": "rating score count value features embedding index",
 }
+_THINGS = frozenset(
+    re.findall(
+        r"\w+",
+        "user customer member visitor buyer reader author person patient student playlist session "
+        "item movie film product book song track artist album game business place venue paper "
+        "article document word tag drug disease gene course",
+    )
+)
+# Words for a node's part in an edge, which say nothing of what it is.
+_RELATIVE = re.compile(
+    "source|src|from|start|left|head|subject|target|dst|dest|^to|^end|right|tail|object|node|"
+    "origin|friend|follow|parent|child|cit[ie][nd]|ref|send|rec[ei][ip]|manager|other|neighbo|"
+    "contact|peer|first|second|next|prev|related|similar"
+)
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+# Bulk loaders add the id's name space, or the values' type: `:START_ID(Person)`, `weight:float`.
+_QUALIFIER = re.compile(r"(?<=id)\(\w+\)$|(?<=\w):(?:token|float|double|int|long|string)$")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -25,10 +41,33 @@ def is_number(text: str) -> bool:
 
 def role_of(column: str) -> str | None:
     """The role that a column's name suggests: `FromNodeId` is a head, and `id_1` a node."""
-    letters = re.sub(r"[\s_.:-]", "", column.lower())
+    letters = re.sub(r"[\s_.:~-]", "", re.sub(_QUALIFIER, "", column.lower()))
     stem = re.fullmatch(r"([a-z]+?)(?:node|entity)?(?:id|name)?([12]?)", letters)
     if not stem:
         return None
     role = _ROLES.get(stem[1])
     # Only a node's column is numbered: `user1` is somebody's name.
     return role if role == "node" or not stem[2] else None
+
+
+def thing_of(column: str) -> str:
+    """What a column of ids holds: `movie` for `movieId` and for `:END_ID(Movie)`."""
+    if space := re.search(r"(?i)id\((\w+)\)$", column):
+        return space[1].lower()
+    letters = re.sub(r"[^a-z]", "", re.sub(_QUALIFIER, "", column.lower()))
+    return re.sub(r"(?<=.)(?:ids?|idx|index|name|key)$", "", letters)
+
+
+def is_thing(column: str) -> bool:
+    return thing_of(column).removesuffix("s") in _THINGS
+
+
+def name_two_kinds(head: str, tail: str) -> bool:
+    """Whether two columns' names tell of different things, unlike `user_id` and `friend_id`."""
+    first, second = thing_of(head), thing_of(tail)
+    if first in second or second in first or first[:4] == second[:4] or first[-4:] == second[-4:]:
+        return False
+    if (is_thing(head) and is_thing(tail)) or (head.endswith(")") and tail.endswith(")")):
+        return True
+    ids = all(re.search(r"(?i:[_ .-]id)|[a-z]I[dD]", column) for column in (head, tail))
+    return ids and not any(map(_RELATIVE.search, (first, second)))

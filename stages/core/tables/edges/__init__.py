@@ -1,0 +1,1 @@
+"""Files of edges: a table, or one of the named formats, as one stream of blocks."""

@@ -1,0 +1,57 @@
+"""RDF as N-Triples or N-Quads. A name keeps its angle brackets."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.tables.block import Block
+from stages.core.tables.dialect import TextFormat
+from stages.core.tables.edges.rows import FormatReader, fields_of, plain_lines
+from stages.core.tables.lines import TextFile
+
+_IRI = "<[^<>]*>"
+_NODE = rf'{_IRI}|_:[^\s<"]*[^\s<".]'
+_LITERAL = rf'"(?:[^"\\]|\\.)*"(?:@[A-Za-z0-9-]+|\^\^{_IRI})?'
+_STATEMENT = (
+    rf"^(?P<head>{_NODE})\s*(?P<relation>{_IRI})\s*(?P<tail>{_NODE}|{_LITERAL})"
+    rf"\s*(?:(?:{_NODE})\s*)?\.\s*(?:#.*)?$"
+)
+_EXPECTED = "a statement of N-Triples, like <a> <p> <b> and a full stop: mend it"
+_ESCAPE = re.compile(
+    r"\\u(?![dD][89a-fA-F])([0-9a-fA-F]{4})|\\U(00(?:0[1-9a-fA-F]|10)[0-9a-fA-F]{4})"
+)
+
+
+def is_ntriples(file: TextFile) -> bool:
+    lines = pa.array([line.strip() for line in plain_lines(file)[:20]], pa.string())
+    return 2 * pc.match_substring_regex(lines, _STATEMENT).true_count > len(lines)
+
+
+def _unescaped(names: pa.Array) -> pa.Array:
+    """Writers differ on whether they escape a letter beyond ASCII."""
+    escaped = pc.match_substring(names, "\\")
+    plain = [
+        _ESCAPE.sub(lambda code: chr(int(code[1] or code[2], 16)), name)
+        for name in names.filter(escaped).to_pylist()
+    ]
+    return pc.replace_with_mask(names, escaped, pa.array(plain)) if plain else names
+
+
+class TripleReader(FormatReader):
+    """A literal is a value and no node, so statements that end in one are counted and left out."""
+
+    def __init__(self, file: TextFile, asked: TextFormat) -> None:
+        super().__init__(file, asked)
+        self.header, self.width = ["subject", "predicate", "object"], 3
+        self.roles = {"head": 0, "relation": 1, "tail": 2}
+        self.literals = 0
+
+    def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
+        fields = fields_of(lines, _STATEMENT, _EXPECTED)
+        literal = pc.starts_with(fields[2], '"').to_numpy(False)
+        self.literals += int(literal.sum())
+        edges = replace(lines, columns=fields).filter(~literal)
+        yield replace(edges, columns=[_unescaped(edges.columns[index]) for index in columns])

@@ -1,0 +1,61 @@
+"""What the edges have in common: heads with tails, and held-out edges with training edges."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.storage.npy import NpyReader
+
+HEAD, TAIL = 1, 2
+# No check asks for a larger count of shared nodes, so an ordinary graph is soon done with.
+ENOUGH_SHARED = 1000
+_HELD_OUT_ROWS = 1 << 16
+
+
+class Ends:
+    """At which end of an edge each node has been met. Exact while `shared` is below the limit."""
+
+    def __init__(self, nodes: int) -> None:
+        self.marks = np.zeros(nodes, np.uint8)
+        self.shared = 0
+
+    def add(self, ends: np.ndarray) -> None:
+        for nodes, mark, other in ((ends[0], HEAD, TAIL), (ends[1], TAIL, HEAD)):
+            if self.shared < ENOUGH_SHARED:
+                before = self.marks[nodes]
+                self.shared += len(np.unique(nodes[before == other]))
+                self.marks[nodes] = before | mark
+
+    def count(self, mark: int) -> int:
+        return int(np.count_nonzero(self.marks & mark))
+
+
+class HeldOutInTrain:
+    """Walks a written split beside the training edges, since both are sorted by their keys."""
+
+    def __init__(self, path: Path, keys_of: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.count = 0
+        self._blocks = self._read(path, keys_of)
+        self._block = next(self._blocks, None)
+
+    def meet(self, train_keys: np.ndarray, train: np.ndarray) -> None:
+        """Give the training edges a group at a time, in order."""
+        while self._block:
+            keys, edges = self._block
+            reached = int(keys.searchsorted(train_keys[-1], "right"))
+            nearest = train[train_keys.searchsorted(keys[:reached])]
+            self.count += int((nearest == edges[:reached]).all(axis=1).sum())
+            if reached < len(keys):
+                self._block = keys[reached:], edges[reached:]
+                return
+            self._block = next(self._blocks, None)
+
+    @staticmethod
+    def _read(
+        path: Path, keys_of: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        with NpyReader(path) as reader:
+            for start in range(0, reader.shape[0], _HELD_OUT_ROWS):
+                edges = reader.read(start, min(start + _HELD_OUT_ROWS, reader.shape[0]))
+                yield keys_of(edges), edges

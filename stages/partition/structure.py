@@ -1,0 +1,228 @@
+"""One check of the graph as it was read, for the shapes that a misread file leaves.
+
+What is conclusive is refused, and what is doubtful gets a warning.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.names import NodeNames
+from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.job import Progress
+from stages.core.tables.columns import counts_rows
+from stages.core.tables.words import is_number, name_two_kinds, thing_of
+from stages.partition.bucketing import Bucketing
+from stages.partition.overlap import ENOUGH_SHARED, HEAD, TAIL
+from stages.partition.reading import EdgeReader, FileSample, FirstRow
+
+_ENDS = ("head", "tail")
+_WORDLIKE = re.compile(r"[^\W\d_]{2}[^\W\d]*(?:[ .-][^\W\d]+)*")
+_WHOLE_FLOAT = re.compile(r"-?\d+\.0+|-?\d(?:\.\d+)?[eE]\+\d\d")
+_WRAPPING = "()[]{}<>\"'.,;: "
+_MOST_WARNED_FILES = 3
+
+
+@dataclass
+class Structure:
+    reader: EdgeReader
+    edges: Bucketing
+    names: NodeNames
+    progress: Progress
+    possible_headers: list[str] = field(default_factory=list)
+
+    def check(self) -> None:
+        """Columns in another order, or lists, would also explain the shapes after them."""
+        self._check_floats()
+        if not (self._check_column_order() or self._check_lists()):
+            self._check_ends()
+            self._check_node_types()
+        self._check_first_rows()
+
+    @property
+    def _first(self) -> FileSample:
+        return self.reader.samples[0]
+
+    def _check_floats(self) -> None:
+        """pandas makes floats of a column of integers that once had a missing value."""
+        bipartite = self.names.layout.bipartite
+        for ends in (["head"], ["tail"]) if bipartite else (["head", "tail"],):
+            columns = [
+                (file.source, end, file.values[end]) for file in self.reader.samples for end in ends
+            ]
+            floats = [each for each in columns if all(map(_WHOLE_FLOAT.fullmatch, each[2]))]
+            integers = [each for each in columns if all(map(_is_integer, each[2]))]
+            pooled = {name for _, _, names in columns for name in names}
+            twins = [name for name in pooled if name.endswith(".0") and name[:-2] in pooled]
+            if floats:
+                source, end, values = floats[0]
+                cause = f"{source}: the {end} column holds floats like {clip(values[0])}, not names"
+                if integers:
+                    raise InputError(f"{cause}: write it as integers, as the other ids are")
+                self.progress.warn(f"{cause}, and large ones lose digits: write it as integers")
+            elif twins := sorted(filter(is_number, twins)):
+                self.progress.warn(
+                    f"{clip(twins[0])} and {clip(twins[0][:-2])} were read as two nodes: if they "
+                    "are one, write all ids as integers"
+                )
+
+    def _check_column_order(self) -> bool:
+        """Of three columns that were read by position, the middle one may hold nodes."""
+        file, relations, ends = self._first, self.reader.relations, self.edges.ends
+        if not file.by_position or "relation" not in file.values:
+            return False
+        if 4 * ends.shared < min(len(relations), ENOUGH_SHARED):
+            middle = pa.array(sorted(relations))
+            found = [self.names.find(middle, side) for side in range(len(self.names.layout.sides))]
+            marks = np.concatenate([ends.marks[nodes[nodes >= 0]] for nodes in found])
+            heads, tails = (int(np.count_nonzero(marks & mark)) for mark in (HEAD, TAIL))
+            # The ids of relations may well be among those of nodes.
+            numbered = all(map(_is_integer, relations))
+            if max(heads, tails) > 4 * ends.shared and not numbered:
+                label, order = "last", "head,tail,relation"
+                if tails > heads:
+                    label = "first"
+                    order = (
+                        "_,head,tail" if counts_rows(file.values["head"]) else "relation,head,tail"
+                    )
+                message = (
+                    f"{file.source}: the middle column shares names with an end, and the {label} "
+                    f"does not: give --columns {order}, or else --columns head,relation,tail"
+                )
+                if max(heads, tails) >= max(2, len(relations) / 4):
+                    raise InputError(message)
+                self.progress.warn(message)
+                return True
+        nodes = self.names.layout.nodes
+        few_at_an_end = not ends.shared and min(map(ends.count, (HEAD, TAIL))) < len(relations) / 2
+        if len(relations) >= 5 and (2 * len(relations) >= nodes or few_at_an_end):
+            self.progress.warn(
+                f"{file.source} has {len(relations)} relations for {nodes} nodes, so its middle "
+                f"column may hold nodes: give --columns {file.likely_columns}, or else --columns "
+                "head,relation,tail"
+            )
+            return True
+        return False
+
+    def _check_lists(self) -> bool:
+        """Where each head has one row, a tail may be a list of its neighbours."""
+        file = self._first
+        heads, tails = file.values["head"], file.values["tail"]
+        if not file.is_table or "relation" in file.values or len(set(heads)) < len(heads):
+            return False
+        lists = [re.findall(r"""[^\s,;|\[\]"']+""", tail) for tail in tails]
+        listed = [name for names in lists if len(names) > 1 for name in names]
+        if not listed:
+            return False
+        known = self.names.find(pa.array(listed), 0) >= 0
+        known |= self.names.find(pa.array(listed), self.names.layout.tail_side) >= 0
+        numbered = all(re.fullmatch(r"[A-Za-z_]*\d+", name) for name in listed)
+        if not numbered and 2 * known.sum() <= len(listed):
+            return False
+        example = next(tail for tail, names in zip(tails, lists, strict=True) if len(names) > 1)
+        self.progress.warn(
+            f"{file.source}: the tail {clip(example)} was read as one name: if it lists "
+            "neighbours, give --format adjlist, on text without quotes or brackets"
+        )
+        return True
+
+    def _check_ends(self) -> None:
+        file, ends = self._first, self.edges.ends
+        if self.names.layout.bipartite or ends.shared:
+            return
+        heads, tails = ({name.strip(_WRAPPING): name for name in file.values[end]} for end in _ENDS)
+        if twins := sorted(heads.keys() & tails.keys() - {""}):
+            head, tail = heads[twins[0]], tails[twins[0]]
+            remedy = "remove those marks from the file"
+            if tail.endswith(".") and head.startswith(("<", "_:")):
+                remedy = "give --format ntriples"
+            raise InputError(
+                f"{file.source}: heads and tails never meet, but differ only by marks, as "
+                f"{clip(head)} and {clip(tail)} do: {remedy}"
+            )
+        # One head is a star, but one tail may be a value that every row has.
+        if ends.count(HEAD) > 1:
+            self.progress.warn(
+                "no name is both a head and a tail: if they are two kinds of node, give "
+                "--bipartite, and else check the columns' roles and how each spells its names"
+            )
+
+    def _check_node_types(self) -> None:
+        """Files that each count their own kind of node from 0 or 1 share names by accident."""
+        counting = [file for file in self.reader.samples if file.trains and _counts_up(file)]
+        for other in counting[1:]:
+            if _hold_other_kinds(counting[0], other):
+                self.progress.warn(
+                    f"{counting[0].source} and {other.source} both number their nodes from the "
+                    "start, and a number is one node in all files: if they number different kinds, "
+                    "put the kind before each id, like user:7 and city:7"
+                )
+                return
+
+    def _check_first_rows(self) -> None:
+        """A first row that no other edge has a name of may be a header."""
+        rows, edges = self.edges.first_rows, self.reader.edges
+        repeats = Counter(node for _, ends in rows for node in ends)
+        leaves = np.count_nonzero(self.edges.degrees == 1) - 2
+        # In a graph with many edges that stand alone, one more is no more than a coincidence.
+        few_leaves = edges > 2 * len(rows) and leaves < 0.5 * edges
+        for row, ends in rows:
+            alone = all(self.edges.mentions(node) == repeats[node] for node in ends)
+            message = f"{row.where}: {clip_all(row.fields)} "
+            if alone:
+                message += "are in no other edge, so this could be a header"
+            elif len(row.fields) > 2 and counts_rows(row.fields) and row.fields[0] == "0":
+                message += "could be the header of columns with no names"
+            elif self._holds_sizes(row):
+                message += "could be the counts of nodes and edges"
+            else:
+                continue
+            wordlike = _WORDLIKE.fullmatch(row.head) and _WORDLIKE.fullmatch(row.tail)
+            if alone and wordlike and ends[0] != ends[1] and few_leaves:
+                raise InputError(f"{message}: give --header if it is, or --no-header")
+            self.possible_headers.append(f"{row.where}: {clip(row.head)} and {clip(row.tail)}")
+            if len(self.possible_headers) <= _MOST_WARNED_FILES:
+                self.progress.warn(
+                    f"{message}: it was read as an edge, so give --header to skip it, or "
+                    "--no-header"
+                )
+
+    def _holds_sizes(self, row: FirstRow) -> bool:
+        if self.reader.edges < 5 or not all(map(_is_integer, row.fields)):
+            return False
+        others, nodes = self.reader.edges - 1, self.names.layout.nodes
+        return int(row.fields[-1]) == others and nodes - 2 <= int(row.fields[0]) <= nodes
+
+
+def _is_integer(name: str) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,30}", name))
+
+
+def _counts_up(file: FileSample) -> bool:
+    columns = [file.values[end] for end in _ENDS]
+    if not all(_is_integer(name) for column in columns for name in column):
+        return False
+    numbers = [list(map(int, column)) for column in columns]
+    return all(min(column) <= max(1, max(column) // 10) for column in numbers)
+
+
+def _hold_other_kinds(first: FileSample, second: FileSample) -> bool:
+    """By their headers, by names like user_city.tsv, or by how far their numbers run."""
+    if first.titles and second.titles:
+        pairs = list(zip(first.titles, second.titles, strict=True))
+        if any(name_two_kinds(*pair) for pair in pairs):
+            return True
+        if name_two_kinds(*first.titles) and all(thing_of(a) == thing_of(b) for a, b in pairs):
+            return False
+    stems = [Path(file.source).name.partition(".")[0].lower() for file in (first, second)]
+    words = [re.fullmatch(r"([a-z]{3,})[_-](?:[a-z]+[_-])?([a-z]{3,})", stem) for stem in stems]
+    if words[0] and words[1] and words[0].groups() != words[1].groups():
+        return True
+    if re.sub(r"\d", "", stems[0]) == re.sub(r"\d", "", stems[1]) or stems[0].startswith("part"):
+        return False
+    tops = [max(map(int, file.values["tail"])) for file in (first, second)]
+    return max(tops) > 2 * max(1, min(tops))
