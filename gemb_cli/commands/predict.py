@@ -45,6 +45,10 @@ def predict(
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
     index_base: fit_flags.IndexBase = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Of --edges: table, networkx, adjlist, mtx or ntriples."),
+    ] = None,
     columns: flags.Columns = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
@@ -73,7 +77,7 @@ def predict(
     from stages.core.tables.dialect import TextFormat
     from stages.predict import links, stage
 
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines)
+    text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
     options = links.PredictOptions(
         near, head, tail, queries, edges, relation, side, top, columns, text, classes, index_base
     )

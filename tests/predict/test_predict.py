@@ -171,3 +171,11 @@ def test_an_input_is_not_overwritten(shared, flag, to):
     Path("link.tsv").symlink_to("asked.tsv")
     assert "the input" in refusal("predict", shared / "model1", flag, "asked.tsv", to=to)
     assert Path("asked.tsv").read_text() == "n1\tr0\tn2\n"
+
+
+def test_edges_in_a_named_format(shared):
+    Path("lists.txt").write_text("n1 n2 n3\nn4 n5\n")
+    write_edges("e.tsv", [("n1", "n2"), ("n1", "n3"), ("n4", "n5")])
+    model = shared / "model1"
+    listed = answers(model, edges="lists.txt", format="adjlist", relation="r0")
+    assert len(listed) == 3 and listed == answers(model, edges="e.tsv", relation="r0")
