@@ -42,6 +42,35 @@ def growth(bench: Bench) -> Figures:
     }
 
 
+def _reads_so_far() -> int:
+    """The read calls of this process and of the children that it has waited for."""
+    counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counts["syscr"])
+
+
+def tight_growth(bench: Bench) -> Figures:
+    """`partition` in 256M. The reads are less those of starting up, taken from a tiny graph."""
+
+    def run(millions: float) -> Figures:
+        edges, out = _edges(bench, millions), bench.work / "tight"
+        flags = {"undirected": True, "holdout": 0.0005, "partitions": 64, "memory": "256M"}
+        before = _reads_so_far()
+        figures = pick(gemb("partition", edges, out=out, force=True, **flags), *COST)
+        figures["reads"] = _reads_so_far() - before
+        shutil.rmtree(out)
+        return figures
+
+    start_up, first, large, last = map(run, (0.001, 10, 100, 10))
+    small_seconds = (first["wall_seconds"] + last["wall_seconds"]) / 2
+    return {
+        "start_up": start_up,
+        "10_million": [first, last],
+        "100_million": large,
+        "time_ratio": large["wall_seconds"] / small_seconds,
+        "read_ratio": (large["reads"] - start_up["reads"]) / (first["reads"] - start_up["reads"]),
+    }
+
+
 def peer_import(bench: Bench) -> Figures:
     """A small file, since the peer would take over half an hour for 10 million edges."""
     edges = _edges(bench, 0.3)
@@ -147,6 +176,7 @@ if __name__ == "__main__":
     main(
         {
             "growth": growth,
+            "tight-growth": tight_growth,
             "peer-import": peer_import,
             "peer-training": peer_training,
             "plan": plan,

@@ -37,6 +37,8 @@ _LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
 _BLOCK_SWELL = 40
+# A degree, a mark for the ends that it was met at, and the masks that count both.
+_NODE_BYTES = 8
 
 
 def partition(
@@ -201,9 +203,9 @@ def _warn_of_held_out(edges: Bucketing, progress: Progress) -> None:
 
 def _plan_layout(sides: tuple[int, ...], options: PartitionOptions, memory: int) -> Layout:
     nodes = sum(sides)
-    if 16 * nodes > max(memory, 256 << 20):
+    if (need := _NODE_BYTES * nodes) > max(memory, 256 << 20):
         raise InputError(
-            f"counting the degrees of {nodes} nodes needs --memory {format_size(16 * nodes)}"
+            f"counting the degrees of {nodes} nodes needs --memory {format_size(need)}"
         )
     if options.partitions and options.partitions > nodes:
         raise InputError(f"--partitions {options.partitions} is more than the {nodes} nodes")

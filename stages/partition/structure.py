@@ -25,6 +25,7 @@ _WORDLIKE = re.compile(r"[^\W\d_]{2}[^\W\d]*(?:[ .-][^\W\d]+)*")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0+|-?\d(?:\.\d+)?[eE]\+\d\d")
 _WRAPPING = "()[]{}<>\"'.,;: "
 _MOST_WARNED_FILES = 3
+_MANY_LEAVES = 20
 
 
 @dataclass
@@ -173,6 +174,8 @@ class Structure:
         for row, ends in rows:
             alone = all(self.edges.mentions(node) == repeats[node] for node in ends)
             message = f"{row.where}: {clip_all(row.fields)} "
+            if alone and leaves >= _MANY_LEAVES and self._numbered_like_the_rest(row):
+                continue
             if alone:
                 message += "are in no other edge, so this could be a header"
             elif len(row.fields) > 2 and counts_rows(row.fields) and row.fields[0] == "0":
@@ -190,6 +193,13 @@ class Structure:
                     f"{message}: it was read as an edge, so give --header to skip it, or "
                     "--no-header"
                 )
+
+    def _numbered_like_the_rest(self, row: FirstRow) -> bool:
+        """Two of the ids 0 to n, but not the 0, 1 that numbers columns, are a lone edge."""
+        names = [row.head, row.tail, *self._first.values["head"]]
+        if not all(map(_is_integer, names)) or counts_rows(row.fields):
+            return False
+        return all(0 <= int(name) <= self.names.layout.nodes for name in names[:2])
 
     def _holds_sizes(self, row: FirstRow) -> bool:
         if self.reader.edges < 5 or not all(map(_is_integer, row.fields)):

@@ -363,3 +363,9 @@ def test_a_graph_from_before_the_checks_is_reused_unless_strict():
     assert gemb("partition", "edges.tsv", **flags)["reused"]
     assert not gemb("partition", "edges.tsv", strict=True, **flags)["reused"]
     assert gemb("partition", "edges.tsv", **flags)["reused"]
+
+
+def test_a_lone_first_edge_among_many_is_no_header_unless_it_numbers_the_columns():
+    pairs = "".join(f" / {n} {n + 40}" for n in range(3, 40)) + " / 50 3"
+    assert doubts(write("0 41" + pairs)) == ""
+    assert all("--header" in doubts(write(first + pairs)) for first in ("0 1", "2023 2024"))

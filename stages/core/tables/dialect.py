@@ -150,9 +150,10 @@ def settle(
 
 
 def loose_fields(text: str, delimiter: str, quoted: bool) -> list[str]:
-    # A stray quote is reported when its line is read, with the line's number.
-    with suppress(csv.Error):
-        return split_line(text, delimiter, quoted)
+    """A stray quote is passed over here. It is reported when its line is read."""
+    if quoted and '"' in text:
+        with suppress(csv.Error):
+            return split_line(text, delimiter, quoted)
     return split_line(text, delimiter, quoted=False)
 
 

@@ -128,6 +128,8 @@ class TextFile:
         if marked < len(self._held) and self._held.count(b"\n", 0, marked) >= SAMPLE_LINES // 2:
             wanted += self._held.count(b"\n", 0, marked)
         self.top = b"\n".join([*self._held.split(b"\n", wanted)[:-1], b""]).decode()
+        # The lines of `top` that cannot be comments.
+        self.plain_lines = [line for line in self.top.split("\n") if line.lstrip()[:1] not in "#%"]
 
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """All from `first_line` on, as `read_chunks` gives it. For one call."""

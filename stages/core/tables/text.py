@@ -22,11 +22,15 @@ from stages.core.tables.quoting import BREAK, RowJoiner
 _TELLING_STARTS = np.isin(np.arange(256), list(b'#% \t,;|"\n\x0b\x0c'))
 
 
+def _can_join(delimiter: str) -> bool:
+    return delimiter != " " and len(delimiter.encode()) == 1
+
+
 def _settle(
     file: TextFile, asked: dialect.TextFormat, names: frozenset[str]
 ) -> tuple[dialect.Dialect, bool]:
     """The dialect, and whether the top has quoted fields that span lines."""
-    if asked.quotes is not False and not re.fullmatch(" |..+|[^ -~\t]", asked.separator or ","):
+    if asked.quotes is not False and '"' in file.top and _can_join(asked.separator or ","):
         top, rest = RowJoiner(asked.separator or ",;|\t").join(file.top.encode())
         # With tabs a quote may be text, so lines that fit as they are stay apart.
         tabs = {line.count("\t") for line in file.top.split("\n") if line and line[0] not in "#%"}
@@ -45,7 +49,7 @@ class TextTable:
         self.source = file.source
         form, spans_lines = _settle(file, asked, names)
         self._dialect, self._chunks = form, file.chunks()
-        if form.quoted and form.delimiter != " " and len(form.delimiter.encode()) == 1:
+        if form.quoted and _can_join(form.delimiter):
             trusted = spans_lines or asked.quotes
             joiner = RowJoiner(form.delimiter, None if trusted else form.width)
             self._chunks = joiner.chunks(self._chunks)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block
 from stages.core.tables.dialect import TextFormat, names_columns
-from stages.core.tables.edges.rows import FormatReader, plain_lines
+from stages.core.tables.edges.rows import FormatReader
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.lines import TextFile
 
@@ -25,7 +25,7 @@ def is_adjlist(file: TextFile) -> bool:
 
 def has_ragged_lists(file: TextFile) -> bool:
     """Whether a file that is no table may be an adjacency list, and not just have a bad line."""
-    lines = plain_lines(file)
+    lines = file.plain_lines
     text = "\n".join(lines)
     separator = next((each for each in "\t,;" if 2 * text.count(each) >= len(lines)), None)
     rows = [re.split(f"[\t{separator or ' '}]+", line.strip(" \t,;")) for line in lines]
@@ -65,7 +65,7 @@ class AdjacencyReader(FormatReader):
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
         self.lone_nodes: list[pa.Array] = []
-        lines = [line.strip() for line in plain_lines(file)]
+        lines = [line.strip() for line in file.plain_lines]
         self._refuse_other_layouts(lines)
         self._separator = asked.separator or _find_separator(self.source, lines)
         self._colons = bool(lines) and all(re.match(r"[^\t]+?:(?:\s|$)", line) for line in lines)

@@ -16,7 +16,7 @@ from stages.core.tables.edges.adjlist import AdjacencyReader, has_ragged_lists, 
 from stages.core.tables.edges.mtx import MatrixReader, is_mtx
 from stages.core.tables.edges.networkx import NetworkxReader, is_networkx
 from stages.core.tables.edges.ntriples import TripleReader, is_ntriples
-from stages.core.tables.edges.rows import FormatReader, plain_lines
+from stages.core.tables.edges.rows import FormatReader
 from stages.core.tables.faults import LayoutError, NoRowsError, offering_flags
 from stages.core.tables.files import BLOCK_BYTES, is_parquet
 from stages.core.tables.folders import KeyedTable
@@ -127,7 +127,7 @@ def open_edges(
 
 
 def _format_by_sign(text: TextFile) -> str:
-    refuse_text(text.source, "\n".join(plain_lines(text)[:50]).lstrip()[:4096] + "\n")
+    refuse_text(text.source, "\n".join(text.plain_lines[:50]).lstrip()[:4096] + "\n")
     return next((name for name, (has_sign, _) in _FORMATS.items() if has_sign(text)), "table")
 
 

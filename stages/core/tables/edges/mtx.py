@@ -12,7 +12,7 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import Block
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.edges.rows import FormatReader, bad_line, plain_lines
+from stages.core.tables.edges.rows import FormatReader, bad_line
 from stages.core.tables.lines import TextFile
 
 _BANNER = re.compile(r"(?i)\s*%+ ?MatrixMarket +matrix\b(.*)")
@@ -26,7 +26,7 @@ class MatrixReader(FormatReader):
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
         self.is_symmetric, has_values = self._read_banner(_BANNER.match(file.top))
-        sizes = "".join(plain_lines(file)[:1])
+        sizes = "".join(file.plain_lines[:1])
         if not re.fullmatch(r"\s*(?:[0-9]{1,18}\b\s*){3}", sizes):
             raise InputError(
                 f"{self.source}: {clip(sizes)} stands where the counts of rows, columns and "

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stages.core.runtime.errors import InputError
 from stages.core.tables.block import Block
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.edges.rows import FormatReader, bad_line, fields_of, matching, plain_lines
+from stages.core.tables.edges.rows import FormatReader, bad_line, fields_of, matching
 from stages.core.tables.lines import TextFile
 from stages.core.tables.words import role_of
 
@@ -31,9 +31,11 @@ _EXPECTED = (
 
 
 def is_networkx(file: TextFile) -> bool:
-    lines = plain_lines(file)
+    lines = file.plain_lines
     ending = re.compile(rf"[\s,;|]{_DICT_START}")
-    return bool(lines) and all(line[-1] == "}" and ending.search(line) for line in lines)
+    return bool(lines) and all(
+        line.rstrip()[-1] == "}" and ending.search(line.rstrip()) for line in lines
+    )
 
 
 def _attribute(dicts: pa.Array, key: str) -> pa.Array:
@@ -53,7 +55,7 @@ class NetworkxReader(FormatReader):
 
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
-        lines = [line.strip() for line in plain_lines(file)[:200]]
+        lines = [line.strip() for line in file.plain_lines[:200]]
         before_dict = re.search(rf"([\s,;|]) *{_DICT_START}", lines[0]) if lines else None
         usual = next((each for each in "\t ,;|" if each in "".join(lines[:1])), " ")
         separator = asked.separator or (before_dict[1] if before_dict else usual)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stages.core.tables.block import Block
 from stages.core.tables.dialect import TextFormat
-from stages.core.tables.edges.rows import FormatReader, fields_of, plain_lines
+from stages.core.tables.edges.rows import FormatReader, fields_of
 from stages.core.tables.lines import TextFile
 
 _IRI = "<[^<>]*>"
@@ -26,7 +26,7 @@ _ESCAPE = re.compile(
 
 
 def is_ntriples(file: TextFile) -> bool:
-    lines = pa.array([line.strip() for line in plain_lines(file)[:20]], pa.string())
+    lines = pa.array([line.strip() for line in file.plain_lines[:20]], pa.string())
     return 2 * pc.match_substring_regex(lines, _STATEMENT).true_count > len(lines)
 
 

@@ -1,6 +1,5 @@
 """What the readers of named formats share. Each is a `Table` of head, tail and what else it has."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,11 +11,6 @@ from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import Block
 from stages.core.tables.dialect import SPACED_MARK, TextFormat, unclear_comment
 from stages.core.tables.lines import TextFile, split_lines
-
-
-def plain_lines(file: TextFile) -> list[str]:
-    """The lines at the top that cannot be comments."""
-    return [line for line in file.top.split("\n") if re.match(r"\s*[^#%\s]", line)]
 
 
 def matching(lines: pa.Array, pattern: str) -> np.ndarray:
