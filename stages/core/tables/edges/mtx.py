@@ -15,7 +15,7 @@ from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.rows import FormatReader, bad_line
 from stages.core.tables.lines import TextFile
 
-_BANNER = re.compile(r"(?i)\s*%+ ?MatrixMarket +matrix\b(.*)")
+_BANNER = re.compile(r"(?i)\s*%+ ?MatrixMarket\s+matrix\b(.*)")
 
 
 def is_mtx(file: TextFile) -> bool:
