@@ -13,11 +13,14 @@ from stages.core.runtime.message import Message
 
 @dataclass
 class Journal:
+    """The clock starts at `preparation`, the seconds that the rows took to shuffle and scale."""
+
     trace: Trace
+    preparation: float
     _started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        self._started -= self.trace[-1]["seconds"] if self.trace else 0.0
+        self._started -= self.preparation + (self.trace[-1]["seconds"] if self.trace else 0.0)
 
     def extend(self, reports: list[Message]) -> None:
         messages, size = np.sum([each.fields["traffic"] for each in reports], axis=0).tolist()

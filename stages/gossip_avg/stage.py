@@ -140,14 +140,14 @@ class _GossipTask(FitTask[GossipOptions]):
             if earlier:
                 job.progress.note(output.stale_checkpoint)
             group.broadcast(Message())
-            return Journal([])
+            return Journal([], node.local.seconds)
         trace, states = Fit.checked(earlier).trace, npy.load(earlier.file("states"))
         node.rounds_done = trace[-1]["iteration"]
         job.progress.note(f"going on from {output.path / CHECKPOINT}, at round {node.rounds_done}")
         node.learner.restore(states[0])
         for rank in range(1, group.size):
             group.send([rank], Message({"rounds": node.rounds_done}, {"state": states[rank]}))
-        return Journal(trace)
+        return Journal(trace, node.local.seconds)
 
     def _summarise(
         self, node: Node, topology: Topology, journal: Journal, weights: np.ndarray

@@ -1,17 +1,18 @@
 """One rank's rows: read once into a stream, while their classes and scales are found."""
 
 import math
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
-from stages.core.fitting import kernels
 from stages.core.fitting.data.matrix import Matrix
-from stages.core.fitting.data.source import Reader
+from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.fit import check_room
 from stages.core.fitting.objective import Targets
 from stages.core.fitting.scaling import Moments
 from stages.core.fitting.scan import Scan
+from stages.core.runtime.jit import kernel
 from stages.core.runtime.job import Job
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
@@ -24,8 +25,24 @@ from stages.gossip_avg.stream import Stream
 _OWN_COPIES, _COPIES_A_RANK = 24, 10
 
 
+@kernel
+def _add_column_sums(
+    columns: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    """Of each feature's values and their squares, side by side, and how many are not 0."""
+    column = 0
+    for at in range(len(values)):
+        if len(columns):
+            column = columns[at]
+        value, place = np.float64(values[at]), np.uint64(2 * column)
+        sums[place] += value
+        sums[place + np.uint64(1)] += value * value
+        counts[np.uint64(column)] += value != 0
+        column = 0 if column + 1 == len(counts) else column + 1
+
+
 class StreamedRows:
-    """All ranks make theirs together."""
+    """All ranks make theirs together. `seconds` is what the shuffle and the scales have taken."""
 
     def __init__(
         self,
@@ -38,12 +55,16 @@ class StreamedRows:
         self._group, self._window_bytes = group, job.memory // 8
         self._scan = Scan(reader, group, job.progress)
         self._stream = Stream(scratch, options.seed, group.rank)
+        self.seconds = 0.0
         for matrix, targets in self._scan:
+            started = time.monotonic()
             self._stream.add(matrix, targets)
+            self.seconds += time.monotonic() - started
         self.stats = stats = self._scan.statistics()
         self.objective = stats.objective(options)
         copies = _OWN_COPIES + _COPIES_A_RANK * group.size
         check_room(self.objective, copies, job.memory, reader.data.name)
+        started = time.monotonic()
         sums, counts = self._sum_over_ranks(self._column_sums())
         self.values_a_row = float(counts.sum()) / stats.rows
         moments = Moments.of_sums(stats.rows, sums, stats.rows)
@@ -51,6 +72,7 @@ class StreamedRows:
         self.geometry = Geometry.of(
             self.objective, moments, counts / stats.rows, *labels, options.seed
         )
+        self.seconds += time.monotonic() - started
 
     def batches(self, epoch: int, rounds: range) -> Iterator[tuple[Matrix, Targets, np.ndarray]]:
         schema, settle = self.stats.schema, self._scan.settle
@@ -70,11 +92,7 @@ class StreamedRows:
         width = self.objective.features
         sums, counts = np.zeros(2 * width), np.zeros(width)
         for matrix, _ in self._stream.blocks(self.stats.schema):
-            kernels.add_moments(matrix.arrays, np.arange(len(matrix)), np.ones(len(matrix)), sums)
-            if matrix.is_dense:
-                counts += np.count_nonzero(matrix.values.reshape(-1, width), axis=0)
-            else:
-                np.add.at(counts, matrix.columns[matrix.values != 0], 1.0)
+            _add_column_sums(matrix.columns, matrix.values, sums, counts)
         return [sums, counts]
 
     def _sum_over_ranks(self, own: list[np.ndarray]) -> list[np.ndarray]:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.fitting.data.source import Data, Reader
+from stages.core.fitting.data.reader import Reader
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, typed_classes
 from stages.core.fitting.scored import Scored, Scoring
 from stages.core.graph.model import Model

@@ -106,3 +106,42 @@ def test_a_first_feature_that_is_never_used():
     assert (result["features"], result["objective"]) == (12, pytest.approx(optimum(x, y)))
     assert "--index-base 1" in refusal("evaluate", "fit", data="one.svm")
     assert "index 0" in refusal("gossip-avg", "whole.svm", index_base=1, out="other")
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv", "svm"])
+def test_hive_folders_give_the_splits(form):
+    x, y = classification()
+    splits = np.array(["train", "test", "train", "valid"] * 150)
+    if form == "parquet":
+        table = frame(x, y).assign(split=splits, year=2026)
+        table.to_parquet("data", partition_cols=["year", "split", "label"])
+    for split in set(splits) if form != "parquet" else ():
+        own, part = splits == split, Path(f"data/split={split}/part-0.{form}")
+        part.parent.mkdir(parents=True)
+        if form == "svm":
+            write_libsvm(part, x[own], y[own])
+        else:
+            frame(x[own], y[own]).to_csv(part, index=False)
+            frame(x[:0], y[:0]).to_csv(part.with_stem("part-1"), index=False)
+    result = gemb("optimize-qn", "data", out="fit")
+    assert (result["features"], result["warnings"]) == (8, [])
+    assert result["objective"] == pytest.approx(optimum(x[::2], y[::2]))
+    for split in ("test", "valid"):
+        result = gemb("evaluate", "fit", data="data", split=split)
+        assert (result["rows"], result["split"], result["warnings"]) == (150, split, [])
+
+
+def test_a_labels_folder_has_splits_too(shared):
+    table = pd.DataFrame({"node": node_names(shared / "model6"), "label": ["a", "b"] * 100})
+    table["split"] = ["train"] * 150 + ["test"] * 50
+    table.to_parquet("labels", partition_cols=["split"])
+    assert gemb("optimize-qn", shared / "model6", labels="labels", out="fit")["rows"] == 150
+    assert gemb("evaluate", "fit", data=shared / "model6", labels="labels")["rows"] == 50
+
+
+def test_a_test_file_in_the_training_folder_gets_a_warning():
+    Path("test").mkdir()
+    write_libsvm("test/train.svm", *classification())
+    assert not warnings_of("gossip-avg", "test", out="fit")
+    write_libsvm("test/my_test.svm", *classification(seed=1))
+    assert "my_test.svm is fitted" in warnings_of("gossip-avg", "test", out="fit")

@@ -129,4 +129,5 @@ class Fit:
         if self.fitted:
             return signature(file) in self.fitted.files
         inputs = self.artifact.manifest["inputs"]
-        return [file.name, status] in (inputs.get("labels", inputs["data"]) or [])
+        files = inputs.get("labels", inputs["data"]) or []
+        return any(each[:2] == [file.name, status] for each in files)

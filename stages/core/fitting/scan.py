@@ -1,7 +1,9 @@
 """What the ranks must agree on after reading their shards: the rows, features and classes."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ import pyarrow as pa
 
 from stages.core.fitting.data.copies import signature
 from stages.core.fitting.data.matrix import Matrix
-from stages.core.fitting.data.source import Reader
+from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.fitted import COUNTED_INDICES, FittedRows, count_indices, sketch
 from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
+from stages.core.graph.labels import split_numbers
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.message import Message
@@ -202,6 +205,11 @@ class Scan:
             findings["holdout"] = reader.holdout.fraction
         elif reader.holdout:
             self._progress.no_effect("on data that has its own splits", holdout=True)
+        if stray := _named_for_scoring(reader):
+            warn(
+                f"{stray} is fitted with the rest of its folder: give only the training files, or "
+                "name their folders split=train and split=test"
+            )
         if reader.form == "model":
             findings["unknown_nodes"] = reader.unknown_nodes
             if reader.unknown_nodes:
@@ -215,3 +223,13 @@ class Scan:
             findings["classes_differing_by_case"] = twins
             warn(f"{clip_all(twins)} differ only in case, and are separate classes")
         return findings
+
+
+def _named_for_scoring(reader: Reader) -> Path | None:
+    """A file like `test.svm` or `valid/part-0.csv` that is read whole, as part of a folder."""
+    root = reader.data.labels or reader.data.path
+    for file in reader.undivided_files:
+        words = re.split(r"[\W_]+", str(file.relative_to(root)))
+        if (split_numbers(pa.array(words)) > 0).any():
+            return file
+    return None

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.fitting.data.matrix import Matrix
-from stages.core.fitting.data.source import Data, Reader
+from stages.core.fitting.data.reader import Reader
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.index_base import IndexCheck
 from stages.core.runtime.errors import InputError

@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from stages.core.fitting.data.copies import check_copies, signature
 from stages.core.fitting.data.holdout import Holdout
-from stages.core.fitting.data.source import Data, Reader
+from stages.core.fitting.data.reader import Reader
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary

@@ -1,6 +1,6 @@
 """A labels file, joined to the nodes by name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +11,17 @@ import pyarrow.compute as pc
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames, rows_in
-from stages.core.graph.node_tables import by_side, key_columns
+from stages.core.graph.node_tables import by_side, key_columns, open_node_table
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Table
 from stages.core.tables.classes import Spellings, each_label, is_list, label_lists
-from stages.core.tables.dialect import TextFormat
-from stages.core.tables.files import find_column, open_table
+from stages.core.tables.faults import NoRowsError
+from stages.core.tables.files import find_column
+from stages.core.tables.folders import KeyedTable, folder_keys
 from stages.core.tables.parquet import open_parquet
+from stages.core.tables.words import role_of
 
 MAX_LABELS = 1_000_000
 _NO_SPLIT = len(SPLITS)
@@ -41,6 +43,25 @@ def split_numbers(words: pa.Array) -> np.ndarray:
     return numbers[rows_in(pc.utf8_lower(words), pa.array(list(_SPLIT_WORDS)))]
 
 
+def label_keys(file: Path, given: Sequence[Path]) -> dict[str, str]:
+    """The label and the split, where Hive folders like `split=train` give them to a file."""
+    keys = {role_of(key): value for key, value in folder_keys(file, given).items()}
+    return {role: keys[role] for role in ("label", "split") if role in keys}
+
+
+def open_part(file: Path, given: Sequence[Path], open_one: Callable[[Path], Table]) -> Table | None:
+    """With its `label_keys` as columns. None if it has no rows and is one part of a folder."""
+    try:
+        table = open_one(file)
+    except NoRowsError:
+        if [file] == list(given):
+            raise
+        return None
+    keys = label_keys(file, given)
+    keys = {role: value for role, value in keys.items() if find_column(table, role) is None}
+    return KeyedTable(table, keys) if keys else table
+
+
 def stored_labels(path: Path, split: str) -> Iterator[tuple[np.ndarray, pa.Array]]:
     """The nodes and labels of one split of a GRAPH. If it has no splits, all are for training."""
     with open_parquet(path) as file:
@@ -59,7 +80,10 @@ class Labelled(NamedTuple):
 
 
 class Labels:
-    """`kind` is "classes", "numbers" or "lists". `remedy` is for a node with several labels."""
+    """`kind` is "classes", "numbers" or "lists". `remedy` is for a node with several labels.
+
+    `given` is the folder or file that `paths` were listed from.
+    """
 
     def __init__(
         self,
@@ -69,6 +93,7 @@ class Labels:
         seed: int,
         kind: str = "classes",
         remedy: str = "keep one label a node",
+        given: Path | None = None,
     ) -> None:
         self._rows = NamedRows(str(paths[0]), scratch, bipartite, seed)
         self._kind, self._remedy = kind, remedy
@@ -82,7 +107,8 @@ class Labels:
         self.type = pa.string()
         self.summary: Summary = {}
         for path in paths:
-            self._read(open_table(path, TextFormat()), bipartite)
+            if table := open_part(path, [given] if given else paths, open_node_table):
+                self._read(table, bipartite)
 
     def _read(self, table: Table, bipartite: bool) -> None:
         keys = key_columns(table, bipartite)
