@@ -18,8 +18,8 @@ from benchmarks.harness import Bench
 from stages.core.tables.output import write_lines
 
 Table = tuple[Any, np.ndarray]
-# Its Newton solver on two cores, with an intercept that is not penalised.
-LIBLINEAR = "-s 0 -B 1 -R -m 2"
+# Its Newton solver, with an intercept that is not penalised.
+LIBLINEAR = "-s 0 -B 1 -R"
 
 
 def libsvm_set(bench: Bench, name: str) -> Table:
@@ -37,6 +37,13 @@ def dense_set(rows: int, width: int, seed: int = 0) -> Table:
     x = rng.standard_normal((rows, width), np.float32)
     x += rng.standard_normal((rows, 10), np.float32) @ loadings.astype(np.float32)
     return x, (rng.random(rows) < expit(2 * (x @ truth.astype(np.float32)) - 0.5)) * 1
+
+
+def round_set(rows: int, width: int) -> Table:
+    """Well conditioned: independent features of one scale."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, width))
+    return x, (rng.random(rows) < expit(3 * x @ rng.normal(size=width) / width**0.5)) * 1
 
 
 def sparse_set(rows: int, width: int, draws: int = 50) -> Table:
@@ -94,7 +101,7 @@ def optimum(bench: Bench, name: str, x: Any, y: np.ndarray) -> tuple[float, floa
         model = LogisticRegression(solver="newton-cholesky", tol=1e-11, max_iter=1000)
         if x.shape[1] > 1000:
             # From zero it would take hours, so it starts where LIBLINEAR ends.
-            start = liblinear_weights(bench, bench.work / name, (x, y), f"{LIBLINEAR} -e 1e-8")
+            start = liblinear_weights(bench, bench.work / name, (x, y), f"{LIBLINEAR} -m 2 -e 1e-8")
             model = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=1, warm_start=True)
             model.coef_, model.intercept_ = start[None, :-1], start[-1:]
         model.fit(x := x.astype(np.float64), y)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stages.core.fitting.kernels import MULTINOMIAL
 from stages.core.fitting.scaling import Scaling
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.message import Message
@@ -24,6 +25,8 @@ _WHOLE_BATCH_TRIALS, _PARTIAL_BATCH_TRIALS = 30, 3
 _WHOLE_BATCH_STALL, _PARTIAL_BATCH_STALL = 60, 5
 _FIRST_RESCALING = 6
 _FAST = 0.1
+# The Hessian of all classes costs about a pass over the rows for every so many weights.
+_WEIGHTS_A_PASS, _MOST_JOINT_WEIGHTS = 30, 1024
 
 
 @dataclass(frozen=True)
@@ -115,9 +118,21 @@ class Lbfgs:
         weights = here.estimate.weights
         answers = self._ask(Message({"task": "curvature"}, {"weights": weights}))
         if curvature := Curvature.of_answers(list(answers.values())):
-            self._scaling = curvature.scaling(self._problem.objective, strength=1)
+            self._scaling = self._scaling_at(weights, curvature)
         self._best[0] = np.inf
         return self._point(weights, here.answers)
+
+    def _scaling_at(self, weights: np.ndarray, curvature: Curvature) -> Scaling:
+        """Classes share one Hessian, until the fit has cost as much as their joint one would."""
+        objective = self._problem.objective
+        affordable = min(_MOST_JOINT_WEIGHTS, _WEIGHTS_A_PASS * self._problem.journal.iterations)
+        if objective.kind != MULTINOMIAL or objective.size > affordable:
+            return curvature.scaling(objective, strength=1)
+        arrays = {"weights": weights, "centres": curvature.moments.centres(objective.intercept)}
+        answers = self._ask(Message({"task": "hessian"}, arrays)).values()
+        rows = max(1, sum(answer.fields["rows"] for answer in answers))
+        hessian = np.sum([answer.arrays["hessian"] for answer in answers], axis=0)
+        return curvature.full_scaling(objective, hessian / rows)
 
     def _step(self, here: Point, direction: np.ndarray) -> Point | None:
         """None if no step along `direction` lowers the objective."""

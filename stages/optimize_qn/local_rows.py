@@ -13,6 +13,7 @@ from stages.core.runtime.threads import Team
 Result = TypeVar("Result")
 # A share of a pass must take this many operations to repay waking a thread.
 _THREAD_WORK = 1 << 19
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Sums(NamedTuple):
@@ -26,6 +27,15 @@ def total(parts: list[Sums]) -> Sums:
     for part in parts[2:]:
         gradient += part.gradient
     return Sums(sum(part.rows for part in parts), sum(part.loss for part in parts), gradient)
+
+
+def _sample(weights: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
+    """Up to about `most` rows, and new weights with which they stand for all."""
+    threshold = weights.sum() / max(1, min(most, len(weights)))
+    # Multiples of the golden ratio spread evenly, and follow no period of the rows.
+    draws = np.arange(len(weights)) * _GOLDEN_RATIO
+    draws -= np.floor(draws)
+    return np.flatnonzero(draws * threshold < weights), np.maximum(weights, threshold)
 
 
 class LocalRows:
@@ -42,6 +52,13 @@ class LocalRows:
             return Sums(len(part), loss, gradient)
 
         return total(self._in_parallel(of_part, rows))
+
+    def class_counts(self) -> np.ndarray:
+        """How many rows have each class."""
+        if not self.objective.classes:
+            return np.zeros(0)
+        classes = self._targets.columns if isinstance(self._targets, Matrix) else self._targets
+        return np.bincount(classes.astype(np.intp), minlength=self.objective.classes)
 
     def curvatures(self, weights: np.ndarray) -> np.ndarray:
         def of_part(part: np.ndarray) -> np.ndarray:
@@ -60,31 +77,54 @@ class LocalRows:
         return sum(others, first)
 
     def products(self, curvatures: np.ndarray, most_work: float = np.inf) -> np.ndarray:
-        """The weighted Gram matrix, estimated from every n-th row if all would take too long.
+        """The weighted Gram matrix, from a sample in which rows come as often as they weigh.
 
         Its last row and column are those of a feature that is always 1.
         """
         matrix, width = self._matrix, self.objective.features
+        # A product of dense blocks does about 20 times as much in a second as a sparse loop.
+        row_work = max(1.0, self._values_a_row**2 / (20 if matrix.is_dense else 1))
+        sample, weights = _sample(curvatures, max(20 * width, most_work / row_work))
 
         def of_part(part: np.ndarray) -> np.ndarray:
             gram = np.zeros((width + 1, width + 1))
-            if matrix.is_dense:
-                for block in in_blocks(part, width // 8 + 1):
-                    rows = matrix.dense_rows(block) * np.sqrt(curvatures[block, None])
-                    gram[:-1, :-1] += rows.T @ rows
-            else:
-                kernels.add_products(matrix.arrays, part, curvatures[part], gram)
+            if not matrix.is_dense:
+                kernels.add_products(matrix.arrays, part, weights[part], gram)
+                return gram + gram.T
+            for block in in_blocks(part, width // 8 + 1):
+                rows = matrix.dense_rows(block) * np.sqrt(weights[block, None])
+                gram[:-1, :-1] += rows.T @ rows
             sums = np.zeros(2 * width)
-            kernels.add_moments(matrix.arrays, part, curvatures[part], sums)
-            gram[-1] = gram[:, -1] = np.append(sums[0::2], curvatures[part].sum())
+            kernels.add_moments(matrix.arrays, part, weights[part], sums)
+            gram[-1] = gram[:, -1] = np.append(sums[0::2], weights[part].sum())
             return gram
 
-        # A product of dense blocks does about 20 times as much in a second as a sparse loop.
-        work = len(matrix) * self._values_a_row**2 / (20 if matrix.is_dense else 1)
-        stride = max(1, min(int(work / most_work), len(matrix) // (20 * width))) | 1
-        sample = np.ascontiguousarray(self.rows[::stride])
-        grams = self._in_parallel(of_part, sample)
-        return sum(grams[1:], grams[0]) * (len(matrix) / max(1, len(sample)))
+        first, *others = self._in_parallel(of_part, sample)
+        return sum(others, first)
+
+    def hessian(self, weights: np.ndarray, centres: np.ndarray, most_rows: float) -> np.ndarray:
+        """The summed multinomial loss's, for features less their centres, from a sample."""
+        objective, curvatures = self.objective, self.curvatures(weights)
+        sample, standing_for = _sample(curvatures, most_rows)
+        table, classes = objective.tables(weights)[0], objective.classes
+
+        def of_part(part: np.ndarray) -> np.ndarray:
+            hessian = np.zeros((objective.size, objective.size))
+            for block in in_blocks(part, objective.size // 8 + 1):
+                rows = self._matrix.dense_rows(block)
+                probabilities = np.exp(objective.log_probabilities(rows @ table[:-1] + table[-1]))
+                rows = np.column_stack([rows - centres, np.ones(len(rows))])
+                rows *= np.sqrt(standing_for[block] / curvatures[block])[:, None]
+                by_class = rows[:, :, None] * probabilities[:, None, :]
+                flat = by_class.reshape(len(rows), -1)
+                hessian -= flat.T @ flat
+                own = rows.T @ flat
+                for each in range(classes):
+                    hessian[each::classes, each::classes] += own[:, each::classes]
+            return hessian
+
+        first, *others = self._in_parallel(of_part, sample)
+        return sum(others, first)
 
     def _in_parallel(self, task: Callable[[np.ndarray], Result], rows: np.ndarray) -> list[Result]:
         work = len(rows) * (self._values_a_row + 20) * self.objective.shapes[0][1]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Moments, Scaling, inverse_roots
@@ -42,12 +43,41 @@ class Curvature:
         intercept_factor = objective.intercept * (strength * self.moments.mass) ** -0.5
         return Scaling(objective, centres, factors, intercept_factor)
 
+    def full_scaling(self, objective: Objective, hessian: np.ndarray) -> Scaling:
+        """From a multinomial loss's whole Hessian, at the centres of these moments."""
+        centres = self.moments.centres(objective.intercept)
+        spreads = np.append(self.moments.spreads(centres), self.moments.mass)[:, None]
+        diagonal = hessian.diagonal().reshape(objective.shapes[0])
+        # The sample may have missed a rare feature, and a class may have no curvature left.
+        missed = 2 * diagonal.mean(axis=1, keepdims=True) < spreads
+        diagonal = np.maximum(diagonal, np.where(missed, spreads, _FLATTEST * spreads))
+        diagonal[:-1] += objective.l2
+        np.fill_diagonal(hessian, diagonal.ravel())
+        factors = inverse_roots(diagonal)
+        factors[-1] *= objective.intercept
+        mixing = _inverse_root(hessian, factors.ravel())
+        return _FullScaling(objective, centres, np.ones(len(centres)), objective.intercept, mixing)
+
+
+@dataclass(frozen=True)
+class _FullScaling(Scaling):
+    """It also mixes the weights of different classes."""
+
+    mixing: np.ndarray
+
+    def weights(self, scaled: np.ndarray) -> np.ndarray:
+        return super().weights(self.mixing @ scaled)
+
+    def gradient(self, plain: np.ndarray) -> np.ndarray:
+        return super().gradient(plain) @ self.mixing
+
 
 def centred(products: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The products of the features less their centres, and of the constant feature."""
     shift = np.append(centres, 0)
     products = products - np.outer(shift, products[-1])
-    return products - np.outer(products[:, -1], shift)
+    products -= np.outer(products[:, -1], shift)
+    return products
 
 
 def _whitening(
@@ -57,12 +87,20 @@ def _whitening(
     # A sample of the rows may have missed a rare feature, which the exact spreads include.
     diagonal = hessian.diagonal()
     np.fill_diagonal(hessian, np.where(2 * diagonal < spreads, spreads, diagonal) + l2)
-    hessian *= np.outer(factors, factors)
+    return _inverse_root(hessian, factors)
+
+
+def _inverse_root(hessian: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`factors` bring the diagonal near 1. This overwrites `hessian`."""
+    hessian *= factors
+    hessian *= factors[:, None]
     ridge = _FLATTEST
     while True:
-        try:
-            root = np.linalg.cholesky(hessian + ridge * np.eye(len(hessian)), upper=True)
-            return factors[:, None] * np.linalg.inv(root)
-        except np.linalg.LinAlgError:
-            # Features with huge offsets leave the products short of digits.
-            ridge *= 100
+        # It is symmetric, and LAPACK works in place on the transpose of a C array.
+        trial = hessian.copy().T
+        np.fill_diagonal(trial, hessian.diagonal() + ridge)
+        root, failed = lapack.dpotrf(trial, overwrite_a=True)
+        if not failed:
+            return factors[:, None] * lapack.dtrtri(root, overwrite_c=True)[0]
+        # Features with huge offsets leave the products short of digits.
+        ridge *= 100

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.fitting import kernels
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
+from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import start_weights
 from stages.core.fitting.scan import Scan, Statistics
 from stages.core.fitting.task import FitTask
@@ -50,6 +50,14 @@ def optimize_qn(
     if group.size == 1:
         no_effect("with one worker", deadline=options.deadline)
     return _QnTask(data, out, options).run(group, job)
+
+
+def _log_odds(objective: Objective, counts: np.ndarray, rows: int) -> np.ndarray:
+    """The best intercepts for weights of 0. They save iterations where some classes are rare."""
+    logs = np.log(counts + 0.5)
+    if objective.multilabel:
+        return logs - np.log(np.maximum(rows - counts, 0) + 0.5)
+    return logs[1:] - logs[0] if objective.classes == 2 else logs - logs.mean()
 
 
 class _QnTask(FitTask[QnOptions]):
@@ -140,16 +148,19 @@ class _QnTask(FitTask[QnOptions]):
             raise GembError("every rank that held rows is lost: run the same command again")
         standard = plain.scaling(replace(objective, l2=1e-2 * objective.l2), 1, diagonal=True)
         cold = start_weights(objective, standard, stats.label_mean, options.seed)
-        scale = math.log(objective.classes) if objective.classes else stats.label_variance / 2
-        scale = math.log(2) * objective.classes if objective.multilabel else scale
+        scale, strength = stats.label_variance / 2, 1.0
+        if objective.classes:
+            counts = np.sum([answer.arrays["classes"] for answer in answers.values()], axis=0)
+            rows = sum(answer.fields["rows"] for answer in answers.values())
+            if objective.intercept and not objective.hidden:
+                objective.tables(cold)[0][-1] = _log_odds(objective, counts, rows)
+            scores = objective.tables(cold)[-1][-1:]
+            scale, strength = math.log(objective.classes), float(objective.curvatures(scores)[0])
         problem = Problem(objective, options, pool, journal, stats.rows_by_rank, cold, scale)
         weights = problem.better_start(earlier.weights) if earlier else cold
         if options.method == "dave":
             scaling = plain.scaling(objective, objective.curvature_bound, diagonal=True)
             return Dave(problem, scaling).minimise(weights)
-        strength = objective.curvature_bound
-        if objective.kind == kernels.MULTINOMIAL:
-            strength = (objective.classes - 1) / objective.classes**2
         return Lbfgs(problem, plain.scaling(objective, strength)).minimise(weights)
 
     def _summarise(

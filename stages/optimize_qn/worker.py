@@ -11,6 +11,7 @@ from stages.optimize_qn.options import QnOptions
 # Up to this many features, the preconditioner also knows how they go together.
 MAX_CORRELATED_FEATURES = 1024
 _PRODUCTS_WORK = 2e7
+_HESSIAN_ROWS_A_WEIGHT = 50
 
 
 def pack_sums(**parts: Sums) -> Message:
@@ -30,6 +31,7 @@ class Worker:
         self._local, self._batches = local, Batches(len(local.rows), options, rank)
         self._model: LocalModel | None = None
         self._products_work = _PRODUCTS_WORK / workers
+        self._hessian_rows = _HESSIAN_ROWS_A_WEIGHT * local.objective.size / workers
         # This loads the kernels, so that no deadline has to allow for that.
         local.sums(np.zeros(local.objective.size), local.rows[:1])
 
@@ -39,6 +41,10 @@ class Worker:
             return self._sums(request)
         if task == "curvature":
             return self._curvature(request)
+        if task == "hessian":
+            weights, centres = request.arrays["weights"], request.arrays["centres"]
+            hessian = self._local.hessian(weights, centres, self._hessian_rows)
+            return Message({"rows": len(self._local.rows)}, {"hessian": hessian})
         if task == "restart":
             self._model = None
             self._model = LocalModel(self._local, request)
@@ -56,10 +62,12 @@ class Worker:
         return pack_sums(batch=whole, back=back, ahead=ahead)
 
     def _curvature(self, request: Message) -> Message:
-        """With no weights in the request, every row counts as 1."""
+        """With no weights in the request, every row counts as 1, and the classes are counted."""
         local, weights = self._local, request.arrays.get("weights")
         curvatures = np.ones(len(local.rows)) if weights is None else local.curvatures(weights)
         arrays = {"moments": local.moments(curvatures)}
+        if weights is None:
+            arrays["classes"] = local.class_counts()
         if local.objective.features <= MAX_CORRELATED_FEATURES:
             arrays["products"] = local.products(curvatures, self._products_work)
         return Message({"rows": len(local.rows), "mass": float(curvatures.sum())}, arrays)

@@ -129,3 +129,15 @@ def test_a_tolerance_beyond_float64_ends(method):
     result = gemb("optimize-qn", write_parquet("a.pq", x, y), method=method, tol=1e-30, out="fit")
     assert result["ended_by"] == "stalled"
     assert result["objective"] == pytest.approx(optimum(x, y), rel=1e-10)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_classes_that_hardly_overlap_take_few_iterations(intercept):
+    """Each pair of classes curves in its own way, which a Hessian that they share cannot follow."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=1500)
+    x = 30 * (1.5 * rng.normal(size=(6, 8))[y] + rng.normal(size=(1500, 8)))
+    flags = {} if intercept else {"no_intercept": True}
+    result = gemb("optimize-qn", write_parquet("a.pq", x, y), out="fit", **flags)
+    assert_optimal(result, x, y, intercept=intercept)
+    assert result["iterations"] < 80

@@ -81,6 +81,43 @@ def single_pass(
 
 
 @kernel
+def short_rows_pass(
+    matrix: Rows, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, gradient: np.ndarray
+) -> float:
+    """`single_pass` of the logistic loss, for sparse rows over weights that fit the cache.
+
+    There the logarithm would cost as much as the row, so one is taken of many rows' product.
+    """
+    starts, columns, values = matrix
+    total = product_less_one = d_intercept = 0.0
+    last = len(rows) - 1
+    for i in range(len(rows)):
+        prefetch(starts, rows[min(i + 8, last)])
+        soon = rows[min(i + 4, last)]
+        prefetch(targets, soon)
+        prefetch(values, starts[soon])
+        prefetch(columns, starts[soon])
+        row = np.uint64(rows[i])
+        start, stop = np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])
+        score = weights[-1]
+        for at in range(start, stop):
+            score += values[at] * weights[columns[at]]
+        sign = 2 * targets[row] - 1
+        margin = sign * score
+        small = np.exp(-abs(margin))
+        derivative = -sign * (small if margin > 0 else 1.0) / (1 + small)
+        total -= min(margin, 0.0)
+        product_less_one += small * (1 + product_less_one)
+        if product_less_one > 1e100:
+            total, product_less_one = total + np.log1p(product_less_one), 0.0
+        for at in range(start, stop):
+            gradient[columns[at]] += derivative * values[at]
+        d_intercept += derivative
+    gradient[-1] += d_intercept
+    return total + np.log1p(product_less_one)
+
+
+@kernel
 def paired_pass(
     matrix: Rows,
     rows: np.ndarray,
@@ -203,15 +240,21 @@ def add_moments(matrix: Rows, rows: np.ndarray, weights: np.ndarray, sums: np.nd
 
 @kernel
 def add_products(matrix: Rows, rows: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
-    """The weighted sum of each sparse row's products with itself."""
+    """The weighted sum of each sparse row's products, with a 1 appended to the row.
+
+    It is `gram` plus its transpose, which halves the work.
+    """
     starts, columns, values = matrix
+    flat, width = gram.reshape(-1), np.uint64(len(gram))
     for i in range(len(rows)):
-        start, stop = starts[rows[i]], starts[rows[i] + 1]
-        own_columns, own_values = columns[start:stop], values[start:stop]
-        for a in range(len(own_values)):
-            term, out = weights[i] * own_values[a], gram[own_columns[a]]
-            for b in range(len(own_values)):
-                out[own_columns[b]] += term * own_values[b]
+        start, stop = np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])
+        flat[-1] += 0.5 * weights[i]
+        for a in range(start, stop):
+            term, line = weights[i] * values[a], columns[a] * width
+            for b in range(start, a):
+                flat[line + columns[b]] += term * values[b]
+            flat[line + columns[a]] += 0.5 * term * values[a]
+            flat[line + width - np.uint64(1)] += term
 
 
 @kernel

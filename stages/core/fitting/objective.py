@@ -73,10 +73,12 @@ class Objective:
     ) -> float:
         """Return the summed loss of `rows`, and add their gradients to `gradient`."""
         if self.size == self.features + 1:
+            is_cached = self.size <= kernels.CACHED_FLOATS
+            if is_cached and self.kind == kernels.BINARY and not matrix.is_dense:
+                return kernels.short_rows_pass(matrix.arrays, rows, targets, weights, gradient)
             # Pairing copies the weights, which only a long pass over many of them repays.
             long_pass = len(matrix.columns) * len(rows) > 4 * self.size * len(matrix)
-            paired = self.size > kernels.CACHED_FLOATS and long_pass
-            one_pass = kernels.paired_pass if paired else kernels.single_pass
+            one_pass = kernels.paired_pass if long_pass and not is_cached else kernels.single_pass
             return one_pass(matrix.arrays, rows, targets, self.kind, weights, gradient)
         (first, *second), (d_first, *d_second) = self.tables(weights), self.tables(gradient)
         loss = 0.0

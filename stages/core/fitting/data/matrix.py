@@ -61,7 +61,12 @@ class Matrix:
         return len(self.columns) < len(self.values)
 
     def dense_rows(self, rows: np.ndarray) -> np.ndarray:
-        return self.values.reshape(-1, self.width).take(rows, axis=0).astype(np.float64, copy=False)
+        taken = self.take(rows)
+        if self.is_dense:
+            return taken.values.reshape(-1, self.width).astype(np.float64, copy=False)
+        dense = np.zeros((len(rows), self.width))
+        dense[np.repeat(np.arange(len(rows)), np.diff(taken.starts)), taken.columns] = taken.values
+        return dense
 
     def take(self, rows: np.ndarray) -> "Matrix":
         if self.is_dense:
