@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from sklearn.linear_model import SGDClassifier
 from benchmarks import tables
 from benchmarks.gossip_simulation import rounds_to_reach
 from benchmarks.harness import Bench, Figures, gemb, main, on_ranks
-from stages.core.runtime.job import Progress
+from stages.core.fitting.data.source import Data
+from stages.core.runtime.job import Job, Progress
 from stages.gossip_avg.mixing import Mixing
-from stages.gossip_avg.options import TOPOLOGIES
+from stages.gossip_avg.options import TOPOLOGIES, GossipOptions
+from stages.gossip_avg.stage import gossip_avg
 from stages.gossip_avg.topology import make_topology
 
 RANKS = (4, 8, 16)
@@ -94,15 +97,18 @@ def _write_for_vowpal_wabbit(path: Path, x: np.ndarray, y: np.ndarray) -> Path:
 
 
 def speed(bench: Bench) -> Figures:
-    """One pass on one core, from rows that are already parsed: in memory, scratch or VW's cache."""
+    """One pass on one core, over parsed rows. gemb's time includes its shuffle and its scales."""
     figures = {}
     for name, (x, y) in _sets(bench).items():
         path = tables.write(bench.work / name, x, y)
         text = _write_for_vowpal_wabbit(bench.work / f"{name}.vw", x, y)
         bench.solver("vowpal-wabbit", text, "--cache --kill_cache")
+        # In this process, and after a first run, so that loading the kernels is left out.
+        learn = partial(gossip_avg, Data(path), bench.work / "fit", GossipOptions())
+        learn(Job(1, force=True))
         rounds = []
         for _ in range(ROUNDS):
-            ours, own = _learn(bench, path, threads=1), {}
+            ours, own = learn(Job(1, force=True)), {}
             for label, flags in {
                 "sgd": {},
                 "sgd averaged": {"average": True, "learning_rate": "constant", "eta0": 0.01},

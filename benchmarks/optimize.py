@@ -1,32 +1,28 @@
 """`make bench-optimize`: the optimum, the time to it beside the peers, and the papers' claims."""
 
 import json
-import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
-from sklearn.linear_model import LogisticRegression
-from sklearn.linear_model._linear_loss import LinearModelLoss
 
 from benchmarks import tables
 from benchmarks.harness import Bench, Figures, gemb, main, on_ranks
 from benchmarks.missing_answers import NaiveLbfgs, objectives_along
-from stages.core.fitting.data.source import Data, Reader
+from benchmarks.solver_race import TARGET, race
+from stages.core.fitting.data.reader import Reader
+from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.optimize_qn.lbfgs import Lbfgs
 from stages.optimize_qn.options import QnOptions
 
 SMALL = ("a9a", "w8a", "mushrooms", "pendigits")
-TARGET = 1e-6
 ROUNDS = 3
-# scikit-learn is stopped after this many seconds, which then count as its time.
-PATIENCE = 30
 
 
 def _large(name: str) -> tables.Table:
@@ -75,38 +71,6 @@ def optimum(bench: Bench) -> Figures:
     return {"worst": max(abs(run[0]) for run in runs_made), **figures}
 
 
-class _ReachedError(Exception):
-    pass
-
-
-def _scikit_learn_seconds(x: Any, y: np.ndarray, best: float) -> float:
-    """To its first evaluation within the target, as gemb's own time is read from its trace."""
-    original, started = LinearModelLoss.loss_gradient, time.perf_counter()
-
-    def watched(*arguments: Any, **named: Any) -> Any:
-        loss, gradient = original(*arguments, **named)
-        if loss <= best * (1 + TARGET) or time.perf_counter() - started > PATIENCE:
-            raise _ReachedError
-        return loss, gradient
-
-    with mock.patch.object(LinearModelLoss, "loss_gradient", watched):
-        try:
-            LogisticRegression(tol=0, max_iter=2000).fit(x, y)
-        except _ReachedError:
-            return time.perf_counter() - started
-    return float("inf")
-
-
-def _liblinear_flags(bench: Bench, stem: Path, table: tables.Table, best: float) -> str:
-    """With the loosest tolerance that reaches the target."""
-    for tolerance in np.geomspace(1e-2, 1e-8, 13):
-        flags = f"{tables.LIBLINEAR} -e {tolerance:g}"
-        weights = tables.liblinear_weights(bench, stem, table, flags)
-        if tables.objective(*table, weights[:-1, None], weights[-1])[1] <= best * (1 + TARGET):
-            break
-    return flags
-
-
 def _seconds_to_target(bench: Bench, path: Path, best: float, **flags: object) -> float:
     gemb("optimize-qn", path, out=bench.work / "fit", tol=1e-4, force=True, quiet=True, **flags)
     seconds, gaps = _gaps(bench.work / "fit", best)
@@ -131,30 +95,8 @@ def ranks(bench: Bench) -> Figures:
     return figures
 
 
-def _speed(bench: Bench, name: str) -> Figures:
-    stem, (x, y) = bench.work / name, _large(name)
-    path, best = tables.write(stem, x, y), tables.optimum(bench, name, x, y)[1]
-    liblinear = _liblinear_flags(bench, stem, (x, y), best)
-    forms = {str(np.dtype(dtype)): x.astype(dtype) for dtype in (np.float32, np.float64)}
-
-    rounds = [
-        {
-            "gemb": _seconds_to_target(bench, path, best),
-            **{
-                f"peer sklearn {key}": _scikit_learn_seconds(each, y, best)
-                for key, each in forms.items()
-            },
-            "peer liblinear": bench.solver("liblinear", stem, liblinear)["seconds"],
-        }
-        for _ in range(ROUNDS)
-    ]
-    seconds = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
-    fastest = min(value for key, value in seconds.items() if key.startswith("peer"))
-    return {
-        "seconds": seconds,
-        "liblinear_flags": liblinear,
-        "over_fastest_peer": fastest / seconds["gemb"],
-    }
+def _real(name: str, bench: Bench) -> Figures:
+    return race(bench, name, tables.libsvm_set(bench, name), 5)
 
 
 def reading(bench: Bench) -> Figures:
@@ -211,17 +153,19 @@ def missing(bench: Bench) -> Figures:
 
 def dave(bench: Bench) -> Figures:
     """How each iteration shrinks the gradient, and the time to the target with one slow worker."""
-    figure, figures, fit = Figure((10, 3.2), layout="constrained"), {}, bench.work / "fit"
+    figure, fit = Figure((10, 3.2), layout="constrained"), bench.work / "fit"
+    figures: Figures = {}
     left, right = figure.subplots(1, 2)
-    for name in ("a9a", "w8a", "pendigits-parity"):
-        x, y = tables.libsvm_set(bench, name.split("-")[0])
-        path = tables.write(bench.work / name, x, y % 2)
-        flags = {"method": "dave", "workers": 4, "tol": 1e-8, "force": True, "quiet": True}
+    sets = {f"{width + 1} weights": tables.round_set(4000, width) for width in (1, 2, 5, 20)}
+    for name, (x, y) in (sets | {"a9a": tables.libsvm_set(bench, "a9a")}).items():
+        path = tables.write(bench.work / name.replace(" ", "-"), x, y)
+        flags = {"method": "dave", "workers": 4, "tol": 1e-11, "force": True, "quiet": True}
         gemb("optimize-qn", path, out=fit, **flags)
         norms = np.array([row["gradient_norm"] for row in Fit.open(fit).trace])
         left.semilogy(norms / norms[0], label=name)
         thirds = np.array_split(np.diff(np.log(norms)), 3)
         figures[f"{name} contraction by thirds"] = [float(np.exp(each.mean())) for each in thirds]
+        figures[f"{name} iterations"] = len(norms)
     best = tables.optimum(bench, "a9a", *tables.libsvm_set(bench, "a9a"))[1]
     for mode, method in (
         ("asynchronous", "dave"),
@@ -245,8 +189,9 @@ if __name__ == "__main__":
     main(
         {
             "optimum": optimum,
-            "dense": lambda bench: _speed(bench, "dense"),
-            "sparse": lambda bench: _speed(bench, "sparse"),
+            **{name: partial(_real, name) for name in ("a9a", "w8a", "pendigits")},
+            "dense": lambda bench: race(bench, "dense", _large("dense"), ROUNDS),
+            "sparse": lambda bench: race(bench, "sparse", _large("sparse"), ROUNDS),
             "ranks": ranks,
             "reading": reading,
             "missing": missing,
