@@ -1,5 +1,6 @@
 """A seeded power-law graph with planted communities, written as tab-separated text names."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +14,31 @@ INSIDE = 0.9
 SKEW = 2.5
 
 
-def write_planted_graph(path: Path, nodes: int, edges: int, community: int = 50) -> None:
-    """Every node heads one edge; `INSIDE` of the edges stay within a community of that size."""
+def planted_edges(nodes: int, edges: int, community: int) -> Iterator[np.ndarray]:
+    """Blocks of heads and tails. Node i is in community i modulo the count of communities.
+
+    Every node heads one edge; `INSIDE` of the edges stay within a community of that size.
+    """
     rng = np.random.default_rng(0)
     communities = nodes // community
+    for start in range(0, edges, BLOCK):
+        row = np.arange(start, min(start + BLOCK, edges))
+        head = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
+        turn = row * nodes // edges
+        head = np.where(turn > (row - 1) * nodes // edges, turn, head)
+        member = (community * rng.random(len(row)) ** SKEW).astype(np.int64)
+        anywhere = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
+        inside = member * communities + head % communities
+        tail = np.where(rng.random(len(row)) < INSIDE, inside, anywhere)
+        tail = np.where(tail == head, (tail + communities) % nodes, tail)
+        yield np.stack([head, tail])
+
+
+def write_planted_graph(path: Path, nodes: int, edges: int, community: int = 50) -> None:
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     partial = path.with_suffix(".partial")
     with partial.open("wb") as out:
-        for start in range(0, edges, BLOCK):
-            row = np.arange(start, min(start + BLOCK, edges))
-            head = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
-            turn = row * nodes // edges
-            head = np.where(turn > (row - 1) * nodes // edges, turn, head)
-            member = (community * rng.random(len(row)) ** SKEW).astype(np.int64)
-            anywhere = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
-            inside = member * communities + head % communities
-            tail = np.where(rng.random(len(row)) < INSIDE, inside, anywhere)
-            tail = np.where(tail == head, (tail + communities) % nodes, tail)
+        for head, tail in planted_edges(nodes, edges, community):
             table = pa.table({"head": _names(head), "tail": _names(tail)})
             pyarrow.csv.write_csv(table, out, options)
     partial.rename(path)

@@ -26,17 +26,14 @@ class PlainMethod(Method):
         return Subspace(self, *(Rows(table, self.space.all_rows) for table in self.tables[:2]))
 
     def passes(self) -> list[Pass]:
-        seeds, steps = self.tables[2], self.settings.diffusion_steps
+        passes = [*self.subspace.passes(), self._seed]
         # The diffusion starts at the seeds, and then takes the other two tables in turn.
-        states = [None, seeds, *(self.tables[step % 2] for step in range(steps))]
-        diffusion = [partial(self._diffuse, *states[step : step + 3]) for step in range(steps)]
-        return [
-            *self.subspace.passes(),
-            self._seed,
-            *diffusion,
-            partial(self._whiten, states[-1]),
-            self._measure_agreement,
-        ]
+        before, current = None, self.tables[2]
+        for step in range(self.settings.diffusion_steps):
+            after = self.tables[step % 2]
+            passes.append(partial(self._diffuse, before, current, after))
+            before, current = current, after
+        return [*passes, partial(self._whiten, current), self._measure_agreement]
 
     def result(self, block: slice) -> np.ndarray:
         """The less that neighbours' directions agree, the more a link is down to popularity."""
