@@ -69,12 +69,12 @@ def cleora(path: str, **settings: Any) -> np.ndarray:
 
 
 def deepwalk(path: str, steps: int, length: int, window: int) -> np.ndarray:
-    """`steps` is the length of all walks together. Each node starts at least ten."""
+    """`steps` is the length of all walks together. Each node starts from 10 to 40 of them."""
     from pecanpy.pecanpy import FirstOrderUnweighted
 
     graph = FirstOrderUnweighted(workers=THREADS, random_state=0)
     graph.read_edg(path, weighted=False, directed=False)
-    walks = max(10, round(steps / length / graph.num_nodes))
+    walks = min(max(round(steps / length / graph.num_nodes), 10), 40)
     vectors = graph.embed(dim=DIM, num_walks=walks, walk_length=length, window_size=window)
     return by_number(graph.nodes, vectors)
 

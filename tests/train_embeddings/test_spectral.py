@@ -69,7 +69,7 @@ def test_the_basis_spans_the_leading_singular_vectors(kind, memory):
     graph = partition(communities(), kind, partitions=3)
     scale, matrix = normalised(graph)
     settings, plan = resolve(graph, 30, 0), plan_for(graph, 30, memory)
-    settings = replace(settings, rounds=settings.rounds * 2)
+    settings = replace(settings, rounds=settings.rounds * 3)
     with open_team(2) as team, open_method(graph, settings, plan, team, Path()) as method:
         for run_pass in method.subspace.passes():
             run_pass()

@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.train_embeddings.propagation.adjacency import power
 from stages.train_embeddings.spectral.method import Method, Pass
-from stages.train_embeddings.spectral.moments import gram, matrix_function, total
+from stages.train_embeddings.spectral.moments import matrix_function
 from stages.train_embeddings.spectral.subspace import Rows, Subspace
 
 # A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
@@ -26,22 +26,10 @@ class LogMethod(Method):
         return Subspace(self, basis=items, image=users)
 
     def passes(self) -> list[Pass]:
-        return [*self.subspace.passes(), self._project_users, self._weigh]
+        return [*self.subspace.passes(), self._weigh]
 
     def result(self, block: slice) -> np.ndarray:
         return self.tables[0][block]
-
-    def _project_users(self) -> None:
-        """N times the basis, whose Gram matrix has the eigenvalues s^2."""
-        table, users = self.subspace.image
-
-        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
-            scale = self.subspace.scale(block)
-            rows *= scale
-            table[block] = rows * scale
-            return gram(rows)
-
-        self.sums["gram"] = total(self.adjacency.multiply(table, users, finish))
 
     def _weigh(self) -> None:
         def weights(squares: np.ndarray, exponent: float) -> np.ndarray:

@@ -32,6 +32,13 @@ def matrix_function(
     return ((axes * function(values)) @ axes.T).astype(np.float32)
 
 
+def principal_axes(symmetric: np.ndarray) -> np.ndarray:
+    """Eigenvectors as columns, the leading one first, each with its largest element positive."""
+    axes = np.linalg.eigh(symmetric)[1][:, ::-1]
+    largest = axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))]
+    return (axes * np.sign(largest)).astype(np.float32)
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """In place. A row of zeros stays so."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]

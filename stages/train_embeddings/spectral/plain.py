@@ -10,7 +10,13 @@ import numpy as np
 from stages.train_embeddings.propagation.adjacency import power
 from stages.train_embeddings.propagation.workspace import Table
 from stages.train_embeddings.spectral.method import Method, Pass
-from stages.train_embeddings.spectral.moments import gram, matrix_function, total, unit_rows
+from stages.train_embeddings.spectral.moments import (
+    gram,
+    matrix_function,
+    principal_axes,
+    total,
+    unit_rows,
+)
 from stages.train_embeddings.spectral.subspace import Rows, Subspace
 
 _RESTART = 0.02
@@ -45,17 +51,22 @@ class PlainMethod(Method):
         return rows
 
     def _seed(self) -> None:
-        """The directions of N times the basis, which weighs each axis by its singular value."""
-        seeds, basis = self.tables[2], self.subspace.basis
+        """A node's direction among the singular vectors, by the signed root of each coordinate.
 
-        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
-            seeds[block] = unit_rows(rows)
+        A few large coordinates would otherwise drown the rest, which tell near nodes apart.
+        """
+        seeds, axes = self.tables[2], principal_axes(self.sums["gram"])
+
+        def direct(block: slice) -> np.ndarray:
+            rows = self.subspace.image.table[block] @ axes
+            seeds[block] = rows = unit_rows(np.copysign(np.sqrt(np.abs(rows)), rows))
             return self._sum_and_count(block, rows)
 
-        mean = _mean(total(self.adjacency.multiply(basis.table, basis.nodes, finish)))
+        mean = _mean(total(self.space.map(direct, self.space.all_rows)))
 
         def centre(block: slice) -> None:
-            seeds[block] = (seeds[block] - mean) * self._linked(block)
+            # Diffusion spreads a seed in proportion to its degree. This holds hubs back.
+            seeds[block] = (seeds[block] - mean) * power(self.adjacency.degrees[block], -0.5)
 
         self.space.run(centre, self.space.all_rows)
 

@@ -1,5 +1,6 @@
 """The values that `--model spectral` works with. docs/spectral.md says how they were chosen."""
 
+import math
 from dataclasses import dataclass
 
 from stages.core.graph.graph import Graph
@@ -37,8 +38,12 @@ def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
         )
     if graph.layout.bipartite:
         # An even degree brings a round back to the side that it began on.
-        return Settings(dim or _log_dim(graph.layout), seed, (2, 4, 4), diffusion_steps=0)
-    return Settings(dim or _PLAIN_DIM, seed, (3, 3, 3, 3), diffusion_steps=8)
+        return Settings(dim or _log_dim(graph.layout), seed, (2, 4), diffusion_steps=0)
+    # The fewer neighbours a node has, the more products it takes to see as much of the graph.
+    sparsity = math.sqrt(graph.layout.nodes / max(1, 2 * graph.edge_count("train")))
+    rounds = min(max(round(12 * sparsity), 3), 6)
+    steps = min(max(round(32 * sparsity), 6), 16)
+    return Settings(dim or _PLAIN_DIM, seed, (3,) * rounds, steps)
 
 
 def _log_dim(layout: Layout) -> int:

@@ -14,8 +14,8 @@ from stages.train_embeddings.propagation.workspace import Table
 from stages.train_embeddings.spectral.method import Method, Pass
 from stages.train_embeddings.spectral.moments import gram, matrix_function, total
 
-# One step makes a basis orthonormal to about 1e-3 if its Gram matrix is no worse than this.
-_WELL_CONDITIONED = 1e4
+# One step makes a basis orthonormal to about 1% if its Gram matrix is no worse than this.
+_WELL_CONDITIONED = 1e6
 _MAX_ORTHONORMAL_STEPS = 3
 
 
@@ -25,7 +25,11 @@ class Rows(NamedTuple):
 
 
 class Subspace:
-    """`basis` holds the result. A product turns it into `image`, and that back into it."""
+    """After the passes, `basis` is orthonormal and `image` is N times it.
+
+    The sum "gram" is then the image's Gram matrix. Its eigenvalues are the squared singular
+    values, and its eigenvectors turn the basis into the singular vectors.
+    """
 
     def __init__(self, method: Method, basis: Rows, image: Rows) -> None:
         self._adjacency, self._settings, self._sums = method.adjacency, method.settings, method.sums
@@ -43,7 +47,7 @@ class Subspace:
                 passes.append(partial(self._multiply, source, target, number, step))
                 source, target = target, source
             passes.append(partial(self._orthonormalise, source))
-        return passes
+        return [*passes, self._project]
 
     def _start(self) -> None:
         width = self.basis.table.shape[1]
@@ -85,6 +89,16 @@ class Subspace:
             self._sums["least-square"] = np.linalg.eigvalsh(square)[:1].clip(0)
         if is_last:
             self._sums["gram"] = square
+
+    def _project(self) -> None:
+        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
+            scale = self.scale(block)
+            rows *= scale
+            self.image.table[block] = rows * scale
+            return gram(rows)
+
+        products = self._adjacency.multiply(self.basis.table, self.image.nodes, finish)
+        self._sums["gram"] = total(products)
 
     def _orthonormalise(self, source: Rows) -> None:
         square = self._sums["gram"]
