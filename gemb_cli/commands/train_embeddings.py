@@ -23,6 +23,13 @@ def _parse_negatives(text: str) -> int:
     return count
 
 
+def _parse_auto(flag: str, text: str) -> float | None:
+    try:
+        return None if text.lower() == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a number or `auto`, not {clip(text)}") from None
+
+
 def train_embeddings(
     out: flags.Out,
     graph: Annotated[
@@ -46,7 +53,8 @@ def train_embeddings(
     degree_fraction: Annotated[float | None, _flag("X", "The share drawn by degree.")] = None,
     batch_size: Annotated[int | None, _flag("B", "Edges a step; for sage, nodes.")] = None,
     lr: Annotated[float | None, _flag("X", "The first learning rate. It falls to 0.")] = None,
-    n3: Annotated[float | None, _flag("X", "The weight of the N3 penalty.")] = None,
+    n3: Annotated[str, _flag("auto|X", "The weight of the N3 penalty.")] = "auto",
+    smooth: Annotated[str, _flag("auto|X", "How much of its neighbours a node takes on.")] = "auto",
     relation_weight: Annotated[float | None, _flag("X", "That of relation prediction.")] = None,
     staleness: Annotated[int | None, _flag("S", "Steps by which node updates lag.")] = None,
     device: Annotated[str | None, _flag("auto|cpu|cuda", "Where to compute.")] = None,
@@ -61,6 +69,7 @@ def train_embeddings(
     patience: Annotated[
         int | None, _flag("N", "Validate, stop after N epochs without a gain, keep the best.")
     ] = None,
+    metric: Annotated[str | None, _flag("NAME", "To validate by. Default: mrr.")] = None,
     batches: Annotated[
         str | None, _flag("DIR|URL", "For sage: the --out or --serve of `sample-quantize`.")
     ] = None,
@@ -110,7 +119,9 @@ def train_embeddings(
         "init": init,
         "negatives": None if negatives is None else _parse_negatives(negatives),
         "degree_fraction": degree_fraction,
-        "n3": n3,
+        "n3": _parse_auto("--n3", n3),
+        "smooth": _parse_auto("--smooth", smooth),
+        "metric": metric and metric.lower(),
         "relation_weight": relation_weight,
         "staleness": staleness,
         "freeze": freeze,

@@ -76,7 +76,7 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     if not options.relations:
         summary["untrained_nodes"] = untrained
     if untrained:
-        progress.warn(f"{untrained} node(s) had no training edge: {files[-1]} marks them")
+        progress.warn(f"{untrained} node(s) have learned from no edge: {files[-1]} marks them")
     return job.result({**summary, "files": list(map(str, files))})
 
 
@@ -97,7 +97,7 @@ def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, p
     labels = {"node": names}
     if model.layout.bipartite:
         labels["side"] = pa.repeat(SIDE_NAMES[side], len(names))
-    return {**labels, "trained": pa.array(model.degrees(first, first + len(names)) > 0)}
+    return {**labels, "trained": pa.array(model.trained(np.arange(first, first + len(names))))}
 
 
 def _node_blocks(model: Model, job: Job) -> Iterator[_Block]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.graph.graph import VOCABULARY_META
+from stages.core.graph.graph import VOCABULARY_META, Graph
 from stages.core.graph.layout import Layout
 from stages.core.graph.model import is_sound
 from stages.core.runtime.job import Summary
@@ -14,6 +14,7 @@ from stages.core.storage.artifact import CHECKPOINT, FileEntry
 from stages.core.storage.npy import NpyWriter
 from stages.core.storage.store import Output
 from stages.train_embeddings.record import Record, diverged
+from stages.train_embeddings.trained import nodes_with_an_edge
 
 
 @dataclass
@@ -45,6 +46,13 @@ class ModelWriter:
                     rest, left = rest[len(rows) :], left - len(rows)
             files[shard.key(content)] = self.output.stage(name, writer.checksum)
         return files
+
+    def write_trained(self, graph: Graph, trained: np.ndarray) -> dict[str, FileEntry]:
+        """Which nodes have learned. That takes no file if it is those with an edge."""
+        self.vocabulary = {**self.vocabulary, "untrained_nodes": len(trained) - int(trained.sum())}
+        if np.array_equal(trained, nodes_with_an_edge(graph)):
+            return {}
+        return {"trained": self.output.stage_array("trained", trained.view(np.uint8))}
 
     def meta(self, record: Record) -> dict[str, Any]:
         return {

@@ -12,7 +12,7 @@ from stages.core.storage.store import Output
 # A run may be taken further under other values of these.
 _LENGTH_OPTIONS = ("epochs", "max_time")
 _STORED = """epoch piece step edges_done decay_start clock_seconds train_seconds io_wait_seconds
-    bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init"""
+    bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init n3 n3_moves probe_edges"""
 
 
 @dataclass
@@ -33,8 +33,13 @@ class Record:
     epoch_edges: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int | None = None
+    # Of `--metric`, whichever that is.
     best_mrr: float | None = None
     init: dict[str, int] | None = None
+    # Under `--n3 auto`: the weight so far, how often it has moved, and the edges still held back.
+    n3: float | None = None
+    n3_moves: int = 0
+    probe_edges: int = 0
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)
@@ -45,6 +50,13 @@ class Record:
         self.history.append(entry)
         self.epoch_loss, self.epoch_edges = 0.0, 0
         return entry
+
+    def restart_epoch(self) -> None:
+        """What was learned stays, and the epoch's edges all come again."""
+        self.edges_done -= self.epoch_edges
+        self.decay_start = min(self.decay_start, self.edges_done)
+        self.piece = self.step = self.epoch_edges = 0
+        self.epoch_loss = 0.0
 
     @property
     def loss(self) -> float | None:

@@ -8,10 +8,11 @@ from typing import Any
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.options import flag_of
+from stages.core.storage.artifact import Artifact, is_artifact
 from stages.train_embeddings.options import FAMILIES, TrainOptions
 
 # Any other flag that a family lacks is refused, since it would not do what was meant.
-_HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision")
+_HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs", "max_time")
 
 
 def train_embeddings(graph: Path | None, out: Path, options: TrainOptions, job: Job) -> Summary:
@@ -24,7 +25,9 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
-    model = TrainOptions(given.get("model", "sage" if "batches" in given else None)).model
+    if "model" not in given and (implied := _implied_model(given)):
+        given["model"] = implied
+    model = TrainOptions(given.get("model")).model
     family = FAMILIES[model] if model else "table"
     options_class = import_module(f"{__package__}.{family}.options").OPTIONS
     taken = {each.name for each in fields(options_class)}
@@ -34,3 +37,13 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
             raise InputError(f"{flag_of(name)} does not apply to {purpose}: drop it")
         progress.no_effect(f"on {purpose}", **{name: given.pop(name)})
     return options_class(**given)
+
+
+def _implied_model(given: dict[str, Any]) -> str | None:
+    """Of another family than the table, whose models settle their own default."""
+    if "batches" in given:
+        return "sage"
+    if "init" in given and is_artifact(given["init"]):
+        name = Artifact.open(given["init"], "model").meta["model"]
+        return name if name == "spectral" else None
+    return None

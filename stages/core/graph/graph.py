@@ -83,7 +83,9 @@ class Vocabulary:
             return reader.read(start, stop)
 
     def trained(self, nodes: np.ndarray) -> np.ndarray:
-        return np.load(self.checked("degrees"), mmap_mode="r")[nodes] > 0
+        """Whether each node's vector has learned or, in a GRAPH, whether it has an edge."""
+        key = "trained" if "trained" in self.artifact.files else "degrees"
+        return np.load(self.checked(key), mmap_mode="r")[nodes] > 0
 
 
 @dataclass(frozen=True)

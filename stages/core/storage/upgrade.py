@@ -12,5 +12,7 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
     meta, summary = manifest["meta"], {"warnings": [], **manifest["summary"]}
     if manifest["kind"] == "model":
         meta = {"score": "dot" if meta["model"] == "sage" else meta["model"], **meta}
+        if "negatives" in meta["settings"]:
+            meta["settings"] = {"smooth": 0.0, "cold_lr": None, **meta["settings"]}
         summary.setdefault("settings", meta["settings"])
     return {**manifest, "meta": meta, "summary": summary}

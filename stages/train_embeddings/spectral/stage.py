@@ -25,6 +25,7 @@ from stages.train_embeddings.spectral.factorise import method_for, open_method, 
 from stages.train_embeddings.spectral.method import Method
 from stages.train_embeddings.spectral.options import STORED_OPTIONS, SpectralOptions
 from stages.train_embeddings.spectral.settings import STORED_SETTINGS, Settings, resolve
+from stages.train_embeddings.trained import linked_nodes
 
 
 def train(graph_path: Path | None, out: Path, options: SpectralOptions, job: Job) -> Summary:
@@ -69,6 +70,7 @@ def _train(
             _run_passes(method, record, writer, clock)
             files = writer.write_vectors(_blocks(method, earlier))
             files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
+            files |= writer.write_trained(graph, linked_nodes(graph))
             summary = {
                 "passes": record.step,
                 "in_memory": plan.resident,

@@ -20,23 +20,29 @@ from stages.train_embeddings.table.step_shape import chunk_count, default_batch_
 Number = TypeVar("Number", int, float)
 # At the full rate, a trained model loses more in its first epochs than a short run wins back.
 _WARM_RATE_SHARE = 0.25
+_SMOOTH = 0.5
 _PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
 
 
 def resolve(
-    options: TableOptions, graph: Graph, job: Job, buffer: int | None, inherited: dict[str, Any]
+    options: TableOptions,
+    graph: Graph,
+    job: Job,
+    buffer: int | None,
+    fixed: dict[str, Any],
+    inherited: dict[str, Any],
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
-    `buffer` comes from an ORDER, and `inherited` holds the dim of an `--init` and, if that is a
-    MODEL, its model.
+    `buffer` comes from an ORDER. Of an `--init`, `fixed` has the dim and perhaps the model, and
+    `inherited` the settings of a table model.
     """
     nodes, edges = graph.layout.nodes, graph.edge_count("train")
     plain = graph.relation_count == 1
     symmetric = plain and (graph.undirected or graph.layout.bipartite)
-    model = options.model or inherited.get("model") or ("dot" if symmetric else "complex")
-    dim = options.dim or inherited.get("dim") or default_dim(nodes)
+    model = options.model or fixed.get("model") or ("dot" if symmetric else "complex")
+    dim = options.dim or fixed.get("dim") or default_dim(nodes)
     score = score_function(model)
     if score.paired and dim % 2:
         raise InputError(f"--dim counts floats, and {model} pairs them: {dim} must be even")
@@ -47,23 +53,36 @@ def resolve(
 
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device)
-    negatives = _given(options.negatives, _default_negatives(max(graph.layout.sides), edges))
+    usual = {
+        "negatives": _default_negatives(max(graph.layout.sides), edges),
+        "degree_fraction": 0.5,
+        "n3": score.n3,
+        "relation_weight": 0.0,
+        # Outside vectors have had whatever smoothing they need.
+        "smooth": _SMOOTH if plain and not score.has_relations and not fixed else 0.0,
+    }
+    chosen = {
+        name: _given(getattr(options, name), inherited.get(name, usual[name])) for name in usual
+    }
+    # All nodes are too many, once a graph has outgrown that default.
+    if options.negatives is None and chosen["negatives"] == ALL_NEGATIVES:
+        chosen["negatives"] = usual["negatives"]
+    if plain:
+        chosen["relation_weight"] = 0.0
+    negatives = chosen["negatives"]
     usual_batch = default_batch_size(edges, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
-    lr = score.lr_factor * (0.4 if plan.per_element else 0.6)
-    if "model" in inherited and not options.freeze:
-        lr *= _WARM_RATE_SHARE
+    cold_lr = inherited.get("cold_lr") or score.lr_factor * (0.4 if plan.per_element else 0.6)
+    lr = _given(options.lr, cold_lr * (_WARM_RATE_SHARE if inherited and not options.freeze else 1))
     settings = Settings(
         model=model,
         dim=dim,
         epochs=epochs,
-        negatives=negatives,
-        degree_fraction=_given(options.degree_fraction, 0.5),
         batch_size=batch_size,
-        lr=_given(options.lr, lr),
-        n3=_given(options.n3, score.n3),
-        relation_weight=0.0 if plain else options.relation_weight or 0.0,
+        lr=lr,
+        cold_lr=cold_lr if inherited else lr,
+        **chosen,
         staleness=_given(options.staleness, 0 if device == "cpu" else 4),
         device=device,
         precision="fp32",

@@ -8,7 +8,7 @@ from stages.train_embeddings.options import GradientOptions
 
 ALL_NEGATIVES = 0
 STORED_OPTIONS = """model dim seed epochs max_time batch_size lr device precision negatives
-    degree_fraction n3 relation_weight staleness freeze validate patience"""
+    degree_fraction n3 relation_weight staleness freeze validate patience smooth metric"""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class TableOptions(GradientOptions):
     freeze: bool = False
     validate: bool = False
     patience: int | None = within(None, 1)
+    smooth: float | None = within(None, 0, 100)
+    metric: str | None = None
 
 
 OPTIONS = TableOptions

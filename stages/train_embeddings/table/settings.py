@@ -18,7 +18,7 @@ _STRETCH_FLOPS = 5e10
 _STRETCH_STEPS = 64
 _TILE_QUERIES = 128
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
-    device precision seed buffer per_element chunks piece_edges"""
+    device precision seed buffer per_element chunks piece_edges smooth cold_lr"""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class Settings:
     per_element: bool
     chunks: int
     piece_edges: int
+    smooth: float = 0.0
+    # The rate of the run that began from noise. A warm start takes a share of it.
+    cold_lr: float | None = None
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)

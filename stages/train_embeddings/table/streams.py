@@ -10,3 +10,4 @@ class Stream(IntEnum):
     EDGE_ORDER = 3
     NEGATIVES = 4
     RELATION_START = 5
+    PROBE_CANDIDATES = 6

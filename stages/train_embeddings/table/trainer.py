@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 from stages.core.graph.graph import Graph
-from stages.core.graph.model import Model
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Progress
 from stages.train_embeddings.record import Record, diverged
@@ -18,6 +17,7 @@ from stages.train_embeddings.table.pipeline import Engine
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.checkpoints import Checkpoints
+from stages.train_embeddings.table.steering import Steering
 
 # Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
 _DIVERGED_LOSS = 1000
@@ -33,7 +33,9 @@ class Trainer:
     checkpoints: Checkpoints
     record: Record
     reader: ThreadPoolExecutor
-    validate: Callable[[Model], float] | None
+    steering: Steering | None
+    validate: Callable[[], float] | None
+    metric: str
     patience: int | None
     progress: Progress
     clock: Clock
@@ -55,6 +57,7 @@ class Trainer:
                     self._train_stretch(batches)
                     if self.clock.share_used >= 1:
                         return "max_time"
+                    self._steer()
                     if self.clock.checkpoint_due:
                         self._checkpoint()
                         self.buffer.enter(piece.residents, piece.upcoming)
@@ -65,7 +68,7 @@ class Trainer:
     def _pieces(self) -> Iterator[tuple[Piece, Edges]]:
         """The rest of the epoch. Each piece's edges are read while the one before trains."""
         loading = (
-            (piece, self.reader.submit(load_edges, self.graph, piece, self.settings.seed))
+            (piece, self.reader.submit(self._load, piece))
             for piece in self.plan.pieces(self.record.epoch)
             if piece.number >= self.record.piece
         )
@@ -74,6 +77,19 @@ class Trainer:
             with self.buffer.waiting():
                 edges = current[1].result()
             yield current[0], edges
+
+    def _load(self, piece: Piece) -> Edges:
+        edges = load_edges(self.graph, piece, self.settings.seed)
+        if self.steering:
+            self.steering.probe.hold_back(edges)
+        return edges
+
+    def _steer(self) -> None:
+        record = self.record
+        done = 1 - record.rate_share(record.edges_done, self._total_edges, self.clock.share_used)
+        if self.steering and self.steering.is_due(done):
+            self.buffer.fetch_from_device()
+            self.steering.move(done, self.buffer.take, self.engine.relations()[0])
 
     def _train_stretch(self, batches: Batches) -> None:
         """The steps up to the next drain. Every run drains at the same steps, so can stop there."""
@@ -85,7 +101,7 @@ class Trainer:
         rates = [self._rate(record.edges_done + start - spans[0][0]) for start, _ in spans]
         loss = self.engine.train(
             [
-                Batch(batches, step, *span, rate, settings.n3)
+                Batch(batches, step, *span, rate, record.n3 or settings.n3)
                 for step, span, rate in zip(range(first, stop), spans, rates, strict=True)
             ]
         )
@@ -114,13 +130,18 @@ class Trainer:
                 f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings.lr
             )
         message = f"epoch {record.epoch}/{self.settings.epochs}: loss {entry['loss']:.4f}"
+        if self.steering:
+            entry["n3"] = record.n3
+            message += f", N3 {record.n3:g}"
+            if self.steering.is_over:
+                self.steering, record.probe_edges = None, 0
         if self.validate:
             self._flush()
-            mrr = entry["valid_mrr"] = self.validate(self.checkpoints.model(record))
+            value = entry[f"valid_{self.metric}"] = self.validate()
             self._counted_at = time.monotonic()
-            message += f", validation MRR {mrr:.4f}"
-            if record.best_mrr is None or mrr > record.best_mrr:
-                record.best_epoch, record.best_mrr = record.epoch, mrr
+            message += f", validation {self.metric} {value:.4f}"
+            if record.best_mrr is None or value > record.best_mrr:
+                record.best_epoch, record.best_mrr = record.epoch, value
                 if self.patience:
                     self.checkpoints.keep_as_best()
             self._checkpoint()

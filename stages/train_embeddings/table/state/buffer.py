@@ -69,6 +69,24 @@ class Buffer:
         if self._pending:
             self._finish_through(self._pending[-1])
 
+    def take(self, nodes: np.ndarray) -> np.ndarray:
+        """The newest vectors of any nodes. On a device, call `fetch_from_device` first."""
+        out = np.empty((len(nodes), self.vectors.shape[1]), np.float32)
+        if self._pending:
+            self._finish_through(self._pending[-1])
+        for shard in self.layout.all_shards:
+            if len(own := np.flatnonzero((nodes >= shard.start) & (nodes < shard.stop))):
+                rows = nodes[own] - shard.start
+                if shard.partition in self._slots:
+                    out[own] = self.vectors[self.rows_of(shard)][rows]
+                else:
+                    out[own] = self._files.take(shard, rows)
+        return out
+
+    def fetch_from_device(self) -> None:
+        for partition in self._changed:
+            self._fetch(partition)
+
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Count the block's time as spent waiting for the disk."""
@@ -91,10 +109,13 @@ class Buffer:
     def _write_back(self, partition: int) -> None:
         if partition in self._changed:
             self._changed.remove(partition)
-            if self.mirror:
-                for shard in self.layout.shards(partition):
-                    self.mirror.leaving(self.rows_of(shard))
+            self._fetch(partition)
             self._submit(self._write, partition)
+
+    def _fetch(self, partition: int) -> None:
+        if self.mirror:
+            for shard in self.layout.shards(partition):
+                self.mirror.leaving(self.rows_of(shard))
 
     def _submit(self, move: Callable[[Shard, slice], int], partition: int) -> Future[int]:
         shards = [(shard, self.rows_of(shard)) for shard in self.layout.shards(partition)]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from stages.core.graph.graph import VOCABULARY_FILES, Graph
 from stages.core.graph.model import Model
-from stages.core.runtime.job import Summary
 from stages.core.storage.artifact import Artifact, FileEntry
 from stages.core.storage.store import Output
 from stages.train_embeddings.model_writer import ModelWriter
@@ -28,11 +27,15 @@ class Checkpoints:
         self, output: Output, graph: Graph, settings: Settings, earlier: Artifact | None
     ) -> None:
         self._output, self._graph, self._settings = output, graph, settings
-        self._writer = ModelWriter(
+        self.writer = ModelWriter(
             output, graph.artifact.meta, settings.model, settings.model, settings.stored()
         )
         stored = earlier.files if earlier else {}
         current = {key: entry for key, entry in stored.items() if not key.startswith(_BEST)}
+        # Training goes on from the vectors as they were before smoothing.
+        for shard in graph.layout.all_shards:
+            if raw := current.pop(shard.key("raw"), None):
+                current[shard.key("vectors")] = raw
         self.files = ShardFiles(output, settings, current)
         self._best = {key: entry for key, entry in stored.items() if key.startswith(_BEST)}
         if not earlier:
@@ -46,30 +49,27 @@ class Checkpoints:
         return vectors, state
 
     def commit(self, record: Record) -> None:
-        self._writer.checkpoint({**self.files.entries, **self._best}, record)
+        self.writer.checkpoint({**self.files.entries, **self._best}, record)
 
     def keep_as_best(self) -> None:
         """Call `commit` next, before these files can be overwritten."""
         self._best = {_BEST + key: entry for key, entry in self.files.entries.items()}
 
-    def model(self, record: Record) -> Model:
-        """The files as they stand, for validation."""
-        self._write_untouched()
-        manifest = {"meta": self._writer.meta(record), "files": self.files.entries}
-        return _StagedModel(Artifact(self._output.path, manifest), self._output)
-
-    def finish(self, record: Record, summary: Summary, use_best: bool) -> Summary:
-        self._write_untouched()
-        entries: dict[str, FileEntry] = self.files.entries
-        if use_best and self._best:
-            entries = {key.removeprefix(_BEST): entry for key, entry in self._best.items()}
-        return self._writer.finish(entries, record, summary)
-
-    def _write_untouched(self) -> None:
-        """Partitions that no edge has brought into the buffer still need their files."""
+    def latest(self) -> dict[str, FileEntry]:
+        """Partitions that no edge has brought into the buffer get their files now."""
         for shard in self._graph.layout.all_shards:
             if not self.files.has(shard):
                 self.files.write(shard, start_blocks(self._settings, shard))
+        return dict(self.files.entries)
+
+    def best(self) -> dict[str, FileEntry]:
+        best = {key.removeprefix(_BEST): entry for key, entry in self._best.items()}
+        return best or self.latest()
+
+    def as_model(self, files: dict[str, FileEntry]) -> Model:
+        """For reading files that are not committed yet."""
+        manifest = {"meta": self.writer.meta(Record()), "files": files}
+        return _StagedModel(Artifact(self._output.path, manifest), self._output)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class _StagedModel(Model):
 
 
 def check_disk_space(output: Output, graph: Graph, settings: Settings, copies: int) -> None:
-    """A checkpoint stays until the next is whole, so a run needs room for both."""
+    """For `copies` more of the table, and the smoothed vectors."""
     need = copies * settings.plan(graph).table_bytes
+    need += 4 * graph.layout.nodes * settings.dim * bool(settings.smooth)
     need += sum(graph.artifact.files[key]["size"] for key in VOCABULARY_FILES)
     output.check_disk_space(need, "lower --dim")

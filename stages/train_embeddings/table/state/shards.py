@@ -8,7 +8,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Shard
 from stages.core.graph.model import is_sound
 from stages.core.storage.artifact import FileEntry
-from stages.core.storage.npy import NpyWriter, load_checked
+from stages.core.storage.npy import NpyReader, NpyWriter, load_checked
 from stages.core.storage.store import Output
 from stages.train_embeddings.record import diverged
 from stages.train_embeddings.table.settings import Settings
@@ -61,6 +61,15 @@ class ShardFiles:
             rows = slice(row, row := row + len(block[0]))
             vectors[rows], state[rows] = block
         return 0
+
+    def take(self, shard: Shard, rows: np.ndarray) -> np.ndarray:
+        """A few vectors. Those of a shard that was never written are as good as zeros."""
+        out = np.zeros((len(rows), self._settings.dim), np.float32)
+        if self.has(shard):
+            with NpyReader(self._output.locate(self.entries[shard.key("vectors")])) as reader:
+                for at, row in enumerate(rows.tolist()):
+                    reader.read_into(out[at], row)
+        return out
 
     def load(self, key: str, out: np.ndarray) -> None:
         entry = self.entries[key]

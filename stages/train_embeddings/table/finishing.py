@@ -1,0 +1,69 @@
+"""From the files of training to those that readers see: smoothed, and marked where untrained."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.threads import Team
+from stages.core.storage.artifact import FileEntry
+from stages.train_embeddings.propagation.smoothing import smooth
+from stages.train_embeddings.record import Record
+from stages.train_embeddings.table.batches import load_edges
+from stages.train_embeddings.table.epoch_plan import EpochPlan
+from stages.train_embeddings.table.settings import Settings
+from stages.train_embeddings.table.state.checkpoints import Checkpoints
+from stages.train_embeddings.table.warm_start import WarmStart
+from stages.train_embeddings.trained import linked_nodes
+
+Files = dict[str, FileEntry]
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """The vectors that `kept` brought have not trained, and must reach the readers as they were."""
+
+    graph: Graph
+    settings: Settings
+    checkpoints: Checkpoints
+    kept: WarmStart | None
+    team: Team
+
+    def smoothed(self, files: Files, memory: int) -> Files:
+        if not self.settings.smooth:
+            return files
+        writer, raw = self.checkpoints.writer, self.checkpoints.as_model(files)
+        folder = writer.output.scratch
+        blocks = smooth(self.graph, raw, self.settings.smooth, self.team, memory, folder)
+        if self.kept:
+            blocks = self.kept.laid_over(blocks, folder, memory // 16)
+        written, files = writer.write_vectors(blocks, "smoothed"), dict(files)
+        for shard in self.graph.layout.all_shards:
+            files[shard.key("raw")] = files[shard.key("vectors")]
+            files[shard.key("vectors")] = written[shard.key("smoothed")]
+        return files
+
+    def marked(self, files: Files, plan: EpochPlan, record: Record) -> Files:
+        """A node has learned from an edge of some weight, in this run or in that of `--init`."""
+        graph, model = self.graph, self.checkpoints.as_model(files)
+        trained = linked_nodes(graph) if record.epoch else self._reached(plan, record)
+        if self.kept:
+            for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
+                state = model.read(start, min(start + _BLOCK_ROWS, graph.layout.nodes), "state")
+                trained[start : start + len(state)] &= state[:, 0] >= 0
+        if "trained" in files:
+            trained |= model.read_whole("trained").view(bool)
+        files = {key: entry for key, entry in files.items() if key != "trained"}
+        return files | self.checkpoints.writer.write_trained(graph, trained)
+
+    def _reached(self, plan: EpochPlan, record: Record) -> np.ndarray:
+        """The ends of the edges that an unfinished first epoch has trained."""
+        reached, left = np.zeros(self.graph.layout.nodes, bool), record.edges_done
+        for piece in plan.pieces(0):
+            if left <= 0:
+                break
+            edges = load_edges(self.graph, piece, self.settings.seed)
+            reached[edges.ends[:, :left][:, edges.weights[:left] > 0]] = True
+            left -= len(edges.weights)
+        return reached

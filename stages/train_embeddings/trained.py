@@ -1,0 +1,24 @@
+"""Which nodes a pass over all edges can teach anything."""
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+
+_BLOCK = 1 << 18
+
+
+def nodes_with_an_edge(graph: Graph) -> np.ndarray:
+    nodes = graph.layout.nodes
+    starts = range(0, nodes, _BLOCK)
+    return np.concatenate([graph.degrees(at, min(at + _BLOCK, nodes)) > 0 for at in starts])
+
+
+def linked_nodes(graph: Graph) -> np.ndarray:
+    """Whether each node is an end of a training edge whose weight is above 0."""
+    if "weights" not in graph.artifact.files:
+        return nodes_with_an_edge(graph)
+    linked, edges = np.zeros(graph.layout.nodes, bool), graph.edge_count("train")
+    for start in range(0, edges, _BLOCK):
+        span = np.array([start]), np.array([min(_BLOCK, edges - start)])
+        linked[graph.read_edges("train", *span)[graph.read_weights(*span) > 0, ::2]] = True
+    return linked
