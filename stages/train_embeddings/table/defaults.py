@@ -11,7 +11,7 @@ from stages.core.graph.budget import (
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
-from stages.core.scores.function import score_function
+from stages.core.scores.function import ScoreFunction, score_function
 from stages.train_embeddings import hardware
 from stages.train_embeddings.table.options import ALL_NEGATIVES, TableOptions
 from stages.train_embeddings.table.settings import Settings
@@ -21,6 +21,8 @@ Number = TypeVar("Number", int, float)
 # At the full rate, a trained model loses more in its first epochs than a short run wins back.
 _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
+_PLAIN_DIM = 128
+_PLAIN_NEGATIVES = 128
 _PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
 
@@ -42,8 +44,8 @@ def resolve(
     plain = graph.relation_count == 1
     symmetric = plain and (graph.undirected or graph.layout.bipartite)
     model = options.model or fixed.get("model") or ("dot" if symmetric else "complex")
-    dim = options.dim or fixed.get("dim") or default_dim(nodes)
     score = score_function(model)
+    dim = options.dim or fixed.get("dim") or _default_dim(nodes, score)
     if score.paired and dim % 2:
         raise InputError(f"--dim counts floats, and {model} pairs them: {dim} must be even")
     if options.relation_weight and not score.has_relations:
@@ -54,7 +56,7 @@ def resolve(
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device)
     usual = {
-        "negatives": _default_negatives(max(graph.layout.sides), edges),
+        "negatives": _default_negatives(max(graph.layout.sides), edges, score),
         "degree_fraction": 0.5,
         "n3": score.n3,
         "relation_weight": 0.0,
@@ -72,7 +74,7 @@ def resolve(
     negatives = chosen["negatives"]
     usual_batch = default_batch_size(edges, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
-    epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
+    epochs = _given(options.epochs, _default_epochs(edges, score))
     cold_lr = inherited.get("cold_lr") or score.lr_factor * (0.4 if plan.per_element else 0.6)
     lr = _given(options.lr, cold_lr * (_WARM_RATE_SHARE if inherited and not options.freeze else 1))
     settings = Settings(
@@ -105,6 +107,17 @@ def _given(value: Number | None, default: Number) -> Number:
     return default if value is None else value
 
 
-def _default_negatives(candidates: int, edges: int) -> int:
+def _default_dim(nodes: int, score: ScoreFunction) -> int:
+    return default_dim(nodes) if score.has_relations else min(default_dim(nodes), _PLAIN_DIM)
+
+
+def _default_negatives(candidates: int, edges: int, score: ScoreFunction) -> int:
+    """With no relation to learn, more epochs repay their time better than more negatives."""
     count = 512 if edges <= 2_000_000 else 256 if edges <= 50_000_000 else 128
+    if not score.has_relations:
+        count = _PLAIN_NEGATIVES
     return ALL_NEGATIVES if candidates <= count else count
+
+
+def _default_epochs(edges: int, score: ScoreFunction) -> int:
+    return min(50, max(3, round(500 / edges**0.3)))
