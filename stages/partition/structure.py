@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.names import NodeNames
+from stages.core.graph.names import NodeNames, rows_in
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.tables.columns import counts_rows
@@ -84,17 +84,17 @@ class Structure:
             # The ids of relations may well be among those of nodes.
             numbered = all(map(_is_integer, relations))
             if max(heads, tails) > 4 * ends.shared and not numbered:
-                label, order = "last", "head,tail,relation"
+                label, other, order = "last", TAIL, "head,tail,relation"
                 if tails > heads:
-                    label = "first"
-                    order = (
-                        "_,head,tail" if counts_rows(file.values["head"]) else "relation,head,tail"
-                    )
+                    label, other, order = "first", HEAD, "relation,head,tail"
+                    order = "_,head,tail" if counts_rows(file.values["head"]) else order
                 message = (
                     f"{file.source}: the middle column shares names with an end, and the {label} "
                     f"does not: give --columns {order}, or else --columns head,relation,tail"
                 )
-                if max(heads, tails) >= max(2, len(relations) / 4):
+                # A schema has relations as heads too, but fewer of them than it has tails.
+                is_label = ends.count(other) < len(relations) or order == "_,head,tail"
+                if is_label and max(heads, tails) >= max(2, len(relations) / 4):
                     raise InputError(message)
                 self.progress.warn(message)
                 return True
@@ -110,18 +110,23 @@ class Structure:
         return False
 
     def _check_lists(self) -> bool:
-        """Where each head has one row, a tail may be a list of its neighbours."""
+        """A tail may be a list of its head's neighbours."""
         file = self._first
         heads, tails = file.values["head"], file.values["tail"]
-        if not file.is_table or "relation" in file.values or len(set(heads)) < len(heads):
+        if not file.is_table or "relation" in file.values:
             return False
         lists = [re.findall(r"""[^\s,;|\[\]"']+""", tail) for tail in tails]
         listed = [name for names in lists if len(names) > 1 for name in names]
         if not listed:
             return False
-        known = self.names.find(pa.array(listed), 0) >= 0
-        known |= self.names.find(pa.array(listed), self.names.layout.tail_side) >= 0
+        known = rows_in(pa.array(listed), pa.array(heads + tails)) >= 0
         numbered = all(re.fullmatch(r"[A-Za-z_]*\d+", name) for name in listed)
+        # One row for each head is sign enough to look among all nodes.
+        if len(set(heads)) == len(heads):
+            for side in range(len(self.names.layout.sides)):
+                known |= self.names.find(pa.array(listed), side) >= 0
+        elif not known.all() or any(" " in head for head in heads):
+            return False
         if not numbered and 2 * known.sum() <= len(listed):
             return False
         example = next(tail for tail, names in zip(tails, lists, strict=True) if len(names) > 1)
@@ -178,7 +183,7 @@ class Structure:
                 continue
             if alone:
                 message += "are in no other edge, so this could be a header"
-            elif len(row.fields) > 2 and counts_rows(row.fields) and row.fields[0] == "0":
+            elif self._numbers_columns(row, ends):
                 message += "could be the header of columns with no names"
             elif self._holds_sizes(row):
                 message += "could be the counts of nodes and edges"
@@ -200,6 +205,13 @@ class Structure:
         if not all(map(_is_integer, names)) or counts_rows(row.fields):
             return False
         return all(0 <= int(name) <= self.names.layout.nodes for name in names[:2])
+
+    def _numbers_columns(self, row: FirstRow, ends: list[int]) -> bool:
+        """`0,1` is a common first edge, so it counts only if it leads to the graph's one leaf."""
+        if row.fields[0] != "0" or not counts_rows(row.fields):
+            return False
+        has_leaf = any(self.edges.mentions(node) == 1 for node in ends)
+        return len(row.fields) > 2 or (has_leaf and np.count_nonzero(self.edges.degrees == 1) == 1)
 
     def _holds_sizes(self, row: FirstRow) -> bool:
         if self.reader.edges < 5 or not all(map(_is_integer, row.fields)):

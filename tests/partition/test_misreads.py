@@ -99,6 +99,17 @@ ADVISED = {
         ", ".join(f"u{n % 3} {'buy' if n % 2 else 'see'} i{n}" for n in range(6)),
     ),
     "numbered header": ("0,1,2 / a,r,b / b,r,c / c,r,a", ["--header"], "a r b, b r c, c r a"),
+    "numbered above numbers": ("0,1 / 1,2 / 2,3 / 3,1", ["--header"], "1 2, 2 3, 3 1"),
+    "a score beside the ends": (
+        "#node1→node2→score / a→b→.5 / b→c→.5 / c→a→.5",
+        ["--columns head=node1,tail=node2"],
+        RING,
+    ),
+    "lists on several rows": (
+        "a→b / b→a c / a→c / c→a",
+        ["--format adjlist"],
+        "a b, b a, b c, a c, c a",
+    ),
     "header of marks": ("?x→?y / a→b / b→c / c→a", ["--header"], RING),
     "sizes": ("4 5 / 0 1 / 1 2 / 2 3 / 3 0 / 0 2", ["--header"], "0 1, 1 2, 2 3, 3 0, 0 2"),
     "lists": (
@@ -369,3 +380,8 @@ def test_a_lone_first_edge_among_many_is_no_header_unless_it_numbers_the_columns
     pairs = "".join(f" / {n} {n + 40}" for n in range(3, 40)) + " / 50 3"
     assert doubts(write("0 41" + pairs)) == ""
     assert all("--header" in doubts(write(first + pairs)) for first in ("0 1", "2023 2024"))
+
+
+def test_a_schema_whose_relations_are_heads_is_only_doubtful():
+    write("knows→type→Property / ann→knows→bob / cy→likes→di / likes→type→Property")
+    assert gemb("partition", "e.txt", out="graph")["relations"] == 3

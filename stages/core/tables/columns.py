@@ -67,7 +67,9 @@ def _remedy_for_width(table: Table, used: int) -> str:
         marks = set(re.findall(r"[^\w\s]{1,8}", firsts[0] if firsts else ""))
         even = [each for each in marks if len({first.count(each) for first in firsts}) == 1]
         return f"give --delimiter {shlex.quote(max(sorted(even), key=len)) if even else 'C'}"
-    example = ",".join(["head", "tail", "weight", *"_" * min(table.width - 3, 20)])
+    weighted = all(is_number(row[2]) for row in table.sample)
+    roles = ["head", "tail", "weight"] if weighted else _BY_POSITION[3]
+    example = ",".join([*roles, *"_" * min(table.width - 3, 20)])
     if not table.header and len(set(firsts)) == len(firsts):
         return f"give --columns {example} or the like, or --format adjlist if it lists neighbours"
     return f"give --columns {example} or the like"
@@ -135,9 +137,22 @@ def _from_header(
         return None
     raise LayoutError(
         f"{table.source}: the header ({clip_all(header)}) does not tell each column's role",
-        "give --columns, like head,tail,weight,_ or head=user_id,tail=item_id",
+        f"give --columns {_example_by_name(header, roles)} or the like, with relation=NAME or "
+        "weight=NAME for any such column",
         "name the columns `source` and `target`",
     )
+
+
+def _example_by_name(header: list[str], roles: dict[int, str | None]) -> str:
+    """The ends that the header names, or else its first columns that may hold nodes."""
+    named = {role: index for index, role in roles.items()}
+    ends = [named[end] for end in ("head", "tail") if end in named]
+    if len(ends) < 2:
+        ends = [index for index, role in roles.items() if role in (None, "node", "head", "tail")]
+    names = [header[index] for index in ends[:2]]
+    if len(set(names)) < 2 or not all(re.fullmatch(r"[^,\x00-\x1f]{1,60}", name) for name in names):
+        return "head=NAME,tail=NAME"
+    return shlex.quote(f"head={names[0]},tail={names[1]}")
 
 
 def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -> None:

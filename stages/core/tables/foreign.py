@@ -39,10 +39,14 @@ _TEXT = (
     (r"<\?xml |(?i:<!DOCTYPE )", "XML or HTML", _SAVE),
     (r"(?:(?:Creator|Version) .*\n)*graph\s*\[\s", "GML", _by_networkx("read_gml")),
     (r"(?i)\*(?:network\b.*\s+\*)?vertices +\d", "a Pajek file", _by_networkx("read_pajek")),
-    (r"(?:strict )?(?:di)?graph\b.*\{", "Graphviz DOT", _by_networkx("nx_pydot.read_dot")),
+    (
+        r"(?:strict )?(?:di)?graph(?: +\S+)? *\{(?: *\n|.*-[->])",
+        "Graphviz DOT",
+        _by_networkx("nx_pydot.read_dot"),
+    ),
     (r">>(?:graph6|sparse6)<<", "graph6 or sparse6", _by_networkx("read_graph6")),
     (r"LEDA\.GRAPH\n", "a LEDA file", _by_networkx("read_leda")),
-    (r"(?i)@?(?:prefix \S*:|base) *<", "Turtle", _TO_TRIPLES),
+    (r"(?:(?i:@?prefix) \S*:|@base|BASE) *<", "Turtle", _TO_TRIPLES),
     (r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[.*\]\s*,\s*\[', "JSON", _SAVE),
 )
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/(.*)")

@@ -38,7 +38,7 @@ def has_ragged_lists(file: TextFile) -> bool:
     recurring = [counts[name.strip(" :")] > 1 for row in odd for name in row]
     if len(widths) > 2 and len(odd) > max(2, len(rows) // 5):
         return True
-    return len(recurring) > 1 and 2 * sum(recurring) > len(recurring) and 5 * len(odd) >= len(rows)
+    return len(recurring) > 1 and 2 * sum(recurring) > len(recurring)
 
 
 def _find_separator(source: str, lines: list[str]) -> str:

@@ -22,7 +22,7 @@ _GROUP = rf"[({{\[](?:{_STRING}|{_PLAIN}|,)*[)}}\]]"
 for _ in range(3):
     _GROUP = rf"[({{\[](?:{_STRING}|{_PLAIN}|,|{_GROUP})*[)}}\]]"
 _VALUE = rf"(?:{_STRING}|{_PLAIN}|{_GROUP})+"
-_DICT_START = r"""\{(?:\}$|['"][^'"]*['"]: |\d+: )"""
+_DICT_START = r"""\{(?:\}$|['"][^'"]*['"]:|\d+: )"""
 _DATA = r"\{.*\}|[-+.\d][-+.\deE]*"
 _EXPECTED = (
     "two names and a dict or a weight: if a name holds the separator, write the file again with "
@@ -66,9 +66,9 @@ class NetworkxReader(FormatReader):
         self._pattern, self._like_a_row = f"^{ends}(?:{data})?$", f"^{ends}{data}$"
 
         self.add_column("weight", "weight")
-        for key in dict.fromkeys(re.findall(r"""[{ ]['"]([^'"]+)['"]: """, "\n".join(lines))):
+        for key in dict.fromkeys(re.findall(r"""[{ ,]['"]([^'"]+)['"]:""", "\n".join(lines))):
             if key != "weight":
-                everywhere = len(key) > 1 and all(f"{key!r}: " in line for line in lines)
+                everywhere = len(key) > 1 and all(f"{key!r}:" in line for line in lines)
                 is_relation = everywhere and role_of(key) == "relation"
                 is_relation &= "relation" not in self.roles
                 self.add_column(key, "relation" if is_relation else None)
