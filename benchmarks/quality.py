@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from benchmarks import quality_large, quality_logs, quality_plain
 from benchmarks.harness import Bench, Figures, gemb, main, pick
+from benchmarks.quality_common import TUNING_TIME
 
 KNOWLEDGE_GRAPHS = ("codex-s", "wn18rr", "fb15k-237")
-TUNING_TIME = "10m"
 
 
 def knowledge_graphs(bench: Bench) -> Figures:
@@ -34,6 +34,7 @@ if __name__ == "__main__":
             "large": quality_large.race,
             "from-disk": quality_large.from_disk,
             "knowledge-graphs": knowledge_graphs,
+            "tune-gowalla": quality_logs.tuned,
             **{f"tune-{name}": tune(name) for name in KNOWLEDGE_GRAPHS},
         }
     )

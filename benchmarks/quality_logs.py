@@ -8,8 +8,15 @@ from statistics import median
 import numpy as np
 import scipy.sparse
 
-from benchmarks.harness import Bench, Figures
-from benchmarks.quality_common import remembered, run_gemb, run_peer, trial_name, vectors_by_number
+from benchmarks.harness import Bench, Figures, gemb
+from benchmarks.quality_common import (
+    TUNING_TIME,
+    remembered,
+    run_gemb,
+    run_peer,
+    trial_name,
+    vectors_by_number,
+)
 
 TOP = 20
 VALIDATION_USERS = 6000
@@ -90,3 +97,15 @@ def gowalla(**flags: object) -> Callable[[Bench], Figures]:
         }
 
     return part
+
+
+def tuned(bench: Bench) -> Figures:
+    """`gemb tune` on the validation edges. Its best settings then train on those edges too."""
+    files, graph = bench.splits("gowalla"), bench.work / "gowalla-graph"
+    gemb("partition", files["train"], valid=files["valid"], bipartite=True, out=graph, quiet=True)
+    out = bench.work / "tuned-gowalla"
+    best = gemb("tune", graph, max_time=TUNING_TIME, out=out, force=True, quiet=True)["best"]
+    edges = train_and_valid(bench)
+    model, summary = run_gemb(bench, edges, {"bipartite": True}, **best["settings"])
+    metrics = top_k_metrics(vectors_by_number(model), edges, files["test"])
+    return {"best": best, "training_seconds": summary["wall_seconds"], **metrics}

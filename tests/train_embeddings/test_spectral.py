@@ -14,7 +14,7 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import StoppedError
 from stages.core.runtime.job import Job, Progress, Stop
 from stages.core.runtime.threads import open_team
-from stages.train_embeddings.spectral.factorise import open_method, plan_for, spectral_vectors
+from stages.train_embeddings.spectral.factorise import open_method, plan_for
 from stages.train_embeddings.spectral.options import SpectralOptions
 from stages.train_embeddings.spectral.settings import resolve
 from stages.train_embeddings.stage import train_embeddings
@@ -108,15 +108,12 @@ def test_it_beats_popularity_and_finds_the_communities(kind):
 
 @KINDS
 def test_threads_change_no_byte_and_memory_only_the_rounding(kind):
-    graph = partition(communities(), kind, partitions=2)
+    partition(communities(), kind, partitions=2)
     train("whole", threads=1)
     assert not train("one", threads=1, memory_flag=TIGHT)["in_memory"]
     train("three", threads=3, memory_flag=TIGHT)
     assert checksums("one") == checksums("three")
     np.testing.assert_allclose(vectors("one"), vectors("whole"), atol=2e-3)
-    with open_team(3) as team:
-        blocks = list(spectral_vectors(graph, 20, 0, team, 1 << 30, Path()))
-    assert np.array_equal(np.concatenate(blocks), vectors("whole"))
 
 
 class StopAtEachPass(Progress):
@@ -210,25 +207,25 @@ def test_what_does_not_apply_is_refused_in_one_line(shared):
     assert "one relation" in refused(shared / "graph1")
     partition(communities(), "undirected")
     spectral(dim=8)
-    assert "--epochs does not apply" in refused(epochs=3)
+    assert "--lr does not apply" in refused(lr=0.1)
     assert "--freeze does not apply" in refused(init="model", freeze=True)
     assert "has dim 8, not 9" in refused(init="model", dim=9)
     partition([("x", "y")], "undirected", "other")
     assert "has no node of" in refused("other", init="model")
 
 
-def test_it_keeps_within_a_quarter_of_the_models_memory():
-    partition(communities(20_000)[::4], "undirected")
-    train("warm", dim=2, memory_flag=TIGHT * 100)
-    quarter = Graph.open(Path("graph")).layout.nodes * 64 * 4 // 4
+def test_the_passes_keep_within_a_quarter_of_the_models_memory():
+    graph = partition(communities(10_000)[::4], "undirected")
+    train("warm", dim=2, memory_flag=TIGHT * 20)  # Loads the kernels.
+    quarter = graph.layout.nodes * 64 * 4 // 4
+    settings = replace(resolve(graph, 64, 0), rounds=(1, 2), diffusion_steps=2)
+    plan = plan_for(graph, 64, quarter)
     tracemalloc.start()
-    with open_team(2) as team:
-        rows = sum(
-            map(len, spectral_vectors(Graph.open(Path("graph")), 64, 0, team, quarter, Path()))
-        )
+    with open_team(2) as team, open_method(graph, settings, plan, team, Path()) as method:
+        for run_pass in method.passes():
+            run_pass()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert rows > 19_000
     assert peak < quarter
 
 

@@ -1,10 +1,8 @@
-"""Spectral vectors of a graph, for `--model spectral` or as the start of another model."""
+"""The spectral method that suits a graph, and its plan for the memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
@@ -14,7 +12,7 @@ from stages.train_embeddings.propagation.workspace import open_workspace
 from stages.train_embeddings.spectral.logs import LogMethod
 from stages.train_embeddings.spectral.method import Method, working_width
 from stages.train_embeddings.spectral.plain import PlainMethod
-from stages.train_embeddings.spectral.settings import Settings, resolve
+from stages.train_embeddings.spectral.settings import Settings
 
 # For each element of a Gram matrix: its float64 sum, and what its eigenvectors take.
 _SQUARE_BYTES = 48
@@ -37,14 +35,3 @@ def open_method(
 ) -> Iterator[Method]:
     with open_workspace(graph.layout.nodes, plan, team, folder) as space:
         yield method_for(graph)(load_adjacency(graph, space), graph.layout, settings)
-
-
-def spectral_vectors(
-    graph: Graph, dim: int, seed: int, team: Team, memory: int, folder: Path
-) -> Iterator[np.ndarray]:
-    """Blocks in the order of the nodes, with no checkpoint. `folder` takes any scratch file."""
-    plan = plan_for(graph, dim, memory)
-    with open_method(graph, resolve(graph, dim, seed), plan, team, folder) as method:
-        for run_pass in method.passes():
-            run_pass()
-        yield from method.space.map(method.vectors, method.space.all_rows)
