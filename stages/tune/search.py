@@ -31,6 +31,7 @@ _ROUND_SLACK = 1.3
 _SMALLEST_USEFUL_SIZE = 1 / 10
 _MIN_CORE_EDGES = 20_000
 _PROBE_STEPS = 20
+_PROBE_N3 = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class _Ground:
 
     graph: Graph
     defaults: Flags
+
+    @classmethod
+    def probed(cls, graph: Graph, probe: Trial) -> "_Ground":
+        """Only a whole run finds its N3, so each trial is left to steer its own."""
+        return cls(graph, probe.settings | {"n3": None})
 
 
 class Search:
@@ -57,7 +63,7 @@ class Search:
         probe = self._probe(self._pinned | smallest, graph)
         if probe.error:
             raise InputError(probe.error)
-        ground = _Ground(graph, probe.settings)
+        ground = _Ground.probed(graph, probe)
         self._check_time(ground)
         if self._is_grid:
             self._search_grid(ground)
@@ -146,7 +152,7 @@ class Search:
             return ground
         shape = {name: ground.defaults[name] for name in ("model", "dim")}
         probe = self._probe(shape | self._pinned, core)
-        return ground if probe.error else _Ground(core, probe.settings)
+        return ground if probe.error else _Ground.probed(core, probe)
 
     def _round(
         self,
@@ -211,6 +217,8 @@ class Search:
 
     def _probe(self, flags: Flags, graph: Graph) -> Trial:
         """The start of a run, which shows its settings and its rate."""
+        # A short run would do all of a long one's steering, and seem slow.
+        flags = flags | {"n3": _PROBE_N3}
         seconds = min(10, max(0.2, self._options.max_time / 200))
         trial = self._trials.run(PROBE, flags | {"max_time": seconds}, graph)
         edges = trial.edges_per_second * trial.train_seconds

@@ -12,7 +12,6 @@ from stages.tune.options import Flags
 
 _GRID_STREAM = 21
 _RELATION_WEIGHTS = (0.0, 0.25, 2.0)
-_FIRST_SMOOTH = 0.5
 # The settings that the defaults choose for one model, and that mean nothing to another.
 _OF_THE_MODEL = ("lr", "n3", "relation_weight", "smooth")
 
@@ -45,8 +44,8 @@ def first_steps(defaults: Flags, graph: Graph, pinned: Flags) -> list[Candidate]
     steps: dict[str, list[Any]] = {"lr": [Times(0.5), Times(2)]}
     if defaults["n3"]:
         steps["n3"] = [Times(0.4), Times(2.5)]
-    if graph.relation_count == 1 and "smooth" in defaults:
-        steps["smooth"] = [Times(0.6), Times(1.6)] if defaults["smooth"] else [_FIRST_SMOOTH]
+    if defaults["smooth"]:
+        steps["smooth"] = [Times(0.6), Times(1.6)]
     if graph.relation_count > 1 and score_function(defaults["model"]).has_relations:
         weight = defaults["relation_weight"]
         steps["relation_weight"] = [each for each in _RELATION_WEIGHTS if each != weight]
@@ -80,7 +79,7 @@ def flags_of(candidate: Candidate, defaults: Flags) -> Flags:
     """With the defaults spelt out, so that a run of another size does not choose them anew."""
     if candidate.get("model", defaults["model"]) != defaults["model"]:
         return candidate
-    flags = {name: defaults[name] for name in ("model", *_OF_THE_MODEL) if defaults.get(name)}
+    flags = {name: defaults[name] for name in ("model", *_OF_THE_MODEL) if defaults[name]}
     for name, step in candidate.items():
         is_relative = isinstance(step, Times)
         flags[name] = float(f"{defaults[name] * step.factor:.3g}") if is_relative else step

@@ -75,7 +75,7 @@ def _keep(model: Artifact, best: Trial, command: str, trials: Trials, output: Ou
         "best": {
             "trial": best.number,
             trials.metric: best.value,
-            "settings": {name: best.settings.get(name) for name in TUNABLE},
+            "settings": {name: best.settings[name] for name in TUNABLE},
         },
         "command": command,
         "tune_seconds": trials.elapsed,
@@ -97,7 +97,7 @@ def _row(trial: Trial, metric: str) -> Summary:
 
 
 def _command(trial: Trial, trials: Trials, out: Path, options: TuneOptions, job: Job) -> str:
-    """For a shell. It has the threads and the memory, since the exact vectors depend on them."""
+    """For a shell. It has any --memory, since the exact vectors depend on that."""
     flags = dict(trial.flags)
     if flags.get("negatives") == ALL_NEGATIVES:
         flags["negatives"] = "all"
@@ -107,7 +107,8 @@ def _command(trial: Trial, trials: Trials, out: Path, options: TuneOptions, job:
         flags["device"] = options.device
     if job.memory_flag:
         flags["memory"] = f"{job.memory_flag / 2**20:f}".rstrip("0").rstrip(".") + "M"
-    flags |= {"seed": options.seed, "threads": job.threads}
+    if options.seed:
+        flags["seed"] = options.seed
     before = ""
     if trial.init is not None:
         flags["init"] = Path(f"{out}-rough")

@@ -104,6 +104,15 @@ def test_a_log_is_tuned_for_recall_and_a_failed_trial_is_passed_over():
     assert "diverged" in result["warnings"][0]
 
 
+def test_smoothing_is_searched_on_a_log(monkeypatch):
+    monkeypatch.setattr(search, "_LARGEST_ROUND", 1)
+    edges = [(head, tail) for head, _, tail in community_edges(relations=1)]
+    gemb("partition", write_edges("e.tsv", edges), holdout=0.1, bipartite=True, out="graph")
+    rows = gemb("tune", "graph", *AMPLE, *SMALL, out="model")["trials"]
+    tried = {row["smooth"] for row in rows if row["step"] == "round 1"}
+    assert min(tried) < rows[0]["smooth"] < max(tried)
+
+
 def test_a_killed_search_goes_on(shared):
     words = "tune", shared / "graph1", *AMPLE, *GRID
     gemb(*words, out="whole")
