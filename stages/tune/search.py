@@ -7,13 +7,12 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_duration
-from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.tune import space
 from stages.tune.dense_core import dense_core
 from stages.tune.options import Flags, TuneOptions
-from stages.tune.sizes import Forecast, edge_work, negatives_of, resized
+from stages.tune.sizes import Forecast, at_most_all, edge_work, negatives_of, resized
 from stages.tune.space import Candidate, Result
-from stages.tune.trials import PROBE, Trial, Trials
+from stages.tune.trials import PROBE, SPECTRAL, Trial, Trials
 
 # Shares of the time that is left when each step begins.
 _DEFAULTS_SHARE = 0.8
@@ -109,6 +108,11 @@ class Search:
             defaults = self._run_eligible("defaults", ground, self._pinned)
             ground = _Ground(ground.graph, defaults.settings or ground.defaults)
             default_run = defaults.seconds
+            # It wins on some small logs, and takes a fraction of the default run's time.
+            if self._suits_spectral(ground) and trials.left > default_run:
+                trials.run(
+                    SPECTRAL, {"model": SPECTRAL, **self._pinned}, ground.graph, eligible=True
+                )
         else:
             warn(
                 f"the default run takes about {format_duration(default_run)}, too long for "
@@ -121,8 +125,11 @@ class Search:
             )
         else:
             self._final(ground, self._halve(ground))
-        if trials.best:
+        if trials.best and trials.best.step != SPECTRAL:
             self._polish(ground, trials.best)
+
+    def _suits_spectral(self, ground: _Ground) -> bool:
+        return ground.graph.relation_count == 1 and set(self._pinned) <= {"dim"}
 
     def _halve(self, ground: _Ground) -> Candidate:
         seconds = _ROUNDS_SHARE * self._trials.left / 3
@@ -130,6 +137,7 @@ class Search:
         if len(candidates) == 1:
             return {}
         arena = self._arena(ground, candidates, seconds)
+        candidates = space.first_steps(arena.defaults, ground.graph, self._pinned)
         results = self._round(1, arena, candidates, seconds, _LARGEST_ROUND / 4)
         candidates = _distinct([*space.combined_steps(results), *_leaders(results, 4)])[:4]
         results = self._round(2, arena, candidates, seconds, _LARGEST_ROUND / 2)
@@ -205,10 +213,8 @@ class Search:
             return
         forecast, seconds = self._forecast(ground.graph), _LAST_STEP_SHARE * self._trials.left
         same = space.flags_of({}, best.settings) | {"dim": best.settings["dim"]} | self._pinned
-        for factor in (8, 4):
-            negatives = factor * best.settings["negatives"]
-            if negatives >= max(ground.graph.layout.sides):
-                negatives = ALL_NEGATIVES
+        for factor in (8, 4, 2):
+            negatives = at_most_all(factor * best.settings["negatives"], ground.graph)
             for epochs in range(math.ceil(best.settings["epochs"] / 8), 0, -1):
                 flags = same | {"negatives": negatives, "epochs": epochs}
                 if forecast.total(best.settings | flags, eligible=True) <= seconds:
@@ -270,7 +276,11 @@ class Search:
 
     def _forecast(self, graph: Graph) -> Forecast:
         on_core = graph != self._trials.graph
-        known = [each for each in self._trials.done if each.on_core == on_core and not each.error]
+        known = [
+            each
+            for each in self._trials.done
+            if each.on_core == on_core and not each.error and each.step != SPECTRAL
+        ]
         # One trial may have been held up. Hope costs little, since a long run has its own limit.
         fastest = max(
             known[-2:], key=lambda each: each.edges_per_second * edge_work(each.settings, graph)

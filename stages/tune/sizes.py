@@ -1,12 +1,12 @@
 """How long a trial will take, and the flags that make it a given multiple of the default run."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from stages.core.graph.budget import plan_buffer
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
+from stages.core.scores.function import score_function
 from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.tune.options import Flags
 from stages.tune.trials import Trial, validation_protocol
@@ -14,13 +14,21 @@ from stages.tune.trials import Trial, validation_protocol
 # Reading and updating an edge's own rows takes as long as scoring this many negatives.
 _ROW_WORK = 160
 _FEWEST_NEGATIVES = 128
-_MOST_EPOCHS_FACTOR = 4
+_MOST_EPOCHS_FACTOR = 8
+# The powers of a run's size by which floats and negatives grow. With no relation to learn, epochs
+# repay their time best.
+_GROWTH_WITH_RELATIONS = 0.4, 0.25
+_GROWTH_WITHOUT_RELATIONS = 0.3, 0.15
 _DIM_STEP = 16
 
 
 def negatives_of(settings: Flags, graph: Graph) -> int:
     count = settings["negatives"]
     return max(graph.layout.sides) if count == ALL_NEGATIVES else count
+
+
+def at_most_all(negatives: int, graph: Graph) -> int:
+    return ALL_NEGATIVES if negatives >= max(graph.layout.sides) else negatives
 
 
 def edge_work(settings: Flags, graph: Graph) -> float:
@@ -58,17 +66,22 @@ class Forecast:
 def resized(
     settings: Flags, size: float, pinned: Collection[str], graph: Graph, memory: int
 ) -> Flags:
-    """Flags for `size` times the work: fewer negatives or more floats, and epochs for the rest.
+    """Flags for `size` times the work: other negatives and floats, and epochs for the rest.
 
     Of the `pinned` flags only the epochs change, and only for a shorter run.
     """
     flags = {}
-    if size < 1 and "negatives" not in pinned:
-        negatives = negatives_of(settings, graph)
-        if (fewer := max(_FEWEST_NEGATIVES, round(negatives * size))) < negatives:
+    has_relations = score_function(settings["model"]).has_relations
+    dim_power, power = _GROWTH_WITH_RELATIONS if has_relations else _GROWTH_WITHOUT_RELATIONS
+    negatives = negatives_of(settings, graph)
+    if "negatives" not in pinned:
+        fewer = max(_FEWEST_NEGATIVES, round(negatives * size))
+        if size < 1 and fewer < negatives:
             flags["negatives"] = fewer
+        elif size > 1:
+            flags["negatives"] = at_most_all(round(negatives * size**power), graph)
     if size > 1 and "dim" not in pinned:
-        flags["dim"] = _largest_dim(settings["dim"], math.sqrt(size), graph, memory)
+        flags["dim"] = _largest_dim(settings["dim"], size**dim_power, graph, memory)
     factor = size * edge_work(settings, graph) / edge_work(settings | flags, graph)
     factor = min(factor, 1 if "epochs" in pinned else _MOST_EPOCHS_FACTOR)
     return {**flags, "epochs": max(1, round(settings["epochs"] * factor))}

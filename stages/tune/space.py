@@ -12,8 +12,8 @@ from stages.tune.options import Flags
 
 _GRID_STREAM = 21
 _RELATION_WEIGHTS = (0.0, 0.25, 2.0)
-# The settings that the defaults choose for one model, and that mean nothing to another.
-_OF_THE_MODEL = ("lr", "n3", "relation_weight", "smooth")
+# Not N3, which `auto` steers to suit a run of any size.
+_SPELT_OUT = ("model", "lr", "relation_weight", "smooth")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def first_steps(defaults: Flags, graph: Graph, pinned: Flags) -> list[Candidate]
     """The defaults, and then one flag changed at a time."""
     steps: dict[str, list[Any]] = {"lr": [Times(0.5), Times(2)]}
     if defaults["n3"]:
-        steps["n3"] = [Times(0.4), Times(2.5)]
+        steps["n3"] = [Times(0.5), Times(2)]
     if defaults["smooth"]:
         steps["smooth"] = [Times(0.6), Times(1.6)]
     if graph.relation_count > 1 and score_function(defaults["model"]).has_relations:
@@ -79,7 +79,7 @@ def flags_of(candidate: Candidate, defaults: Flags) -> Flags:
     """With the defaults spelt out, so that a run of another size does not choose them anew."""
     if candidate.get("model", defaults["model"]) != defaults["model"]:
         return candidate
-    flags = {name: defaults[name] for name in ("model", *_OF_THE_MODEL) if defaults[name]}
+    flags = {name: defaults[name] for name in _SPELT_OUT if defaults[name]}
     for name, step in candidate.items():
         is_relative = isinstance(step, Times)
         flags[name] = float(f"{defaults[name] * step.factor:.3g}") if is_relative else step

@@ -75,7 +75,9 @@ def _keep(model: Artifact, best: Trial, command: str, trials: Trials, output: Ou
         "best": {
             "trial": best.number,
             trials.metric: best.value,
-            "settings": {name: best.settings[name] for name in TUNABLE},
+            "settings": {
+                name: value for name, value in _settings(best).items() if value is not None
+            },
         },
         "command": command,
         "tune_seconds": trials.elapsed,
@@ -84,13 +86,17 @@ def _keep(model: Artifact, best: Trial, command: str, trials: Trials, output: Ou
     return output.commit(files, model.meta, summary)
 
 
+def _settings(trial: Trial) -> Summary:
+    """A trial that failed has only its flags."""
+    return {name: (trial.flags | trial.settings).get(name) for name in TUNABLE}
+
+
 def _row(trial: Trial, metric: str) -> Summary:
-    settings = trial.settings or trial.flags
     return {
         "trial": trial.number,
         "step": trial.step,
         "graph": "core" if trial.on_core else "whole",
-        **{name: settings.get(name) for name in TUNABLE},
+        **_settings(trial),
         metric: trial.value,
         "seconds": round(trial.seconds, 1),
     }

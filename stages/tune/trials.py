@@ -27,6 +27,8 @@ from stages.tune.options import Flags, TuneOptions
 
 # The step of a trial that only measures the rate.
 PROBE = "probe"
+# The step, and the model, of the one trial that has no epochs and no rate.
+SPECTRAL = "spectral"
 _JOURNAL = "trials.json"
 _STORED = """index number step on_core eligible flags init settings value error warnings
     edges_per_second train_seconds validation_seconds seconds elapsed"""
@@ -168,14 +170,14 @@ class Trials:
         job = replace(self._job, force=False, progress=progress)
         given = {
             "seed": options.seed,
-            "device": options.device,
+            "device": None if options.device == "auto" else options.device,
             "init": init and self.path_of(init),
         }
         result = train_embeddings(
             graph.path, path, make_options(trial.flags | given, progress), job
         )
         trial.settings, trial.warnings = result["settings"], tuple(result["warnings"])
-        trial.edges_per_second = result["edges_per_second"]
+        trial.edges_per_second = result.get("edges_per_second", 0.0)
         trial.train_seconds = result["train_seconds"]
         started, protocol = time.monotonic(), validation_protocol(graph, trial.eligible)
         with open_team(job.threads) as team:

@@ -65,13 +65,14 @@ def test_the_search_improves_on_the_defaults_and_its_command_repeats_it(monkeypa
     monkeypatch.setattr(search, "_LARGEST_FINAL", 4)
     gemb("partition", write_edges("e.tsv", community_edges(count=1500)), holdout=0.1, out="graph")
     # So low a rate learns too little in the default epochs, and a larger run must do better.
-    fixed = {"lr": 0.003, "batch_size": 500, "negatives": 32}
+    fixed = {"lr": 0.00002, "batch_size": 500, "negatives": 32}
     tries = [word for name, value in fixed.items() for word in ("--try", f"{name}={value}")]
     result = gemb("tune", "graph", *tries, *AMPLE, out="model")
     plain = gemb("train-embeddings", "graph", threads=1, out="defaults", **fixed)
     rows = result["trials"]
     assert rows[0]["mrr"] == gemb("evaluate", "defaults", graph="graph", split="valid")["mrr"]
-    assert result["best"]["mrr"] > rows[0]["mrr"] and {row["lr"] for row in rows} == {0.003}
+    assert result["best"]["mrr"] > rows[0]["mrr"], pd.DataFrame(rows).to_string()
+    assert {row["lr"] for row in rows} == {fixed["lr"]}
     assert rows[-1]["dim"] > plain["dim"] and rows[-1]["epochs"] > plain["epochs"]
     counts = Counter(row["step"] for row in rows)
     assert counts["round 1"] > counts["round 2"] >= counts["round 3"] > counts["final"] == 1
@@ -104,11 +105,15 @@ def test_a_log_is_tuned_for_recall_and_a_failed_trial_is_passed_over():
     assert "diverged" in result["warnings"][0]
 
 
-def test_smoothing_is_searched_on_a_log(monkeypatch):
-    monkeypatch.setattr(search, "_LARGEST_ROUND", 1)
+def test_smoothing_and_spectral_are_tried_on_a_log(monkeypatch):
+    monkeypatch.setattr(search, "_LARGEST_ROUND", 0.2)
     edges = [(head, tail) for head, _, tail in community_edges(relations=1)]
     gemb("partition", write_edges("e.tsv", edges), holdout=0.1, bipartite=True, out="graph")
-    rows = gemb("tune", "graph", *AMPLE, *SMALL, out="model")["trials"]
+    monkeypatch.setattr(search, "_LARGEST_FINAL", 0.2)
+    result = gemb("tune", "graph", *AMPLE, "--try", "dim=16", out="model")
+    rows = result["trials"]
+    assert (rows[1]["model"], rows[1]["dim"]) == ("spectral", 16)
+    assert result["best"]["recall_at_20"] >= max(row["recall_at_20"] for row in rows[:2])
     tried = {row["smooth"] for row in rows if row["step"] == "round 1"}
     assert min(tried) < rows[0]["smooth"] < max(tried)
 
