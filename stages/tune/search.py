@@ -29,6 +29,8 @@ _ROUND_SLACK = 1.3
 # Shorter trials than this rank settings badly, so they move to a dense core.
 _SMALLEST_USEFUL_SIZE = 1 / 10
 _MIN_CORE_EDGES = 20_000
+# For the start of the process, and for keeping the best model.
+_CLOSING_SECONDS = 2
 _PROBE_STEPS = 20
 _PROBE_N3 = 0.05
 
@@ -241,7 +243,7 @@ class Search:
         forecast, left = self._forecast(ground.graph), self._trials.left
         settings = _settings(ground, flags)
         if 2 * forecast.total(settings, eligible=True) > left:
-            limit = 0.98 * left - 1.5 * forecast.overhead(settings, eligible=True)
+            limit = left - _CLOSING_SECONDS - 2 * forecast.overhead(settings, eligible=True)
             flags = flags | {"max_time": round(max(limit, left / 2, 0.1), 1)}
         return self._trials.run(step, flags, ground.graph, eligible=True, init=init)
 
