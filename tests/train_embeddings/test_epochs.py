@@ -44,7 +44,7 @@ def test_the_trainer_finds_each_edge_s_own_rows(strategy, shared, monkeypatch):
 
     def spy(self, batches):
         for batch in batches:
-            source, edges = batch.batches.source, slice(batch.start, batch.stop)
+            source, edges = batch.source, slice(batch.start, batch.stop)
             seen.append((self._tables[0].vectors[source.ends[:, edges]], source.relations[edges]))
         return train(self, batches)
 

@@ -11,9 +11,9 @@ from stages.core.runtime.threads import open_team
 from stages.train_embeddings.table import settings as settings_module
 from stages.train_embeddings.table.batches import Batch
 from stages.train_embeddings.table.cpu.engine import CpuEngine
-from stages.train_embeddings.table.negatives import NO_ROW, Source, draw_step
+from stages.train_embeddings.table.negatives import NO_ROW, draw_step, plain_source
 from stages.train_embeddings.table.row_kernels import Table, hash_size, link_slots, update_rows
-from stages.train_embeddings.table.settings import Settings
+from tests.train_embeddings.steps import step_settings
 
 EDGES, DIM, RELATIONS, N3 = 13, 22, 3, 0.07
 # Under so large a sum of squares, and a rate of its root, Adagrad subtracts the gradient itself.
@@ -69,24 +69,6 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
     return loss
 
 
-def make_source(ends, sides, negatives, degree_fraction=0.5, relations=None, weights=None):
-    starts = np.cumsum([0, *sides])
-    return Source(
-        ends=ends.astype(np.int32),
-        relations=np.zeros(ends.shape[1], np.int32) if relations is None else relations,
-        weights=np.ones(ends.shape[1], np.float32) if weights is None else weights,
-        slot_ranges=np.array([[[start, size]] for start, size in zip(starts, sides, strict=False)]),
-        degrees=np.bincount(ends.ravel(), minlength=sum(sides)).astype(np.float32),
-        degree_total=ends.size // len(sides),
-        degree_fraction=degree_fraction,
-        side_nodes=np.array(sides),
-        address=np.uint64(1),
-        side_starts=np.arange(len(sides) + 1) * negatives,
-        fixed_rows=np.zeros(0, np.int32),
-        fixed_corrections=np.zeros(0, np.float32),
-    )
-
-
 def drawn_chunks(source, chunks, first_turn=0):
     edges, negatives = len(source.weights), source.side_starts[-1]
     room = -(-edges // chunks)
@@ -130,9 +112,9 @@ def test_gradients_match_autograd(model, sides, offset, relation_weight, precisi
     ends = rng.integers([[0], [sum(sides) - sides[-1]]], [[sides[0]], [sum(sides)]], (2, EDGES))
     if len(sides) == 1:
         ends[1, -1] = ends[0, -1]
-    source = make_source(
+    source = plain_source(
         ends,
-        sides,
+        sides=sides,
         negatives=19,
         relations=rng.integers(RELATIONS, size=EDGES, dtype=np.int32),
         weights=rng.uniform(0.2, 2, EDGES).astype(np.float32),
@@ -144,24 +126,16 @@ def test_gradients_match_autograd(model, sides, offset, relation_weight, precisi
     )
     expected.backward()
 
-    shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "staleness": 0, "dim": DIM}
-    unused = dict.fromkeys(["epochs", "degree_fraction", "lr", "n3", "seed", "piece_edges"])
-    settings = Settings(
-        model=model,
-        relation_weight=relation_weight,
-        device="cpu",
-        precision=precision,
-        buffer=1,
-        per_element=True,
-        **shape,
-        **unused,
+    shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "dim": DIM}
+    settings = step_settings(
+        model=model, relation_weight=relation_weight, precision=precision, **shape
     )
     graph = SimpleNamespace(
         layout=Layout(sides, 1), relation_count=RELATIONS, reverse_offset=offset
     )
     after = [Table(each.copy(), np.full_like(each, HUGE)) for each in (table, relations)]
     with open_team(1) as team:
-        batch = Batch(SimpleNamespace(source=source), 0, 0, EDGES, HUGE**0.5, N3)
+        batch = Batch(source, 0, 0, EDGES, HUGE**0.5, N3)
         loss = CpuEngine(settings, graph, *after, team).train([batch])
 
     tolerance = 1e-4 if precision == "fp32" else 0.15
@@ -205,7 +179,9 @@ def test_a_row_accumulator_takes_the_mean_square():
 @pytest.mark.parametrize("degree_fraction", [0.0, 0.5, 1.0])
 def test_corrected_negatives_count_each_node_once(degree_fraction):
     ends = np.repeat(np.arange(5), [1, 2, 3, 30, 4]).reshape(2, -1)
-    (chunk,) = drawn_chunks(make_source(ends, (5,), 100_000, degree_fraction), 1)
+    (chunk,) = drawn_chunks(
+        plain_source(ends, np.zeros(20), np.ones(20), (5,), 100_000, degree_fraction), 1
+    )
     rows, corrections = chunk.rows[:100_000], chunk.corrections
     np.testing.assert_allclose(np.bincount(rows, np.exp(corrections)), 1, rtol=0.06)
     share = degree_fraction * 30 / 40 + (1 - degree_fraction) / 5

@@ -25,7 +25,7 @@ class Interface:
             builder.call(builder.inttoptr(address, function.as_pointer()), arguments)
 
         def call(_typing: Any, _address: Any, _arguments: Any) -> Any:
-            return types.void(types.int64, types.Tuple(argument_types)), build
+            return types.void(types.int64, types.containers.Tuple(argument_types)), build
 
         self.call = intrinsic(call)
 

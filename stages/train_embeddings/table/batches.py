@@ -35,7 +35,7 @@ def load_edges(graph: Graph, piece: Piece, seed: int) -> Edges:
 class Batch(NamedTuple):
     """One step: the edges from `start` to `stop`, with its rate and its N3 weight."""
 
-    batches: "Batches"
+    source: Source
     step: int
     start: int
     stop: int

@@ -30,6 +30,31 @@ class Source(NamedTuple):
     fixed_corrections: np.ndarray
 
 
+def plain_source(
+    ends: np.ndarray,
+    relations: np.ndarray,
+    weights: np.ndarray,
+    sides: tuple[int, ...],
+    negatives: int,
+    degree_fraction: float = 0.5,
+) -> Source:
+    """For a graph that has only these edges, and whose nodes are the rows of the buffer."""
+    return Source(
+        ends=ends.astype(np.int32),
+        relations=relations.astype(np.int32),
+        weights=weights.astype(np.float32),
+        slot_ranges=np.array([[[sum(sides[:side]), size]] for side, size in enumerate(sides)]),
+        degrees=np.bincount(ends.ravel(), minlength=sum(sides)).astype(np.float32),
+        degree_total=ends.size // len(sides),
+        degree_fraction=degree_fraction,
+        side_nodes=np.array(sides),
+        address=np.uint64(1),
+        side_starts=np.arange(len(sides) + 1) * negatives,
+        fixed_rows=np.zeros(0, np.int32),
+        fixed_corrections=np.zeros(0, np.float32),
+    )
+
+
 @inner
 def _random(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

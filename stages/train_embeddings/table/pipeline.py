@@ -4,14 +4,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from stages.train_embeddings.table.batches import Batch
+from stages.train_embeddings.table.state.buffer import Mirror
 from stages.train_embeddings.table.state.shards import Learned
 
 Finish = Callable[[], None]
 
 
+class NodeRows(Protocol):
+    """What an engine needs of the buffer."""
+
+    vectors: np.ndarray
+    state: np.ndarray
+    mirror: Mirror | None
+
+
 class Engine(Protocol):
     """Does the arithmetic. It holds the relations, which are updated at every step."""
+
+    # Where a GPU keeps the buffer: `resident` in its own memory, or `streamed` from the host's.
+    gpu_mode: str | None
 
     def train(self, batches: Sequence[Batch]) -> float:
         """Train on at most `Settings.stretch_steps` batches of one piece, and return their loss.

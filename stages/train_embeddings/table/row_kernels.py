@@ -34,9 +34,9 @@ def hash_size(slots: int) -> int:
 @inner
 def prefetch_row(table: np.ndarray, row: int) -> None:
     width = table.shape[1]
-    for k in range(0, width, CACHE_LINE // 4):
+    # A row's last vector waits for every line that it spans, masked or not.
+    for k in range(0, width + LANES, CACHE_LINE // 4):
         prefetch(table, row * width + k)
-    prefetch(table, row * width + width - 1)
 
 
 @inner
@@ -105,10 +105,10 @@ def adagrad(table: Table, row: int, gradient: np.ndarray, lr: np.float32) -> Non
         return
     if len(squares) == dim:
         for k in range(0, dim, LANES):
-            part = load(gradient, k, dim)
+            part, before = load(gradient, k, dim), load(vector, k, dim)
             total = load(squares, k, dim) + part * part
             store(squares, k, dim, total)
-            store(vector, k, dim, load(vector, k, dim) - part * lr / sqrt(total + EPSILON))
+            store(vector, k, dim, before - part * lr / sqrt(total + EPSILON))
     else:
         total = splat(0)
         for k in range(0, dim, LANES):

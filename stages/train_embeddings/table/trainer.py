@@ -101,7 +101,7 @@ class Trainer:
         rates = [self._rate(record.edges_done + start - spans[0][0]) for start, _ in spans]
         loss = self.engine.train(
             [
-                Batch(batches, step, *span, rate, record.n3 or settings.n3)
+                Batch(batches.source, step, *span, rate, record.n3 or settings.n3)
                 for step, span, rate in zip(range(first, stop), spans, rates, strict=True)
             ]
         )

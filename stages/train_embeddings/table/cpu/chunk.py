@@ -6,6 +6,7 @@ from stages.core.runtime.jit import inner
 from stages.core.runtime.simd import lane_sum, splat
 from stages.core.scores.function import CARRY_GRADIENTS, GATHER_OPERANDS
 from stages.train_embeddings.table.cpu.contrast import close_candidates, open_candidates
+from stages.train_embeddings.table.cpu.lookahead import Lookahead, ask_for, clear
 from stages.train_embeddings.table.cpu.losses import start_with_n3
 from stages.train_embeddings.table.cpu.objective import Objective, Workspace, tile_loss
 from stages.train_embeddings.table.cpu.plan import Plan
@@ -30,14 +31,33 @@ def _hand_in(nodes: Table, plan: Plan, step: int, first_slot: int, gradients: np
     rows, following = plan.nodes.rows[step], plan.nodes.following[step]
     kept = plan.nodes.gradients[step % len(plan.nodes.gradients)]
     for i in range(len(gradients)):
-        slot = first_slot + i
-        ahead = first_slot + min(i + AHEAD, len(gradients) - 1)
+        slot, ahead = first_slot + i, first_slot + min(i + AHEAD, len(gradients) - 1)
         if following[ahead] == ALONE:
             prefetch_row(nodes.state, np.int64(rows[ahead]))
+            prefetch_row(nodes.vectors, np.int64(rows[ahead]))
         if following[slot] == ALONE:
             adagrad(nodes, np.int64(rows[slot]), gradients[i], plan.rates[step, 0])
         else:
             copy_row(gradients[i], kept[slot])
+
+
+@inner
+def _look_ahead(
+    lookahead: Lookahead, nodes: Table, plan: Plan, chunk: int, low: int, count: int, writing: bool
+) -> None:
+    """Ask for what `count` slots of a chunk will read, or write. Chunks count on across steps."""
+    step, chunks = chunk // plan.losses.shape[1], plan.losses.shape[1]
+    if step >= len(plan.losses):
+        return
+    rows, following = plan.nodes.rows[step], plan.nodes.following[step]
+    first_slot = chunk % chunks * (len(rows) // chunks) + low
+    for slot in range(first_slot, min(first_slot + count, len(rows))):
+        if not writing:
+            ask_for(lookahead, nodes.vectors, np.int64(rows[slot]))
+        elif following[slot] == ALONE:
+            ask_for(lookahead, nodes.state, np.int64(rows[slot]))
+        else:
+            ask_for(lookahead, plan.nodes.gradients[step % len(plan.nodes.gradients)], slot)
 
 
 @inner
@@ -50,6 +70,7 @@ def train_chunk(
     work: Workspace,
     step: int,
     chunk: int,
+    threads: int,
 ) -> float:
     """Return the loss. Each gradient is left in the plan, or applied if its row is ALONE."""
     chunks, n3 = plan.losses.shape[1], plan.rates[step, 1]
@@ -100,6 +121,21 @@ def train_chunk(
                 work.queries.ids[direction * edges + i] = places[direction, low + i]
                 work.weights[direction * edges + i] = source.weights[start + low + i]
         gather(nodes.vectors, ends.ids[: 2 * edges], ends.vectors)
+        lookahead, this, heads = (
+            work.contrast.lookahead,
+            step * chunks + chunk,
+            source.side_starts[-1],
+        )
+        clear(lookahead)
+        is_last = low + edges == stop - start
+        coming, coming_low = (this + threads, 0) if is_last else (this, low + edges)
+        for first in (heads, heads + room):
+            _look_ahead(lookahead, nodes, plan, this, first + low, edges, True)
+        if is_last:
+            _look_ahead(lookahead, nodes, plan, this, 0, heads, True)
+            _look_ahead(lookahead, nodes, plan, coming, 0, heads, False)
+        for first in (heads, heads + room):
+            _look_ahead(lookahead, nodes, plan, coming, first + coming_low, tile_edges, False)
         loss += tile_loss(objective, work, edges, turn, n3)
         _hand_in(nodes, plan, step, head_slot, ends.gradients[:edges])
         _hand_in(nodes, plan, step, head_slot + room, ends.gradients[edges : 2 * edges])

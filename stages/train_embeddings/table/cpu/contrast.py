@@ -6,10 +6,14 @@ import numpy as np
 
 from stages.core.runtime.jit import inner, shaped
 from stages.core.runtime.simd import LANES, add_to, aligned_zeros, load
+from stages.train_embeddings.table.cpu.lookahead import Lookahead
 from stages.train_embeddings.table.cpu.losses import HIDDEN, Picks, score, softmax
 from stages.train_embeddings.table.cpu.products import multiply, new_panels, pack
 from stages.train_embeddings.table.negatives import NO_ROW
 from stages.train_embeddings.table.row_kernels import add_row, fill_row
+
+# More rows than this many tiles have queries would push the tile itself out of the cache.
+_LOOKAHEAD_TILES = 8
 
 
 class Rows(NamedTuple):
@@ -51,6 +55,7 @@ class Contrast(NamedTuple):
     # 1 for a distance, and 0 for a product.
     shrink: np.float32
     picks: Picks
+    lookahead: Lookahead
     scores: np.ndarray
     query_panels: np.ndarray
     pairs: np.ndarray
@@ -61,7 +66,8 @@ class Contrast(NamedTuple):
         sizes = sorted([queries + 1, candidates, dim + 1])
         pairs = aligned_zeros((sizes[1] * sizes[2] // 2 if bf16 else 0,))
         scores, panels = aligned_zeros((queries * candidates,)), new_panels(queries, dim, bf16)
-        return cls(bf16, np.float32(distance), Picks.new(queries), scores, panels.ravel(), pairs)
+        picks, lookahead = Picks.new(queries), Lookahead.new(_LOOKAHEAD_TILES * queries, dim)
+        return cls(bf16, np.float32(distance), picks, lookahead, scores, panels.ravel(), pairs)
 
 
 def whole_vectors(count: int) -> int:
@@ -115,13 +121,13 @@ def contrast(
                 picks.scores[which, i] = score(queries[i], table.vectors[place], shrink)
 
     scores = shaped(work.scores, (count, columns))
-    multiply(queries, False, candidates.by_element, bf16, pairs, False, scores)
+    multiply(queries, False, candidates.by_element, bf16, pairs, False, scores, work.lookahead)
     loss = softmax(scores, candidates.offsets, candidates.rows.ids, picks, weights)
-    multiply(scores, False, candidates.by_candidate, bf16, pairs, False, d_queries)
+    multiply(scores, False, candidates.by_candidate, bf16, pairs, False, d_queries, work.lookahead)
     shape = len(candidates.by_candidate), (count + 1) // 2 if bf16 else count, LANES
     panels = shaped(work.query_panels, shape)
     pack(queries, False, bf16, pairs, panels)
-    multiply(scores, True, panels, bf16, pairs, True, candidates.rows.gradients)
+    multiply(scores, True, panels, bf16, pairs, True, candidates.rows.gradients, work.lookahead)
 
     for i in range(count):
         query, d_query = queries[i], d_queries[i]

@@ -15,15 +15,18 @@ from stages.train_embeddings.table.cpu.objective import Objective, Workspace
 from stages.train_embeddings.table.cpu.plan import Plan, Slots
 from stages.train_embeddings.table.cpu.stretch import list_tasks, run_tasks
 from stages.train_embeddings.table.cpu.tickets import new_counters
+from stages.train_embeddings.table.negatives import Source, plain_source
+from stages.train_embeddings.table.pipeline import NodeRows
 from stages.train_embeddings.table.row_kernels import Table, hash_size
 from stages.train_embeddings.table.settings import Settings
-from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.shards import Learned
 
 
 class CpuEngine:
+    gpu_mode: str | None = None
+
     def __init__(
-        self, settings: Settings, graph: Graph, buffer: Buffer, relations: Learned, team: Team
+        self, settings: Settings, graph: Graph, buffer: NodeRows, relations: Learned, team: Team
     ) -> None:
         self._settings, self._team = settings, team
         self._tables = Table(buffer.vectors, buffer.state), Table(*relations)
@@ -39,15 +42,21 @@ class CpuEngine:
             for _ in range(min(team.size, settings.chunks))
         ]
         self._list_tasks = cache(list_tasks)
+        # Compile now, so that the time does not count as training.
+        self._run(plain_source(np.zeros((2, 0), int), np.zeros(0), np.zeros(0), (1,), 1), steps=0)
 
     def train(self, batches: Sequence[Batch]) -> float:
-        plan, steps, threads = self._plan, len(batches), len(self._threads)
+        plan, steps = self._plan, len(batches)
         plan.spans[:steps] = [(batch.step, batch.start, batch.stop) for batch in batches]
         plan.rates[:steps] = [(batch.lr, batch.n3) for batch in batches]
-        tasks = self._list_tasks(steps, self._settings.chunks, threads, self._settings.staleness)
-        shared = tasks, new_counters(), steps, batches[0].batches.source, plan, self._objective
-        self._team.run(lambda at: run_tasks(*shared, *self._tables, *self._threads[at]), threads)
+        self._run(batches[0].source, steps)
         return float(plan.losses[:steps].sum())
+
+    def _run(self, source: Source, steps: int) -> None:
+        threads = len(self._threads)
+        tasks = self._list_tasks(steps, self._settings.chunks, threads, self._settings.staleness)
+        shared = tasks, new_counters(), steps, threads, source, self._plan, self._objective
+        self._team.run(lambda at: run_tasks(*shared, *self._tables, *self._threads[at]), threads)
 
     def relations(self) -> Learned:
         return self._tables[1]

@@ -21,7 +21,7 @@ class Slots(NamedTuple):
 
     @classmethod
     def new(cls, steps: int, slots: int, in_flight: int, width: int) -> "Slots":
-        rows, following, firsts = np.empty((3, steps, slots), np.int32)
+        rows, following, firsts = np.zeros((3, steps, slots), np.int32)
         gradients = np.empty((in_flight, slots, width), np.float32)
         return cls(rows, following, firsts, np.zeros(steps, np.int64), gradients)
 

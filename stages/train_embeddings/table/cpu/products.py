@@ -9,7 +9,13 @@ import numpy as np
 
 from stages.core.runtime.jit import inner, shaped
 from stages.core.runtime.simd import LANES, aligned_zeros, bits_of, floats_of, load, store
-from stages.train_embeddings.table.cpu.block import BLOCK_PANELS, BLOCK_ROWS, multiply_block
+from stages.train_embeddings.table.cpu.block import (
+    BLOCK_PANELS,
+    BLOCK_ROWS,
+    PREFETCH_SHIFT,
+    multiply_block,
+)
+from stages.train_embeddings.table.cpu.lookahead import Lookahead
 
 
 def new_panels(depth: int, columns: int, bf16: bool) -> np.ndarray:
@@ -68,6 +74,7 @@ def multiply(
     scratch: np.ndarray,
     accumulate: bool,
     out: np.ndarray,
+    lookahead: Lookahead,
 ) -> None:
     """Set `out` to, or add to it, the product of `left` or its transpose and a packed factor."""
     if bf16:
@@ -75,13 +82,27 @@ def multiply(
         _pair_up(left, not transposed, pairs)
         left = pairs
     row_stride, depth_stride = (1, left.shape[1]) if transposed else (left.shape[1], 1)
-    panel = 0
-    while panel < len(panels):
+    panel, fetched, asked = len(panels), lookahead.span[0], lookahead.span[1]
+    while panel:
         # A block of one panel spends as long on loads as on products, so 4 are taken as 2 and 2.
-        remaining = len(panels) - panel
-        width = 2 if remaining == BLOCK_PANELS + 1 else min(remaining, BLOCK_PANELS)
+        taken = 2 if panel == BLOCK_PANELS + 1 else min(panel, BLOCK_PANELS)
+        panel, width = panel - taken, taken * LANES
+        if taken == BLOCK_PANELS and out.shape[1] - panel * LANES <= width - LANES // 2:
+            width -= LANES // 2
         for row in range(0, len(out), BLOCK_ROWS):
+            lines = lookahead.lines[fetched : asked + 1]
+            fetched = min(asked, fetched + (panels.shape[1] >> PREFETCH_SHIFT))
             multiply_block(
-                left, panels, out, row, panel, row_stride, depth_stride, accumulate, width, bf16
+                left,
+                panels,
+                out,
+                lines,
+                row,
+                panel,
+                row_stride,
+                depth_stride,
+                accumulate,
+                width,
+                bf16,
             )
-        panel += width
+    lookahead.span[0] = fetched

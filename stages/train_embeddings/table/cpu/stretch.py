@@ -23,7 +23,7 @@ def list_tasks(steps: int, chunks: int, shares: int, staleness: int) -> np.ndarr
     for step in range(steps + staleness):
         for kind, parts in ((_COMPUTE, chunks if step < steps else 0), (_UPDATE, shares)):
             tasks += [(len(tasks), kind, step, part, parts) for part in range(parts)]
-    return np.array(tasks).T.copy()
+    return np.array(tasks, np.int64).reshape(-1, 5).T.copy()
 
 
 @lean_kernel
@@ -31,6 +31,7 @@ def run_tasks(
     tasks: np.ndarray,
     counters: np.ndarray,
     steps: int,
+    threads: int,
     source: Source,
     plan: Plan,
     objective: Objective,
@@ -48,7 +49,7 @@ def run_tasks(
         if kind == _PLAN:
             plan_step(source, plan, step, hashed, seen)
         elif kind == _COMPUTE:
-            loss = train_chunk(source, plan, objective, nodes, relations, work, step, part)
+            loss = train_chunk(source, plan, objective, nodes, relations, work, step, part, threads)
             plan.losses[step, part] = loss
         else:
             for table, slots in ((nodes, plan.nodes), (relations, plan.relations)):

@@ -15,7 +15,7 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
 from stages.train_embeddings.table.batches import Batch
 from stages.train_embeddings.table.negatives import NO_ROW, draw_step
-from stages.train_embeddings.table.pipeline import Finish, run_pipeline
+from stages.train_embeddings.table.pipeline import Finish, NodeRows, run_pipeline
 from stages.train_embeddings.table.row_kernels import (
     Table,
     gather,
@@ -24,7 +24,6 @@ from stages.train_embeddings.table.row_kernels import (
     update_rows,
 )
 from stages.train_embeddings.table.settings import EPSILON, Settings
-from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.shards import Learned
 from stages.train_embeddings.table.torch.device import Device
 from stages.train_embeddings.table.torch.objective import Inputs, TorchObjective
@@ -87,9 +86,7 @@ class _Lane:
     def fill(self, batch: Batch, table: np.ndarray, team: Team) -> None:
         ids, corrections, relations, weights, turns, lr, n3 = (each.numpy() for each in self.host)
         lr[0], n3[0], turns[:] = batch.lr, batch.n3, (batch.step + np.arange(len(turns))) % 2
-        draw_step(
-            batch.batches.source, batch.start, batch.stop, ids, corrections, relations, weights
-        )
+        draw_step(batch.source, batch.start, batch.stop, ids, corrections, relations, weights)
         if self.host_rows.numel():
             rows = self.host_rows.numpy()
             team.run(lambda chunk: gather(table, ids[chunk], rows[chunk]), len(ids))
@@ -107,13 +104,14 @@ class TorchEngine:
         self,
         settings: Settings,
         graph: Graph,
-        buffer: Buffer,
+        buffer: NodeRows,
         relations: Learned,
         team: Team,
         device: Device,
         resident: bool,
     ) -> None:
         self._settings, self._buffer, self._team, self._device = settings, buffer, team, device
+        self.gpu_mode: str | None = "resident" if resident else "streamed"
         counts = settings.negative_counts(graph)
         self._objective = TorchObjective(settings, counts, graph.reverse_offset)
         self._relations = [device.copy_of(torch.from_numpy(each)) for each in relations]
