@@ -10,7 +10,16 @@ from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.sage.trainer import Settings, Trainer
-from tests.support import file_of, gemb, manifest, numbered_edges, refusal, vectors, write_edges
+from tests.support import (
+    community_edges,
+    file_of,
+    gemb,
+    manifest,
+    numbered_edges,
+    refusal,
+    vectors,
+    write_edges,
+)
 
 DEVICES = [
     "cpu",
@@ -121,3 +130,19 @@ def test_the_named_layers_give_the_stored_vectors(attributed):
         table = table.clip(0) if depth else table
         table = table @ own[:-1] + own[-1] + means @ table @ neighbours
     np.testing.assert_allclose(vectors("m"), table, atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_feature_of_years_keeps_its_differences(precision):
+    """Only the year tells the class. In bf16, 2015 to 2024 are 2016 or 2024."""
+    numbers = np.arange(400)
+    table = pd.DataFrame({"node": [f"n{number}" for number in numbers]})
+    table.assign(year=2015.0 + numbers % 10, flag=1.0)[3:].to_parquet("x.parquet")
+    labels = {"label": numbers % 10 < 2, "split": np.where(numbers < 300, "train", "test")}
+    table.assign(**labels).to_csv("labels.csv", index=False)
+    edges = write_edges("e.tsv", [(head, tail) for head, _, tail in community_edges(400, 1200, 1)])
+    gemb("partition", edges, features="x.parquet", labels="labels.csv", out="graph")
+    flags = {"dim": 16, "lr": 0.03, "epochs": 60, "precision": precision, "device": "cpu"}
+    gemb("train-embeddings", "graph", model="sage", out="m", **flags)
+    assert gemb("evaluate", "m", graph="graph")["accuracy"] > 0.97
+    np.testing.assert_allclose(np.load(file_of("m", "feature-centres")), [2019.5, 0], atol=0.1)

@@ -12,6 +12,8 @@ from stages.core.storage.spill import Scratch
 
 _BLOCK_FLOATS = 1 << 19
 _FP16_EXPONENT = 15
+_OFFSET_SPREADS = 4
+_DENSE_SHARE = 0.9
 
 
 def quantize(rows: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray]:
@@ -29,11 +31,16 @@ def quantize(rows: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Features:
-    """`typical` is the root mean square of each column's values that are not 0."""
+    """`typical` is the root mean square of each column's values that are not 0.
+
+    `offset_columns` has the number, mean and standard deviation of each column that is all but
+    never 0, and whose values lie close together far from it, as years do.
+    """
 
     values: np.ndarray
     scales: np.ndarray
     typical: np.ndarray
+    offset_columns: list[list[float]]
     max_error: float
     relative_error: float
 
@@ -49,6 +56,7 @@ class Features:
             stored = scratch.reserve(reader.shape, np.dtype(DTYPES[dtype]))
             stored_scales = scratch.reserve((nodes,), np.dtype(np.float32))
             squares, counts, worst, errors = np.zeros(width), np.zeros(width), 0.0, 0.0
+            sums, filled_rows = np.zeros(width), 0
             step = max(1, _BLOCK_FLOATS // width)
             for start in range(0, nodes, step):
                 rows = reader.read(start, min(nodes, start + step))
@@ -56,6 +64,8 @@ class Features:
                 scratch.write(stored_scales, scales, start)
                 squares += np.einsum("ij,ij->j", rows, rows, dtype=np.float64)
                 counts += np.count_nonzero(rows, axis=0)
+                sums += rows.sum(axis=0, dtype=np.float64)
+                filled_rows += int(rows.any(axis=1).sum())
                 if dtype != "fp32":
                     scratch.write(stored, values, start)
                     error = np.abs(values * scales[:, None].astype(np.float64) - rows).ravel()
@@ -65,4 +75,16 @@ class Features:
         table = original if dtype == "fp32" else scratch.mapped(stored)
         typical = np.sqrt(squares / np.maximum(counts, 1)).astype(np.float32)
         relative = float(np.sqrt(errors / (squares.sum() or 1)))
-        return cls(table, scratch.mapped(stored_scales), typical, worst, relative)
+        offset = _offset_columns(sums, squares, counts, filled_rows)
+        return cls(table, scratch.mapped(stored_scales), typical, offset, worst, relative)
+
+
+def _offset_columns(
+    sums: np.ndarray, squares: np.ndarray, counts: np.ndarray, filled_rows: int
+) -> list[list[float]]:
+    means = sums / np.maximum(counts, 1)
+    spreads = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - means**2, 0))
+    # A constant column can seem to vary, by the rounding of these sums.
+    narrow = (spreads < np.abs(means) / _OFFSET_SPREADS) & (spreads > np.abs(means) * 1e-6)
+    columns = np.flatnonzero(narrow & (counts > _DENSE_SHARE * filled_rows))
+    return np.column_stack([columns, means[columns], spreads[columns]]).tolist()

@@ -1,6 +1,6 @@
 """What a trainer may ask of a sampler, and what it is told of the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +63,14 @@ class Description:
     classes: list[str]
     seeds: int
     blocks: int
+    offset_columns: list[list[float]] = field(default_factory=list)
 
     @property
     def stored(self) -> dict[str, Any]:
         names = "fingerprint graph vocabulary files fanout dtype typical classes seeds blocks"
-        return spell_out(self, names)
+        stored = spell_out(self, names + " offset_columns")
+        # An earlier release refuses a field that it does not know.
+        return {key: value for key, value in stored.items() if value or key != "offset_columns"}
 
     @property
     def task(self) -> str:

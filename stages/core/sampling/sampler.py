@@ -91,6 +91,7 @@ class Sampler:
             fanout=list(sampling.fanout),
             dtype=sampling.dtype,
             typical=self._features.typical.tolist(),
+            offset_columns=self._features.offset_columns,
             classes=classes,
             seeds=len(self._seeds),
             blocks=-(-self._nodes // self._block),

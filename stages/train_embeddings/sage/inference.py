@@ -35,7 +35,7 @@ def embed_all(
     links, row = [], 0
     for block in blocks:
         rows = slice(row, row := row + len(block.arrays["nodes"]))
-        store(0, rows, network.dequantized(block), others)
+        store(0, rows, network.features(block), others)
         links.append(
             _Block(rows, *(scratch.put(block.arrays[key]) for key in ("starts", "sources")))
         )

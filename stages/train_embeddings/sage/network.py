@@ -25,10 +25,16 @@ class Network(nn.Module):
     """A layer for each hop. The last one's output is the embedding, which `head` classifies."""
 
     units: Tensor
+    offset_columns: Tensor
+    centres: Tensor
 
     def __init__(self, description: Description, dim: int, dropout: float) -> None:
         super().__init__()
         typical = torch.tensor(description.typical)
+        columns, centres, spreads = torch.tensor(description.offset_columns).view(-1, 3).T
+        typical[columns.long()] = spreads
+        self.register_buffer("offset_columns", columns.long(), persistent=False)
+        self.register_buffer("centres", centres, persistent=False)
         widths = [len(typical)] + [dim] * (len(description.fanout) - 1)
         self.layers = [Layer(width, dim) for width in widths]
         self.stack = nn.ModuleList(self.layers)
@@ -45,6 +51,9 @@ class Network(nn.Module):
             return weights if linear.bias is None else torch.vstack([weights, linear.bias])
 
         tensors = {"feature-scales": self.units}
+        if len(self.centres):
+            zeros = torch.zeros_like(self.units)
+            tensors["feature-centres"] = zeros.index_copy(0, self.offset_columns, self.centres)
         for depth, layer in enumerate(self.layers):
             tensors[f"layer-{depth}-own"] = table(layer.own)
             tensors[f"layer-{depth}-neighbours"] = table(layer.others)
@@ -55,8 +64,16 @@ class Network(nn.Module):
     def on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.units.device, non_blocking=True)
 
-    def dequantized(self, batch: Message) -> Tensor:
-        """Valid until the next call. Only the quantized bytes go to the device."""
+    def features(self, batch: Message) -> Tensor:
+        """Valid until the next call. Offset columns are centred in fp32, and a 0 stays missing."""
+        table = self._dequantized(batch)
+        if not len(self.centres):
+            return table
+        values = table[:, self.offset_columns]
+        return table.index_copy(1, self.offset_columns, (values - self.centres) * (values != 0))
+
+    def _dequantized(self, batch: Message) -> Tensor:
+        """Only the quantized bytes go to the device."""
         values = self.on_device(batch.arrays["features"])
         if "scales" not in batch.arrays:
             return values
@@ -80,7 +97,7 @@ class Network(nn.Module):
 
     def forward(self, batch: Message) -> Tensor:
         """The seeds' embeddings."""
-        arrays, table = batch.arrays, self.dequantized(batch)
+        arrays, table = batch.arrays, self.features(batch)
         starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
         for depth, count in enumerate(arrays["counts"][-2::-1].tolist()):
             means = neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])

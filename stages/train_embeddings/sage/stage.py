@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,9 +65,12 @@ def _own_torch_state(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _resolve(options: SageOptions, description: Description, stored: Summary | None) -> "Settings":
-    from stages.train_embeddings.sage.trainer import Settings
+def _resolve(
+    options: SageOptions, description: Description, source: Source, job: Job
+) -> "Settings":
+    from stages.train_embeddings.sage.trainer import Settings, trial_step
 
+    stored = source.stored
     size = options.batch_size or (stored["batch_size"] if stored else DEFAULT_BATCH_SIZE)
     if stored and size != stored["batch_size"]:
         raise InputError(f"the stored batches are of {stored['batch_size']}: drop --batch-size")
@@ -73,7 +78,12 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         raise InputError(
             f"a batch for {description.task} may have {most} nodes: lower --batch-size"
         )
-    device = hardware.choose_device(options.device)
+    batch_seed = stored["seed"] if stored else options.seed
+    device = hardware.choose_device(options.device, job.progress)
+    if (options.device, device) == ("auto", "cuda"):
+        batch = source.answer(Request("train", 0, 0, batch_seed, size))
+        one_step = partial(trial_step, description, options.dim, batch)
+        device = "cuda" if hardware.gpu_agrees(one_step, job.progress) else "cpu"
     lr, dropout = _DEFAULTS[description.task]
     decay = 1 / description.seeds if description.classes else 0.0
     return Settings(
@@ -85,9 +95,10 @@ def _resolve(options: SageOptions, description: Description, stored: Summary | N
         weight_decay=decay,
         own_decay=decay * (1 + _FEW_LABELS / description.seeds),
         device=device,
-        precision=hardware.choose_precision(options.precision, device, flops=0),
+        precision=hardware.choose_precision(options.precision, device, products=0),
         seed=options.seed,
-        batch_seed=stored["seed"] if stored else options.seed,
+        batch_seed=batch_seed,
+        centred=bool(description.offset_columns),
     )
 
 
@@ -103,8 +114,10 @@ def _train(
 
     from stages.train_embeddings.sage.trainer import STORED_SETTINGS, Trainer
 
-    settings = _resolve(options, description, source.stored)
+    settings = _resolve(options, description, source, job)
     earlier, record = where_to_start(output, settings.epochs, job.progress)
+    if earlier:
+        settings = replace(settings, centred=earlier.meta["settings"].get("centred", False))
     nodes = sum(description.vocabulary["sides"])
     output.check_disk_space(16 * nodes * settings.dim, "lower --dim")
     job.progress.note(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from stages.train_embeddings.sage.source import Source
 _BETAS = 0.9, 0.999
 _EPSILON = 1e-8
 STORED_SETTINGS = """dim epochs batch_size lr dropout weight_decay own_decay device precision seed
-    batch_seed"""
+    batch_seed centred"""
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Settings:
     """`batch_seed` is the sampler's seed, which stored batches have fixed.
 
     `own_decay` is the weight decay of the weights that a node applies to its own vector.
+    `centred` says whether the features' offset columns are centred.
     """
 
     dim: int
@@ -42,6 +43,17 @@ class Settings:
     precision: str
     seed: int
     batch_seed: int
+    centred: bool
+
+
+def trial_step(description: Description, dim: int, batch: Message, device: str) -> list[np.ndarray]:
+    """A new network's loss and gradients, by which `--device auto` checks a GPU."""
+    torch.manual_seed(0)
+    network = Network(description, dim, dropout=0).to(device)
+    loss = network.loss(batch)
+    gradients = torch.autograd.grad(loss, list(network.parameters()))
+    together = torch.cat([each.flatten() for each in gradients])
+    return [each.detach().cpu().numpy() for each in (loss, together)]
 
 
 class Trainer:
@@ -51,6 +63,8 @@ class Trainer:
         self.settings, self.record = settings, record
         self._steps = description.batches_an_epoch(settings.batch_size)
         self._all_seeds = settings.epochs * description.seeds
+        if not settings.centred:
+            description = replace(description, offset_columns=[])
         torch.manual_seed(settings.seed)
         self.network = Network(description, settings.dim, settings.dropout).to(settings.device)
         self._parameters = list(self.network.parameters())

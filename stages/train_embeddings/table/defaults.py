@@ -1,6 +1,7 @@
 """From options to settings, with defaults that follow the graph's size and shape."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from stages.core.graph.budget import (
@@ -16,6 +17,7 @@ from stages.train_embeddings import hardware
 from stages.train_embeddings.table.options import ALL_NEGATIVES, TableOptions
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.step_shape import chunk_count, default_batch_size, fit_step
+from stages.train_embeddings.table.trial_step import trial_step
 
 Number = TypeVar("Number", int, float)
 # At the full rate, a trained model loses more in its first epochs than a short run wins back.
@@ -54,7 +56,7 @@ def resolve(
         )
 
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
-    device = hardware.choose_device(options.device)
+    device = hardware.choose_device(options.device, job.progress)
     usual = {
         "negatives": _default_negatives(max(graph.layout.sides), edges, score),
         "degree_fraction": 0.5,
@@ -96,10 +98,14 @@ def resolve(
             _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
         ),
     )
-    flops = settings.flops_per_edge(graph) * edges * epochs
+    products = dim * max(settings.negative_counts(graph))
     settings = replace(
-        settings, precision=hardware.choose_precision(options.precision, device, flops)
+        settings, precision=hardware.choose_precision(options.precision, device, products)
     )
+    if (options.device, device) == ("auto", "cuda") and not hardware.gpu_agrees(
+        partial(trial_step, settings, graph), job.progress
+    ):
+        return resolve(replace(options, device="cpu"), graph, job, buffer, fixed, inherited)
     return fit_step(settings, graph, job, may_shrink=options.batch_size is None)
 
 

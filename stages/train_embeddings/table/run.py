@@ -48,7 +48,7 @@ class Run:
         # From here a request to stop waits for a checkpoint, or for the last commit.
         with job.stop.deferred(), open_team(job.threads) as team:
             finishing = Finishing(self.graph, self.settings, checkpoints, self.kept, team)
-            ended_by = self._train(finishing, team, clock)
+            ended_by, gpu_mode = self._train(finishing, team, clock)
             files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             if self.settings.smooth:
                 checkpoints.commit(record)
@@ -57,9 +57,10 @@ class Run:
             files = finishing.marked(files, self.plan, record)
             if record.n3:
                 checkpoints.writer.settings["n3"] = record.n3
-            return checkpoints.writer.finish(files, record, self._summary(ended_by))
+            return checkpoints.writer.finish(files, record, self._summary(ended_by, gpu_mode))
 
-    def _train(self, finishing: Finishing, team: Team, clock: Clock) -> str:
+    def _train(self, finishing: Finishing, team: Team, clock: Clock) -> tuple[str, str | None]:
+        """Why it ended, and the engine's `gpu_mode`."""
         graph, settings, checkpoints, record = (
             self.graph,
             self.settings,
@@ -80,12 +81,13 @@ class Run:
             )
         with ThreadPoolExecutor(1) as disk, ThreadPoolExecutor(1) as reader:
             buffer = Buffer(buffer_plan, graph, checkpoints.files, disk)
-            return Trainer(
+            engine = make_engine(settings, graph, buffer, checkpoints.load_relations(), team)
+            ended_by = Trainer(
                 settings=settings,
                 graph=graph,
                 plan=self.plan,
                 buffer=buffer,
-                engine=make_engine(settings, graph, buffer, checkpoints.load_relations(), team),
+                engine=engine,
                 checkpoints=checkpoints,
                 record=record,
                 reader=reader,
@@ -96,13 +98,15 @@ class Run:
                 progress=self.job.progress,
                 clock=clock,
             ).run()
+        return ended_by, engine.gpu_mode
 
-    def _summary(self, ended_by: str) -> Summary:
+    def _summary(self, ended_by: str, gpu_mode: str | None) -> Summary:
         settings, record = self.settings, self.record
         summary = {
             **record.summary(ended_by),
             "bytes_moved": record.bytes_moved,
             "device": settings.device,
+            "gpu_mode": gpu_mode,
             "precision": settings.precision,
             "partitions": self.graph.layout.partitions,
             "buffer": settings.buffer,

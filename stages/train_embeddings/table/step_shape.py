@@ -47,12 +47,23 @@ def fit_step(settings: Settings, graph: Graph, job: Job, may_shrink: bool) -> Se
     fitted = settings
     while (need := fitted.step_bytes(graph)) > free + _RUNTIME_SCRATCH and fitted.chunks > 1:
         fitted = replace(fitted, chunks=fitted.chunks // 2)
-    if need <= free + _RUNTIME_SCRATCH:
+    half = settings.batch_size // 2
+    may_shrink = may_shrink and half >= _MIN_CHUNK_EDGES
+    # A step that stays too large for the GPU is refused by its engine, as it is on a resume.
+    if need <= free + _RUNTIME_SCRATCH and (not may_shrink or _fits_device(fitted, graph)):
         return fitted
-    if may_shrink and (half := settings.batch_size // 2) >= _MIN_CHUNK_EDGES:
+    if may_shrink:
         chunks = chunk_count(half, max(settings.negative_counts(graph)), settings.device)
         return fit_step(replace(settings, batch_size=half, chunks=chunks), graph, job, may_shrink)
     raise InputError(
         f"one step takes {format_size(need)}, more than the buffer leaves of --memory "
         f"{format_size(job.memory)}: lower --negatives, --batch-size or --dim, or raise --memory"
     )
+
+
+def _fits_device(settings: Settings, graph: Graph) -> bool:
+    if settings.device == "cpu":
+        return True
+    from stages.train_embeddings.table.torch import device, memory
+
+    return memory.step_fits(settings, graph, device.CudaDevice().free_memory())

@@ -53,6 +53,7 @@ class CudaDevice(Device):
         self._pool = torch.cuda.graph_pool_handle()
 
     def free_memory(self) -> int:
+        torch.cuda.empty_cache()
         return torch.cuda.mem_get_info()[0]
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
@@ -62,6 +63,8 @@ class CudaDevice(Device):
             for _ in range(3):
                 step()
         torch.cuda.synchronize()
+        # The trial runs' temporaries would otherwise stay reserved beside the graphs' pool.
+        torch.cuda.empty_cache()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self._pool):
             step()
