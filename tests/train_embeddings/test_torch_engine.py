@@ -1,14 +1,19 @@
 """The GPU's engine gives the CPU engine's model. Its logic runs on the CPU everywhere."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 
-from stages.train_embeddings.table import stage
+from benchmarks import gpu
+from stages.train_embeddings.table import run
 from stages.train_embeddings.table.state import shards
+from stages.train_embeddings.table.torch import engine
 from stages.train_embeddings.table.torch.device import CudaDevice, Device
 from stages.train_embeddings.table.torch.engine import TorchEngine
-from tests.support import community_edges, gemb, refusal, vectors, write_edges
+from tests.support import ROOT, community_edges, gemb, refusal, vectors, write_edges
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CASES = [
@@ -42,9 +47,7 @@ def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
     expected = gemb(
         "train-embeddings", "graph", out="cpu", **flags | ({"staleness": 0} if resident else {})
     )
-    monkeypatch.setattr(
-        stage, "make_engine", lambda *parts: TorchEngine(*parts, device(), resident)
-    )
+    monkeypatch.setattr(run, "make_engine", lambda *parts: TorchEngine(*parts, device(), resident))
     summary = gemb("train-embeddings", "graph", out="torch", checkpoint_every="0.02s", **flags)
     assert summary["loss"] == pytest.approx(expected["loss"], rel=1e-4)
     np.testing.assert_allclose(vectors("torch"), vectors("cpu"), atol=2e-3)
@@ -52,7 +55,7 @@ def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
 
 @pytest.mark.parametrize("device", [Device, pytest.param(CudaDevice, marks=needs_cuda)])
 def test_bf16_learns_and_frozen_rows_stay(shared, device, monkeypatch):
-    monkeypatch.setattr(stage, "make_engine", lambda *parts: TorchEngine(*parts, device(), True))
+    monkeypatch.setattr(run, "make_engine", lambda *parts: TorchEngine(*parts, device(), True))
     flags = {"precision": "bf16", "negatives": 16, "device": "cpu"}
     gemb("train-embeddings", shared / "graph1", dim=32, epochs=20, out="model", **flags)
     assert gemb("evaluate", "model", graph=shared / "graph1")["hits_at_10"] > 0.7
@@ -81,3 +84,25 @@ def test_device_cuda_without_a_gpu(shared):
     assert "--device cpu" in refusal(
         "train-embeddings", shared / "graph1", device="cuda", out="model"
     )
+
+
+def test_check_gpu_passes_a_right_engine(tmp_path, capsys):
+    assert gpu.Check(Device, tmp_path).report(edges=4000, epochs=1)
+    lines = capsys.readouterr().out.splitlines()
+    cases = ["resident", "resumed", "streamed", "GraphSAGE"]
+    assert [line.split()[:2] for line in lines[:4]] == [[case, "ok"] for case in cases]
+    assert "edges a second" in lines[4] and " 0% busy" not in lines[4]
+
+
+def test_check_gpu_sees_a_wrong_engine(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_sum_repeats", lambda _, gradients: gradients)
+    cases = gpu.Check(Device, tmp_path).differences()
+    assert next(cases)[1] > gpu.TOLERANCE
+    cases.close()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a host without CUDA")
+def test_check_gpu_without_a_gpu():
+    line = ["make", "--silent", "check-gpu", f"PYTHON={sys.executable}"]
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and done.stderr.startswith("check-gpu needs a GPU")
