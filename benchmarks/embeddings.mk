@@ -1,12 +1,17 @@
 PEER := runs/peer
+# PyTorch-BigGraph's last wheel is from 2019. PBG may also name a folder with a copy of its source.
+PBG ?= git+https://github.com/facebookresearch/PyTorch-BigGraph@6fccd3f
 .PHONY: bench-embeddings bench-scale
 
-# PyTorch-BigGraph's own pins are years old, so its needs are named here.
 $(PEER)/.ready:
 	$(PYTHON) -m venv $(PEER)
-	$(PEER)/bin/pip install --quiet $(TORCH) numpy attrs h5py tqdm 'setuptools<80'
-	$(PEER)/bin/pip install --quiet --no-deps torchbiggraph==1.0.0
+	$(PEER)/bin/pip install --quiet $(TORCH) numpy attrs h5py tqdm 'setuptools<80' wheel
+	$(PEER)/bin/pip install --quiet --no-deps --no-build-isolation '$(PBG)' || { \
+		echo 'Clone github.com/facebookresearch/PyTorch-BigGraph, and give its folder as PBG=' >&2; \
+		exit 1; }
 	touch $@
 
+# These two variables can hold BLAS to narrower kernels, which would lower the roofline.
 bench-embeddings bench-scale: bench-%: $(READY) $(PEER)/.ready
-	$(BIN)/python -m benchmarks.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
+		$(BIN)/python -m benchmarks.$* --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)

@@ -72,9 +72,10 @@ class Bench:
                     path.write_text(source.read())
         return paths
 
-    def partition(self, name: str, partitions: int = 1) -> Path:
+    def partition(self, name: str, partitions: int = 1, bipartite: bool = False) -> Path:
         files, out = self.splits(name), self.work / f"{name}-{partitions}"
-        gemb("partition", files.pop("train"), partitions=partitions, out=out, quiet=True, **files)
+        shape = {"partitions": partitions, **({"bipartite": True} if bipartite else {})}
+        gemb("partition", files.pop("train"), out=out, quiet=True, **shape, **files)
         return out
 
     def train_and_rank(self, graph: Path, buffer: int | None = None, **flags: object) -> Figures:

@@ -1,33 +1,36 @@
 """Drive PyTorch-BigGraph. This file runs in the peer's own environment, without gemb.
 
-usage: pbg_runner.py import|adopt|train|dump WORK_DIR SETTINGS_JSON [EDGES.tsv|GRAPH]
+usage: pbg_runner.py import|adopt|train|import+train|dump WORK_DIR SETTINGS_JSON [EDGES.tsv|GRAPH]
 """
 
 import json
 import sys
 import time
-from itertools import islice
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from torchbiggraph.config import ConfigSchema
-from torchbiggraph.converters.import_from_tsv import convert_input_data
-from torchbiggraph.train import train_and_report_stats
+from torchbiggraph.converters.importers import TSVEdgelistReader, convert_input_data
+from torchbiggraph.train_cpu import TrainingCoordinator
 
 
 def configure(work: Path, settings: dict[str, Any]) -> Any:
     """The peer's own FB15k example, with `settings` on top."""
     typed = settings.pop("typed", True)
     operator = "complex_diagonal" if typed else "none"
+    head, tail = ("head", "tail") if settings.pop("bipartite", False) else ("all", "all")
+    entity = {"num_partitions": settings.pop("partitions", 1)}
     return ConfigSchema.from_dict(
         {
             "entity_path": str(work / "entities"),
             "edge_paths": [str(work / "edges")],
             "checkpoint_path": str(work / "model"),
-            "entities": {"all": {"num_partitions": settings.pop("partitions", 1)}},
-            "relations": [{"name": "all", "lhs": "all", "rhs": "all", "operator": operator}],
+            "entities": {head: entity, tail: entity},
+            "relations": [{"name": "all", "lhs": head, "rhs": tail, "operator": operator}],
             "dynamic_relations": typed,
             "dimension": 400,
             "global_emb": False,
@@ -50,9 +53,7 @@ def import_edges(config: Any, edges: Path) -> None:
         config.entity_path,
         config.edge_paths,
         [edges],
-        lhs_col=0,
-        rhs_col=2 if typed else 1,
-        rel_col=1 if typed else None,
+        TSVEdgelistReader(0, 2, 1) if typed else TSVEdgelistReader(0, 1),
         dynamic_relations=typed,
     )
 
@@ -80,23 +81,39 @@ def adopt(config: Any, graph: Path) -> None:
 
 def train(config: Any, buckets: int | None) -> None:
     """Print the clock and the edge count as each bucket ends, for all or the first `buckets`."""
-    for _, _, stats, _ in islice(train_and_report_stats(config), buckets):
+    coordinator, done = TrainingCoordinator(config), count(1)
+    train_bucket = coordinator._coordinate_train
+
+    def reporting(*arguments: Any) -> Any:
+        stats = train_bucket(*arguments)
         print(json.dumps({"clock": time.time(), "edges": stats.count}), flush=True)
+        if next(done) == buckets:
+            raise StopIteration
+        return stats
+
+    coordinator._coordinate_train = reporting
+    with suppress(StopIteration):
+        coordinator.train()
+    coordinator.close()
 
 
 def dump(config: Any, work: Path) -> None:
-    """Write each preserved epoch as NPZ, forward relations first as gemb stores them."""
-    for epoch in range(1, config.num_epochs + 1):
-        folder = work / "model" / f"epoch_{epoch}"
-        with h5py.File(next(folder.glob("embeddings_all_0*.h5"))) as stored:
-            nodes = stored["embeddings"][...]
-        with h5py.File(next(folder.glob("model*.h5"))) as stored:
-            operators = stored["model/relations/0/operator"]
-            relations = [
-                np.hstack([operators[side]["real"][...], operators[side]["imag"][...]])
-                for side in ("lhs", "rhs")
-            ]
-        np.savez(work / f"epoch-{epoch}.npz", nodes=nodes, relations=np.vstack(relations))
+    """Write each stored epoch as NPZ, forward relations first as gemb stores them."""
+    for path in (work / "model").rglob("model.v*.h5"):
+        version, arrays = path.suffixes[0], {}
+        for entity in config.entities:
+            with h5py.File(path.with_name(f"embeddings_{entity}_0{version}.h5")) as stored:
+                arrays[entity] = stored["embeddings"][...]
+        if config.dynamic_relations:
+            with h5py.File(path) as stored:
+                operators = stored["model/relations/0/operator"]
+                arrays["relations"] = np.block(
+                    [
+                        [operators[side]["real"][...], operators[side]["imag"][...]]
+                        for side in ("lhs", "rhs")
+                    ]
+                )
+        np.savez(work / f"epoch-{version[2:]}.npz", **arrays)
 
 
 def main() -> None:
@@ -104,13 +121,13 @@ def main() -> None:
     settings = json.loads(sys.argv[3])
     buckets = settings.pop("buckets", None)
     config = configure(work, settings)
-    if action == "import":
+    if "import" in action:
         import_edges(config, Path(sys.argv[4]))
-    elif action == "adopt":
+    if action == "adopt":
         adopt(config, Path(sys.argv[4]))
-    elif action == "train":
+    if "train" in action:
         train(config, buckets)
-    else:
+    if action == "dump":
         dump(config, work)
 
 

@@ -12,7 +12,8 @@ from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
 from stages.core.runtime.job import machine_threads
 from stages.core.runtime.threads import open_team
-from stages.core.scores.validation import validate
+from stages.core.scores.held_out import Protocol
+from stages.core.scores.validation import default_metric, validate
 from stages.core.storage.artifact import Artifact
 
 
@@ -31,20 +32,26 @@ class _ArrayModel(Model):
         return self.relations
 
 
-def peer_validation_mrr(work: Path, epoch: int, graph_path: Path) -> float:
-    graph = Graph.open(graph_path)
+def validation_score(model: Model, graph: Graph) -> float:
+    """MRR, or Recall@20 for users and items, on all validation edges and against all nodes."""
+    with open_team(machine_threads()) as team:
+        protocol = Protocol.choose(graph, "valid", "full")
+        return validate(model, graph, default_metric(graph), team, 1 << 32, protocol)
 
+
+def peer_model(work: Path, epoch: int, graph: Graph) -> Model:
     def names(file: str) -> pa.Array:
         return pa.array(json.loads((work / "entities" / file).read_text()))
 
-    with np.load(work / f"epoch-{epoch}.npz") as stored:
-        peer_nodes, peer_relations = stored["nodes"], stored["relations"]
+    stored = dict(np.load(work / f"epoch-{epoch}.npz"))
+    entities = ("head", "tail") if graph.layout.bipartite else ("all",)
     # The peer imports training edges alone, so a node that only held-out edges name stays 0.
-    nodes = np.zeros((graph.layout.nodes, peer_nodes.shape[1]), np.float32)
-    nodes[graph.names.find(names("entity_names_all_0.json"), 0)] = peer_nodes
-    rows = rows_in(graph.relation_names, names("dynamic_rel_names.json"))
-    relations = peer_relations[np.concatenate([rows, rows + len(rows)])]
-    meta = {**graph.artifact.meta, "model": "complex", "dim": nodes.shape[1]}
-    model = _ArrayModel(Artifact(work, {"meta": meta}), nodes, relations)
-    with open_team(machine_threads()) as team:
-        return validate(model, graph, "mrr", team, 1 << 32)
+    nodes = np.zeros((graph.layout.nodes, stored[entities[0]].shape[1]), np.float32)
+    for side, entity in enumerate(entities):
+        nodes[graph.names.find(names(f"entity_names_{entity}_0.json"), side)] = stored[entity]
+    score, relations = "dot", np.zeros((2, 0), np.float32)
+    if "relations" in stored:
+        rows = rows_in(graph.relation_names, names("dynamic_rel_names.json"))
+        score, relations = "complex", stored["relations"][np.concatenate([rows, rows + len(rows)])]
+    meta = {**graph.artifact.meta, "model": score, "score": score, "dim": nodes.shape[1]}
+    return _ArrayModel(Artifact(work, {"meta": meta}), nodes, relations)

@@ -46,8 +46,14 @@ def gemm_rate(method: Method, seconds: float) -> float:
         return sum(future.result() for future in each)
 
 
-def best_method() -> tuple[Method, float]:
-    """The quickest of two libraries, two shapes and two ways to use the cores, and its rate."""
+def one_core_rate(products: int, seconds: float) -> float:
+    """FLOPs a second, of `products` at once that each have one core."""
+    with threadpool_limits(1), ThreadPoolExecutor(products) as pool:
+        each = [pool.submit(_rate, "numpy", _SHAPES[0], 1, seconds) for _ in range(products)]
+        return sum(future.result() for future in each)
+
+
+def best_method() -> Method:
+    """The quickest of two libraries, two shapes and two ways to use the cores."""
     methods = [Method(*each) for each in product(("numpy", "torch"), _SHAPES, (True, False))]
-    rates = {method: gemm_rate(method, 1.5) for method in methods}
-    return max(rates.items(), key=lambda item: item[1])
+    return max(methods, key=lambda method: gemm_rate(method, 0.6))

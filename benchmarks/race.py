@@ -1,0 +1,122 @@
+"""gemb and PyTorch-BigGraph in turn. docs/benchmarks-speed.md says how each was tuned."""
+
+import os
+import tempfile
+from collections import defaultdict
+from statistics import median
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.harness import Bench, Figures, gemb, steady_rate
+from benchmarks.peer_model import peer_model, validation_score
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+
+FB = "fb15k-237"
+_ROUNDS = 3
+
+
+class Race(NamedTuple):
+    """`ours` has gemb's flags for each target. The target None is the peer's best score."""
+
+    data: str
+    peer: Figures
+    ours: dict[float | None, Figures]
+
+
+_FB_PEER = {"dimension": 200, "num_uniform_negs": 512, "lr": 0.2, "regularization_coef": 0.05}
+_TO_MRR = Race(
+    FB,
+    {**_FB_PEER, "num_epochs": 6},
+    {
+        0.30: {"dim": 64, "negatives": 128, "epochs": 3},
+        None: {"dim": 128, "negatives": 128, "epochs": 4},
+    },
+)
+_LOG_PEER = {"dimension": 100, "num_uniform_negs": 128, "lr": 0.3, "regularization_coef": 0.03}
+_TO_RECALL = Race(
+    "gowalla",
+    {**_LOG_PEER, "num_epochs": 8, "typed": False, "bipartite": True},
+    {None: {"dim": 64, "negatives": 64, "epochs": 2}},
+)
+# The peer's clock stops as soon as it is this close to its best.
+_NOISE = 0.001
+
+
+def _ours(bench: Bench, race: Race, flags: Figures) -> float:
+    """It also reads the held-out files, so that its model can be ranked. The peer does not."""
+    files, graph = bench.splits(race.data), bench.work / "timed-graph"
+    both = {"force": True, "quiet": True}
+    shape = {"bipartite": True} if "bipartite" in race.peer else {}
+    steps = [
+        gemb("partition", files.pop("train"), out=graph, **files, **shape, **both),
+        gemb("train-embeddings", graph, out=bench.work / "model", **flags, **both),
+    ]
+    return sum(step["wall_seconds"] for step in steps)
+
+
+def _theirs(bench: Bench, race: Race, graph: Graph) -> list[tuple[float, float]]:
+    """The clock and the score after each of the later epochs. Its rate does not fall, so one run
+    stands for the shorter ones too."""
+    folder, epochs = bench.work / "peer", race.peer["num_epochs"]
+    settings = {**race.peer, "num_batch_negs": 0, "checkpoint_preservation_interval": 1}
+    ends = bench.pbg("import+train", folder, settings, bench.splits(race.data)["train"])["buckets"]
+    bench.pbg("dump", folder, settings)
+    return [
+        (ends[epoch - 1]["clock"], validation_score(peer_model(folder, epoch, graph), graph))
+        for epoch in range(epochs // 2, epochs + 1)
+    ]
+
+
+def _run(bench: Bench, race: Race) -> Figures:
+    """From the text file to the target. No clock includes the ranking."""
+    graph = Graph.open(bench.partition(race.data, bipartite="bipartite" in race.peer))
+    # These runs also compile. gemb's model is the same every time.
+    scores, curves, seconds = {}, [], defaultdict(list)
+    for target, flags in race.ours.items():
+        _ours(bench, race, flags)
+        scores[target] = validation_score(Model.open(bench.work / "model"), graph)
+    for _ in range(_ROUNDS):
+        curves.append(_theirs(bench, race, graph))
+        for target, flags in race.ours.items():
+            seconds[target].append(_ours(bench, race, flags))
+
+    curve = np.median(curves, axis=0).tolist()
+    best = max(score for _, score in curve)
+    figures: Figures = {"peer_seconds_and_scores": curve}
+    for target in race.ours:
+        arrivals = [clock for clock, score in curve if score >= (target or best - _NOISE)]
+        reached = arrivals and scores[target] >= (target or best)
+        figures[f"to_{target or 'its_best'}"] = {
+            "peer_seconds": min(arrivals, default=None),
+            "gemb_score": scores[target],
+            "gemb_seconds": seconds[target],
+            "ratio": min(arrivals) / median(seconds[target]) if reached else "not reached",
+        }
+    return figures
+
+
+def time_to_mrr(bench: Bench) -> Figures:
+    figures = _run(bench, _TO_MRR)
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        return {**figures, "gemb_seconds_with_compiling": _ours(bench, _TO_MRR, _TO_MRR.ours[0.30])}
+
+
+def time_to_recall(bench: Bench) -> Figures:
+    return _run(bench, _TO_RECALL)
+
+
+def same_work(bench: Bench) -> Figures:
+    """ComplEx in fp32, at 200 floats and 512 negatives, with start-up left out."""
+    folder, graph = bench.work / "peer", bench.partition(FB)
+    settings = {**_FB_PEER, "num_batch_negs": 0, "num_edge_chunks": 4}
+    flags = {"dim": 200, "negatives": 512, "n3": 0.05, "precision": "fp32", "device": "cpu"}
+    bench.pbg("import", folder, settings, bench.splits(FB)["train"])
+    theirs, ours = [], []
+    for _ in range(_ROUNDS):
+        theirs.append(steady_rate(bench.pbg("train", folder, settings)["buckets"]))
+        out = {"out": bench.work / "model", "force": True, "quiet": True}
+        ours.append(gemb("train-embeddings", graph, epochs=1, **flags, **out)["edges_per_second"])
+    return {"peer": theirs, "gemb": ours, "ratio": median(ours) / median(theirs)}
