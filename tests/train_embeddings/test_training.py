@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from stages.core.runtime import job
 from tests.support import (
     ROOT,
     call,
@@ -223,3 +224,21 @@ def test_rotate_learns_a_cycle_and_exports_its_angles():
 def test_what_has_no_effect_gets_a_warning(attributed, flags, word):
     result = gemb("train-embeddings", attributed / "links", dim=4, epochs=0, out="model", **flags)
     assert word in " ".join(result["warnings"])
+
+
+def test_a_finished_model_needs_room_for_two_more_to_train_further(shared, monkeypatch):
+    words, flags = ("train-embeddings", shared / "graph1"), {"dim": 100, "out": "model"}
+    gemb(*words, epochs=1, **flags)
+    table = 200 * 2 * 100 * 4
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=int(1.5 * table)))
+    assert "make room" in refusal(*words, epochs=2, code=1, **flags)
+
+
+def test_a_run_goes_on_with_less_memory_or_says_why_not(shared, monkeypatch):
+    words, flags = ("train-embeddings", shared / "graph6"), {"dim": 64, "out": "model"}
+    assert gemb(*words, epochs=1, **flags)["buffer"] == 6
+    monkeypatch.setattr(job, "machine_memory", lambda: 80_000)
+    result = gemb(*words, epochs=2, **flags)
+    assert (result["buffer"], result["epochs"]) == (3, 2) and "less memory" in result["warnings"][0]
+    monkeypatch.setattr(job, "machine_memory", lambda: 40_000)
+    assert "more memory" in refusal(*words, epochs=3, **flags)

@@ -24,7 +24,6 @@ Number = TypeVar("Number", int, float)
 _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
 _PLAIN_DIM = 128
-_PLAIN_NEGATIVES = 128
 _PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
 
@@ -76,7 +75,7 @@ def resolve(
     negatives = chosen["negatives"]
     usual_batch = default_batch_size(edges, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
-    epochs = _given(options.epochs, _default_epochs(edges, score))
+    epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
     cold_lr = inherited.get("cold_lr") or score.lr_factor * (0.4 if plan.per_element else 0.6)
     lr = _given(options.lr, cold_lr * (_WARM_RATE_SHARE if inherited and not options.freeze else 1))
     settings = Settings(
@@ -119,11 +118,8 @@ def _default_dim(nodes: int, score: ScoreFunction) -> int:
 
 def _default_negatives(candidates: int, edges: int, score: ScoreFunction) -> int:
     """With no relation to learn, more epochs repay their time better than more negatives."""
-    count = 512 if edges <= 2_000_000 else 256 if edges <= 50_000_000 else 128
-    if not score.has_relations:
-        count = _PLAIN_NEGATIVES
+    if not score.has_relations or edges > 50_000_000:
+        count = 128
+    else:
+        count = 512 if edges <= 2_000_000 else 256
     return ALL_NEGATIVES if candidates <= count else count
-
-
-def _default_epochs(edges: int, score: ScoreFunction) -> int:
-    return min(50, max(3, round(500 / edges**0.3)))
