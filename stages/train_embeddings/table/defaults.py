@@ -118,8 +118,7 @@ def _default_dim(nodes: int, score: ScoreFunction) -> int:
 
 def _default_negatives(candidates: int, edges: int, score: ScoreFunction) -> int:
     """With no relation to learn, more epochs repay their time better than more negatives."""
-    if not score.has_relations or edges > 50_000_000:
-        count = 128
-    else:
+    count = 128
+    if score.has_relations and edges <= 50_000_000:
         count = 512 if edges <= 2_000_000 else 256
     return ALL_NEGATIVES if candidates <= count else count
