@@ -101,8 +101,9 @@ def speed(bench: Bench) -> Figures:
     figures = {}
     for name, (x, y) in _sets(bench).items():
         path = tables.write(bench.work / name, x, y)
-        text = _write_for_vowpal_wabbit(bench.work / f"{name}.vw", x, y)
-        bench.solver("vowpal-wabbit", text, "--cache --kill_cache")
+        if not (text := bench.work / f"{name}.vw").with_suffix(".vw.cache").exists():
+            _write_for_vowpal_wabbit(text, x, y)
+            bench.solver("vowpal-wabbit", text, "--cache --kill_cache")
         # In this process, and after a first run, so that loading the kernels is left out.
         learn = partial(gossip_avg, Data(path), bench.work / "fit", GossipOptions())
         learn(Job(1, force=True))

@@ -5,6 +5,7 @@ start-up and reading.
 """
 
 import json
+import math
 import statistics
 import time
 import warnings
@@ -12,11 +13,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model._linear_loss import LinearModelLoss
 
 from benchmarks import tables
 from benchmarks.harness import Bench, Figures
@@ -27,12 +29,12 @@ from stages.optimize_qn.options import QnOptions
 from stages.optimize_qn.stage import optimize_qn
 
 TARGET = 1e-6
-# Its `liblinear` penalises the intercept, so LIBLINEAR itself runs in its place.
-_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg", "sag", "saga")
+# With `lbfgs`, these are all but `liblinear`, which penalises the intercept: LIBLINEAR itself runs.
+_SOLVERS = ("newton-cholesky", "newton-cg", "sag", "saga")
 _MOST_NEWTON_FEATURES = 5000
-# A solver leaves the race if it is not there after this many times the best peer's seconds.
-_PATIENCE = 3
-_LONGEST_SECONDS = 60
+# A solver leaves the race if it is not there after this many times the best one's seconds.
+_PATIENCE = 2
+_LONGEST_SECONDS = 30
 
 
 def gemb_seconds(path: Path, out: Path, best: float, **options: Any) -> tuple[float, float]:
@@ -44,10 +46,32 @@ def gemb_seconds(path: Path, out: Path, best: float, **options: Any) -> tuple[fl
 
 def _scikit_learn(x: Any, y: np.ndarray, solver: str, iterations: int) -> tuple[float, Any]:
     model = LogisticRegression(solver=solver, tol=0, max_iter=iterations, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore"):
         started = time.perf_counter()
         model.fit(x, y)
         return time.perf_counter() - started, model
+
+
+class _ReachedError(Exception):
+    pass
+
+
+def _lbfgs_seconds(x: Any, y: np.ndarray, best: float) -> float:
+    """To its first evaluation within the target, or to the limit of the wait."""
+    original, started = LinearModelLoss.loss_gradient, time.perf_counter()
+
+    def watched(*arguments: Any, **named: Any) -> Any:
+        loss, gradient = original(*arguments, **named)
+        if loss <= best * (1 + TARGET) or time.perf_counter() - started > _LONGEST_SECONDS:
+            raise _ReachedError
+        return loss, gradient
+
+    with mock.patch.object(LinearModelLoss, "loss_gradient", watched):
+        try:
+            _scikit_learn(x, y, "lbfgs", 2000)
+        except _ReachedError:
+            return time.perf_counter() - started
+    return math.inf
 
 
 def _fewest_iterations(
@@ -86,6 +110,8 @@ def _tune(bench: Bench, stem: Path, forms: dict[str, Any], y: np.ndarray, best: 
         if solver == "newton-cholesky" and x.shape[1] > _MOST_NEWTON_FEATURES:
             continue
         for form, rows in forms.items():
+            if form.startswith("dense") and solver != "newton-cholesky":
+                continue
             most_seconds = min(_LONGEST_SECONDS, _PATIENCE * fastest)
             found = _fewest_iterations(rows, y, solver, best, most_seconds)
             iterations[f"{solver} {form}"] = found and found[0]
@@ -120,6 +146,8 @@ def race(bench: Bench, name: str, table: tables.Table, rounds: int) -> Figures:
         for key, count in tuned["iterations"].items()
         if count
     }
+    for form in ("float64",) if sparse.issparse(x) else ("float64", "float32"):
+        peers[f"lbfgs {form}"] = partial(_lbfgs_seconds, forms[form], y, best)
     # Only a short fit could lose by a second thread.
     if "tolerance" in tuned:
         for threads in (1, 2) if x.size < 10**7 else (2,):
