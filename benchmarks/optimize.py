@@ -159,7 +159,8 @@ def dave(bench: Bench) -> Figures:
     sets = {f"{width + 1} weights": tables.round_set(4000, width) for width in (1, 2, 5, 20)}
     for name, (x, y) in (sets | {"a9a": tables.libsvm_set(bench, "a9a")}).items():
         path = tables.write(bench.work / name.replace(" ", "-"), x, y)
-        flags = {"method": "dave", "workers": 4, "tol": 1e-11, "force": True, "quiet": True}
+        tol = 1e-11 if name in sets else 1e-8
+        flags = {"method": "dave", "workers": 4, "tol": tol, "force": True, "quiet": True}
         gemb("optimize-qn", path, out=fit, **flags)
         norms = np.array([row["gradient_norm"] for row in Fit.open(fit).trace])
         left.semilogy(norms / norms[0], label=name)
