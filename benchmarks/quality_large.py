@@ -64,11 +64,11 @@ def race(bench: Bench) -> Figures:
 
 
 def from_disk(bench: Bench) -> Figures:
-    figures, quarter = {}, 4 * NODES * DIM // 4
-    for name, budget in (("in_memory", {}), ("quarter", {"memory": quarter})):
+    figures, quarter_mib = {}, (4 * NODES * DIM >> 20) // 4
+    for name, budget in (("in_memory", {}), ("quarter", {"memory": f"{quarter_mib}M"})):
         model, summary = _spectral(bench, **budget)
         figures[name] = {
             **pick(summary, "in_memory", "wall_seconds", "peak_mib"),
             "purity": purity(vectors_by_number(model)),
         }
-    return {**figures, "budget_mib": quarter / 2**20}
+    return {**figures, "budget_mib": quarter_mib}
