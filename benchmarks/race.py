@@ -31,15 +31,15 @@ _TO_MRR = Race(
     FB,
     {**_FB_PEER, "num_epochs": 6},
     {
-        0.30: {"dim": 64, "negatives": 128, "epochs": 3},
-        None: {"dim": 128, "negatives": 128, "epochs": 4},
+        0.30: {"dim": 64, "negatives": 256, "epochs": 3, "batch_size": 256, "n3": 0.05},
+        None: {"dim": 128, "negatives": 256, "epochs": 4, "batch_size": 512, "n3": 0.05},
     },
 )
-_LOG_PEER = {"dimension": 100, "num_uniform_negs": 128, "lr": 0.3, "regularization_coef": 0.03}
+_LOG_PEER = {"dimension": 100, "num_uniform_negs": 128, "lr": 0.3, "regularization_coef": 0.1}
 _TO_RECALL = Race(
     "gowalla",
-    {**_LOG_PEER, "num_epochs": 8, "typed": False, "bipartite": True},
-    {None: {"dim": 64, "negatives": 64, "epochs": 2}},
+    {**_LOG_PEER, "num_epochs": 6, "typed": False, "bipartite": True},
+    {None: {"dim": 64, "negatives": 64, "epochs": 4, "n3": 0.08}},
 )
 # The peer's clock stops as soon as it is this close to its best.
 _NOISE = 0.001
@@ -58,15 +58,17 @@ def _ours(bench: Bench, race: Race, flags: Figures) -> float:
 
 
 def _theirs(bench: Bench, race: Race, graph: Graph) -> list[tuple[float, float]]:
-    """The clock and the score after each of the later epochs. Its rate does not fall, so one run
-    stands for the shorter ones too."""
+    """The clock and the score after each of the last three epochs.
+
+    Its rate does not fall, so one run stands for the shorter ones too.
+    """
     folder, epochs = bench.work / "peer", race.peer["num_epochs"]
     settings = {**race.peer, "num_batch_negs": 0, "checkpoint_preservation_interval": 1}
     ends = bench.pbg("import+train", folder, settings, bench.splits(race.data)["train"])["buckets"]
     bench.pbg("dump", folder, settings)
     return [
         (ends[epoch - 1]["clock"], validation_score(peer_model(folder, epoch, graph), graph))
-        for epoch in range(epochs // 2, epochs + 1)
+        for epoch in range(epochs - 2, epochs + 1)
     ]
 
 

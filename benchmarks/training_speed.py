@@ -38,7 +38,7 @@ def _train(bench: Bench, shape: Shape, precision: str, threads: int) -> Figures:
     graph, out = bench.work / f"{shape.data}-1", bench.work / "model"
     if not graph.exists():
         bench.partition(shape.data, bipartite=shape.data == "gowalla")
-    sizes = {"dim": shape.dim, "negatives": shape.negatives, "epochs": shape.epochs}
+    sizes: Figures = {"dim": shape.dim, "negatives": shape.negatives, "epochs": shape.epochs}
     options = TableOptions(n3=0.05, smooth=0, device="cpu", precision=precision, **sizes)
     return train_embeddings(graph, out, options, Job(threads, force=True))
 

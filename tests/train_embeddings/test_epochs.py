@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from stages.core.graph.schedule import STRATEGIES, make_schedule
+from stages.train_embeddings import hardware
 from stages.train_embeddings.table import defaults, epoch_plan
 from stages.train_embeddings.table.cpu.engine import CpuEngine
 from stages.train_embeddings.table.epoch_plan import EpochPlan
 from stages.train_embeddings.table.pipeline import run_pipeline
+from stages.train_embeddings.table.step_shape import chunk_count, default_batch_size
 from tests.support import checksums, community_edges, gemb, numbered_edges, vectors, write_edges
 
 
@@ -92,3 +94,26 @@ def test_threads_change_no_byte(shape, flags):
         assert summary["settings"]["chunks"] == 8
         assert checksums(f"m{threads}") == checksums("m1")
     assert len(losses) == 1
+
+
+@pytest.mark.parametrize(
+    ("edges", "batch_size", "chunks"),
+    [(100_000, 256, 2), (500_000, 1000, 4), (4e6, 2000, 8), (16e6, 8000, 32), (1e9, 16_384, 32)],
+)
+def test_a_large_graph_has_work_for_32_cores(edges, batch_size, chunks):
+    assert default_batch_size(int(edges), 128, "cpu") == batch_size
+    assert chunk_count(batch_size, 128, "cpu") == chunks
+
+
+@pytest.mark.parametrize(
+    ("features", "products", "expected"),
+    [
+        ({"avx512bf16", "sse4a"}, 100 * 128, "bf16"),
+        ({"avx512bf16", "sse4a"}, 32 * 32, "fp32"),
+        ({"avx512bf16", "amx-bf16"}, 100 * 128, "fp32"),
+        ({"avx2", "sse4a"}, 100 * 128, "fp32"),
+    ],
+)
+def test_auto_precision_follows_the_cpu_and_the_shape(features, products, expected, monkeypatch):
+    monkeypatch.setattr(hardware, "FEATURES", features)
+    assert hardware.choose_precision("auto", "cpu", products) == expected

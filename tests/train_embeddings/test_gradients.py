@@ -102,7 +102,7 @@ def drawn_chunks(source, chunks, first_turn=0):
     ],
 )
 def test_gradients_match_autograd(model, sides, offset, relation_weight, precision, monkeypatch):
-    monkeypatch.setattr(settings_module, "_TILE_QUERIES", 5)
+    monkeypatch.setattr(settings_module, "_TILE_EDGES", 3)
     rng = np.random.default_rng(offset)
     width = {"dot": 0, "rotate": DIM // 2}.get(model, DIM)
     relation_weight = relation_weight if width else 0

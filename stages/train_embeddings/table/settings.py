@@ -16,7 +16,7 @@ EPSILON = 1e-10
 # A stretch is long enough to hide the Python around it, and short enough to stop after.
 _STRETCH_FLOPS = 5e10
 _STRETCH_STEPS = 64
-_TILE_QUERIES = 128
+_TILE_EDGES = 64
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges smooth cold_lr"""
 
@@ -92,9 +92,10 @@ class Settings:
         rows, width = self.relation_shape(graph)
         return rows if self.relation_weight else min(rows, 2 * self.chunk_edges) if width else 0
 
-    def tile_edges(self, graph: Graph) -> int:
-        """The edges that the CPU scores at once. With one side, both directions share a product."""
-        return min(self.chunk_edges, _TILE_QUERIES * len(graph.layout.sides) // 2)
+    @property
+    def tile_edges(self) -> int:
+        """The edges that the CPU scores at once. More would push their rows out of its cache."""
+        return min(self.chunk_edges, _TILE_EDGES)
 
     def step_bytes(self, graph: Graph) -> int:
         """The host's arrays, with a thread for each chunk, so that no shape depends on threads."""
@@ -107,7 +108,7 @@ class Settings:
             return 4 * (relations + in_flight)
         plan = 4 * self.stretch_steps(graph) * (slots + self.chunks * touched)
         candidates = [*negatives, touched if self.relation_weight else 0]
-        tile = 2 * self.tile_edges(graph)
+        tile = 2 * self.tile_edges
         vectors = 4 * sum(candidates) + 2 * touched + 6 * tile
         thread = vectors * self.dim + 3 * tile * max(candidates) // 2 + 8 * slots + relation_rows
         return 4 * (relations + in_flight + plan + self.chunks * thread)

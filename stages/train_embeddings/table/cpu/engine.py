@@ -92,7 +92,7 @@ def _plan(settings: Settings, graph: Graph) -> Plan:
 
 
 def _workspace(settings: Settings, graph: Graph) -> Workspace:
-    dim, bf16, rows = settings.dim, settings.precision == "bf16", 2 * settings.tile_edges(graph)
+    dim, bf16, rows = settings.dim, settings.precision == "bf16", 2 * settings.tile_edges
     relations = settings.chunk_relations(graph)
     negatives = settings.negative_counts(graph)
     counts = [*negatives, *[0] * (2 - len(negatives)), relations if settings.relation_weight else 0]
