@@ -43,7 +43,9 @@ def _implied_model(given: dict[str, Any]) -> str | None:
     """Of another family than the table, whose models settle their own default."""
     if "batches" in given:
         return "sage"
-    if "init" in given and is_artifact(given["init"]):
+    # Only a table model can keep vectors as they are.
+    keeps = "freeze" in given or given.get("epochs") == 0
+    if "init" in given and not keeps and is_artifact(given["init"]):
         name = Artifact.open(given["init"], "model").meta["model"]
         return name if name == "spectral" else None
     return None

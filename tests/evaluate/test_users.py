@@ -13,6 +13,7 @@ from stages.core.runtime.threads import open_team
 from stages.core.scores import held_out, queries, ranking, validation
 from stages.core.storage.hashing import mix
 from tests.support import (
+    file_of,
     gemb,
     manifest,
     numbered_edges,
@@ -164,6 +165,8 @@ def test_validation_gives_the_figures_of_evaluate(shared):
 
 def test_gates_on_a_metric_by_user():
     make_log(SHAPES[0])
+    # Ranking by popularity is well above chance on this log.
+    overwrite_vectors("model", np.load(file_of("model", "degrees"))[:, None] * np.ones(6))
     words = "evaluate", "model", "--graph", "graph"
     recall = evaluate(out="report", min="recall_at_7=0.01")["recall_at_7"]
     assert "below --min" in refusal(*words, min="ndcg_at_20=0.99", code=3)

@@ -1,5 +1,6 @@
 """Real MPI ranks that are slow, stopped or killed."""
 
+import fcntl
 import json
 import os
 import signal
@@ -102,5 +103,8 @@ def test_a_job_that_ends_resumes_from_its_checkpoint(hard, victim):
         process.send_signal(signal.SIGKILL if victim == "launcher" else signal.SIGTERM)
     code, _, err = ending(process)
     assert (code, err.count("\n")) == {"rank 0": (1, 1), "launcher": (-9, 0)}.get(victim, (143, 1))
+    # A dying rank leaves the list of processes a moment before it lets go of its lock.
+    with Path("fit/.gemb-lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
     code, out, err = call("optimize-qn", hard[0], json=True, out="fit")
     assert "going on from" in err and json.loads(out)["objective"] == hard[1]

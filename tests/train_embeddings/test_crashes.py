@@ -111,8 +111,6 @@ def test_a_changed_input_starts_again_and_the_old_model_outlives_a_kill():
     assert "starting again" in call("train-embeddings", "graph", out="model", **LONG_RUN)[2]
 
 
-def test_random_kills_across_the_stages(shared):
-    assert (
-        sum(kill_at_random(shared / "edges.tsv", Path("run"), kills=5, epochs=20)["kills"].values())
-        == 5
-    )
+def test_random_kills_across_the_stages(tmp_path):
+    names = ["partition", "table", "spectral", "export .npy"]
+    assert kill_at_random(tmp_path / "run", 8, names)["kills"] == dict.fromkeys(names, 2)

@@ -72,3 +72,12 @@ def test_patience_follows_its_metric_on_the_smoothed_vectors():
     gemb("train-embeddings", "graph", validate=True, out="watched", **SMALL)
     gemb("train-embeddings", "graph", out="unwatched", **SMALL)
     assert checksums("watched") == checksums("unwatched")
+
+
+@pytest.mark.parametrize("flags", [{"freeze": True, "epochs": 2}, {"epochs": 0}])
+def test_spectral_vectors_can_be_kept_too(flags):
+    gemb("train-embeddings", "graph", model="spectral", dim=8, out="model")
+    assert gemb("train-embeddings", "grown", init="model", out="next", **flags)["model"] == "dot"
+    before, after = named_vectors("model"), named_vectors("next")
+    assert all(np.array_equal(before[name], after[name]) for name in set(before) & set(after))
+    assert gemb("train-embeddings", "grown", init="model", out="anew")["model"] == "spectral"

@@ -41,4 +41,5 @@ def test_a_first_epoch_that_is_cut_short():
         "train-embeddings", "graph", dim=4, batch_size=2, max_time="0.000001s", out="model"
     )
     assert (result["ended_by"], result["epochs"]) == ("max_time", 0)
+    assert "--max-time" in result["warnings"][0]
     assert 0 < len(trained("model")) < result["nodes"] / 4

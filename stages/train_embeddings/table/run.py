@@ -49,6 +49,8 @@ class Run:
         with job.stop.deferred(), open_team(job.threads) as team:
             finishing = Finishing(self.graph, self.settings, checkpoints, self.kept, team)
             ended_by, gpu_mode = self._train(finishing, team, clock)
+            if ended_by == "max_time" and not record.epoch:
+                job.progress.warn("--max-time ended the run before every edge had trained once")
             files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             if self.settings.smooth:
                 checkpoints.commit(record)

@@ -16,6 +16,8 @@ EPSILON = 1e-10
 # A stretch is long enough to hide the Python around it, and short enough to stop after.
 _STRETCH_FLOPS = 5e10
 _STRETCH_STEPS = 64
+# Its rows are listed ahead, which must not take much memory.
+_STRETCH_SLOTS = 1 << 20
 _TILE_EDGES = 64
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges smooth cold_lr"""
@@ -80,11 +82,16 @@ class Settings:
         relations = self.relation_shape(graph)[0] if self.relation_weight else 0
         return 6 * self.dim * (2 * max(self.negative_counts(graph)) + relations)
 
+    def slots(self, graph: Graph) -> int:
+        """The node rows that a step reads, with their repeats."""
+        return self.chunks * (2 * self.chunk_edges + sum(self.negative_counts(graph)))
+
     def stretch_steps(self, graph: Graph) -> int:
         """The steps between drains. A drain idles the pipeline, and waits for a GPU."""
         if self.device == "cuda":
             return _STRETCH_STEPS * (self.staleness + 1)
         steps = int(_STRETCH_FLOPS / (self.batch_size * self.flops_per_edge(graph)))
+        steps = min(steps, _STRETCH_SLOTS // self.slots(graph))
         return max(min(steps, _STRETCH_STEPS), 1 + 8 * self.staleness)
 
     def chunk_relations(self, graph: Graph) -> int:
@@ -101,7 +108,7 @@ class Settings:
         """The host's arrays, with a thread for each chunk, so that no shape depends on threads."""
         negatives, touched = self.negative_counts(graph), self.chunk_relations(graph)
         relation_rows, width = self.relation_shape(graph)
-        slots = self.chunks * (2 * self.chunk_edges + sum(negatives))
+        slots = self.slots(graph)
         relations = (2 * relation_rows + self.chunks * touched) * width
         in_flight = (self.staleness + 1) * slots * self.dim
         if self.device == "cuda":
