@@ -19,7 +19,7 @@ $(READY): pyproject.toml
 
 demo: $(READY)
 	$(BIN)/gemb partition sample_data/edges.tsv --holdout 0.05 --partitions 4 \
-		--features sample_data/features.parquet --labels sample_data/labels.tsv --out runs/demo/graph
+		--labels sample_data/labels.tsv --out runs/demo/graph
 	$(BIN)/gemb order runs/demo/graph --buffer 3 --dim 128 --out runs/demo/order
 	$(BIN)/gemb train-embeddings runs/demo/graph --order runs/demo/order --dim 128 --out runs/demo/model
 	$(BIN)/gemb evaluate runs/demo/model --graph runs/demo/graph

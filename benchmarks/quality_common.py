@@ -9,8 +9,6 @@ import numpy as np
 from benchmarks.harness import Bench, Figures, gemb, run
 from stages.core.graph.model import Model
 
-TUNING_TIME = "10m"
-
 
 def run_peer(bench: Bench, peer: str, edges: Path, out: Path, settings: Figures) -> float:
     """The seconds from the text file to stored vectors."""

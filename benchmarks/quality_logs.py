@@ -10,7 +10,6 @@ import scipy.sparse
 
 from benchmarks.harness import Bench, Figures, gemb
 from benchmarks.quality_common import (
-    TUNING_TIME,
     remembered,
     run_gemb,
     run_peer,
@@ -104,7 +103,7 @@ def tuned(bench: Bench) -> Figures:
     files, graph = bench.splits("gowalla"), bench.work / "gowalla-graph"
     gemb("partition", files["train"], valid=files["valid"], bipartite=True, out=graph, quiet=True)
     out = bench.work / "tuned-gowalla"
-    best = gemb("tune", graph, max_time=TUNING_TIME, out=out, force=True, quiet=True)["best"]
+    best = gemb("tune", graph, max_time="4m", out=out, force=True, quiet=True)["best"]
     edges = train_and_valid(bench)
     model, summary = run_gemb(bench, edges, {"bipartite": True}, **best["settings"])
     metrics = top_k_metrics(vectors_by_number(model), edges, files["test"])
