@@ -126,7 +126,7 @@ class Search:
                 "search: give a --max-time of 8 times that"
             )
         else:
-            self._final(ground, self._halve(ground))
+            self._final(ground, space.for_a_large_run(self._halve(ground), ground.defaults))
         if trials.best and trials.best.step != SPECTRAL:
             self._polish(ground, trials.best)
 

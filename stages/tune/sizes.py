@@ -15,9 +15,9 @@ from stages.tune.trials import Trial, validation_protocol
 _ROW_WORK = 160
 _FEWEST_NEGATIVES = 128
 _MOST_EPOCHS_FACTOR = 8
-# The powers of a run's size by which floats and negatives grow. With no relation to learn, epochs
-# repay their time best.
-_GROWTH_WITH_RELATIONS = 0.4, 0.25
+# The powers of a run's size by which floats and negatives grow. With relations floats repay their
+# time best, since the last step brings the negatives. With none, epochs do.
+_GROWTH_WITH_RELATIONS = 0.6, 0.1
 _GROWTH_WITHOUT_RELATIONS = 0.3, 0.15
 _DIM_STEP = 16
 

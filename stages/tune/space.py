@@ -12,7 +12,7 @@ from stages.tune.options import Flags
 
 _GRID_STREAM = 21
 _RELATION_WEIGHTS = (0.0, 0.25, 2.0)
-# Not N3, which `auto` steers to suit a run of any size.
+# Not N3, which `auto` steers to suit a short run.
 _SPELT_OUT = ("model", "lr", "relation_weight", "smooth")
 
 
@@ -73,6 +73,14 @@ def with_more_n3(candidate: Candidate) -> Candidate:
     if "model" in candidate:
         return candidate
     return {**candidate, "n3": Times(1.6 * candidate.get("n3", Times(1)).factor)}
+
+
+def for_a_large_run(candidate: Candidate, defaults: Flags) -> Candidate:
+    """`--n3 auto` is aimed for the default's size, and leaves a much larger model too free."""
+    is_steered = score_function(defaults["model"]).steers_n3
+    if not is_steered or not defaults["n3"] or {"n3", "model"} & set(candidate):
+        return candidate
+    return {**candidate, "n3": Times(1.2)}
 
 
 def flags_of(candidate: Candidate, defaults: Flags) -> Flags:
