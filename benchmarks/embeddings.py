@@ -9,7 +9,7 @@ from benchmarks.harness import Bench, Figures, gemb, main, run
 
 FB = "fb15k-237"
 # Most epochs take few negatives. A short second run with many removes the sample's bias.
-_FB_BOTH = {"batch_size": 1000, "lr": 0.3, "relation_weight": 2}
+_FB_BOTH = {"n3": 0.05, "batch_size": 1000, "lr": 0.3, "relation_weight": 2}
 _WN_BOTH = {"lr": 0.8, "n3": 0.1}
 ACCURATE: dict[str, tuple[Figures, Figures]] = {
     FB: (
