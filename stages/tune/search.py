@@ -28,6 +28,7 @@ _SIZE_STEP = 0.9
 _ROUND_SLACK = 1.3
 # Shorter trials than this rank settings badly, so they move to a dense core.
 _SMALLEST_USEFUL_SIZE = 1 / 10
+_SPECTRAL_DOUBLINGS = 2
 _MIN_CORE_EDGES = 20_000
 # For the start of the process, and for keeping the best model.
 _CLOSING_SECONDS = 2
@@ -112,9 +113,7 @@ class Search:
             default_run = defaults.seconds
             # It wins on some small logs, and takes a fraction of the default run's time.
             if self._suits_spectral(ground) and trials.left > default_run:
-                trials.run(
-                    SPECTRAL, {"model": SPECTRAL, **self._pinned}, ground.graph, eligible=True
-                )
+                self._try_spectral(ground.graph)
         else:
             warn(
                 f"the default run takes about {format_duration(default_run)}, too long for "
@@ -132,6 +131,17 @@ class Search:
 
     def _suits_spectral(self, ground: _Ground) -> bool:
         return ground.graph.relation_count == 1 and set(self._pinned) <= {"dim"}
+
+    def _try_spectral(self, graph: Graph) -> None:
+        """Its one setting is the floats, which double for as long as that leads."""
+        trials = self._trials
+        trial = trials.run(SPECTRAL, {"model": SPECTRAL, **self._pinned}, graph, eligible=True)
+        for _ in range(0 if self._pinned else _SPECTRAL_DOUBLINGS):
+            # Twice the floats take up to four times as long.
+            if trials.best != trial or 4 * trial.seconds > _FINAL_SHARE * trials.left:
+                return
+            flags = {"model": SPECTRAL, "dim": 2 * trial.settings["dim"]}
+            trial = trials.run(SPECTRAL, flags, graph, eligible=True)
 
     def _halve(self, ground: _Ground) -> Candidate:
         seconds = _ROUNDS_SHARE * self._trials.left / 3
