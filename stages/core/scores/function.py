@@ -96,6 +96,8 @@ class ScoreFunction:
     n3: float = 0.05
     steers_n3: bool = True
     lr_factor: float = 1.0
+    # A further factor on a graph with few edges a node.
+    sparse_lr_factor: float = 1.0
 
     @property
     def has_relations(self) -> bool:

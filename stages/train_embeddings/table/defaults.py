@@ -24,6 +24,8 @@ Number = TypeVar("Number", int, float)
 _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
 _PLAIN_DIM = 128
+_SPARSE_EDGES_A_NODE = 8
+_FEW_EDGES = 50_000
 _PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
 
@@ -75,8 +77,8 @@ def resolve(
     negatives = chosen["negatives"]
     usual_batch = default_batch_size(edges, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
-    epochs = _given(options.epochs, min(50, max(3, round(500 / edges**0.3))))
-    cold_lr = inherited.get("cold_lr") or score.lr_factor * (0.4 if plan.per_element else 0.6)
+    epochs = _given(options.epochs, _default_epochs(edges, score))
+    cold_lr = inherited.get("cold_lr") or _default_rate(edges / nodes, plan.per_element, score)
     lr = _given(options.lr, cold_lr * (_WARM_RATE_SHARE if inherited and not options.freeze else 1))
     settings = Settings(
         model=model,
@@ -122,3 +124,16 @@ def _default_negatives(candidates: int, edges: int, score: ScoreFunction) -> int
     if score.has_relations and edges <= 50_000_000:
         count = 512 if edges <= 2_000_000 else 256
     return ALL_NEGATIVES if candidates <= count else count
+
+
+def _default_epochs(edges: int, score: ScoreFunction) -> int:
+    """A small knowledge graph still gains from more, and they take only seconds."""
+    scale = 750 if score.has_relations and edges < _FEW_EDGES else 500
+    return min(50, max(3, round(scale / edges**0.3)))
+
+
+def _default_rate(edges_a_node: float, per_element: bool, score: ScoreFunction) -> float:
+    if not per_element:
+        return 0.6 * score.lr_factor
+    is_sparse = edges_a_node < _SPARSE_EDGES_A_NODE
+    return 0.4 * score.lr_factor * (score.sparse_lr_factor if is_sparse else 1)

@@ -67,5 +67,7 @@ def _product_gradients(x: Tensor, y: Tensor, d_out: Tensor) -> tuple[Tensor, Ten
 
 
 FUNCTION = ScoreFunction(
-    Operator(_make_queries, _add_gradients, _product, _product_gradients, _conjugate), paired=True
+    Operator(_make_queries, _add_gradients, _product, _product_gradients, _conjugate),
+    paired=True,
+    sparse_lr_factor=2.0,
 )
