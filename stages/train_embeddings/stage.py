@@ -3,6 +3,7 @@
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from stages.core.runtime.errors import InputError
@@ -16,8 +17,7 @@ _HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs",
 
 
 def train_embeddings(graph: Path | None, out: Path, options: TrainOptions, job: Job) -> Summary:
-    family = FAMILIES[options.model] if options.model else "table"
-    return import_module(f"{__package__}.{family}.stage").train(graph, out, options, job)
+    return _family_module(options.model, "stage").train(graph, out, options, job)
 
 
 def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
@@ -28,8 +28,7 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
     if "model" not in given and (implied := _implied_model(given)):
         given["model"] = implied
     model = TrainOptions(given.get("model")).model
-    family = FAMILIES[model] if model else "table"
-    options_class = import_module(f"{__package__}.{family}.options").OPTIONS
+    options_class = _family_module(model, "options").OPTIONS
     taken = {each.name for each in fields(options_class)}
     purpose = f"--model {model}" if model else "the default model"
     for name in sorted(set(given) - taken):
@@ -37,6 +36,11 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
             raise InputError(f"{flag_of(name)} does not apply to {purpose}: drop it")
         progress.no_effect(f"on {purpose}", **{name: given.pop(name)})
     return options_class(**given)
+
+
+def _family_module(model: str | None, name: str) -> ModuleType:
+    family = FAMILIES[model] if model else "table"
+    return import_module(f"{__package__}.{family}.{name}")
 
 
 def _implied_model(given: dict[str, Any]) -> str | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stages.core.graph.budget import working_memory
 from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
 from stages.core.storage.artifact import FileEntry
@@ -37,7 +38,7 @@ class Finishing:
         folder = writer.output.scratch
         blocks = smooth(self.graph, raw, self.settings.smooth, self.team, memory, folder)
         if self.kept:
-            blocks = self.kept.laid_over(blocks, folder, memory // 16)
+            blocks = self.kept.laid_over(blocks, folder, working_memory(memory))
         written, files = writer.write_vectors(blocks, "smoothed"), dict(files)
         for shard in self.graph.layout.all_shards:
             files[shard.key("raw")] = files[shard.key("vectors")]
