@@ -1,0 +1,171 @@
+"""How ranks share the partitions through an epoch. Pure functions, so every rank has the plan.
+
+The partitions are dealt into two groups for each rank. In a round a rank's share is two groups,
+and in 2 * workers - 1 rounds every pair of groups meets. A round has one turn or more, and in a
+turn each rank trains among the partitions that it holds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.layout import MAX_PARTITIONS
+
+MAX_WORKERS = MAX_PARTITIONS // 2
+# Fills a group that is short of a partition, and the place of one that is on its way.
+NO_PARTITION = -1
+# An edge always meets the negatives of its own two partitions. With more, most of them change.
+GROUP_PARTITIONS = 4
+# A shorter turn would draw its negatives from too few edges, and has little time to hide.
+_MIN_TURN_EDGES = 8000
+
+
+def share_size(partitions: int, workers: int) -> int:
+    """The most partitions that a rank has in a round."""
+    return partitions if workers == 1 else 2 * -(-partitions // (2 * workers))
+
+
+def partitions_for(workers: int, needed: int = 1) -> int:
+    """The count to cut for `workers` ranks, where the memory asks for `needed`: equal groups."""
+    if workers == 1:
+        return needed
+    groups = 2 * workers
+    size = max(GROUP_PARTITIONS, -(-needed // groups))
+    return groups * min(size, MAX_PARTITIONS // groups)
+
+
+def pair_groups(workers: int) -> np.ndarray:
+    """Each round's two groups for each rank. From round to round a rank changes only one."""
+    last = 2 * workers - 1
+    rounds = [np.array([(rank, last - rank) for rank in range(workers)])]
+    for number in range(1, last):
+        # The circle method: two groups meet when their sum is this number, and one has no match.
+        partner = (number - np.arange(last + 1)) % last
+        unmatched = np.flatnonzero(partner[:last] == np.arange(last))[0]
+        partner[unmatched], partner[last] = last, unmatched
+        rounds.append(_with_new_partners(rounds[-1], partner))
+    return np.array(rounds)
+
+
+def _with_new_partners(pairs: np.ndarray, partner: np.ndarray) -> np.ndarray:
+    """A rank keeps one group and takes its partner from another rank, which keeps its other."""
+    places = {group: place for place, group in np.ndenumerate(pairs)}
+    changed, waiting = pairs.copy(), set(range(len(pairs)))
+    while waiting:
+        rank, given = min(waiting), 1
+        while rank in waiting:
+            waiting.remove(rank)
+            taken = changed[rank, given] = partner[pairs[rank, 1 - given]]
+            rank, given = places[taken]
+    return changed
+
+
+class Turn(NamedTuple):
+    """A row for each rank. `upcoming` is the partition that it fetches while it trains."""
+
+    round: int
+    shares: np.ndarray
+    held: np.ndarray
+    upcoming: np.ndarray
+    trains: bool
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """`states` is the buffer's schedule over the places of a share: one state, if that fits."""
+
+    bucket_sizes: np.ndarray
+    workers: int
+    states: np.ndarray
+
+    @property
+    def partitions(self) -> int:
+        return len(self.bucket_sizes)
+
+    @property
+    def group_size(self) -> int:
+        return share_size(self.partitions, self.workers) // 2
+
+    @property
+    def in_memory(self) -> bool:
+        return len(self.states) == 1
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the ranks train while a partition travels, or only once all have arrived."""
+        turns = 1 + (2 * self.workers - 2) * (self.group_size + 1)
+        return self.bucket_sizes.sum() >= _MIN_TURN_EDGES * turns * self.workers
+
+    def deal(self, epoch: int, seed: list[int]) -> np.ndarray:
+        """The groups of an epoch. Each rank deals its last share anew, so that no row moves."""
+        rng, pairs = np.random.default_rng(seed), pair_groups(self.workers)
+        places = np.full(2 * self.workers * self.group_size, NO_PARTITION)
+        places[: self.partitions] = rng.permutation(self.partitions)
+        groups = places.reshape(self.group_size, -1).T.copy()
+        for _ in range(epoch):
+            shares = groups[pairs[-1]].reshape(self.workers, -1)
+            groups[pairs[0]] = rng.permuted(shares, axis=1).reshape(self.workers, 2, -1)
+        return groups
+
+    def turns(self, groups: np.ndarray) -> Iterator[Turn]:
+        before = None
+        for number, pairs in enumerate(pair_groups(self.workers)):
+            shares = groups[pairs].reshape(self.workers, -1)
+            if self.in_memory and before is not None:
+                yield from self._passing(number, groups[before], groups[pairs], before != pairs)
+            yield from self._buffering(number, shares)
+            before = pairs
+
+    def _passing(
+        self, number: int, before: np.ndarray, after: np.ndarray, moves: np.ndarray
+    ) -> Iterator[Turn]:
+        """Every rank trades one partition a turn, and trains among the others meanwhile."""
+        shares, trains = before.copy(), self.overlaps
+        for place in range(self.group_size):
+            upcoming = shares[moves, place] = after[moves, place]
+            held = shares.copy()
+            held[moves, place] = NO_PARTITION
+            by_rank = self.workers, -1
+            yield Turn(
+                number, shares.reshape(by_rank).copy(), held.reshape(by_rank), upcoming, trains
+            )
+
+    def _buffering(self, number: int, shares: np.ndarray) -> Iterator[Turn]:
+        for step, state in enumerate(self.states):
+            upcoming = np.full(self.workers, NO_PARTITION)
+            if step + 1 < len(self.states):
+                upcoming = shares[:, np.setdiff1d(self.states[step + 1], state)[0]]
+            yield Turn(number, shares, shares[:, state], upcoming, trains=True)
+
+    def meetings(self, groups: np.ndarray) -> np.ndarray:
+        """How many turns share each bucket's edges, padded as by `padded`."""
+        counts = padded(np.zeros_like(self.bucket_sizes))
+        for turn in self.turns(groups):
+            counts[buckets_of(turn.held)] += turn.trains
+        return np.maximum(counts, 1)
+
+    def idle_share(self, groups: np.ndarray) -> float:
+        """The share of the ranks' time that goes to waiting for the one with the most edges."""
+        each_turn = padded(self.bucket_sizes) / self.meetings(groups)
+        longest = sum(
+            each_turn[buckets_of(turn.held)].sum(axis=(1, 2)).max()
+            for turn in self.turns(groups)
+            if turn.trains
+        )
+        return max(0.0, float(1 - self.bucket_sizes.sum() / (self.workers * longest)))
+
+    def bytes_sent(self, table_bytes: int) -> int:
+        """In an epoch. Half of the table moves between two rounds, unless the disk carries it."""
+        return (self.workers - 1) * table_bytes if self.in_memory else 0
+
+
+def padded(buckets: np.ndarray) -> np.ndarray:
+    """With a last row and column of zeros, which NO_PARTITION indexes."""
+    return np.pad(buckets, (0, 1))
+
+
+def buckets_of(held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An index of each rank's buckets."""
+    return held[:, :, None], held[:, None, :]
