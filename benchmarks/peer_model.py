@@ -44,7 +44,7 @@ def peer_model(work: Path, epoch: int, graph: Graph) -> Model:
         return pa.array(json.loads((work / "entities" / file).read_text()))
 
     stored = dict(np.load(work / f"epoch-{epoch}.npz"))
-    entities = ("head", "tail") if graph.layout.bipartite else ("all",)
+    entities = ("head", "tail") if graph.signatures.is_log else ("all",)
     # The peer imports training edges alone, so a node that only held-out edges name stays 0.
     nodes = np.zeros((graph.layout.nodes, stored[entities[0]].shape[1]), np.float32)
     for side, entity in enumerate(entities):

@@ -31,8 +31,8 @@ def run_gemb(bench: Bench, edges: Path, kind: Figures, **flags: object) -> tuple
 def vectors_by_number(path: Path) -> np.ndarray:
     """A model's vectors in the order that the peers write theirs."""
     model, sides = Model.open(path), []
-    for side in range(len(model.layout.sides)):
-        start, stop = model.layout.side_range(side)
+    for side in range(model.layout.types):
+        start, stop = model.layout.type_range(side)
         numbers = np.array(list(map(str, model.names.take(np.arange(start, stop)))), np.int64)
         sides.append(np.zeros((numbers.max() + 1, model.dim), np.float32))
         sides[-1][numbers] = model.read(start, stop)

@@ -104,7 +104,7 @@ def peer_training(bench: Bench) -> Figures:
 def plan(bench: Bench) -> Figures:
     graph = _partition(bench, 100)[0]
     order = gemb("order", graph, out=bench.work / "order", force=True, **BUDGET)
-    sides = Graph.open(graph).layout.sides
+    sides = Graph.open(graph).layout.sizes
     with_four = (
         BufferPlan(Layout(sides, count), DIM, 4, False) for count in range(5, MAX_PARTITIONS)
     )

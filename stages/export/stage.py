@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -95,8 +94,8 @@ def _files(to: Path, suffix: str, untrained: int) -> tuple[list[Path], list[Path
 
 def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, pa.Array]:
     labels = {"node": names}
-    if model.layout.bipartite:
-        labels["side"] = pa.repeat(SIDE_NAMES[side], len(names))
+    if column := model.types.column:
+        labels[column] = pa.repeat(model.types.names[side], len(names))
     return {**labels, "trained": pa.array(model.trained(np.arange(first, first + len(names))))}
 
 

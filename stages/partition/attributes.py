@@ -24,9 +24,9 @@ class Features:
     def __init__(
         self, paths: list[Path], options: PartitionOptions, numbering: Numbering, scratch: Scratch
     ) -> None:
-        self._rows = NamedRows(str(paths[0]), scratch, options.bipartite, options.seed)
+        self._rows = NamedRows(str(paths[0]), scratch, options.types, options.seed)
         self._numbered = is_unnamed(paths[0]) and not names_beside(paths[0])
-        for names, side, matrix in read_features(paths, options.bipartite):
+        for names, side, matrix in read_features(paths, options.types):
             self._width = matrix.shape[1]
             self._rows.add(names, side, [matrix])
             numbering.include(names, side)

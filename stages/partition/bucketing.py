@@ -95,7 +95,7 @@ class Bucketing:
                 self._bucket_sizes[SPLITS.index(split)] += result.bucket_sizes[split]
             np.add.at(self.degrees, result.train[:, ::2].ravel(), np.uint32(1))
             # The sides of a bipartite graph never meet, so only relations need its marks.
-            if not self._layout.bipartite or len(self._relations) > 1:
+            if not self._options.bipartite or len(self._relations) > 1:
                 self.ends.add(result.ends)
             self._held_out_mentions += result.held_out_mentions
             self.held_out_zero_weights += result.zero_weights
@@ -199,8 +199,7 @@ class Bucketing:
         So any slice of a bucket is a fair sample of it, and repeats of an edge are neighbours.
         """
         layout = self._layout
-        buckets = layout.partition_of(edges[:, 0], 0) * layout.partitions
-        buckets += layout.partition_of(edges[:, 2], layout.tail_side)
+        buckets = layout.buckets_of(edges)
         stride = np.uint64((2**64 - 1) // layout.partitions**2)
         return buckets, buckets.astype(np.uint64) * stride + hash_edges(edges) % stride
 

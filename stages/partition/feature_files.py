@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
-from stages.core.graph.node_tables import by_side, key_columns, read_vectors
+from stages.core.graph.node_tables import by_type, key_columns, read_vectors
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE
 from stages.core.tables.block import Table
@@ -30,15 +31,15 @@ def names_beside(path: Path) -> list[Path]:
     return [names] if is_unnamed(path) and names.exists() else []
 
 
-def read_features(paths: list[Path], bipartite: bool) -> Vectors:
+def read_features(paths: list[Path], types: NodeTypes) -> Vectors:
     if paths[0].is_dir():
-        return _from_model(Model.open(paths[0]), bipartite)
+        return _from_model(Model.open(paths[0]), types)
     if not is_unnamed(paths[0]):
-        return read_vectors(paths, bipartite)
+        return read_vectors(paths, types)
     rows = _npy_rows(paths[0]) if paths[0].suffix.lower() == ".npy" else _libsvm_rows(paths[0])
     if names := names_beside(paths[0]):
-        return _named(rows, paths[0], names[0], bipartite)
-    if bipartite:
+        return _named(rows, paths[0], names[0], types)
+    if types.column:
         raise InputError(
             f"{paths[0]} does not name its rows, which a bipartite graph needs: list each one's "
             f"node and side in {paths[0].with_suffix('.names.tsv')}"
@@ -46,8 +47,8 @@ def read_features(paths: list[Path], bipartite: bool) -> Vectors:
     return _numbered(rows)
 
 
-def _from_model(model: Model, bipartite: bool) -> Vectors:
-    if model.layout.bipartite != bipartite:
+def _from_model(model: Model, types: NodeTypes) -> Vectors:
+    if model.types != types:
         raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
     for side, _, names, vectors in model.named_blocks(BLOCK_BYTES):
         yield names, side, vectors
@@ -116,11 +117,11 @@ def _open_names(path: Path) -> Table:
     return open_table(path, TextFormat(header=True, comments=False))
 
 
-def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, bipartite: bool) -> Vectors:
+def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, types: NodeTypes) -> Vectors:
     table = _open_names(names)
     mismatch = InputError(f"{path} and {names} differ in their count of rows: write both again")
     rest = np.zeros((0, 0))
-    for block in table.blocks(key_columns(table, bipartite)):
+    for block in table.blocks(key_columns(table, types)):
         done = 0
         while done < len(block):
             if not len(rest) and not len(rest := next(blocks, rest)):
@@ -128,7 +129,7 @@ def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, bipartite: boo
             rows, rest = rest[: len(block) - done], rest[len(block) - done :]
             places = np.arange(len(block))
             own = block.filter((places >= done) & (places < done + len(rows)))
-            for own_names, side, (matrix,) in by_side(own, bipartite, [rows]):
+            for own_names, side, (matrix,) in by_type(own, types, [rows]):
                 yield own_names, side, matrix
             done += len(rows)
     if len(rest) or next(blocks, None) is not None:

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from stages.core.graph.layout import MAX_NODES, SIDE_NAMES
-from stages.core.graph.names import node_keys, row_group_size
+from stages.core.graph.layout import MAX_NODES
+from stages.core.graph.names import row_group_size
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
@@ -32,15 +33,15 @@ def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Numbering:
-    def __init__(self, scratch: Scratch, bipartite: bool, seed: int) -> None:
+    def __init__(self, scratch: Scratch, types: NodeTypes, seed: int) -> None:
         self._scratch = scratch
         self._runs = Runs(scratch)
-        self._bipartite, self._seed = bipartite, seed
+        self._types, self._seed = types, seed
 
     def spill(self, names: pa.Array, side: int) -> tuple[Mentions, np.ndarray]:
         """Write names down, on any thread. Also returns each one's key."""
         encoded = names.dictionary_encode()
-        keys = node_keys(encoded.dictionary, side, self._bipartite, self._seed)
+        keys = self._types.keys(encoded.dictionary, side, self._seed)
         order, rank = _order_and_rank(keys)
         indices, ordered = encoded.indices.to_numpy(), keys[order]
         run = self._runs.write(ordered, [ordered], encoded.dictionary.take(order), answered=True)
@@ -62,7 +63,7 @@ class Numbering:
         self, path: Path, team: Team, budget: int, progress: Progress
     ) -> tuple[tuple[int, ...], str]:
         """Number nodes by key and write their names. Returns each side's count, and a digest."""
-        sides = [0] * (2 if self._bipartite else 1)
+        sides = [0] * len(self._types.names)
         fields = ["node", "side"][: len(sides)]
         schema = pa.schema([(name, pa.string()) for name in fields])
         digest = xxhash.xxh3_128()
@@ -79,7 +80,7 @@ class Numbering:
                     group.answer(ranks + np.int32(sum(sides)))
                     sides[side] += len(names)
                     digest.update(keys.data)
-                    columns = [names, pa.repeat(SIDE_NAMES[side], len(names))][: len(sides)]
+                    columns = [names, pa.repeat(self._types.names[side], len(names))][: len(sides)]
                     out.write_table(pa.table(columns, schema=schema), row_group_size(names))
                     progress.advance("numbering nodes", group.cells.stop, CELLS, "cells")
         return tuple(sides), digest.hexdigest()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from stages.core.graph.layout import MAX_PARTITIONS
+from stages.core.graph.node_types import PLAIN, SIDES, NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, within
 from stages.core.tables.columns import parse_spec
@@ -27,3 +28,7 @@ class PartitionOptions(Options):
             raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
         if self.columns is not None:
             parse_spec(self.columns)
+
+    @property
+    def types(self) -> NodeTypes:
+        return SIDES if self.bipartite else PLAIN

@@ -110,13 +110,13 @@ def _build(
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
         inputs = EdgeInputs(sources, files, options, min(share // _BLOCK_SWELL, 8 << 20), progress)
         options = inputs.options
-        numbering = Numbering(scratch, options.bipartite, options.seed)
+        numbering = Numbering(scratch, options.types, options.seed)
         reader = EdgeReader(inputs, numbering, scratch, progress)
         features = labels = None
         if files["features"]:
             features = Features(files["features"], options, numbering, scratch)
         if files["labels"]:
-            labels = Labels(files["labels"], scratch, options.bipartite, options.seed)
+            labels = Labels(files["labels"], scratch, options.types, options.seed)
         reader.read(team)
         _stop_if_strict(options, progress)
 
@@ -125,7 +125,7 @@ def _build(
         relations = sorted(reader.relations)
         with (work / "relations.parquet").open("wb") as file:
             pq.write_table(pa.table({"relation": relations}), file)
-        names = NodeNames(work / "nodes.parquet", layout, options.seed)
+        names = NodeNames(work / "nodes.parquet", layout, options.types, options.seed)
 
         edges = Bucketing(reader, layout, pa.array(relations), scratch)
         edges.spill(team, progress)
@@ -147,7 +147,7 @@ def _build(
 
     summary = {
         "nodes": layout.nodes,
-        **({"sides": {"head": sides[0], "tail": sides[1]}} if layout.bipartite else {}),
+        **({"sides": {"head": sides[0], "tail": sides[1]}} if options.bipartite else {}),
         "relations": len(relations),
         "edges": edges.counts,
         "partitions": layout.partitions,

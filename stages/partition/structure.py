@@ -50,7 +50,7 @@ class Structure:
 
     def _check_floats(self) -> None:
         """pandas makes floats of a column of integers that once had a missing value."""
-        bipartite = self.names.layout.bipartite
+        bipartite = self.names.layout.types > 1
         for ends in (["head"], ["tail"]) if bipartite else (["head", "tail"],):
             columns = [
                 (file.source, end, file.values[end]) for file in self.reader.samples for end in ends
@@ -78,7 +78,7 @@ class Structure:
             return False
         if 4 * ends.shared < min(len(relations), ENOUGH_SHARED):
             middle = pa.array(sorted(relations))
-            found = [self.names.find(middle, side) for side in range(len(self.names.layout.sides))]
+            found = [self.names.find(middle, side) for side in range(self.names.layout.types)]
             marks = np.concatenate([ends.marks[nodes[nodes >= 0]] for nodes in found])
             heads, tails = (int(np.count_nonzero(marks & mark)) for mark in (HEAD, TAIL))
             # The ids of relations may well be among those of nodes.
@@ -123,7 +123,7 @@ class Structure:
         numbered = all(re.fullmatch(r"[A-Za-z_]*\d+", name) for name in listed)
         # One row for each head is sign enough to look among all nodes.
         if len(set(heads)) == len(heads):
-            for side in range(len(self.names.layout.sides)):
+            for side in range(self.names.layout.types):
                 known |= self.names.find(pa.array(listed), side) >= 0
         elif not known.all() or any(" " in head for head in heads):
             return False
@@ -138,7 +138,7 @@ class Structure:
 
     def _check_ends(self) -> None:
         file, ends = self._first, self.edges.ends
-        if self.names.layout.bipartite or ends.shared:
+        if self.names.layout.types > 1 or ends.shared:
             return
         heads, tails = ({name.strip(_WRAPPING): name for name in file.values[end]} for end in _ENDS)
         if twins := sorted(heads.keys() & tails.keys() - {""}):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.graph import Graph
-from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
+from stages.core.graph.node_types import SIDES
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options, one_of, within
@@ -32,7 +32,7 @@ class PredictOptions(Options):
     queries: Path | None = None
     edges: Path | None = None
     relation: str | None = None
-    side: str | None = one_of(None, SIDE_NAMES)
+    side: str | None = one_of(None, SIDES.names)
     top: int | None = within(None, 1, 100_000)
     columns: str | None = None
     text: TextFormat = field(default_factory=TextFormat)
@@ -131,11 +131,11 @@ class _Answerer:
         numbers = {
             "head": questions.nodes(model, "head", 0),
             "relation": questions.relations(model),
-            "tail": questions.nodes(model, "tail", model.layout.tail_side),
+            "tail": questions.nodes(model, "tail", (model.layout.types - 1)),
         }
         known = self._known(questions, numbers)
         heads, relations, tails = (column[known] for column in numbers.values())
-        queries, index = Queries.distinct(heads, relations, reverse=False)
+        queries, index = Queries.distinct(heads, relations, False, model.layout.types - 1)
         scores, trained = np.zeros(len(known)), np.zeros(len(known), bool)
         scores[known] = score_of(model).pair_scores(
             queries.vectors(model)[index], model.take(tails)
@@ -153,7 +153,7 @@ class _Answerer:
             side = self._near_side(questions)
         else:
             self.job.progress.no_effect("on a head or a tail", side=self.options.side)
-            side = 0 if role == "head" else model.layout.tail_side
+            side = 0 if role == "head" else (model.layout.types - 1)
         numbers = {role: questions.nodes(model, role, side)}
         if role != "node":
             numbers["relation"] = questions.relations(model)
@@ -166,7 +166,7 @@ class _Answerer:
             found = self.search.near(anchors, side)
         elif len(known):
             found = self.search.links(anchors, numbers["relation"][known], reverse=role == "tail")
-        answer_side = side if role == "node" else model.layout.tail_side - side
+        answer_side = side if role == "node" else (model.layout.types - 1) - side
 
         columns = {}
         if self.file:
@@ -178,19 +178,19 @@ class _Answerer:
         firsts = found.queries.searchsorted(found.queries)
         columns["rank"] = np.arange(1, len(found.nodes) + 1) - firsts
         columns["node"] = model.names.take(found.nodes)
-        if model.layout.bipartite:
-            columns["side"] = pa.repeat(SIDE_NAMES[answer_side], len(found.nodes))
+        if model.types.column:
+            columns["side"] = pa.repeat(SIDES.names[answer_side], len(found.nodes))
         columns["score"] = found.scores
         columns["trained"] = model.trained(found.nodes) & model.trained(anchors)[found.queries]
         return pa.record_batch(columns)
 
     def _near_side(self, questions: Questions) -> int:
         model = self.model
-        if not model.layout.bipartite:
+        if not model.types.column:
             self.job.progress.no_effect("unless the graph is bipartite", side=self.options.side)
             return 0
         if self.options.side:
-            return SIDE_NAMES.index(self.options.side)
+            return SIDES.names.index(self.options.side)
         on_side = [(questions.nodes(model, "node", side) >= 0).any() for side in range(2)]
         if all(on_side):
             raise InputError("both sides of the graph have such a name: give --side head or tail")

@@ -39,7 +39,7 @@ class Search:
 
     def near(self, nodes: np.ndarray, side: int) -> Found:
         """By cosine, among the nodes of the same side."""
-        start, stop = self.model.layout.side_range(side)
+        start, stop = self.model.layout.type_range(side)
         blocks = (
             (np.arange(first, first + len(vectors)), _unit(vectors), None)
             for first, vectors in self.model.blocks(start, stop, CANDIDATE_BLOCK)
@@ -51,7 +51,8 @@ class Search:
 
     def links(self, anchors: np.ndarray, relations: np.ndarray, reverse: bool) -> Found:
         model, score = self.model, score_of(self.model)
-        queries, index = Queries.distinct(anchors, relations, reverse)
+        answer_type = model.signatures.answer_types(int(relations[0]), reverse)[0]
+        queries, index = Queries.distinct(anchors, relations, reverse, answer_type)
         vectors = queries.vectors(model)
         blocks = queries.candidates(model, self.graph, self.memory)
         rows, nodes = self._best(vectors, queries.anchors, blocks, score)

@@ -6,7 +6,6 @@ import numpy as np
 
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import stored_labels
-from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
 from stages.core.storage.artifact import Artifact
 from stages.report import page
@@ -40,8 +39,10 @@ def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int
                         zip(own[shown].tolist(), labels.filter(shown).to_pylist(), strict=True)
                     )
             return found
-    sides = (nodes >= model.layout.sides[0]).tolist() if model.layout.bipartite else []
-    return {node: SIDE_NAMES[side] for node, side in zip(nodes.tolist(), sides, strict=False)}
+    if model.layout.types == 1:
+        return {}
+    types = model.layout.type_of(nodes)
+    return {int(node): model.types.names[each] for node, each in zip(nodes, types, strict=True)}
 
 
 def node_map(model: Model, others: list[Artifact]) -> str:

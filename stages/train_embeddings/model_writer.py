@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.graph.graph import VOCABULARY_META, Graph
+from stages.core.graph.graph import Graph, vocabulary_meta
 from stages.core.graph.layout import Layout
 from stages.core.graph.model import is_sound
 from stages.core.runtime.job import Summary
@@ -32,7 +32,7 @@ class ModelWriter:
         self, blocks: Iterable[np.ndarray], content: str = "vectors"
     ) -> dict[str, FileEntry]:
         """Cut the rows of all nodes, in order and in blocks of any size, into a file a shard."""
-        layout = Layout(tuple(self.vocabulary["sides"]), self.vocabulary["partitions"])
+        layout = Layout.of(self.vocabulary)
         files, dim, blocks = {}, self.settings["dim"], iter(blocks)
         rest = np.zeros((0, dim), np.float32)
         for shard in layout.all_shards:
@@ -56,7 +56,7 @@ class ModelWriter:
 
     def meta(self, record: Record) -> dict[str, Any]:
         return {
-            **{key: self.vocabulary[key] for key in VOCABULARY_META},
+            **vocabulary_meta(self.vocabulary),
             "model": self.model,
             "score": self.score,
             "dim": self.settings["dim"],

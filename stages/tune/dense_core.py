@@ -26,7 +26,7 @@ def dense_core(graph: Graph, share: float, folder: Path, job: Job) -> Graph:
     if not source.exists():
         write_table(source, _core_edges(graph, share), job.progress)
     options = PartitionOptions(
-        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.layout.bipartite
+        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.signatures.is_log
     )
     partition({"train": [source]}, out, options, job)
     return Graph.open(out)

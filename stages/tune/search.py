@@ -216,7 +216,7 @@ class Search:
         self._run_eligible("final", ground, self._flags(ground, winner, largest_size()))
 
     def _can_polish(self, ground: _Ground, settings: Flags) -> bool:
-        has_all = negatives_of(settings, ground.graph) >= max(ground.graph.layout.sides)
+        has_all = negatives_of(settings, ground.graph) >= max(ground.graph.layout.sizes)
         return not has_all and not {"negatives", "epochs"} & set(self._pinned)
 
     def _polish(self, ground: _Ground, best: Trial) -> None:

@@ -24,11 +24,11 @@ _DIM_STEP = 16
 
 def negatives_of(settings: Flags, graph: Graph) -> int:
     count = settings["negatives"]
-    return max(graph.layout.sides) if count == ALL_NEGATIVES else count
+    return max(graph.layout.sizes) if count == ALL_NEGATIVES else count
 
 
 def at_most_all(negatives: int, graph: Graph) -> int:
-    return ALL_NEGATIVES if negatives >= max(graph.layout.sides) else negatives
+    return ALL_NEGATIVES if negatives >= max(graph.layout.sizes) else negatives
 
 
 def edge_work(settings: Flags, graph: Graph) -> float:

@@ -70,7 +70,7 @@ class Trial:
 
 
 def validation_protocol(graph: Graph, eligible: bool) -> Protocol:
-    name, edges = "full", _VALIDATION_SCORES // max(graph.layout.sides)
+    name, edges = "full", _VALIDATION_SCORES // max(graph.layout.sizes)
     if edges < _MIN_VALIDATION_EDGES:
         name, edges = "sampled", _SAMPLED_VALIDATION_EDGES
     return Protocol.choose(

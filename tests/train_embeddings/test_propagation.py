@@ -82,8 +82,8 @@ def test_smoothing_is_its_formula(partitions, bipartite):
     assert (degrees == 0).any()
     scale = scipy.sparse.diags_array(np.where(degrees > 0, degrees, np.inf) ** -0.5)
     centred = raw.astype(np.float64)
-    for side in range(len(graph.layout.sides)):
-        rows = slice(*graph.layout.side_range(side))
+    for side in range(graph.layout.types):
+        rows = slice(*graph.layout.type_range(side))
         centred[rows] -= centred[rows][degrees[rows] > 0].mean(axis=0)
     expected = raw + 0.7 * scale @ matrix @ scale @ centred
     for memory in (AMPLE, TIGHT):

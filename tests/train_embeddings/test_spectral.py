@@ -83,7 +83,7 @@ def test_the_basis_spans_the_leading_singular_vectors(kind, memory):
 def test_a_logs_scores_are_its_weighted_svd():
     graph = partition(communities(60), "bipartite")
     spectral(dim=80)
-    users, (scale, matrix) = graph.layout.sides[0], normalised(graph)
+    users, (scale, matrix) = graph.layout.sizes[0], normalised(graph)
     left, values, right = np.linalg.svd(matrix[:users, users:], full_matrices=False)
     expected = left * (values**3 / (values**2 + 0.05)) @ right
     got = vectors("model") * scale[:, None] ** 0.8

@@ -1,5 +1,6 @@
 """How `--memory` becomes a count of partitions, a buffer and a kind of optimizer state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from stages.core.graph.layout import MAX_PARTITIONS, Layout
@@ -38,6 +39,10 @@ class BufferPlan:
         return min(self.buffer + 1, self.layout.partitions)
 
     @property
+    def rows(self) -> int:
+        return self.slots * self.layout.partition_rows + self.layout.resident_rows
+
+    @property
     def accumulators(self) -> int:
         return adagrad_width(self.dim, self.per_element)
 
@@ -48,7 +53,7 @@ class BufferPlan:
     @property
     def memory(self) -> int:
         """The buffer also holds each node's degree."""
-        return self.slots * self.layout.partition_rows * (self.row_bytes + 4)
+        return self.rows * (self.row_bytes + 4)
 
     @property
     def table_bytes(self) -> int:
@@ -59,7 +64,8 @@ class BufferPlan:
 
     def bytes_moved(self, swaps: int) -> int:
         """A swap writes one partition and reads another."""
-        return 2 * swaps * self.table_bytes // self.layout.partitions
+        swapped = self.layout.nodes - self.layout.resident_rows
+        return 2 * swaps * swapped * self.row_bytes // self.layout.partitions
 
 
 def _largest_fit(layout: Layout, dim: int, memory: int, buffer: int | None) -> BufferPlan | None:
@@ -88,17 +94,22 @@ def plan_buffer(layout: Layout, dim: int, memory: int, buffer: int | None = None
     )
 
 
-def plan_partitions(sides: tuple[int, ...], dim: int, memory: int) -> int:
+def plan_partitions(
+    sizes: tuple[int, ...],
+    dim: int,
+    memory: int,
+    cut: Callable[[tuple[int, ...], int], Layout] = Layout,
+) -> int:
     """The count of partitions with which an epoch moves the fewest bytes."""
     moved = {}
-    for partitions in range(1, min(MAX_PARTITIONS, sum(sides)) + 1):
-        if plan := _largest_fit(Layout(sides, partitions), dim, memory, None):
+    for partitions in range(1, min(MAX_PARTITIONS, sum(sizes)) + 1):
+        if plan := _largest_fit(cut(sizes, partitions), dim, memory, None):
             moved[partitions] = plan.bytes_moved(beta_swaps(partitions, plan.buffer))
             if moved[partitions] == 0:
                 break
     if not moved:
         raise InputError(
-            f"{sum(sides)} nodes at --dim {dim} do not fit --memory {format_size(memory)}, even "
+            f"{sum(sizes)} nodes at --dim {dim} do not fit --memory {format_size(memory)}, even "
             f"in {MAX_PARTITIONS} partitions: raise --memory or lower --dim"
         )
     enough = min(moved.values()) * (1 + _NEGLIGIBLE_GAIN)

@@ -4,19 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
+from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.signatures import Signatures
 from stages.core.storage.artifact import Artifact, damaged_file
 from stages.core.storage.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
-VOCABULARY_META = (
+_VOCABULARY_META = (
     "sides",
+    "types",
     "partitions",
     "relations",
     "undirected",
@@ -24,6 +28,11 @@ VOCABULARY_META = (
     "names_digest",
     "untrained_nodes",
 )
+
+
+def vocabulary_meta(meta: dict[str, Any]) -> dict[str, Any]:
+    """What an artifact keeps of its GRAPH's meta. Only a graph with named types has `types`."""
+    return {key: meta[key] for key in _VOCABULARY_META if key in meta}
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,15 @@ class Vocabulary:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(tuple(self.artifact.meta["sides"]), self.artifact.meta["partitions"])
+        return Layout.of(self.artifact.meta)
+
+    @cached_property
+    def types(self) -> NodeTypes:
+        return NodeTypes.of(self.artifact.meta)
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        return Signatures.of(self.artifact.meta)
 
     @property
     def relation_count(self) -> int:
@@ -55,7 +72,8 @@ class Vocabulary:
 
     @property
     def names(self) -> NodeNames:
-        return NodeNames(self.checked("nodes"), self.layout, self.artifact.meta["name_seed"])
+        seed = self.artifact.meta["name_seed"]
+        return NodeNames(self.checked("nodes"), self.layout, self.types, seed)
 
     @cached_property
     def relation_names(self) -> pa.Array:
@@ -97,6 +115,13 @@ class Graph(Vocabulary):
     def edge_count(self, split: str) -> int:
         return self.artifact.summary["edges"][split]
 
+    @property
+    def type_degrees(self) -> np.ndarray:
+        """For each type, how many ends of training edges it has."""
+        if self.types.named:
+            return np.array(self.artifact.meta["types"]["degrees"])
+        return np.full(self.layout.types, 2 * self.edge_count("train") // self.layout.types)
+
     @cached_property
     def _bucket_starts(self) -> dict[str, np.ndarray]:
         return dict(zip(SPLITS, self.read_whole("buckets"), strict=True))
@@ -117,11 +142,9 @@ class Graph(Vocabulary):
     def _edges_in_range(self, split: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Kernels trust the numbers as indices."""
         edges = self._read_slices(split, starts, sizes)
-        limits = [
-            self.layout.side_range(0),
-            (0, self.relation_count),
-            self.layout.side_range(self.layout.tail_side),
-        ]
+        starts, pairs = self.layout.starts, self.signatures.pairs
+        heads, tails = zip(starts[pairs.min(axis=0)], starts[pairs.max(axis=0) + 1], strict=True)
+        limits = [heads, (0, self.relation_count), tails]
         for column, (low, high) in zip(edges.T, limits, strict=True):
             if len(column) and not low <= column.min() <= column.max() < high:
                 raise damaged_file(self.path_of(split), "holds a number out of range")

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.names import NodeNames, node_keys, rows_in
+from stages.core.graph.names import NodeNames, rows_in
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
 from stages.core.storage.runs import Runs
 from stages.core.storage.spill import Scratch
@@ -14,14 +15,14 @@ from stages.core.storage.spill import Scratch
 class NamedRows:
     """Rows spilled in the order of the graph's nodes, so that one pass over each joins them."""
 
-    def __init__(self, source: str, scratch: Scratch, bipartite: bool, seed: int) -> None:
+    def __init__(self, source: str, scratch: Scratch, types: NodeTypes, seed: int) -> None:
         self.source = source
         self.runs = Runs(scratch)
-        self._bipartite, self._seed = bipartite, seed
+        self._types, self._seed = types, seed
 
-    def add(self, names: pa.Array, side: int, columns: Sequence[np.ndarray]) -> None:
+    def add(self, names: pa.Array, node_type: int, columns: Sequence[np.ndarray]) -> None:
         if len(names):
-            keys = node_keys(names, side, self._bipartite, self._seed)
+            keys = self._types.keys(names, node_type, self._seed)
             order = keys.argsort()
             ordered = [column[order] for column in (*columns, keys)]
             self.runs.add(self.runs.write(ordered[-1], ordered, names.take(order)))
@@ -34,14 +35,14 @@ class NamedRows:
         `remedy` is for a node that comes twice. With None it may, and its rows are adjacent.
         """
         batches = nodes.batches()
-        side, start, batch = next(batches)
+        node_type, start, batch = next(batches)
         for group in self.runs.groups(budget):
             names, columns = group.names(), group.columns()
             keys = columns.pop()
             by_key = keys.argsort()
             keys = keys[by_key]
             while True:
-                low, high = nodes.key_range(batch, side)
+                low, high = nodes.key_range(batch, node_type)
                 within = by_key[keys.searchsorted(low) : keys.searchsorted(high, "right")]
                 rows = rows_in(names.take(within), batch) if len(within) else within
                 order = rows.argsort()[np.count_nonzero(rows < 0) :]
@@ -55,4 +56,4 @@ class NamedRows:
                     break
                 if not (following := next(batches, None)):
                     return
-                side, start, batch = following
+                node_type, start, batch = following

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames, rows_in
-from stages.core.graph.node_tables import by_side, key_columns, open_node_table
+from stages.core.graph.node_tables import by_type, key_columns, open_node_table
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
@@ -89,13 +90,13 @@ class Labels:
         self,
         paths: list[Path],
         scratch: Scratch,
-        bipartite: bool,
+        types: NodeTypes,
         seed: int,
         kind: str = "classes",
         remedy: str = "keep one label a node",
         given: Path | None = None,
     ) -> None:
-        self._rows = NamedRows(str(paths[0]), scratch, bipartite, seed)
+        self._rows = NamedRows(str(paths[0]), scratch, types, seed)
         self._kind, self._remedy = kind, remedy
         excess = InputError(
             f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
@@ -108,10 +109,10 @@ class Labels:
         self.summary: Summary = {}
         for path in paths:
             if table := open_part(path, [given] if given else paths, open_node_table):
-                self._read(table, bipartite)
+                self._read(table, types)
 
-    def _read(self, table: Table, bipartite: bool) -> None:
-        keys = key_columns(table, bipartite)
+    def _read(self, table: Table, types: NodeTypes) -> None:
+        keys = key_columns(table, types)
         label, split = find_column(table, "label"), find_column(table, "split")
         if not table.header and table.width == 3:
             label, split = 1, 2
@@ -143,8 +144,8 @@ class Labels:
                 block.filter(usable).numbers(len(keys), "label", np.float64)
             self._left_out += int((~usable).sum())
             columns = [self._spellings.number(labels), splits, usable]
-            for names, side, (classes, parts, kept) in by_side(block, bipartite, columns):
-                self._rows.add(names.filter(kept), side, [classes[kept], parts[kept]])
+            for names, node_type, (classes, parts, kept) in by_type(block, types, columns):
+                self._rows.add(names.filter(kept), node_type, [classes[kept], parts[kept]])
 
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
         """The labelled nodes, in their order. At the end `summary` is set."""

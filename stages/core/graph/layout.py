@@ -1,20 +1,25 @@
-"""Which node numbers belong to which side and partition."""
+"""Which node numbers belong to which type and partition."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from stages.core.storage.hashing import hash_edges
+
 MAX_NODES = 2**31 - 1
 MAX_PARTITIONS = 256
-SIDE_NAMES = ("head", "tail")
+MAX_TYPES = 256
+# The partition of a node that is in the buffer at all times.
+RESIDENT = -1
+_MIN_SHARD_ROWS = 8
 
 
 class Shard(NamedTuple):
-    """The nodes of one side in one partition: a range of numbers, and one file of a model."""
+    """The nodes of one type in one partition: a range of numbers, and one file of a model."""
 
-    side: int
+    type: int
     partition: int
     start: int
     stop: int
@@ -24,65 +29,122 @@ class Shard(NamedTuple):
         return self.stop - self.start
 
     def key(self, content: str) -> str:
-        return f"{content}-{self.side}-{self.partition:03d}"
+        return f"{content}-{self.type}-{self.partition:03d}"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Nodes are numbered side by side, and each side is cut into equal partitions.
+    """Nodes are numbered type by type, and each type is cut into equal partitions.
 
-    A bipartite graph has two sides, and any other has one. Numbers do not depend on the count
-    of partitions.
+    A `resident` type is not cut: it is one shard, which stays in memory. Numbers do not depend
+    on the count of partitions.
     """
 
-    sides: tuple[int, ...]
+    sizes: tuple[int, ...]
     partitions: int
+    resident: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, meta: dict[str, Any]) -> "Layout":
+        resident = meta["types"]["resident"] if "types" in meta else ()
+        return cls(tuple(meta["sides"]), meta["partitions"], tuple(resident))
+
+    @classmethod
+    def with_small_types(cls, sizes: tuple[int, ...], partitions: int) -> "Layout":
+        """The smallest types are resident, up to half a partition, and any too small to cut."""
+        resident, rows = [], 0
+        for node_type in np.argsort(sizes, kind="stable")[:-1].tolist() if partitions > 1 else ():
+            rows += sizes[node_type]
+            too_small = sizes[node_type] < _MIN_SHARD_ROWS * partitions
+            if too_small or rows <= sum(sizes) // (2 * partitions):
+                resident.append(node_type)
+        return cls(sizes, partitions, tuple(sorted(resident)))
 
     @property
     def nodes(self) -> int:
-        return sum(self.sides)
+        return sum(self.sizes)
 
     @property
-    def bipartite(self) -> bool:
-        return len(self.sides) == 2
-
-    @property
-    def tail_side(self) -> int:
-        return len(self.sides) - 1
-
-    @property
-    def partition_rows(self) -> int:
-        """The most nodes that a partition can hold."""
-        return sum(map(self.shard_rows, range(len(self.sides))))
-
-    def shard_rows(self, side: int) -> int:
-        return -(-self.sides[side] // self.partitions)
+    def types(self) -> int:
+        return len(self.sizes)
 
     @cached_property
-    def bounds(self) -> np.ndarray:
-        """`bounds[side, p]` is the first node of partition p; the last column ends the side."""
-        steps = np.arange(self.partitions + 1)
-        return np.array(
-            [
-                sum(self.sides[:side]) - (-steps * size // self.partitions)
-                for side, size in enumerate(self.sides)
-            ]
-        )
+    def partitioned(self) -> list[int]:
+        return [each for each in range(self.types) if each not in self.resident]
 
-    def side_range(self, side: int) -> tuple[int, int]:
-        return int(self.bounds[side, 0]), int(self.bounds[side, -1])
+    @cached_property
+    def partition_rows(self) -> int:
+        """The most nodes that a partition can hold."""
+        return sum(map(self.shard_rows, self.partitioned))
 
-    def shard(self, side: int, partition: int) -> Shard:
-        start, stop = self.bounds[side, partition : partition + 2]
-        return Shard(side, int(partition), int(start), int(stop))
+    @property
+    def resident_rows(self) -> int:
+        return sum(self.sizes[each] for each in self.resident)
+
+    def shard_rows(self, node_type: int) -> int:
+        size = self.sizes[node_type]
+        return size if node_type in self.resident else -(-size // self.partitions)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each type's first node, and then the count of nodes."""
+        return np.cumsum([0, *self.sizes])
+
+    def type_range(self, node_type: int) -> tuple[int, int]:
+        return int(self.starts[node_type]), int(self.starts[node_type + 1])
+
+    def type_of(self, nodes: np.ndarray) -> np.ndarray:
+        return self.starts[1:-1].searchsorted(nodes, "right")
+
+    def shard(self, node_type: int, partition: int) -> Shard:
+        """A resident type has the same shard, numbered 0, in every partition."""
+        first, last = self.type_range(node_type)
+        if node_type in self.resident:
+            return Shard(node_type, 0, first, last)
+        size, partition = last - first, int(partition)
+        start, stop = (first - (-p * size // self.partitions) for p in (partition, partition + 1))
+        return Shard(node_type, partition, start, stop)
 
     def shards(self, partition: int) -> list[Shard]:
-        return [self.shard(side, partition) for side in range(len(self.sides))]
+        """Those that come and go with a partition."""
+        return [self.shard(node_type, partition) for node_type in self.partitioned]
+
+    @property
+    def resident_shards(self) -> list[Shard]:
+        return [self.shard(node_type, 0) for node_type in self.resident]
 
     @cached_property
     def all_shards(self) -> list[Shard]:
         """In the order of node numbers."""
-        return sorted(shard for each in range(self.partitions) for shard in self.shards(each))
+        cut = [shard for each in range(self.partitions) for shard in self.shards(each)]
+        return sorted(cut + self.resident_shards)
 
-    def partition_of(self, nodes: np.ndarray, side: int) -> np.ndarray:
-        return (nodes.astype(np.int64) - self.bounds[side, 0]) * self.partitions // self.sides[side]
+    def partition_of(self, nodes: np.ndarray) -> np.ndarray:
+        types = self.type_of(nodes) if self.types > 1 else 0
+        partitions = (nodes - self.starts[types]) * self.partitions // np.take(self.sizes, types)
+        if self.resident:
+            partitions[np.isin(types, self.resident)] = RESIDENT
+        return partitions
+
+    def buckets_of(self, edges: np.ndarray) -> np.ndarray:
+        """For rows of (head, relation, tail): the head's partition times P, plus the tail's.
+
+        A resident end takes the other end's partition, so that its edge needs only that one in
+        the buffer. Edges with two resident ends are spread over the partitions by hash.
+        """
+        if self.partitions == 1:
+            return np.zeros(len(edges), np.int64)
+        heads, tails = self.partition_of(edges[:, 0]), self.partition_of(edges[:, 2])
+        if self.resident:
+            spread = (hash_edges(edges) >> np.uint64(32)).astype(np.int64) % self.partitions
+            heads = np.where(heads == RESIDENT, np.where(tails == RESIDENT, spread, tails), heads)
+            tails = np.where(tails == RESIDENT, heads, tails)
+        return heads * self.partitions + tails
+
+    def partitions_touching(self, start: int, stop: int) -> np.ndarray:
+        """A mask of the partitions whose buckets can have an edge at a range of nodes."""
+        mask = np.zeros(self.partitions, bool)
+        for shard in self.all_shards:
+            if shard.start < stop and shard.stop > start:
+                mask[slice(None) if shard.type in self.resident else shard.partition] = True
+        return mask

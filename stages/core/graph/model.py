@@ -75,11 +75,11 @@ class Model(Vocabulary):
             yield first, self.read(first, min(first + rows, stop))
 
     def named_blocks(self, most_bytes: int) -> Iterator[tuple[int, int, pa.Array, np.ndarray]]:
-        """(side, first node, names, vectors) for all nodes."""
+        """(type, first node, names, vectors) for all nodes."""
         rows = max(1, most_bytes // (4 * self.dim))
-        for side, start, names in self.names.batches():
+        for node_type, start, names in self.names.batches():
             for first, vectors in self.blocks(start, start + len(names), rows):
-                yield side, first, names.slice(first - start, len(vectors)), vectors
+                yield node_type, first, names.slice(first - start, len(vectors)), vectors
 
     def read(self, start: int, stop: int, content: str = "vectors") -> np.ndarray:
         """The rows of a range of nodes, which may cross shards."""

@@ -1,4 +1,4 @@
-"""The names of nodes. Row i of `nodes.parquet` is node i, and rows are sorted by `node_keys`."""
+"""The names of nodes. Row i of `nodes.parquet` is node i, and rows are sorted by their keys."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,17 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.layout import Layout
+from stages.core.graph.node_types import NodeTypes
 from stages.core.storage.artifact import damaged_file
-from stages.core.storage.hashing import hash_names
 from stages.core.tables.parquet import open_parquet
 
 _BATCH_BYTES = 4 << 20
-
-
-def node_keys(names: pa.Array, side: int, bipartite: bool, seed: int) -> np.ndarray:
-    """What nodes are sorted by: at random, and in a bipartite graph heads before tails."""
-    hashes = hash_names(names, seed)
-    return hashes >> np.uint64(1) | np.uint64(side << 63) if bipartite else hashes
 
 
 def read_relations(path: Path) -> pa.Array:
@@ -33,30 +27,31 @@ def read_relations(path: Path) -> pa.Array:
 class NodeNames:
     path: Path
     layout: Layout
+    types: NodeTypes
     seed: int
 
     def batches(self) -> Iterator[tuple[int, int, pa.Array]]:
-        """All names in order, as (side, first node, names). A batch keeps to one side."""
+        """All names in order, as (type, first node, names). A batch keeps to one type."""
         start = 0
         try:
             with open_parquet(self.path) as file:
-                # A row group holds one side, and few bytes.
+                # A row group holds one type, and few bytes.
                 for group in range(file.num_row_groups):
                     names = file.read_row_group(group, ["node"])["node"].combine_chunks()
-                    yield int(start >= self.layout.sides[0]), start, names
+                    yield int(self.layout.type_of(np.array(start))), start, names
                     start += len(names)
         except (pa.ArrowException, OSError) as error:
             raise damaged_file(self.path, "is not a whole Parquet file") from error
 
-    def find(self, names: pa.Array, side: int) -> np.ndarray:
+    def find(self, names: pa.Array, node_type: int) -> np.ndarray:
         """Each name's node, or -1."""
         encoded = names.dictionary_encode()
         nodes = np.full(len(encoded.dictionary), -1)
-        keys = node_keys(encoded.dictionary, side, self.layout.bipartite, self.seed)
+        keys = self.types.keys(encoded.dictionary, node_type, self.seed)
         order = keys.argsort()
         keys = keys[order]
-        for batch_side, start, batch in self.batches():
-            low, high = self.key_range(batch, batch_side)
+        for batch_type, start, batch in self.batches():
+            low, high = self.key_range(batch, batch_type)
             within = order[keys.searchsorted(low) : keys.searchsorted(high, "right")]
             if len(within):
                 rows = rows_in(encoded.dictionary.take(within), batch)
@@ -71,8 +66,8 @@ class NodeNames:
             parts.append(batch.take(wanted[low:high] - start))
         return pa.concat_arrays(parts).take(inverse)
 
-    def key_range(self, batch: pa.Array, side: int) -> np.ndarray:
-        return node_keys(batch.take([0, len(batch) - 1]), side, self.layout.bipartite, self.seed)
+    def key_range(self, batch: pa.Array, node_type: int) -> np.ndarray:
+        return self.types.keys(batch.take([0, len(batch) - 1]), node_type, self.seed)
 
 
 def rows_in(names: pa.Array, among: pa.Array) -> np.ndarray:

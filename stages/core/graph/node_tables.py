@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.names import rows_in
+from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.word2vec import is_word2vec, read_word2vec
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block, Table
@@ -37,10 +37,10 @@ def open_node_table(path: Path) -> Table:
     return table
 
 
-def key_columns(table: Table, bipartite: bool) -> list[int]:
+def key_columns(table: Table, types: NodeTypes) -> list[int]:
     """The column of the node and, for a bipartite graph, that of its side."""
     node = find_column(table, "node") or 0
-    if not bipartite:
+    if not types.column:
         return [node]
     # `gemb export` writes .tsv with no header.
     if not table.header and all(row[1:2] in (["head"], ["tail"]) for row in table.sample):
@@ -52,37 +52,40 @@ def key_columns(table: Table, bipartite: bool) -> list[int]:
     return [node, side]
 
 
-def by_side(
-    block: Block, bipartite: bool, columns: Sequence[np.ndarray]
+def by_type(
+    block: Block, types: NodeTypes, columns: Sequence[np.ndarray]
 ) -> Iterator[tuple[pa.Array, int, list[np.ndarray]]]:
     """Split a block that starts with `key_columns` into (names, side, columns)."""
     names = block.names(0, "node")
-    if not bipartite:
+    if not types.column:
         yield names, 0, list(columns)
         return
     written = block.text(1, "side")
-    sides = rows_in(pc.utf8_lower(written), pa.array(SIDE_NAMES))
+    sides = rows_in(pc.utf8_lower(written), pa.array(types.names))
     if sides.min() < 0:
         row = int(sides.argmin())
         raise block.error(row, f"the side is {clip(written[row])}: write head or tail")
-    for side in range(len(SIDE_NAMES)):
+    for side in range(len(types.names)):
         chosen = sides == side
         yield names.filter(chosen), side, [column[chosen] for column in columns]
 
 
-def read_vectors(paths: list[Path], bipartite: bool) -> Iterator[tuple[pa.Array, int, np.ndarray]]:
+def read_vectors(paths: list[Path], types: NodeTypes) -> Iterator[tuple[pa.Array, int, np.ndarray]]:
     """(names, side, matrix) from tables of nodes with one list column, or numeric columns."""
     width = None
     for path in paths:
         try:
-            for block, titles in _vector_blocks(path, bipartite):
-                parts = [block.numbers(at, title) for at, title in enumerate(titles, 1 + bipartite)]
+            for block, titles in _vector_blocks(path, types):
+                parts = [
+                    block.numbers(at, title)
+                    for at, title in enumerate(titles, 1 + bool(types.column))
+                ]
                 matrix = np.column_stack(parts)
                 if matrix.shape[1] != (width := width or matrix.shape[1]):
                     raise block.error(
                         0, f"{matrix.shape[1]} values, not {width}: give each as many"
                     )
-                for names, side, (rows,) in by_side(block, bipartite, [matrix]):
+                for names, side, (rows,) in by_type(block, types, [matrix]):
                     yield names, side, rows
         except NoRowsError:
             if len(paths) == 1:
@@ -91,14 +94,14 @@ def read_vectors(paths: list[Path], bipartite: bool) -> Iterator[tuple[pa.Array,
         raise InputError(f"{paths[0]} is empty: it needs at least one row of data")
 
 
-def _vector_blocks(path: Path, bipartite: bool) -> Iterator[tuple[Block, list[str]]]:
+def _vector_blocks(path: Path, types: NodeTypes) -> Iterator[tuple[Block, list[str]]]:
     """Blocks of `key_columns` and then values, each with the titles of those values."""
     text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
     if text and is_word2vec(text):
-        yield from ((block, ["value"]) for block in read_word2vec(text, bipartite))
+        yield from ((block, ["value"]) for block in read_word2vec(text, types))
         return
     table = TextTable(text, TextFormat()) if text else open_node_table(path)
-    keys = key_columns(table, bipartite)
+    keys = key_columns(table, types)
     header = table.header or [f"column {index + 1}" for index in range(table.width)]
     # `trained` and `side` are what `gemb export` writes beside the vectors.
     values = [

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block
 from stages.core.tables.lines import TextFile, split_lines
@@ -20,7 +21,7 @@ def is_word2vec(file: TextFile) -> bool:
     return int(top[1]) > 1 or file.suffix == ".vec"
 
 
-def read_word2vec(file: TextFile, bipartite: bool) -> Iterator[Block]:
+def read_word2vec(file: TextFile, types: NodeTypes) -> Iterator[Block]:
     """Blocks of the node, in a bipartite graph its side, and a list of values."""
     declared, dim = map(int, file.top.partition("\n")[0].split())
     rows = 0
@@ -30,7 +31,7 @@ def read_word2vec(file: TextFile, bipartite: bool) -> Iterator[Block]:
         keep = (numbers > 1) & pc.not_equal(lines, "").to_numpy(False)
         block = Block(file.source, "line", numbers, [pc.split_pattern(lines, " ")]).filter(keep)
         if len(block):
-            yield _parse(block, dim, bipartite, escaped=file.suffix == ".vec")
+            yield _parse(block, dim, types, escaped=file.suffix == ".vec")
             rows += len(block)
     if rows != declared:
         raise InputError(
@@ -39,7 +40,7 @@ def read_word2vec(file: TextFile, bipartite: bool) -> Iterator[Block]:
         )
 
 
-def _parse(block: Block, dim: int, bipartite: bool, escaped: bool) -> Block:
+def _parse(block: Block, dim: int, types: NodeTypes, escaped: bool) -> Block:
     fields = block.columns[0]
     if (wrong := fields.value_lengths().to_numpy() != dim + 1).any():
         raise block.error(int(wrong.argmax()), f"not a word and {dim} values: mend the line")
@@ -49,7 +50,7 @@ def _parse(block: Block, dim: int, bipartite: bool, escaped: bool) -> Block:
         words = pc.replace_substring(words, "%20", " ")
         words = pc.replace_substring_regex(words, "%25(2[05])", r"%\1")
     keys = [words]
-    if bipartite:
+    if types.column:
         found = pc.extract_regex(words, "^(?P<side>head|tail):(?P<node>.*)")
         if (row := pc.index(found.is_null(), True).as_py()) >= 0:
             raise block.error(

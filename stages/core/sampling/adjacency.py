@@ -80,8 +80,8 @@ def _ranges(graph: Graph, links: int) -> Iterator[tuple[int, int, int]]:
 def _links(graph: Graph, low: int, high: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks of (nodes, a neighbour of each) for a range of nodes, with repeats."""
     layout, (firsts, sizes) = graph.layout, graph.buckets("train")
-    touched = (layout.bounds[:, :-1] < high) & (layout.bounds[:, 1:] > low)
-    wanted = touched[0][:, None] | touched[layout.tail_side]
+    touched = layout.partitions_touching(low, high)
+    wanted = touched[:, None] | touched
     for edges in graph.scan("train", firsts[wanted], sizes[wanted], _SCAN_EDGES):
         heads, tails = edges[:, 0], edges[:, 2]
         for own, other in ((heads, tails), (tails, heads)):

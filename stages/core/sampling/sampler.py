@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.graph.graph import VOCABULARY_META, Graph
+from stages.core.graph.graph import Graph, vocabulary_meta
 from stages.core.graph.labels import stored_labels
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -86,7 +86,7 @@ class Sampler:
         self.description = Description(
             fingerprint=sampling_fingerprint(graph, sampling),
             graph=graph.artifact.fingerprint,
-            vocabulary={key: graph.artifact.meta[key] for key in VOCABULARY_META},
+            vocabulary=vocabulary_meta(graph.artifact.meta),
             files={key: files[key] for key in SHARED_FILES if key in files},
             fanout=list(sampling.fanout),
             dtype=sampling.dtype,

@@ -15,8 +15,6 @@ DEFAULT_CANDIDATES = 10_000
 SAMPLE_EDGES = 100_000
 # Edges times nodes: about two minutes of two cores at 200 floats a node.
 _AUTO_FULL_LIMIT = 15 * 10**9
-# The random stream of each side's sample.
-_CANDIDATE_STREAMS = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Protocol:
                 f"{graph.path} has no {split} edges: run `gemb partition` with --{split} FILE, "
                 "or with a --holdout large enough to take some"
             )
-        edges, largest = min(edges, most_edges or edges), max(graph.layout.sides)
+        edges, largest = min(edges, most_edges or edges), max(graph.layout.sizes)
         if name == "sampled" or (name == "auto" and edges * largest > _AUTO_FULL_LIMIT):
             edges = min(edges, SAMPLE_EDGES)
         if name == "auto":
@@ -54,13 +52,13 @@ class Protocol:
     def takes_every_edge(self, graph: Graph) -> bool:
         return self.edges == graph.edge_count(self.split)
 
-    def sample(self, graph: Graph, side: int) -> np.ndarray | None:
-        """A side's candidates in rising order, or None for all of its nodes."""
-        if self.candidates >= graph.layout.sides[side]:
+    def sample(self, graph: Graph, node_type: int) -> np.ndarray | None:
+        """A type's candidates in rising order, or None for all of its nodes."""
+        if self.candidates >= graph.layout.sizes[node_type]:
             return None
-        rng = np.random.default_rng([self.seed, _CANDIDATE_STREAMS[side]])
-        drawn = rng.choice(graph.layout.sides[side], self.candidates, replace=False)
-        return np.sort(drawn) + graph.layout.side_range(side)[0]
+        rng = np.random.default_rng([self.seed, node_type])
+        drawn = rng.choice(graph.layout.sizes[node_type], self.candidates, replace=False)
+        return np.sort(drawn) + graph.layout.type_range(node_type)[0]
 
 
 class Batch(NamedTuple):
@@ -94,7 +92,10 @@ def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) 
                 rows = rows[mix(pack(rows[:, 0], rows[:, 1]).view(np.uint64)) % parts == part]
                 found.append(_merged(rows[priority(rows) <= limit]))
             if len(rows := _merged(np.concatenate(found))):
-                queries, index = Queries.distinct(rows[:, 0], rows[:, 1], reverse=directions[0])
+                answer_type = int(graph.layout.type_of(rows[0, 2]))
+                queries, index = Queries.distinct(
+                    rows[:, 0], rows[:, 1], directions[0], answer_type
+                )
                 yield Batch(queries, pack(index, rows[:, 2]), rows[:, 3:])
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS, Graph, Vocabulary
+from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.model import Model
 from stages.core.scores.function import score_of
 
@@ -27,28 +27,26 @@ class KnownAnswers(NamedTuple):
 
 @dataclass(frozen=True)
 class Queries:
-    """Distinct queries of one direction: for tails, or with `reverse` for heads.
+    """Distinct queries for answers of one type: for tails, or with `reverse` for heads.
 
     A pair is `pack(index of a query, answer)`.
     """
 
     keys: np.ndarray
     reverse: bool
+    answer_type: int
 
     @classmethod
     def distinct(
-        cls, anchors: np.ndarray, relations: np.ndarray, reverse: bool
+        cls, anchors: np.ndarray, relations: np.ndarray, reverse: bool, answer_type: int
     ) -> tuple["Queries", np.ndarray]:
         """The queries, and the index among them of each one asked."""
         keys, index = np.unique(pack(anchors, relations), return_inverse=True)
-        return cls(keys, reverse), index
+        return cls(keys, reverse, answer_type), index
 
     @property
     def anchors(self) -> np.ndarray:
         return unpack(self.keys)[0]
-
-    def answer_side(self, holder: Vocabulary) -> int:
-        return 0 if self.reverse else holder.layout.tail_side
 
     def vectors(self, model: Model) -> np.ndarray:
         anchors = model.take(self.anchors)
@@ -68,7 +66,7 @@ class Queries:
                 for nodes, vectors in vector_blocks(model, window):
                     yield nodes, vectors, known
             return
-        start, stop = model.layout.side_range(self.answer_side(model))
+        start, stop = model.layout.type_range(self.answer_type)
         for first, vectors in model.blocks(start, stop, CANDIDATE_BLOCK):
             yield np.arange(first, first + len(vectors)), vectors, None
 
@@ -77,7 +75,7 @@ class Queries:
     ) -> Iterator[tuple[np.ndarray, KnownAnswers]]:
         """All candidates, or a sorted `sample`, in runs whose known answers fit in `memory`."""
         most = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES)
-        start, stop = graph.layout.side_range(self.answer_side(graph))
+        start, stop = graph.layout.type_range(self.answer_type)
         done, total = 0, stop - start if sample is None else len(sample)
         while done < total:
             places = np.arange(done, min(done + most, total))
@@ -91,9 +89,8 @@ class Queries:
     ) -> tuple[np.ndarray, KnownAnswers]:
         """As many of the first `nodes` as have about `most` known answers, in any split."""
         found, size = [np.zeros(0, np.int64)], 0
-        side = self.answer_side(graph)
         for partition in range(graph.layout.partitions):
-            shard = graph.layout.shard(side, partition)
+            shard = graph.layout.shard(self.answer_type, partition)
             if shard.stop <= nodes[0] or shard.start > nodes[-1]:
                 continue
             for anchors, relations, answers in self._edges(graph, SPLITS, partition):
@@ -148,7 +145,7 @@ class Queries:
 
 def is_symmetric(graph: Graph) -> bool:
     """Whether a query for heads is the same as one for tails."""
-    return graph.undirected and not graph.layout.bipartite
+    return graph.undirected and graph.signatures.within_types
 
 
 def is_range(nodes: np.ndarray) -> bool:

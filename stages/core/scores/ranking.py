@@ -65,7 +65,7 @@ class Ranker:
         return max(_MIN_BATCH, self.memory // (32 * self.model.dim + 512))
 
     def sample(self, queries: Queries) -> np.ndarray | None:
-        return self.protocol.sample(self.graph, queries.answer_side(self.graph))
+        return self.protocol.sample(self.graph, queries.answer_type)
 
     def standing(self, batch: Batch) -> Standing:
         # Only a hub, whose answers all come in one batch, makes more than one part.
@@ -90,8 +90,8 @@ class Ranker:
         count = partial(
             self._count, queries.vectors(self.model), index, self.model.take(answers), standing
         )
-        side, done = queries.answer_side(self.graph), 0
-        total = min(self.protocol.candidates, self.graph.layout.sides[side])
+        done = 0
+        total = min(self.protocol.candidates, self.graph.layout.sizes[queries.answer_type])
         task = f"ranking {'heads' if queries.reverse else 'tails'}"
         for window, known in queries.windows(self.graph, self.memory, self.sample(queries)):
             standing.candidates[:] += len(window) - np.diff(known.starts)[index]

@@ -38,7 +38,7 @@ class _Lists:
         found = [batch.pairs]
         for later in SPLITS[split + 1 :]:
             found += map(sorted_distinct, queries.pairs(graph, later))
-        if not graph.layout.bipartite:
+        if not graph.signatures.is_log:
             found.append(pack(np.arange(len(queries.keys)), queries.anchors))
         pairs = sorted_distinct(np.concatenate(found))
         first = _first_split(graph, queries, pairs)

@@ -22,7 +22,7 @@ def top_of(metric: str) -> int | None:
 
 
 def default_metric(graph: Graph) -> str:
-    is_log = graph.relation_count == 1 and graph.layout.bipartite
+    is_log = graph.relation_count == 1 and graph.signatures.is_log
     return f"recall_at_{DEFAULT_TOP}" if is_log else "mrr"
 
 

@@ -12,7 +12,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.storage.checksums import FileCheck, damaged_file
 from stages.core.storage.upgrade import upgrade
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINT = "checkpoint.json"
 MADE_BY = {
@@ -135,3 +135,8 @@ class Artifact:
 
 def is_artifact(path: Path) -> bool:
     return any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
+
+
+def format_version(meta: dict[str, Any]) -> int:
+    """The lowest that will do. A reader of version 1 would take named types for sides."""
+    return 2 if "types" in meta.get("vocabulary", meta) else 1

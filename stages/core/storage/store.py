@@ -20,10 +20,10 @@ from stages.core.runtime.units import format_size
 from stages.core.storage import npy
 from stages.core.storage.artifact import (
     CHECKPOINT,
-    FORMAT_VERSION,
     MANIFEST,
     Artifact,
     FileEntry,
+    format_version,
 )
 from stages.core.storage.checksums import checksum_file, damaged_file, open_stored
 from stages.core.storage.disk import clear_temporary_folders, sync, try_lock
@@ -131,7 +131,7 @@ class Output:
             "kind": self._kind,
             "options": self._identity.values,
             "inputs": self._inputs,
-            "format_version": FORMAT_VERSION,
+            "format_version": format_version(meta),
             "files": files,
             "meta": meta,
             "summary": {**summary, "warnings": warnings},

@@ -26,8 +26,8 @@ def smooth(
     plan = plan_products(layout.nodes, graph.edge_count("train"), raw.dim, 1, memory)
     with open_workspace(layout.nodes, plan, team, folder) as space:
         adjacency, table = load_adjacency(graph, space), space.new_table(raw.dim)
-        for side in range(len(layout.sides)):
-            _fill_centred(table, raw, adjacency, slice(*layout.side_range(side)))
+        for side in range(layout.types):
+            _fill_centred(table, raw, adjacency, slice(*layout.type_range(side)))
 
         def finish(block: slice, sums: np.ndarray) -> np.ndarray:
             sums *= strength * power(adjacency.degrees[block], -0.5)

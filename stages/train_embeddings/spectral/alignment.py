@@ -31,14 +31,14 @@ class EarlierVectors:
         self._blocks: Iterator[tuple[pa.Array, int, np.ndarray]]
         if is_artifact(path):
             model = Model.open(path)
-            if model.layout.bipartite != graph.layout.bipartite:
+            if model.types != graph.types:
                 raise InputError(f"only one of {path} and {graph.path} is bipartite: drop --init")
             self.fingerprint, self.dim = model.artifact.fingerprint, model.dim
             blocks = model.named_blocks(self._budget)
             self._blocks = ((names, side, vectors) for side, _, names, vectors in blocks)
         else:
             files = list_files([path])
-            rest = read_vectors(files, graph.layout.bipartite)
+            rest = read_vectors(files, graph.types)
             first = next(rest)
             self.fingerprint, self.dim = fingerprint(files), first[2].shape[1]
             self._blocks = chain([first], rest)
@@ -47,7 +47,7 @@ class EarlierVectors:
         """A table with zeros for new nodes, and counts of what matched."""
         graph, table, matched = self._graph, space.new_table(self.dim), 0
         with closing(Scratch(folder)) as scratch:
-            rows = NamedRows(str(self._path), scratch, graph.layout.bipartite, graph.names.seed)
+            rows = NamedRows(str(self._path), scratch, graph.types, graph.names.seed)
             for names, side, vectors in self._blocks:
                 if not is_sound(vectors):
                     raise InputError(f"{self._path} has a value past {MAX_VALUE:g}: scale it down")

@@ -19,7 +19,7 @@ _SQUARE_BYTES = 48
 
 
 def method_for(graph: Graph) -> type[Method]:
-    return LogMethod if graph.layout.bipartite else PlainMethod
+    return LogMethod if graph.signatures.is_log else PlainMethod
 
 
 def plan_for(graph: Graph, dim: int, memory: int, more_tables: int = 0) -> Plan:

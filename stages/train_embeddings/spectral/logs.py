@@ -22,7 +22,7 @@ class LogMethod(Method):
 
     @cached_property
     def subspace(self) -> Subspace:
-        users, items = (Rows(self.tables[0], slice(*self.layout.side_range(s))) for s in (0, 1))
+        users, items = (Rows(self.tables[0], slice(*self.layout.type_range(s))) for s in (0, 1))
         return Subspace(self, basis=items, image=users)
 
     def passes(self) -> list[Pass]:

@@ -14,7 +14,7 @@ Pass = Callable[[], None]
 
 def working_width(layout: Layout, dim: int) -> int:
     """A basis has no more vectors than nodes. Any further floats of the model are zeros."""
-    return min(dim, layout.sides[-1])
+    return min(dim, layout.sizes[-1])
 
 
 class Method(ABC):

@@ -36,7 +36,7 @@ def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
             f"--model spectral needs a graph of one relation, and {graph.path} has "
             f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
         )
-    if graph.layout.bipartite:
+    if graph.signatures.is_log:
         # An even degree brings a round back to the side that it began on.
         return Settings(dim or _log_dim(graph.layout), seed, (2, 4), diffusion_steps=0)
     # The fewer neighbours a node has, the more products it takes to see as much of the graph.
@@ -49,5 +49,5 @@ def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
 def _log_dim(layout: Layout) -> int:
     """Too many floats for the smaller side would only give each user's own items back."""
     affordable = max(_PLAIN_DIM, _WIDE_MODEL_FLOATS // layout.nodes)
-    dim = min(min(layout.sides) // _NODES_PER_FLOAT, affordable, _MAX_LOG_DIM)
+    dim = min(min(layout.sizes) // _NODES_PER_FLOAT, affordable, _MAX_LOG_DIM)
     return max(_MIN_LOG_DIM, dim - dim % _MIN_LOG_DIM)

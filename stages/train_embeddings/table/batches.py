@@ -56,18 +56,22 @@ class Batches:
         )
 
         slots = len(buffer.vectors) // layout.partition_rows
-        slot_ranges = np.zeros((len(layout.sides), slots, 2), np.int64)
-        shifts = np.full((len(layout.sides), layout.partitions), -(2**40))
+        slot_ranges = np.zeros((layout.types, slots, 2), np.int64)
+        shifts = np.full((layout.types, layout.partitions), -(2**40))
         for partition in piece.residents:
             for shard in layout.shards(partition):
                 rows = buffer.rows_of(shard)
-                shifts[shard.side, partition] = rows.start - shard.start
-                slot_ranges[shard.side, rows.start // layout.partition_rows] = (
+                shifts[shard.type, partition] = rows.start - shard.start
+                slot_ranges[shard.type, rows.start // layout.partition_rows] = (
                     rows.start,
                     shard.size,
                 )
-        for ends, side in zip(edges.ends, (0, layout.tail_side), strict=True):
-            if not _to_rows(ends, layout.bounds[side], shifts[side]):
+        for ends, side in zip(edges.ends, (0, layout.types - 1), strict=True):
+            if not _to_rows(
+                ends,
+                np.array([layout.shard(side, p).start for p in range(layout.partitions + 1)]),
+                shifts[side],
+            ):
                 raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
 
         side_starts = np.cumsum([0, *settings.negative_counts(graph)])
@@ -76,15 +80,15 @@ class Batches:
         for side, start in enumerate(side_starts[:-1] if fixed else ()):
             held = np.r_[tuple(buffer.rows_of(layout.shard(side, p)) for p in piece.residents)]
             fixed_rows[start : start + len(held)] = held
-            corrections[start : start + len(held)] = np.log(layout.sides[side] / max(len(held), 1))
+            corrections[start : start + len(held)] = np.log(layout.sizes[side] / max(len(held), 1))
 
         self.source = Source(
             *edges,
             slot_ranges=slot_ranges,
             degrees=buffer.degrees,
-            degree_total=2 * graph.edge_count("train") // len(layout.sides),
+            degree_total=2 * graph.edge_count("train") // layout.types,
             degree_fraction=float(settings.degree_fraction),
-            side_nodes=np.array(layout.sides),
+            side_nodes=np.array(layout.sizes),
             address=address.generate_state(1, np.uint64)[0],
             side_starts=side_starts,
             fixed_rows=fixed_rows,

@@ -45,7 +45,7 @@ def resolve(
     """
     nodes, edges = graph.layout.nodes, graph.edge_count("train")
     plain = graph.relation_count == 1
-    symmetric = plain and (graph.undirected or graph.layout.bipartite)
+    symmetric = plain and (graph.undirected or graph.signatures.is_log)
     model = options.model or fixed.get("model") or ("dot" if symmetric else "complex")
     score = score_function(model)
     dim = options.dim or fixed.get("dim") or _default_dim(nodes, score)
@@ -59,7 +59,7 @@ def resolve(
     plan = plan_buffer(graph.layout, dim, job.memory, buffer)
     device = hardware.choose_device(options.device, job.progress)
     usual = {
-        "negatives": _default_negatives(max(graph.layout.sides), edges, score),
+        "negatives": _default_negatives(max(graph.layout.sizes), edges, score),
         "degree_fraction": 0.5,
         "n3": score.n3,
         "relation_weight": 0.0,

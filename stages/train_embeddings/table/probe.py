@@ -63,8 +63,9 @@ class _Direction:
     def __init__(self, graph: Graph, edges: np.ndarray, reverse: bool, seed: int) -> None:
         self._anchors, relations, self._answers = edges.T[::-1] if reverse else edges.T
         self._relation_rows = relations.astype(np.int64) + reverse * graph.reverse_offset
-        queries, index = Queries.distinct(self._anchors, relations, reverse)
-        start, stop = graph.layout.side_range(queries.answer_side(graph))
+        answer_type = int(graph.layout.type_of(self._answers[0]))
+        queries, index = Queries.distinct(self._anchors, relations, reverse, answer_type)
+        start, stop = graph.layout.type_range(answer_type)
         rng = np.random.default_rng([seed, Stream.PROBE_CANDIDATES])
         drawn = rng.choice(stop - start, min(stop - start, MAX_CANDIDATES), replace=False)
         self._candidates = start + np.sort(drawn)

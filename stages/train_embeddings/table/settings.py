@@ -68,10 +68,10 @@ class Settings:
         """The most negatives that a chunk has on each side."""
         layout = graph.layout
         if self.negatives != ALL_NEGATIVES:
-            return [self.negatives] * len(layout.sides)
+            return [self.negatives] * layout.types
         return [
             min(size, self.buffer * layout.shard_rows(side))
-            for side, size in enumerate(layout.sides)
+            for side, size in enumerate(layout.sizes)
         ]
 
     def relation_shape(self, graph: Graph) -> tuple[int, int]:

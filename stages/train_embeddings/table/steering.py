@@ -31,7 +31,7 @@ def probe_size(graph: Graph, settings: Settings) -> int:
     """0 if the run is too short or the graph too small to steer."""
     edges = graph.edge_count("train")
     work = settings.epochs * edges * settings.flops_per_edge(graph)
-    cost = len(_MOMENTS) * 4 * settings.dim * min(max(graph.layout.sides), MAX_CANDIDATES)
+    cost = len(_MOMENTS) * 4 * settings.dim * min(max(graph.layout.sizes), MAX_CANDIDATES)
     size = int(min(_SHARE_OF_WORK * work / cost, _MAX_SHARE_OF_EDGES * edges, _PROBE_EDGES[1]))
     return size if size >= _PROBE_EDGES[0] and settings.epochs >= MIN_EPOCHS else 0
 

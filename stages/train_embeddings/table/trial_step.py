@@ -28,7 +28,7 @@ def trial_step(settings: Settings, graph: Graph, device: str) -> list[np.ndarray
     """The loss, and the gradients of the nodes and the relations, for the run's own model."""
     settings = replace(settings, batch_size=_EDGES, chunks=2, negatives=_NEGATIVES)
     settings = replace(settings, device=device, precision="fp32", staleness=0)
-    rng, sides = np.random.default_rng(0), (_SIDE_NODES,) * len(graph.layout.sides)
+    rng, sides = np.random.default_rng(0), (_SIDE_NODES,) * graph.layout.types
     nodes, relations = (
         rng.standard_normal(each, np.float32) / np.float32(settings.dim**0.25)
         for each in ((sum(sides), settings.dim), settings.relation_shape(graph))

@@ -43,7 +43,7 @@ class WarmStart:
         self.fingerprint: Any
         self.usual: dict[str, Any] = {}
         if model:
-            if model.layout.bipartite != graph.layout.bipartite:
+            if model.types != graph.types:
                 raise InputError(f"only one of {path} and {graph.path} is bipartite: drop --init")
             if model.name == "sage":
                 raise InputError(f"--init {path} is a network's: `gemb export` it, and give that")
@@ -54,7 +54,7 @@ class WarmStart:
         else:
             files = list_files([path])
             self.fingerprint = fingerprint(files)
-            blocks = read_vectors(files, graph.layout.bipartite)
+            blocks = read_vectors(files, graph.types)
             first = next(blocks)
             self._unread: Iterator[tuple[pa.Array, int, np.ndarray]] | None = chain([first], blocks)
             self.fixed = {"dim": first[2].shape[1]}
@@ -76,7 +76,7 @@ class WarmStart:
             closing(Scratch(output.scratch)) as scratch,
             NpyWriter(output.work / "trained.npy", [graph.layout.nodes], np.uint8) as flags,
         ):
-            rows = NamedRows(str(self._path), scratch, graph.layout.bipartite, graph.names.seed)
+            rows = NamedRows(str(self._path), scratch, graph.types, graph.names.seed)
             for names, side, (vectors, state, trained) in self._blocks(raw=True):
                 rows.add(
                     names, side, [vectors, _adapt(state, settings.accumulators, freeze), trained]
@@ -113,7 +113,7 @@ class WarmStart:
         """`blocks` of all nodes' vectors, with those that a reader of `--init` sees put back."""
         graph = self._graph
         with closing(Scratch(folder)) as scratch:
-            rows = NamedRows(str(self._path), scratch, graph.layout.bipartite, graph.names.seed)
+            rows = NamedRows(str(self._path), scratch, graph.types, graph.names.seed)
             for names, side, (vectors, *_) in self._blocks(raw=False):
                 rows.add(names, side, [vectors])
             overlay = _Overlay(rows.join(graph.names, budget))
@@ -125,7 +125,7 @@ class WarmStart:
         """With each block of names: vectors, their Adagrad state, and whether they have learned."""
         if not (model := self._model):
             blocks, self._unread = self._unread, None
-            bipartite = self._graph.layout.bipartite
+            bipartite = self._graph.types
             for names, side, vectors in blocks or read_vectors(list_files([self._path]), bipartite):
                 if not is_sound(vectors):
                     raise InputError(f"{self._path} has a value past {MAX_VALUE:g}: scale it down")

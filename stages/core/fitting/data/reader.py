@@ -21,8 +21,8 @@ from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.fitting.data.source import Data
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import Labels, label_keys, open_part, split_numbers
-from stages.core.graph.layout import SIDE_NAMES
 from stages.core.graph.model import Model
+from stages.core.graph.node_types import SIDES
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch
@@ -220,9 +220,8 @@ class Reader:
     def _from_model(self, model: Model) -> Iterator[Examples]:
         def examples(nodes: np.ndarray, names: pa.Array, labels: pa.Array | None) -> Examples:
             keys = {"node": names}
-            if model.layout.bipartite:
-                sides = nodes >= model.layout.sides[0]
-                keys["side"] = pa.array(SIDE_NAMES).take(sides.astype(np.int8))
+            if column := model.types.column:
+                keys[column] = pa.array(model.types.names).take(model.layout.type_of(nodes))
             return Examples(Matrix.of_dense(model.take(nodes)), labels, keys)
 
         step = max(1, BLOCK_BYTES // (4 * model.dim))
@@ -240,9 +239,9 @@ class Reader:
             return
         numeric, earlier = self.labels == "numbers", 0
         with closing(Scratch(self.scratch or Path(tempfile.gettempdir()))) as scratch:
-            files, nodes, sided = self.data.label_files, model.names, model.layout.bipartite
+            files, nodes, types = self.data.label_files, model.names, model.types
             kind = self.labels or "classes"
-            labels = Labels(files, scratch, sided, nodes.seed, kind, self.remedy, self.data.labels)
+            labels = Labels(files, scratch, types, nodes.seed, kind, self.remedy, self.data.labels)
             self.label_type = str(labels.type)
             held_out = [self._held_out_file(file, labels.has_splits) for file in files]
             for found in labels.join(nodes, _JOIN_BYTES):
@@ -268,7 +267,7 @@ def _line_at(path: Path, offset: int) -> int:
 
 def _is_key(table: Table, index: int, name: str) -> bool:
     if role_of(name) == "side":
-        return all(row[index] in SIDE_NAMES for row in table.sample)
+        return all(row[index] in SIDES.names for row in table.sample)
     return role_of(name) == "node"
 
 

@@ -70,7 +70,7 @@ def _objective(settings: Settings, graph: Graph) -> Objective:
         function.GATHER_OPERANDS.address_of(score.relation.gather_operands),
         function.CARRY_GRADIENTS.address_of(score.relation.carry_gradients),
         score.paired,
-        len(graph.layout.sides),
+        graph.layout.types,
         np.float32(settings.relation_weight),
     )
 
@@ -97,7 +97,7 @@ def _workspace(settings: Settings, graph: Graph) -> Workspace:
     negatives = settings.negative_counts(graph)
     counts = [*negatives, *[0] * (2 - len(negatives)), relations if settings.relation_weight else 0]
     first, second, third = (Candidates.new(count, dim, bf16) for count in counts)
-    queries = rows // len(graph.layout.sides)
+    queries = rows // graph.layout.types
     return Workspace(
         ends=Rows.new(rows, dim),
         queries=Rows.new(rows, dim),

@@ -103,7 +103,7 @@ class Buffer:
     def rows_of(self, shard: Shard) -> slice:
         """A slot holds its partition's first side, and then at a fixed place its second."""
         slot = self._slots[shard.partition]
-        start = slot * self.layout.partition_rows + shard.side * self.layout.shard_rows(0)
+        start = slot * self.layout.partition_rows + shard.type * self.layout.shard_rows(0)
         return slice(start, start + shard.size)
 
     def _write_back(self, partition: int) -> None:

@@ -26,7 +26,7 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np
 
 def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
     """A shard's rows as they are before any training."""
-    rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.side, shard.partition])
+    rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.type, shard.partition])
     step = _BLOCK_FLOATS // settings.dim
     for start in range(0, shard.size, step):
         rows = min(step, shard.size - start)
