@@ -70,7 +70,7 @@ class Vocabulary:
         """Row r + this of the relation table serves relation r from tail to head."""
         return 0 if self.undirected else self.relation_count
 
-    @property
+    @cached_property
     def names(self) -> NodeNames:
         seed = self.artifact.meta["name_seed"]
         return NodeNames(self.checked("nodes"), self.layout, self.types, seed)
