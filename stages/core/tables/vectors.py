@@ -1,0 +1,115 @@
+"""Writing vectors for other tools, as Parquet, NPY, TSV or word2vec text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.runtime.job import Progress
+from stages.core.storage.drafts import clear_drafts, replace_files
+from stages.core.storage.npy import as_bytes, header_bytes
+from stages.core.tables.output import check_suffix, join_fields, write_draft, write_lines
+
+VECTOR_SUFFIXES = (".parquet", ".npy", ".tsv", ".vec")
+_BLOCK_BYTES = 4 << 20
+# Vectors swell this much as text, in the few copies that joining it takes.
+_TEXT_SWELL = 16
+# These formats list the untrained nodes in a second file.
+_NO_ROOM_FOR_FLAG = (".tsv", ".vec")
+
+
+class Block(NamedTuple):
+    """`labels` holds the id first, and then `side` or `type`, `name` and `trained`, if any."""
+
+    labels: dict[str, pa.Array]
+    vectors: np.ndarray
+
+    def embedding(self) -> pa.Array:
+        return pa.FixedSizeListArray.from_arrays(self.vectors.ravel(), self.vectors.shape[1])
+
+    def keys(self) -> list[pa.Array]:
+        return [column for name, column in self.labels.items() if name not in ("name", "trained")]
+
+    def batch(self) -> pa.RecordBatch:
+        """As a Parquet file has it."""
+        (key, names), *flags = self.labels.items()
+        return pa.record_batch({key: names, "embedding": self.embedding(), **dict(flags)})
+
+
+def block_bytes(memory: int) -> int:
+    """The most that the vectors of a block should take."""
+    return min(_BLOCK_BYTES, memory // _TEXT_SWELL)
+
+
+def write_vectors(
+    to: Path,
+    blocks: Iterator[Block],
+    shape: tuple[int, int],
+    untrained: Iterator[pa.RecordBatch] | None,
+    progress: Progress,
+) -> list[Path]:
+    """Write at least one block, whole or not at all. The last of the files marks the untrained.
+
+    `untrained` has the labels of those nodes, if there are any.
+    """
+    suffix = check_suffix(to, VECTOR_SUFFIXES)
+    files, stale = _files(to, suffix, untrained is not None)
+    with replace_files(files, stale) as drafts:
+        if suffix == ".parquet":
+            write_draft(drafts[0], to, map(Block.batch, blocks), progress)
+        elif suffix == ".tsv":
+            write_draft(drafts[0], to, map(_without_flag, blocks), progress, header=False)
+        elif suffix == ".npy":
+            write_draft(drafts[1], files[1], _write_npy(drafts[0], blocks, *shape), progress)
+        elif escaped := _write_word2vec(drafts[0], blocks, *shape):
+            progress.warn(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")
+        if untrained is not None and suffix in _NO_ROOM_FOR_FLAG:
+            write_draft(drafts[1], files[1], untrained, progress)
+    return files
+
+
+def _files(to: Path, suffix: str, untrained: bool) -> tuple[list[Path], list[Path]]:
+    """The files to write, and those of an earlier export that would be wrong beside them."""
+    if suffix == ".npy":
+        return [to, to.with_suffix(".names.tsv")], []
+    if suffix not in _NO_ROOM_FOR_FLAG:
+        return [to], []
+    flags = to.with_suffix(".untrained.tsv")
+    if untrained:
+        return [to, flags], []
+    clear_drafts(flags)
+    return [to], [flags] if flags.is_file() else []
+
+
+def _without_flag(block: Block) -> pa.RecordBatch:
+    columns = [*block.keys(), block.embedding()]
+    return pa.record_batch(columns, [str(place) for place in range(len(columns))])
+
+
+def _write_npy(
+    draft: Path, blocks: Iterator[Block], rows: int, dim: int
+) -> Iterator[pa.RecordBatch]:
+    """Yields the labels of the rows as it writes them."""
+    with draft.open("wb") as stream:
+        stream.write(header_bytes((rows, dim), np.float32))
+        for block in blocks:
+            stream.write(as_bytes(np.ascontiguousarray(block.vectors, np.float32)))
+            yield pa.record_batch(block.labels)
+
+
+def _write_word2vec(draft: Path, blocks: Iterator[Block], rows: int, dim: int) -> int:
+    """A space ends a word here, so it is written %20, and a % that would read so, %25."""
+    escaped = 0
+    with draft.open("wb") as stream:
+        stream.write(f"{rows} {dim}\n".encode())
+        for block in blocks:
+            names, *side = block.keys()
+            words = pc.replace_substring_regex(names, "%(2[05])", r"%25\1")
+            words = pc.replace_substring(words, " ", "%20")
+            escaped += pc.not_equal(words, names).true_count
+            words = join_fields([*side, words], ":")
+            write_lines(stream, join_fields([words, block.embedding()], " "))
+    return escaped
