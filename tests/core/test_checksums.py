@@ -104,7 +104,8 @@ def test_a_reader_says_that_its_model_was_replaced(shared):
     model = Model.open(Path("model"))
     model.names.take(np.arange(3))
     gemb("train-embeddings", STORED / "graph", dim=4, epochs=0, out="model")
-    for read in (lambda: model.read(0, 200), lambda: model.names, lambda: model.relation_vectors):
+    reads = lambda: model.read(0, 200), lambda: list(model.names.batches())
+    for read in (*reads, lambda: model.relation_vectors):
         with pytest.raises(GembError, match="model was replaced while it was being read"):
             read()
 

@@ -72,8 +72,8 @@ class Vocabulary:
 
     @cached_property
     def names(self) -> NodeNames:
-        seed = self.artifact.meta["name_seed"]
-        return NodeNames(self.checked("nodes"), self.layout, self.types, seed)
+        path, seed = self.path_of("nodes"), self.artifact.meta["name_seed"]
+        return NodeNames(path, self.layout, self.types, seed, self.artifact.check_of("nodes", path))
 
     @cached_property
     def relation_names(self) -> pa.Array:

@@ -1,19 +1,24 @@
 """Reading a MODEL's vectors, a block at a time."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.graph import Graph, Vocabulary
+from stages.core.graph.layout import Shard
 from stages.core.runtime.errors import InputError, clip
 from stages.core.storage.artifact import Artifact
+from stages.core.storage.npy import NpyReader
 
-# Rows this close together are read in one go.
-_WINDOW_BYTES = 1 << 18
+# Rows within one window are read in one go, unless a gap lies between them.
+_WINDOW_BYTES = 1 << 19
+_GAP_BYTES = 1 << 15
 # Below this, no score of three factors can overflow a float32 and become NaN.
 MAX_VALUE = 1e9
 
@@ -84,37 +89,49 @@ class Model(Vocabulary):
     def read(self, start: int, stop: int, content: str = "vectors") -> np.ndarray:
         """The rows of a range of nodes, which may cross shards."""
         parts = []
-        for shard in self.layout.all_shards:
+        for shard in self._shards_between(start, stop):
             low, high = max(start, shard.start), min(stop, shard.stop)
             if low < high:
                 with self.reader(shard.key(content)) as reader:
                     rows = reader.read(low - shard.start, high - shard.start)
-                parts.append(self._sound(rows, low, reader.path) if content == "vectors" else rows)
+                if content == "vectors":
+                    self._check_sound(rows, range(low, high), reader.path)
+                parts.append(rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def take(self, nodes: np.ndarray) -> np.ndarray:
-        wanted, inverse = np.unique(nodes, return_inverse=True)
-        out = np.empty((len(wanted), self.dim), np.float32)
-        window = max(1, _WINDOW_BYTES // (4 * self.dim))
-        for shard in self.layout.all_shards:
-            row, end = wanted.searchsorted([shard.start, shard.stop])
-            if row == end:
-                continue
-            with self.reader(shard.key("vectors")) as reader:
-                while row < end:
-                    first = wanted[row]
-                    stop = min(end, wanted.searchsorted(first + window))
-                    rows = reader.read(first - shard.start, wanted[stop - 1] + 1 - shard.start)
-                    self._sound(rows, first, reader.path)
-                    out[row:stop] = rows[wanted[row:stop] - first]
-                    row = stop
-        return out[inverse]
+        if not (nodes[1:] > nodes[:-1]).all():
+            wanted, inverse = np.unique(nodes, return_inverse=True)
+            return self.take(wanted)[inverse]
+        out = np.empty((len(nodes), self.dim), np.float32)
+        for shard in self._shards_between(*nodes[[0, -1]] + [0, 1]) if len(nodes) else ():
+            own = slice(*nodes.searchsorted([shard.start, shard.stop]))
+            if own.start < own.stop:
+                with self.reader(shard.key("vectors")) as reader:
+                    self._read_rows(reader, nodes[own] - shard.start, out[own])
+                self._check_sound(out[own], nodes[own], reader.path)
+        return out
 
-    def _sound(self, rows: np.ndarray, start: int, path: Path) -> np.ndarray:
+    def _shards_between(self, start: int, stop: int) -> list[Shard]:
+        shards = self.layout.all_shards
+        first = bisect_right(shards, start, key=attrgetter("stop"))
+        return shards[first : bisect_left(shards, stop, key=attrgetter("start"))]
+
+    def _read_rows(self, reader: NpyReader, rows: np.ndarray, out: np.ndarray) -> None:
+        window, gap = (max(1, size // (4 * self.dim)) for size in (_WINDOW_BYTES, _GAP_BYTES))
+        breaks = np.flatnonzero((np.diff(rows) > gap) | (np.diff(rows // window) > 0)) + 1
+        starts, stops = np.append(0, breaks), np.append(breaks, len(rows))
+        runs = (each.tolist() for each in (starts, stops, rows[starts], rows[stops - 1] + 1))
+        for start, stop, first, end in zip(*runs, strict=True):
+            if end - first == stop - start:
+                reader.read_into(out[start:stop], first)
+            else:
+                out[start:stop] = reader.read(first, end)[rows[start:stop] - first]
+
+    def _check_sound(self, rows: np.ndarray, nodes: np.ndarray | range, path: Path) -> None:
         if not is_sound(rows):
-            node = start + int((np.abs(rows) <= MAX_VALUE).all(axis=1).argmin())
+            node = nodes[int((np.abs(rows) <= MAX_VALUE).all(axis=1).argmin())]
             raise _unsound(path, f"node {clip(self.names.take(np.array([node]))[0])}")
-        return rows
 
 
 def _unsound(path: Path, owner: str) -> InputError:
