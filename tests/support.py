@@ -105,7 +105,8 @@ def named_edges(graph, split="train"):
 
 
 def vector_files(model):
-    keys = sorted(key for key in manifest(model)["files"] if key.startswith("vectors-"))
+    keys = [key for key in manifest(model)["files"] if key.startswith("vectors-")]
+    keys.sort(key=lambda key: [int(part) for part in key.split("-")[1:]])
     return [file_of(model, key) for key in keys]
 
 

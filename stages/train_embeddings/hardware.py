@@ -12,7 +12,7 @@ from stages.core.runtime.simd import FEATURES
 # The device files of NVIDIA's driver, on Linux and under WSL.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
 # With fewer products in a query, rounding the factors takes longer than bf16 saves.
-_BF16_PRODUCTS = 2048
+_BF16_PRODUCTS = 1024
 # Of the largest value. A GPU sums in another order, and may round factors to 10 bits.
 _STEP_TOLERANCE = 0.01
 

@@ -46,7 +46,8 @@ def test_the_trainer_finds_each_edge_s_own_rows(strategy, shared, monkeypatch):
 
     def spy(self, batches):
         for batch in batches:
-            source, edges = batch.source, slice(batch.start, batch.stop)
+            source, chunks = batch.source, batch.source.chunks[batch.step]
+            edges = slice(chunks[0, 0], chunks[-1, 1])
             seen.append((self._tables[0].vectors[source.ends[:, edges]], source.relations[edges]))
         return train(self, batches)
 
@@ -109,7 +110,7 @@ def test_a_large_graph_has_work_for_32_cores(edges, batch_size, chunks):
     ("features", "products", "expected"),
     [
         ({"avx512bf16", "sse4a"}, 100 * 128, "bf16"),
-        ({"avx512bf16", "sse4a"}, 32 * 32, "fp32"),
+        ({"avx512bf16", "sse4a"}, 16 * 16, "fp32"),
         ({"avx512bf16", "amx-bf16"}, 100 * 128, "fp32"),
         ({"avx2", "sse4a"}, 100 * 128, "fp32"),
     ],

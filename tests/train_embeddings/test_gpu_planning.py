@@ -9,11 +9,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from stages.core.graph.layout import Layout
 from stages.train_embeddings import hardware
 from stages.train_embeddings.table.torch import device, engine, memory
 from tests.support import gemb, refusal
-from tests.train_embeddings.steps import step_settings
+from tests.train_embeddings.steps import step_graph, step_settings
 
 M = 1 << 20
 
@@ -41,12 +40,12 @@ class MetaDevice(device.Device):
 @pytest.mark.parametrize(
     ("model", "sides", "dim", "negatives", "precision", "resident", "relation_weight"),
     [
-        ("dot", (9, 9), 100, 1000, "bf16", True, 0),
-        ("dot", (9,), 128, 128, "bf16", True, 0),
-        ("complex", (9,), 400, 64, "bf16", True, 0),
-        ("rotate", (9,), 200, 256, "bf16", False, 1),
-        ("transe", (9, 9), 32, 8000, "fp32", True, 0),
-        ("distmult", (9,), 1000, 4000, "fp32", True, 1),
+        ("dot", (9000, 9000), 100, 1000, "bf16", True, 0),
+        ("dot", (9000,), 128, 128, "bf16", True, 0),
+        ("complex", (9000,), 400, 64, "bf16", True, 0),
+        ("rotate", (9000,), 200, 256, "bf16", False, 1),
+        ("transe", (9000, 9000), 32, 8000, "fp32", True, 0),
+        ("distmult", (9000,), 1000, 4000, "fp32", True, 1),
     ],
 )
 def test_a_step_takes_about_what_is_planned(
@@ -62,7 +61,7 @@ def test_a_step_takes_about_what_is_planned(
         relation_weight=relation_weight,
         precision=precision,
     )
-    graph = SimpleNamespace(layout=Layout(sides, 1), relation_count=500, reverse_offset=500)
+    graph = step_graph(sides, 500)
     rows = np.zeros((9, dim), np.float32)
     relations = [np.zeros(settings.relation_shape(graph), np.float32)] * 2
     buffer = SimpleNamespace(vectors=rows, state=rows)

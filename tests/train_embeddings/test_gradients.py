@@ -1,19 +1,23 @@
 """The closed-form gradients against autograd of the loss as the docs state it."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from stages.core.graph.layout import Layout
 from stages.core.runtime.threads import open_team
 from stages.train_embeddings.table import settings as settings_module
-from stages.train_embeddings.table.batches import Batch
+from stages.train_embeddings.table.batches import Batch, make_source
+from stages.train_embeddings.table.chunks import Edges
 from stages.train_embeddings.table.cpu.engine import CpuEngine
-from stages.train_embeddings.table.negatives import NO_ROW, draw_step, plain_source
+from stages.train_embeddings.table.made_up import made_up_source
+from stages.train_embeddings.table.negatives import NO_ROW, draw_step
 from stages.train_embeddings.table.row_kernels import Table, hash_size, link_slots, update_rows
-from tests.train_embeddings.steps import step_settings
+from stages.train_embeddings.table.torch.device import Device
+from stages.train_embeddings.table.torch.engine import TorchEngine
+from tests.train_embeddings.steps import step_graph, step_settings
 
 EDGES, DIM, RELATIONS, N3 = 13, 22, 3, 0.07
 # Under so large a sum of squares, and a rate of its root, Adagrad subtracts the gradient itself.
@@ -39,24 +43,15 @@ def cubes(model, x):
 
 
 def reference_loss(model, chunk, table, relations, offset, relation_weight):
-    ids, counts = chunk.rows.tolist(), chunk.negative_counts
-    ends, loss = np.reshape(ids[sum(counts) :], (2, -1)), 0
+    loss = 0
     for edge, weight in enumerate(chunk.weights.tolist()):
         for reverse in (0, 1):
-            anchor, answer = ends[reverse, edge], ends[1 - reverse, edge]
+            anchor, answer = chunk.ends[reverse, edge], chunk.ends[1 - reverse, edge]
             row = chunk.relations[edge] + reverse * offset
             operand = relations[row]
-            side = (
-                range(counts[0], sum(counts))
-                if len(counts) == 2 and not reverse
-                else range(counts[0])
-            )
-            negatives = [
-                (ids[j], float(chunk.corrections[j]))
-                for j in side
-                if ids[j] not in (anchor, answer)
-            ]
-            negatives += [(anchor, 0)] * int(len(counts) == 1 and anchor != answer)
+            drawn = chunk.negatives[0 if reverse else -1]
+            negatives = [(node, c) for node, c in drawn if node not in (anchor, answer)]
+            negatives += [(anchor, 0)] * int(chunk.same_types and anchor != answer)
             scores = [
                 score(model, table[anchor], operand, table[n]) + c
                 for n, c in [(answer, 0), *negatives]
@@ -69,79 +64,86 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
     return loss
 
 
-def drawn_chunks(source, chunks, first_turn=0):
-    edges, negatives = len(source.weights), source.side_starts[-1]
-    room = -(-edges // chunks)
+def drawn_chunks(source, step):
+    spans, negatives = source.chunks[step], source.set_starts[-1]
+    chunks, room = len(spans), (spans[:, 1] - spans[:, 0]).max()
     rows = np.empty((chunks, negatives + 2 * room), np.int32)
-    corrections = np.empty((chunks, negatives), np.float32)
+    corrections = np.zeros((chunks, negatives), np.float32)
     relations, weights = np.empty((chunks, room), np.int32), np.empty((chunks, room), np.float32)
-    draw_step(source, 0, edges, rows, corrections, relations, weights)
+    draw_step(source, step, rows, corrections, relations, weights)
+    sets = [range(*ends) for ends in pairwise(source.set_starts) if ends[0] < ends[1]]
     return [
         SimpleNamespace(
-            rows=rows[i][rows[i] != NO_ROW],
-            negative_counts=np.diff(source.side_starts).tolist(),
-            corrections=corrections[i],
-            relations=relations[i],
-            weights=weights[i][weights[i] > 0],
-            turn=(first_turn + i) % 2,
+            ends=source.ends[:, start:stop],
+            negatives=[
+                [(rows[i, j], float(corrections[i, j])) for j in each if rows[i, j] != NO_ROW]
+                for each in sets
+            ],
+            same_types=head_type == tail_type,
+            relations=source.relations[start:stop],
+            weights=source.weights[start:stop],
+            turn=(step + i) % 2,
         )
-        for i in range(chunks)
+        for i, (start, stop, head_type, tail_type) in enumerate(spans)
     ]
+
+
+TYPED = [(0, 0, 0), (0, 2, 1), (1, 1, 0), (1, 2, 2), (2, 0, 2)]
+
+
+def torch_engine(*parts):
+    return TorchEngine(*parts, Device(), False)
 
 
 # With few nodes, negatives hit answers and anchors. With many, most rows have one slot.
 @pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
 @pytest.mark.parametrize(
-    ("sides", "offset", "relation_weight", "precision"),
+    ("sizes", "offset", "relation_weight", "precision", "engine"),
     [
-        ((12,), 3, 0.6, "fp32"),
-        ((12,), 0, 0.6, "fp32"),
-        ((300,), 3, 0, "fp32"),
-        ((6, 9), 3, 0.6, "fp32"),
-        ((12,), 3, 0.6, "bf16"),
+        ((20,), 3, 0.6, "fp32", CpuEngine),
+        ((4,), 0, 0.6, "fp32", CpuEngine),
+        ((300,), 3, 0, "fp32", CpuEngine),
+        ((6, 21), 3, 0.6, "fp32", CpuEngine),
+        ((20,), 3, 0.6, "bf16", CpuEngine),
+        ((25, 3, 17), 3, 0.6, "fp32", CpuEngine),
+        ((25, 3, 17), 3, 0, "bf16", CpuEngine),
+        ((25, 3, 17), 3, 0.6, "fp32", torch_engine),
     ],
 )
-def test_gradients_match_autograd(model, sides, offset, relation_weight, precision, monkeypatch):
+def test_gradients_match_autograd(
+    model, sizes, offset, relation_weight, precision, engine, monkeypatch
+):
     monkeypatch.setattr(settings_module, "_TILE_EDGES", 3)
     rng = np.random.default_rng(offset)
     width = {"dot": 0, "rotate": DIM // 2}.get(model, DIM)
     relation_weight = relation_weight if width else 0
-    table = rng.normal(0, 0.6, (sum(sides), DIM)).astype(np.float32)
+    table = rng.normal(0, 0.6, (sum(sizes), DIM)).astype(np.float32)
     spread = 4 if model == "rotate" else 0.6
     relations = rng.normal(0, spread, (RELATIONS + offset, width)).astype(np.float32)
-    ends = rng.integers([[0], [sum(sides) - sides[-1]]], [[sides[0]], [sum(sides)]], (2, EDGES))
-    if len(sides) == 1:
-        ends[1, -1] = ends[0, -1]
-    source = plain_source(
-        ends,
-        sides=sides,
-        negatives=19,
-        relations=rng.integers(RELATIONS, size=EDGES, dtype=np.int32),
-        weights=rng.uniform(0.2, 2, EDGES).astype(np.float32),
-    )
-    leaves = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in (table, relations)]
-    expected = sum(
-        reference_loss(model, chunk, *leaves, offset, relation_weight)
-        for chunk in drawn_chunks(source, 2)
-    )
-    expected.backward()
-
-    shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "dim": DIM}
+    shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "dim": DIM, "degree_fraction": 0.5}
     settings = step_settings(
         model=model, relation_weight=relation_weight, precision=precision, **shape
     )
-    graph = SimpleNamespace(
-        layout=Layout(sides, 1), relation_count=RELATIONS, reverse_offset=offset
-    )
-    after = [Table(each.copy(), np.full_like(each, HUGE)) for each in (table, relations)]
-    with open_team(1) as team:
-        batch = Batch(source, 0, 0, EDGES, HUGE**0.5, N3)
-        loss = CpuEngine(settings, graph, *after, team).train([batch])
+    graph = step_graph(sizes, RELATIONS, not offset, TYPED if len(sizes) > 2 else None)
+    source = made_up_source(graph, settings, EDGES)
 
-    tolerance = 1e-4 if precision == "fp32" else 0.15
-    assert loss == pytest.approx(expected.item(), rel=tolerance / 50)
-    np.testing.assert_allclose(table - after[0].vectors, leaves[0].grad, atol=tolerance)
-    np.testing.assert_allclose(relations - after[1].vectors, leaves[1].grad, atol=tolerance)
+    with open_team(1) as team:
+        for step in range(len(source.chunks)):
+            leaves = [torch.tensor(x.astype(float), requires_grad=True) for x in (table, relations)]
+            expected = sum(
+                reference_loss(model, chunk, *leaves, offset, relation_weight)
+                for chunk in drawn_chunks(source, step)
+            )
+            expected.backward()
+            nodes, learned = (Table(x.copy(), np.full_like(x, HUGE)) for x in (table, relations))
+            trainer = engine(settings, graph, nodes, learned, team)
+            loss = trainer.train([Batch(source, step, HUGE**0.5, N3)])
+
+            tolerance = 1e-4 if precision == "fp32" else 0.15
+            assert loss == pytest.approx(expected.item(), rel=tolerance / 50)
+            moved = table - nodes.vectors, relations - trainer.relations()[0]
+            for got, leaf in zip(moved, leaves, strict=True):
+                np.testing.assert_allclose(got, leaf.grad, atol=tolerance)
 
 
 def adagrad_step(table, state, rows, gradients, lr, shares):
@@ -178,11 +180,17 @@ def test_a_row_accumulator_takes_the_mean_square():
 
 @pytest.mark.parametrize("degree_fraction", [0.0, 0.5, 1.0])
 def test_corrected_negatives_count_each_node_once(degree_fraction):
-    ends = np.repeat(np.arange(5), [1, 2, 3, 30, 4]).reshape(2, -1)
-    (chunk,) = drawn_chunks(
-        plain_source(ends, np.zeros(20), np.ones(20), (5,), 100_000, degree_fraction), 1
-    )
-    rows, corrections = chunk.rows[:100_000], chunk.corrections
-    np.testing.assert_allclose(np.bincount(rows, np.exp(corrections)), 1, rtol=0.06)
-    share = degree_fraction * 30 / 40 + (1 - degree_fraction) / 5
-    assert (rows == 3).mean() == pytest.approx(share, abs=0.01)
+    degrees = np.float32([1, 2, 3, 30, 4, *[0] * 20])
+    ends = np.repeat(np.arange(25, dtype=np.int32), degrees.astype(int)).reshape(2, -1)
+    steps = np.tile([0, 20, 0, 0], (1, 1, 1))
+    graph = step_graph((25,), 1)
+    settings = step_settings(negatives=20, degree_fraction=degree_fraction)
+    drawn = []
+    for seed in range(600):
+        edges = Edges(ends.copy(), np.zeros(20, np.int32), np.ones(20, np.float32), steps)
+        source = make_source(edges, graph, {graph.layout.shard(0, 0): 0}, degrees, settings, [seed])
+        drawn += drawn_chunks(source, 0)[0].negatives[0]
+    rows, corrections = map(np.array, zip(*drawn, strict=True))
+    np.testing.assert_allclose(np.bincount(rows, np.exp(corrections))[:5] / 600, 1, rtol=0.15)
+    share = degree_fraction * 30 / 40 + (1 - degree_fraction) / 25
+    assert (rows == 3).mean() == pytest.approx(share, abs=0.015)

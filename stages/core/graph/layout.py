@@ -106,7 +106,9 @@ class Layout:
         return Shard(node_type, partition, start, stop)
 
     def shards(self, partition: int) -> list[Shard]:
-        """Those that come and go with a partition."""
+        """Those that come and go with a partition, which may be RESIDENT."""
+        if partition == RESIDENT:
+            return self.resident_shards
         return [self.shard(node_type, partition) for node_type in self.partitioned]
 
     @property

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from stages.core.graph.layout import MAX_TYPES
+
 
 @dataclass(frozen=True)
 class Signatures:
@@ -39,6 +41,10 @@ class Signatures:
     def within_types(self) -> bool:
         """Whether each edge has the same type at both ends."""
         return bool((self.pairs[:, 0] == self.pairs[:, 1]).all())
+
+    def has_pairs(self, pairs: np.ndarray) -> bool:
+        """Whether each row of (head type, tail type) is that of some relation."""
+        return bool(np.isin(pairs @ (MAX_TYPES, 1), self.pairs @ (MAX_TYPES, 1)).all())
 
     def answer_types(
         self, relation: int, reverse: bool, anchor_type: int | None = None

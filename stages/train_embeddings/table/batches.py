@@ -1,44 +1,29 @@
-"""From a piece of the plan to batches: edges as rows of the buffer, and their negatives."""
+"""From a piece's edges to batches: edges as rows of the buffer, and where their negatives lie."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Layout, Shard
 from stages.core.runtime.jit import lean_kernel
 from stages.core.storage.artifact import damaged_file
+from stages.train_embeddings.table.chunks import Edges
 from stages.train_embeddings.table.epoch_plan import Piece
-from stages.train_embeddings.table.negatives import NO_ROW, Source
-from stages.train_embeddings.table.options import ALL_NEGATIVES
+from stages.train_embeddings.table.negatives import Source
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.streams import Stream
 
-
-class Edges(NamedTuple):
-    """`ends[0]` holds the heads, and `ends[1]` the tails."""
-
-    ends: np.ndarray
-    relations: np.ndarray
-    weights: np.ndarray
-
-
-def load_edges(graph: Graph, piece: Piece, seed: int) -> Edges:
-    edges = graph.read_edges("train", piece.starts, piece.sizes)
-    rng = np.random.default_rng([seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
-    order = rng.permutation(len(edges))
-    edges = edges.take(order, axis=0)
-    weights = graph.read_weights(piece.starts, piece.sizes)[order]
-    return Edges(edges[:, ::2].T.copy(), edges[:, 1].copy(), weights)
+# Added to a node that is not in the buffer, it gives a row below 0.
+_NOT_HELD = -(2**40)
 
 
 class Batch(NamedTuple):
-    """One step: the edges from `start` to `stop`, with its rate and its N3 weight."""
+    """One step of a piece, with its rate and its N3 weight."""
 
     source: Source
     step: int
-    start: int
-    stop: int
     lr: float
     n3: float
 
@@ -49,67 +34,98 @@ class Batches:
     def __init__(
         self, piece: Piece, edges: Edges, buffer: Buffer, graph: Graph, settings: Settings
     ) -> None:
-        layout, self._count = graph.layout, len(edges.relations)
-        self.steps = -(-self._count // settings.batch_size)
-        address = np.random.SeedSequence(
-            [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
-        )
+        layout = graph.layout
+        held = [shard for partition in piece.residents for shard in layout.shards(partition)]
+        first_rows = {each: buffer.rows_of(each).start for each in held + layout.resident_shards}
+        address = [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
+        self.source = make_source(edges, graph, first_rows, buffer.degrees, settings, address)
+        self.steps = len(edges.chunks)
 
-        slots = len(buffer.vectors) // layout.partition_rows
-        slot_ranges = np.zeros((layout.types, slots, 2), np.int64)
-        shifts = np.full((layout.types, layout.partitions), -(2**40))
-        for partition in piece.residents:
-            for shard in layout.shards(partition):
-                rows = buffer.rows_of(shard)
-                shifts[shard.type, partition] = rows.start - shard.start
-                slot_ranges[shard.type, rows.start // layout.partition_rows] = (
-                    rows.start,
-                    shard.size,
-                )
-        for ends, side in zip(edges.ends, (0, layout.types - 1), strict=True):
-            if not _to_rows(
-                ends,
-                np.array([layout.shard(side, p).start for p in range(layout.partitions + 1)]),
-                shifts[side],
-            ):
-                raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
+    def edges_in(self, step: int) -> int:
+        chunks = self.source.chunks[step]
+        return int(chunks[-1, 1] - chunks[0, 0])
 
-        side_starts = np.cumsum([0, *settings.negative_counts(graph)])
-        fixed = side_starts[-1] if settings.negatives == ALL_NEGATIVES else 0
-        fixed_rows, corrections = np.full(fixed, NO_ROW, np.int32), np.zeros(fixed, np.float32)
-        for side, start in enumerate(side_starts[:-1] if fixed else ()):
-            held = np.r_[tuple(buffer.rows_of(layout.shard(side, p)) for p in piece.residents)]
-            fixed_rows[start : start + len(held)] = held
-            corrections[start : start + len(held)] = np.log(layout.sizes[side] / max(len(held), 1))
 
-        self.source = Source(
-            *edges,
-            slot_ranges=slot_ranges,
-            degrees=buffer.degrees,
-            degree_total=2 * graph.edge_count("train") // layout.types,
-            degree_fraction=float(settings.degree_fraction),
-            side_nodes=np.array(layout.sizes),
-            address=address.generate_state(1, np.uint64)[0],
-            side_starts=side_starts,
-            fixed_rows=fixed_rows,
-            fixed_corrections=corrections,
-        )
+def make_source(
+    edges: Edges,
+    graph: Graph,
+    first_rows: dict[Shard, int],
+    degrees: np.ndarray,
+    settings: Settings,
+    address: list[int],
+) -> Source:
+    """`first_rows` tells where each shard lies in the buffer. The edges' ends become its rows."""
+    layout = graph.layout
+    slots = (len(degrees) - layout.resident_rows) // layout.partition_rows
+    slot_ranges = np.zeros((layout.types, slots + 1, 2), np.int64)
+    shifts = np.full((layout.types, layout.partitions), _NOT_HELD)
+    whole: list[list[np.ndarray]] = [[] for _ in layout.sizes]
+    for shard, row in first_rows.items():
+        is_resident = shard.type in layout.resident
+        shifts[shard.type, slice(None) if is_resident else shard.partition] = row - shard.start
+        if shard.size:
+            slot_ranges[shard.type, min(row // layout.partition_rows, slots)] = row, shard.size
+        if settings.takes_all(layout.sizes[shard.type]):
+            whole[shard.type].append(np.arange(row, row + shard.size, dtype=np.int32))
 
-    def span(self, step: int) -> tuple[int, int]:
-        """Steps are of equal size, so that none is too small to be worth its negatives."""
-        return self._count * step // self.steps, self._count * (step + 1) // self.steps
+    chunks = edges.chunks.reshape(-1, 4)
+    sizes = np.repeat(chunks[:, 1] - chunks[:, 0], 2)
+    ends_by_type = np.bincount(chunks[:, 2:].ravel(), sizes, layout.types).astype(np.int64)
+    pool, pool_starts = np.empty(edges.ends.size, np.int32), np.cumsum([0, *ends_by_type])
+    if not _to_rows(edges.ends, chunks, _bounds(layout), shifts, pool, pool_starts.copy()):
+        raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
+
+    capacities = settings.negative_counts(graph)
+    return Source(
+        *edges,
+        pool=pool,
+        pool_starts=pool_starts,
+        slot_ranges=slot_ranges,
+        slot_rows=layout.partition_rows,
+        degrees=degrees,
+        type_degrees=graph.type_degrees,
+        type_sizes=np.array(layout.sizes),
+        negatives=settings.negatives,
+        degree_fraction=float(settings.degree_fraction),
+        address=np.random.SeedSequence(address).generate_state(1, np.uint64)[0],
+        set_starts=np.array([0, capacities[0], sum(capacities)]),
+        whole_rows=np.concatenate([np.zeros(0, np.int32), *(x for each in whole for x in each)]),
+        whole_starts=np.cumsum([0, *(sum(map(len, each)) for each in whole)]),
+    )
+
+
+def _bounds(layout: Layout) -> np.ndarray:
+    """For each type, the first node of each partition, and then the end of the type."""
+    steps = np.outer(layout.sizes, np.arange(layout.partitions + 1))
+    return layout.starts[:-1, None] - (-steps // layout.partitions)
 
 
 @lean_kernel
-def _to_rows(nodes: np.ndarray, bounds: np.ndarray, shifts: np.ndarray) -> bool:
-    """Add to each node its partition's shift. Returns whether all of them are in the buffer."""
-    partitions, lowest = len(shifts), 0
-    # A guess that is cheaper than a division, and never too high.
-    scale = partitions / (bounds[-1] - bounds[0] + 0.5)
-    for i in range(len(nodes)):
-        partition = int((nodes[i] - bounds[0]) * scale)
-        while nodes[i] >= bounds[partition + 1]:
-            partition += 1
-        row = nodes[i] + shifts[partition]
-        nodes[i], lowest = row, min(lowest, row)
+def _to_rows(
+    ends: np.ndarray,
+    chunks: np.ndarray,
+    bounds: np.ndarray,
+    shifts: np.ndarray,
+    pool: np.ndarray,
+    cursors: np.ndarray,
+) -> bool:
+    """Add to each node its partition's shift, and list it in `pool` at its type's cursor.
+
+    Returns whether all of them are in the buffer.
+    """
+    lowest = 0
+    for end in range(2):
+        for chunk in range(len(chunks)):
+            node_type = chunks[chunk, 2 + end]
+            nodes, starts, cursor = ends[end], bounds[node_type], cursors[node_type]
+            # A guess that is cheaper than a division, and never too high.
+            scale = shifts.shape[1] / (starts[-1] - starts[0] + 0.5)
+            for i in range(chunks[chunk, 0], chunks[chunk, 1]):
+                partition = int((nodes[i] - starts[0]) * scale)
+                while nodes[i] >= starts[partition + 1]:
+                    partition += 1
+                row = nodes[i] + shifts[node_type, partition]
+                nodes[i], pool[cursor], lowest = row, row, min(lowest, row)
+                cursor += 1
+            cursors[node_type] = cursor
     return lowest >= 0

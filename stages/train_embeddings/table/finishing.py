@@ -10,7 +10,7 @@ from stages.core.runtime.threads import Team
 from stages.core.storage.artifact import FileEntry
 from stages.train_embeddings.propagation.smoothing import smooth
 from stages.train_embeddings.record import Record
-from stages.train_embeddings.table.batches import load_edges
+from stages.train_embeddings.table.chunks import load_edges
 from stages.train_embeddings.table.epoch_plan import EpochPlan
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.checkpoints import Checkpoints
@@ -49,7 +49,7 @@ class Finishing:
         """A node has learned from an edge of some weight, in this run or in that of `--init`."""
         graph, model = self.graph, self.checkpoints.as_model(files)
         trained = linked_nodes(graph) if record.epoch else self._reached(plan, record)
-        if self.kept:
+        if self.kept and record.edges_done:
             for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
                 state = model.read(start, min(start + _BLOCK_ROWS, graph.layout.nodes), "state")
                 trained[start : start + len(state)] &= state[:, 0] >= 0
@@ -64,7 +64,7 @@ class Finishing:
         for piece in plan.pieces(0):
             if left <= 0:
                 break
-            edges = load_edges(self.graph, piece, self.settings.seed)
+            edges = load_edges(self.graph, piece, self.settings)
             reached[edges.ends[:, :left][:, edges.weights[:left] > 0]] = True
             left -= len(edges.weights)
         return reached

@@ -10,49 +10,34 @@ NO_ROW = -1
 
 
 class Source(NamedTuple):
-    """A piece's edges as rows of the buffer, and all that drawing negatives for them takes."""
+    """A piece's edges as rows of the buffer, and all that drawing negatives for them takes.
 
-    # `ends[0]` holds the heads, and `ends[1]` the tails.
+    A chunk has a set of negatives of its heads' type and, if its tails have another, a second.
+    """
+
+    # As in `Edges`.
     ends: np.ndarray
     relations: np.ndarray
     weights: np.ndarray
-    # For each side and each slot of the buffer, the first row and the count of rows.
+    chunks: np.ndarray
+    # The ends of all these edges, sorted by type, and where each type starts.
+    pool: np.ndarray
+    pool_starts: np.ndarray
+    # For each type and each slot of the buffer, the first row and the count of rows. The last
+    # slot is that of the resident types.
     slot_ranges: np.ndarray
+    slot_rows: int
     degrees: np.ndarray
-    degree_total: int
+    type_degrees: np.ndarray
+    type_sizes: np.ndarray
+    negatives: int
     degree_fraction: float
-    side_nodes: np.ndarray
     address: np.uint64
-    # Where each side's negatives start among a chunk's rows, and then where its heads do.
-    side_starts: np.ndarray
-    # When all nodes are negatives, every chunk has these. Otherwise they are empty.
-    fixed_rows: np.ndarray
-    fixed_corrections: np.ndarray
-
-
-def plain_source(
-    ends: np.ndarray,
-    relations: np.ndarray,
-    weights: np.ndarray,
-    sides: tuple[int, ...],
-    negatives: int,
-    degree_fraction: float = 0.5,
-) -> Source:
-    """For a graph that has only these edges, and whose nodes are the rows of the buffer."""
-    return Source(
-        ends=ends.astype(np.int32),
-        relations=relations.astype(np.int32),
-        weights=weights.astype(np.float32),
-        slot_ranges=np.array([[[sum(sides[:side]), size]] for side, size in enumerate(sides)]),
-        degrees=np.bincount(ends.ravel(), minlength=sum(sides)).astype(np.float32),
-        degree_total=ends.size // len(sides),
-        degree_fraction=degree_fraction,
-        side_nodes=np.array(sides),
-        address=np.uint64(1),
-        side_starts=np.arange(len(sides) + 1) * negatives,
-        fixed_rows=np.zeros(0, np.int32),
-        fixed_corrections=np.zeros(0, np.float32),
-    )
+    # Where the two sets start among a chunk's rows, and then where its heads do.
+    set_starts: np.ndarray
+    # The rows of each type whose nodes are all negatives, and where each type starts.
+    whole_rows: np.ndarray
+    whole_starts: np.ndarray
 
 
 @inner
@@ -70,61 +55,59 @@ def _below(limit: int, bits: np.uint64) -> np.int64:
 
 @inner
 def _draw(
-    source: Source, side: int, stream: int, rows: np.ndarray, corrections: np.ndarray
+    source: Source, node_type: int, stream: int, rows: np.ndarray, corrections: np.ndarray
 ) -> None:
     """Draw by degree (an end of one of the edges at hand) or uniformly (any node near one).
 
     A uniform draw takes its partition from an edge too. So a partition is pushed away as a
     negative at just the rate at which it is pulled by its edges, in every state of the buffer.
     """
-    count, edges = len(rows), len(source.weights)
+    count, slots = len(rows), source.slot_ranges[node_type]
     by_degree = round(source.degree_fraction * count)
-    slot_rows = len(source.degrees) // source.slot_ranges.shape[1]
-    pool = edges * 2 // len(source.side_nodes)
+    pool = source.pool[source.pool_starts[node_type] : source.pool_starts[node_type + 1]]
     state = _random(source.address + np.uint64(stream))
     for j in range(count):
         state += np.uint64(0x9E3779B97F4A7C15)
         bits = _random(state)
-        end = side * edges + _below(pool, bits >> np.uint64(32))
-        is_tail = np.int64(end >= edges)
-        row = np.int64(source.ends[is_tail, end - is_tail * edges])
+        row = np.int64(pool[_below(len(pool), bits >> np.uint64(32))])
         if j >= by_degree:
-            slot = source.slot_ranges[side, row // slot_rows]
+            slot = slots[min(row // source.slot_rows, len(slots) - 1)]
             row = slot[0] + _below(slot[1], bits & np.uint64(0xFFFFFFFF))
         rows[j] = row
-    uniform = (count - by_degree) / source.side_nodes[side]
+    uniform = (count - by_degree) / source.type_sizes[node_type]
     for j in range(count):
-        expected = uniform + by_degree * source.degrees[rows[j]] / source.degree_total
+        expected = uniform + by_degree * source.degrees[rows[j]] / source.type_degrees[node_type]
         corrections[j] = -np.log(np.float32(expected))
 
 
 @inner
-def chunk_span(start: int, stop: int, chunks: int, chunk: int) -> tuple[int, int]:
-    """A chunk's share of a step's edges. With too few edges, the last chunks are empty."""
-    used = min(chunks, stop - start)
-    low, high = min(chunk, used), min(chunk + 1, used)
-    return start + (stop - start) * low // used, start + (stop - start) * high // used
+def set_size(source: Source, chunk: np.ndarray, end: int) -> int:
+    """How many negatives a row of `source.chunks` has in the set for its heads, or its tails."""
+    node_type = chunk[2 + end]
+    if chunk[0] == chunk[1] or (end == 1 and node_type == chunk[2]):
+        return 0
+    whole = source.whole_starts[node_type + 1] - source.whole_starts[node_type]
+    return whole if whole else source.negatives
 
 
 @inner
-def draw_rows(
-    source: Source, start: int, stop: int, rows: np.ndarray, corrections: np.ndarray
-) -> None:
-    """The rows of the chunk that has the edges from `start` to `stop`.
+def draw_rows(source: Source, chunk: np.ndarray, rows: np.ndarray, corrections: np.ndarray) -> None:
+    """A chunk's rows: both sets of negatives, the heads, and the tails, each padded with NO_ROW.
 
-    They are each side's negatives, the heads, and the tails, each padded with NO_ROW.
-    `corrections` is added to the negatives' scores, so that they stand for all nodes.
+    `corrections` is added to the negatives' scores, so that they stand for all of their type.
     """
     for j in range(len(rows)):
         rows[j] = NO_ROW
-    if start == stop:
-        return
-    for j in range(len(source.fixed_rows)):
-        rows[j], corrections[j] = source.fixed_rows[j], source.fixed_corrections[j]
-    if not len(source.fixed_rows):
-        for side in range(len(source.side_nodes)):
-            low, high = source.side_starts[side], source.side_starts[side + 1]
-            _draw(source, side, 2 * start + side, rows[low:high], corrections[low:high])
+    start, stop = chunk[0], chunk[1]
+    for end in range(2):
+        node_type, low, count = chunk[2 + end], source.set_starts[end], set_size(source, chunk, end)
+        first = source.whole_starts[node_type]
+        if first == source.whole_starts[node_type + 1]:
+            _draw(source, node_type, 2 * start + end, rows[low : low + count], corrections[low:])
+            continue
+        correction = np.log(source.type_sizes[node_type] / max(count, 1))
+        for j in range(count):
+            rows[low + j], corrections[low + j] = source.whole_rows[first + j], correction
     heads = len(corrections)
     tails = (heads + len(rows)) // 2
     for i in range(stop - start):
@@ -134,17 +117,24 @@ def draw_rows(
 @lean_kernel
 def draw_step(
     source: Source,
-    start: int,
-    stop: int,
+    step: int,
     rows: np.ndarray,
     corrections: np.ndarray,
     relations: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """Fill a step's arrays, which have a first axis of chunks. Padding has a weight of 0."""
-    for chunk in range(len(rows)):
-        low, high = chunk_span(start, stop, len(rows), chunk)
-        draw_rows(source, low, high, rows[chunk], corrections[chunk])
+    """Fill a step's arrays, which have a first axis of chunks. Padding has a weight of 0.
+
+    All chunks get the same shape: where there is room for two sets, a single one fills both.
+    """
+    second, room = source.set_starts[1], source.set_starts[2] - source.set_starts[1]
+    for at in range(len(rows)):
+        chunk = source.chunks[step, at]
+        draw_rows(source, chunk, rows[at], corrections[at])
+        if room and chunk[2] == chunk[3]:
+            for j in range(set_size(source, chunk, 0)):
+                rows[at, second + j], corrections[at, second + j] = rows[at, j], corrections[at, j]
+        low, high = chunk[0], chunk[1]
         for i in range(weights.shape[1]):
-            relations[chunk, i] = source.relations[low + i] if low + i < high else 0
-            weights[chunk, i] = source.weights[low + i] if low + i < high else 0
+            relations[at, i] = source.relations[low + i] if low + i < high else 0
+            weights[at, i] = source.weights[low + i] if low + i < high else 0

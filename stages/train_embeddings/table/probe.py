@@ -10,7 +10,7 @@ from stages.core.runtime.threads import Team
 from stages.core.scores.function import ScoreFunction
 from stages.core.scores.queries import CANDIDATE_BLOCK, Queries, find, unpack
 from stages.core.storage.hashing import hash_edges
-from stages.train_embeddings.table.batches import Edges
+from stages.train_embeddings.table.chunks import Edges
 from stages.train_embeddings.table.streams import Stream
 
 MAX_CANDIDATES = 1 << 15
@@ -35,8 +35,10 @@ class Probe:
         self.edges, self._hashes = edges[firsts[:count]], hashes[:count]
         self._heads = np.zeros(_TABLE_SIZE, bool)
         self._heads[self.edges[:, 0] % _TABLE_SIZE] = True
-        self._directions = [
-            _Direction(graph, self.edges, reverse, seed) for reverse in (False, True) if len(edges)
+        self._groups = [
+            group
+            for reverse in ((False, True) if len(edges) else ())
+            for group in _groups(graph, self.edges, reverse, seed)
         ]
 
     def hold_back(self, edges: Edges) -> None:
@@ -51,33 +53,60 @@ class Probe:
         """The factor on all scores that minimises the loss, by a Newton step from `near`."""
         operands = score.relation.operands(relations)
         total, first, second = np.hstack(
-            [each.moments(near, score, take, operands, team) for each in self._directions]
+            [each.moments(near, score, take, operands, team) for each in self._groups]
         )
         means = first / total
         return float(near - means.sum() / max((second / total - means**2).sum(), 1e-9))
 
 
-class _Direction:
-    """The probe's queries for tails, or for heads. Answers that the graph has are left out."""
+def _groups(graph: Graph, edges: np.ndarray, reverse: bool, seed: int) -> list["_Group"]:
+    """The probe's queries for tails, or for heads, by the type of their answers."""
+    anchors, relations, answers = edges.T[::-1] if reverse else edges.T
+    types, groups = graph.layout.type_of(answers), {}
+    queries, index = Queries.distinct(anchors, relations, reverse, int(types[0]))
+    relation_rows = relations.astype(np.int64) + reverse * graph.reverse_offset
+    for node_type in np.unique(types).tolist():
+        own, nodes = types == node_type, graph.layout.type_range(node_type)
+        groups[node_type] = _Group(
+            anchors[own], relation_rows[own], answers[own], index[own], nodes, seed
+        )
+    for pairs in queries.pairs(graph, "train"):
+        asked, known = unpack(pairs)
+        known_types = graph.layout.type_of(known)
+        for node_type in groups.keys() & np.unique(known_types).tolist():
+            own = known_types == node_type
+            groups[node_type].leave_out(asked[own], known[own])
+    return list(groups.values())
 
-    def __init__(self, graph: Graph, edges: np.ndarray, reverse: bool, seed: int) -> None:
-        self._anchors, relations, self._answers = edges.T[::-1] if reverse else edges.T
-        self._relation_rows = relations.astype(np.int64) + reverse * graph.reverse_offset
-        answer_type = int(graph.layout.type_of(self._answers[0]))
-        queries, index = Queries.distinct(self._anchors, relations, reverse, answer_type)
-        start, stop = graph.layout.type_range(answer_type)
+
+class _Group:
+    """Queries whose answers have one type. `index` numbers them, alike for equal queries."""
+
+    def __init__(
+        self,
+        anchors: np.ndarray,
+        relation_rows: np.ndarray,
+        answers: np.ndarray,
+        index: np.ndarray,
+        nodes: tuple[int, int],
+        seed: int,
+    ) -> None:
+        self._anchors, self._relation_rows, self._answers = anchors, relation_rows, answers
+        self._distinct, self._index = np.unique(index, return_inverse=True)
+        start, stop = nodes
         rng = np.random.default_rng([seed, Stream.PROBE_CANDIDATES])
         drawn = rng.choice(stop - start, min(stop - start, MAX_CANDIDATES), replace=False)
         self._candidates = start + np.sort(drawn)
         self._nodes_per_candidate = (stop - start) / len(drawn)
+        self._known = np.zeros((len(self._distinct), -(-len(drawn) // 8)), np.uint8)
 
-        known = np.zeros((len(queries.keys), -(-len(drawn) // 8)), np.uint8)
-        for pairs in queries.pairs(graph, "train"):
-            rows, answers = unpack(pairs)
-            columns, hit = find(self._candidates, answers)
-            bits = (128 >> columns[hit] % 8).astype(np.uint8)
-            np.bitwise_or.at(known, (rows[hit], columns[hit] // 8), bits)
-        self._unknown = ~known[index]
+    def leave_out(self, index: np.ndarray, answers: np.ndarray) -> None:
+        """Answers that the graph has are no negatives of a query."""
+        rows, is_asked = find(self._distinct, index)
+        columns, is_candidate = find(self._candidates, answers)
+        hit = is_asked & is_candidate
+        bits = (128 >> columns[hit] % 8).astype(np.uint8)
+        np.bitwise_or.at(self._known, (rows[hit], columns[hit] // 8), bits)
 
     def moments(
         self, scale: float, score: ScoreFunction, take: TakeRows, operands: np.ndarray, team: Team
@@ -87,7 +116,7 @@ class _Direction:
         queries = np.empty_like(anchors)
         score.operator.make_queries(False, anchors, operands, self._relation_rows, queries)
         truth = np.einsum("ij,ij->i", queries, answers) + score.candidate_offsets(answers)
-        sums = np.zeros((3, len(queries)))
+        sums, unknown = np.zeros((3, len(queries))), ~self._known[self._index]
 
         def add(first: int, candidates: np.ndarray, offsets: np.ndarray, part: int) -> None:
             rows = slice(part * _QUERY_BLOCK, (part + 1) * _QUERY_BLOCK)
@@ -95,7 +124,7 @@ class _Direction:
             margins -= truth[rows, None]
             margins += offsets
             terms = np.exp(np.clip(scale * margins, -_MAX_EXPONENT, _MAX_EXPONENT))
-            terms *= np.unpackbits(self._unknown[rows, first // 8 :], 1, len(candidates))
+            terms *= np.unpackbits(unknown[rows, first // 8 :], 1, len(candidates))
             sums[0, rows] += terms.sum(axis=1)
             terms *= margins
             sums[1, rows] += terms.sum(axis=1)

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from stages.core.graph.budget import (
     BufferPlan,
     adagrad_width,
 )
 from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Layout
 from stages.core.scores.function import ScoreFunction, score_function
 from stages.core.storage.fields import spell_out
 from stages.train_embeddings.table.options import ALL_NEGATIVES
@@ -64,15 +67,25 @@ class Settings:
     def plan(self, graph: Graph) -> BufferPlan:
         return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element)
 
+    def takes_all(self, type_size: int) -> bool:
+        """Whether all of a type's nodes in the buffer are negatives, and none is drawn."""
+        return self.negatives == ALL_NEGATIVES or type_size <= self.negatives
+
+    def type_negatives(self, layout: Layout) -> np.ndarray:
+        """The most negatives that a chunk has of each type."""
+        return np.array(
+            [
+                min(size, self.buffer * layout.shard_rows(node_type))
+                if self.takes_all(size)
+                else self.negatives
+                for node_type, size in enumerate(layout.sizes)
+            ]
+        )
+
     def negative_counts(self, graph: Graph) -> list[int]:
-        """The most negatives that a chunk has on each side."""
-        layout = graph.layout
-        if self.negatives != ALL_NEGATIVES:
-            return [self.negatives] * layout.types
-        return [
-            min(size, self.buffer * layout.shard_rows(side))
-            for side, size in enumerate(layout.sizes)
-        ]
+        """The room for a chunk's negatives: for heads and, if an edge joins two types, tails."""
+        counts = self.type_negatives(graph.layout)[graph.signatures.pairs].max(axis=0).tolist()
+        return counts[:1] if graph.signatures.within_types else counts
 
     def relation_shape(self, graph: Graph) -> tuple[int, int]:
         rows = graph.relation_count + graph.reverse_offset

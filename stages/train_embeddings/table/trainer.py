@@ -11,7 +11,8 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Progress
 from stages.train_embeddings.record import Record, diverged
-from stages.train_embeddings.table.batches import Batch, Batches, Edges, load_edges
+from stages.train_embeddings.table.batches import Batch, Batches
+from stages.train_embeddings.table.chunks import Edges, load_edges
 from stages.train_embeddings.table.epoch_plan import EpochPlan, Piece
 from stages.train_embeddings.table.pipeline import Engine
 from stages.train_embeddings.table.settings import Settings
@@ -79,7 +80,7 @@ class Trainer:
             yield current[0], edges
 
     def _load(self, piece: Piece) -> Edges:
-        edges = load_edges(self.graph, piece, self.settings.seed)
+        edges = load_edges(self.graph, piece, self.settings)
         if self.steering:
             self.steering.probe.hold_back(edges)
         return edges
@@ -96,15 +97,12 @@ class Trainer:
         record, settings = self.record, self.settings
         first = record.step
         stop = min(batches.steps, first + settings.stretch_steps(self.graph))
-        spans = [batches.span(step) for step in range(first, stop)]
-        edges = spans[-1][1] - spans[0][0]
-        rates = [self._rate(record.edges_done + start - spans[0][0]) for start, _ in spans]
-        loss = self.engine.train(
-            [
-                Batch(batches.source, step, *span, rate, record.n3 or settings.n3)
-                for step, span, rate in zip(range(first, stop), spans, rates, strict=True)
-            ]
-        )
+        edges, stretch = 0, []
+        for step in range(first, stop):
+            rate = self._rate(record.edges_done + edges)
+            stretch.append(Batch(batches.source, step, rate, record.n3 or settings.n3))
+            edges += batches.edges_in(step)
+        loss = self.engine.train(stretch)
         if not math.isfinite(loss):
             raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
         record.step = stop

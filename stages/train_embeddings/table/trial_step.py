@@ -8,11 +8,11 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import open_team
 from stages.train_embeddings.table.batches import Batch
 from stages.train_embeddings.table.engines import make_engine
-from stages.train_embeddings.table.negatives import plain_source
+from stages.train_embeddings.table.made_up import made_up_graph, made_up_source
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Mirror
 
-_SIDE_NODES, _EDGES, _NEGATIVES = 100, 128, 32
+_TYPE_NODES, _EDGES, _NEGATIVES = 100, 128, 32
 # Under so large a sum of squares, and a rate of its root, Adagrad subtracts the gradient itself.
 _SQUARES = 1e12
 
@@ -28,15 +28,12 @@ def trial_step(settings: Settings, graph: Graph, device: str) -> list[np.ndarray
     """The loss, and the gradients of the nodes and the relations, for the run's own model."""
     settings = replace(settings, batch_size=_EDGES, chunks=2, negatives=_NEGATIVES)
     settings = replace(settings, device=device, precision="fp32", staleness=0)
-    rng, sides = np.random.default_rng(0), (_SIDE_NODES,) * graph.layout.types
+    rng, graph = np.random.default_rng(0), made_up_graph(graph, _TYPE_NODES)
     nodes, relations = (
         rng.standard_normal(each, np.float32) / np.float32(settings.dim**0.25)
-        for each in ((sum(sides), settings.dim), settings.relation_shape(graph))
+        for each in ((graph.layout.nodes, settings.dim), settings.relation_shape(graph))
     )
-    ends = rng.integers(_SIDE_NODES, size=(2, _EDGES))
-    ends[1] += sum(sides[1:])
-    kinds = rng.integers(graph.relation_count, size=_EDGES)
-    source = plain_source(ends, kinds, np.ones(_EDGES), sides, _NEGATIVES)
+    source = made_up_source(graph, settings, _EDGES)
 
     rows = _Rows(nodes.copy(), np.full((len(nodes), settings.accumulators), _SQUARES, np.float32))
     learned = relations.copy(), np.full_like(relations, _SQUARES)
@@ -44,7 +41,7 @@ def trial_step(settings: Settings, graph: Graph, device: str) -> list[np.ndarray
         engine = make_engine(settings, graph, rows, learned, team)
         if rows.mirror:
             rows.mirror.arrived(slice(None))
-        loss = engine.train([Batch(source, 0, 0, _EDGES, _SQUARES**0.5, settings.n3)])
+        loss = engine.train([Batch(source, 0, _SQUARES**0.5, settings.n3)])
         if rows.mirror:
             rows.mirror.leaving(slice(None))
     return [np.array(loss), nodes - rows.vectors, relations - engine.relations()[0]]

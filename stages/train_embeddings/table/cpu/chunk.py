@@ -5,12 +5,17 @@ import numpy as np
 from stages.core.runtime.jit import inner
 from stages.core.runtime.simd import lane_sum, splat
 from stages.core.scores.function import CARRY_GRADIENTS, GATHER_OPERANDS
-from stages.train_embeddings.table.cpu.contrast import close_candidates, open_candidates
+from stages.train_embeddings.table.cpu.contrast import (
+    Candidates,
+    close_candidates,
+    first_of,
+    open_candidates,
+)
 from stages.train_embeddings.table.cpu.lookahead import Lookahead, ask_for, clear
 from stages.train_embeddings.table.cpu.losses import start_with_n3
 from stages.train_embeddings.table.cpu.objective import Objective, Workspace, tile_loss
 from stages.train_embeddings.table.cpu.plan import Plan
-from stages.train_embeddings.table.negatives import NO_ROW, Source, chunk_span
+from stages.train_embeddings.table.negatives import NO_ROW, Source, set_size
 from stages.train_embeddings.table.row_kernels import (
     AHEAD,
     ALONE,
@@ -52,12 +57,33 @@ def _look_ahead(
     rows, following = plan.nodes.rows[step], plan.nodes.following[step]
     first_slot = chunk % chunks * (len(rows) // chunks) + low
     for slot in range(first_slot, min(first_slot + count, len(rows))):
+        if rows[slot] == NO_ROW:
+            continue
         if not writing:
             ask_for(lookahead, nodes.vectors, np.int64(rows[slot]))
         elif following[slot] == ALONE:
             ask_for(lookahead, nodes.state, np.int64(rows[slot]))
         else:
             ask_for(lookahead, plan.nodes.gradients[step % len(plan.nodes.gradients)], slot)
+
+
+@inner
+def _open_negatives(
+    source: Source, plan: Plan, nodes: Table, work: Workspace, step: int, chunk: int, end: int
+) -> Candidates:
+    count = set_size(source, source.chunks[plan.numbers[step], chunk], end)
+    negatives, low = (
+        first_of(work.candidates[end], count, work.contrast.bf16),
+        source.set_starts[end],
+    )
+    first_slot = chunk * (plan.nodes.rows.shape[1] // plan.losses.shape[1]) + low
+    for j in range(len(negatives.offsets)):
+        negatives.rows.ids[j] = plan.nodes.rows[step, first_slot + j] if j < count else NO_ROW
+    for j in range(count):
+        negatives.offsets[j] = plan.corrections[step, chunk, low + j]
+    gather(nodes.vectors, negatives.rows.ids, negatives.rows.vectors)
+    open_candidates(work.contrast, negatives)
+    return negatives
 
 
 @inner
@@ -74,7 +100,8 @@ def train_chunk(
 ) -> float:
     """Return the loss. Each gradient is left in the plan, or applied if its row is ALONE."""
     chunks, n3 = plan.losses.shape[1], plan.rates[step, 1]
-    start, stop = chunk_span(plan.spans[step, 1], plan.spans[step, 2], chunks, chunk)
+    span = source.chunks[plan.numbers[step], chunk]
+    start, stop = span[0], span[1]
     rows, places, room = plan.nodes.rows[step], plan.places[step, chunk], plan.places.shape[3]
     first_slot = chunk * (len(rows) // chunks)
     ends, operands = work.ends, work.operands
@@ -96,14 +123,11 @@ def train_chunk(
             penalty += start_with_n3(operand, weight, objective.paired, operands.gradients[j])
     loss = np.float64(lane_sum(penalty))
 
-    for side in range(objective.sides):
-        negatives, low = work.candidates[side], source.side_starts[side]
-        count = source.side_starts[side + 1] - low
-        for j in range(count):
-            negatives.rows.ids[j] = rows[first_slot + low + j]
-            negatives.offsets[j] = plan.corrections[step, chunk, low + j]
-        gather(nodes.vectors, negatives.rows.ids[:count], negatives.rows.vectors)
-        open_candidates(work.contrast, negatives)
+    # Typed as int64, so that the two calls share their compiled code.
+    sets = (
+        _open_negatives(source, plan, nodes, work, step, chunk, np.int64(0)),
+        _open_negatives(source, plan, nodes, work, step, chunk, np.int64(1)),
+    )
     if objective.relation_weight:
         operand_candidates = work.candidates[2]
         for j in range(touched):
@@ -111,10 +135,10 @@ def train_chunk(
             copy_row(operands.vectors[j], operand_candidates.rows.vectors[j])
         open_candidates(work.contrast, operand_candidates)
 
-    tile_edges, turn = len(work.weights) // 2, (plan.spans[step, 0] + chunk) % 2
+    tile_edges, turn = len(work.weights) // 2, (plan.numbers[step] + chunk) % 2
     for low in range(0, stop - start, tile_edges):
         edges = min(tile_edges, stop - start - low)
-        head_slot = first_slot + source.side_starts[-1] + low
+        head_slot = first_slot + source.set_starts[-1] + low
         for direction in range(2):
             for i in range(edges):
                 ends.ids[direction * edges + i] = rows[head_slot + direction * room + i]
@@ -124,7 +148,7 @@ def train_chunk(
         lookahead, this, heads = (
             work.contrast.lookahead,
             step * chunks + chunk,
-            source.side_starts[-1],
+            source.set_starts[-1],
         )
         clear(lookahead)
         is_last = low + edges == stop - start
@@ -136,15 +160,14 @@ def train_chunk(
             _look_ahead(lookahead, nodes, plan, coming, 0, heads, False)
         for first in (heads, heads + room):
             _look_ahead(lookahead, nodes, plan, coming, first + coming_low, tile_edges, False)
-        loss += tile_loss(objective, work, edges, turn, n3)
+        loss += tile_loss(objective, work, sets, edges, turn, n3)
         _hand_in(nodes, plan, step, head_slot, ends.gradients[:edges])
         _hand_in(nodes, plan, step, head_slot + room, ends.gradients[edges : 2 * edges])
 
-    for side in range(objective.sides):
-        negatives, low = work.candidates[side], source.side_starts[side]
-        close_candidates(work.contrast, negatives)
-        count = source.side_starts[side + 1] - low
-        _hand_in(nodes, plan, step, first_slot + low, negatives.rows.gradients[:count])
+    for end in range(2):
+        close_candidates(work.contrast, sets[end])
+        gradients = sets[end].rows.gradients[: set_size(source, span, end)]
+        _hand_in(nodes, plan, step, first_slot + source.set_starts[end], gradients)
     if objective.relation_weight:
         close_candidates(work.contrast, work.candidates[2])
         for j in range(touched):

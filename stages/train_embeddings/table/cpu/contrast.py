@@ -70,8 +70,24 @@ class Contrast(NamedTuple):
         return cls(bf16, np.float32(distance), picks, lookahead, scores, panels.ravel(), pairs)
 
 
+@inner
 def whole_vectors(count: int) -> int:
     return -(-count // LANES) * LANES
+
+
+@inner
+def first_of(candidates: Candidates, count: int, bf16: bool) -> Candidates:
+    """The same memory, for fewer candidates."""
+    count = whole_vectors(count)
+    vectors, gradients, ids = candidates.rows
+    shape = len(candidates.by_candidate), count // 2 if bf16 else count, LANES
+    return Candidates(
+        Rows(vectors[:count], gradients[:count], ids[:count]),
+        candidates.offsets[:count],
+        candidates.d_offsets[:count],
+        candidates.by_element[: count // LANES],
+        shaped(candidates.by_candidate, shape),
+    )
 
 
 @inner

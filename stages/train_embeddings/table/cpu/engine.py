@@ -15,7 +15,8 @@ from stages.train_embeddings.table.cpu.objective import Objective, Workspace
 from stages.train_embeddings.table.cpu.plan import Plan, Slots
 from stages.train_embeddings.table.cpu.stretch import list_tasks, run_tasks
 from stages.train_embeddings.table.cpu.tickets import new_counters
-from stages.train_embeddings.table.negatives import Source, plain_source
+from stages.train_embeddings.table.made_up import made_up_graph, made_up_source
+from stages.train_embeddings.table.negatives import Source
 from stages.train_embeddings.table.pipeline import NodeRows
 from stages.train_embeddings.table.row_kernels import Table, hash_size
 from stages.train_embeddings.table.settings import Settings
@@ -30,7 +31,7 @@ class CpuEngine:
     ) -> None:
         self._settings, self._team = settings, team
         self._tables = Table(buffer.vectors, buffer.state), Table(*relations)
-        self._objective = _objective(settings, graph)
+        self._objective = _objective(settings)
         self._plan = _plan(settings, graph)
         slots = max(each.rows.shape[1] for each in (self._plan.nodes, self._plan.relations))
         self._threads = [
@@ -43,11 +44,11 @@ class CpuEngine:
         ]
         self._list_tasks = cache(list_tasks)
         # Compile now, so that the time does not count as training.
-        self._run(plain_source(np.zeros((2, 0), int), np.zeros(0), np.zeros(0), (1,), 1), steps=0)
+        self._run(made_up_source(made_up_graph(graph, 1), settings, 0), steps=0)
 
     def train(self, batches: Sequence[Batch]) -> float:
         plan, steps = self._plan, len(batches)
-        plan.spans[:steps] = [(batch.step, batch.start, batch.stop) for batch in batches]
+        plan.numbers[:steps] = [batch.step for batch in batches]
         plan.rates[:steps] = [(batch.lr, batch.n3) for batch in batches]
         self._run(batches[0].source, steps)
         return float(plan.losses[:steps].sum())
@@ -62,7 +63,7 @@ class CpuEngine:
         return self._tables[1]
 
 
-def _objective(settings: Settings, graph: Graph) -> Objective:
+def _objective(settings: Settings) -> Objective:
     score = settings.score
     return Objective(
         function.MAKE_QUERIES.address_of(score.operator.make_queries),
@@ -70,7 +71,6 @@ def _objective(settings: Settings, graph: Graph) -> Objective:
         function.GATHER_OPERANDS.address_of(score.relation.gather_operands),
         function.CARRY_GRADIENTS.address_of(score.relation.carry_gradients),
         score.paired,
-        graph.layout.types,
         np.float32(settings.relation_weight),
     )
 
@@ -83,7 +83,7 @@ def _plan(settings: Settings, graph: Graph) -> Plan:
         Slots.new(steps, chunks * settings.chunk_relations(graph), 1, width),
         graph.reverse_offset,
         all_relations=bool(settings.relation_weight),
-        spans=np.zeros((steps, 3), np.int64),
+        numbers=np.zeros(steps, np.int64),
         rates=np.zeros((steps, 2), np.float32),
         corrections=np.zeros((steps, chunks, negatives), np.float32),
         places=np.zeros((steps, chunks, 2, edges), np.int32),
@@ -97,7 +97,8 @@ def _workspace(settings: Settings, graph: Graph) -> Workspace:
     negatives = settings.negative_counts(graph)
     counts = [*negatives, *[0] * (2 - len(negatives)), relations if settings.relation_weight else 0]
     first, second, third = (Candidates.new(count, dim, bf16) for count in counts)
-    queries = rows // graph.layout.types
+    pairs = graph.signatures.pairs
+    queries = rows if (pairs[:, 0] == pairs[:, 1]).any() else rows // 2
     return Workspace(
         ends=Rows.new(rows, dim),
         queries=Rows.new(rows, dim),

@@ -24,7 +24,6 @@ class Objective(NamedTuple):
     gather_operands: int
     carry_gradients: int
     paired: bool
-    sides: int
     relation_weight: np.float32
 
 
@@ -38,17 +37,23 @@ class Workspace(NamedTuple):
     # Those of the chunk's relations, and the weight of the queries that use each.
     operands: Rows
     usage: np.ndarray
-    # Each side's negatives, and last the relations.
+    # The negatives for heads and for tails, and last the relations.
     candidates: tuple[Candidates, Candidates, Candidates]
     contrast: Contrast
 
 
 @inner
 def tile_loss(
-    objective: Objective, work: Workspace, edges: int, turn: int, n3: np.float32
+    objective: Objective,
+    work: Workspace,
+    sets: tuple[Candidates, Candidates],
+    edges: int,
+    turn: int,
+    n3: np.float32,
 ) -> float:
     """Set the gradients of the ends, and add to those of the operands and the candidates.
 
+    If the second set of negatives is empty, both ends have one type, and share the first.
     Relation prediction trains one direction in a chunk, which is `turn`.
     """
     ends, operands, places = work.ends, work.operands, work.contrast.picks.places
@@ -63,13 +68,14 @@ def tile_loss(
     loss = np.float64(lane_sum(penalty))
 
     _make_queries(objective.make_queries, (False, anchors, operands.vectors, used, queries))
-    for group in range(objective.sides):
-        low, high = group * edges, count if objective.sides == 1 else (group + 1) * edges
+    groups = 2 if len(sets[1].offsets) else 1
+    for group in range(groups):
+        low, high = group * edges, count if groups == 1 else (group + 1) * edges
         for i in range(low, high):
             answer = i + edges if i < edges else i - edges
             # A sample would seldom draw a query's own anchor, which is often its hardest negative.
-            places[0, i - low], places[1, i - low] = answer, i if objective.sides == 1 else answer
-        candidates = work.candidates[objective.sides - 1 - group]
+            places[0, i - low], places[1, i - low] = answer, i if groups == 1 else answer
+        candidates = sets[groups - 1 - group]
         weights, gradients = work.weights[low:high], d_queries[low:high]
         loss += contrast(work.contrast, queries[low:high], weights, candidates, ends, gradients)
     _add_gradients(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.runtime.jit import inner
-from stages.train_embeddings.table.negatives import NO_ROW, Source, chunk_span, draw_rows
+from stages.train_embeddings.table.negatives import NO_ROW, Source, draw_rows
 from stages.train_embeddings.table.row_kernels import link_slots
 
 
@@ -34,8 +34,8 @@ class Plan(NamedTuple):
     reverse_offset: int
     # Each chunk lists all relations, and not only those of its edges.
     all_relations: bool
-    # A step's number in its piece, its first edge, and the next step's.
-    spans: np.ndarray
+    # A step's number in its piece.
+    numbers: np.ndarray
     # Its rate and its N3 weight.
     rates: np.ndarray
     corrections: np.ndarray
@@ -68,13 +68,13 @@ def plan_step(source: Source, plan: Plan, step: int, hashed: np.ndarray, seen: n
     nodes, relations, chunks = plan.nodes, plan.relations, plan.losses.shape[1]
     width, touched = nodes.rows.shape[1] // chunks, relations.rows.shape[1] // chunks
     for chunk in range(chunks):
-        start, stop = chunk_span(plan.spans[step, 1], plan.spans[step, 2], chunks, chunk)
+        span = source.chunks[plan.numbers[step], chunk]
         rows = nodes.rows[step][chunk * width : (chunk + 1) * width]
-        draw_rows(source, start, stop, rows, plan.corrections[step, chunk])
+        draw_rows(source, span, rows, plan.corrections[step, chunk])
         if touched:
             rows = relations.rows[step][chunk * touched : (chunk + 1) * touched]
             _list_relations(
-                plan, source.relations[start:stop], seen, rows, plan.places[step, chunk]
+                plan, source.relations[span[0] : span[1]], seen, rows, plan.places[step, chunk]
             )
     # With no lag, a node row that one slot reads is updated at once, while it is in cache.
     at_once = len(nodes.gradients) == 1

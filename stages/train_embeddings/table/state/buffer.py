@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
 
 from stages.core.graph.budget import BufferPlan
 from stages.core.graph.graph import Graph
-from stages.core.graph.layout import Shard
+from stages.core.graph.layout import RESIDENT, Shard
 from stages.train_embeddings.table.state.shards import ShardFiles
 
 
@@ -24,14 +25,17 @@ class Mirror(Protocol):
 
 
 class Buffer:
-    """One thread does all reads and writes in turn, so a slot is written out before its reuse."""
+    """One thread does all reads and writes in turn, so a slot is written out before its reuse.
+
+    The resident types lie after the slots, as one more partition that never leaves.
+    """
 
     def __init__(
         self, plan: BufferPlan, graph: Graph, files: ShardFiles, disk: ThreadPoolExecutor
     ) -> None:
         self.layout = plan.layout
         self._graph, self._files, self._disk = graph, files, disk
-        rows = plan.slots * self.layout.partition_rows
+        rows = plan.rows
         self.vectors = np.empty((rows, plan.dim), np.float32)
         self.state = np.empty((rows, plan.accumulators), np.float32)
         self.degrees = np.empty(rows, np.float32)
@@ -39,6 +43,11 @@ class Buffer:
         self._wait_seconds = 0.0
         self._bytes_moved = 0
         self._free = deque(range(plan.slots))
+        self._resident_slot = plan.slots
+        self._offsets: dict[int, int] = {}
+        for types in (self.layout.partitioned, self.layout.resident):
+            starts = accumulate(map(self.layout.shard_rows, types), initial=0)
+            self._offsets.update(zip(types, starts, strict=False))
         self._slots: dict[int, int] = {}
         self._arrivals: dict[int, Future[int]] = {}
         self._pending: deque[Future[int]] = deque()
@@ -47,12 +56,16 @@ class Buffer:
     def enter(self, residents: Iterable[int], upcoming: int | None) -> None:
         """Hold `residents` for training, and fetch `upcoming` meanwhile."""
         wanted = [int(partition) for partition in residents]
+        wanted += [RESIDENT] if self.layout.resident else []
         for partition in sorted(set(self._slots) - {*wanted, upcoming}):
             self._write_back(partition)
             self._free.append(self._slots.pop(partition))
         for partition in wanted if upcoming is None else [*wanted, upcoming]:
             if partition not in self._slots:
-                self._slots[partition] = self._free.popleft()
+                is_resident = partition == RESIDENT
+                self._slots[partition] = (
+                    self._resident_slot if is_resident else self._free.popleft()
+                )
                 self._arrivals[partition] = self._submit(self._read, partition)
         for partition in wanted:
             if arrival := self._arrivals.pop(partition, None):
@@ -77,7 +90,7 @@ class Buffer:
         for shard in self.layout.all_shards:
             if len(own := np.flatnonzero((nodes >= shard.start) & (nodes < shard.stop))):
                 rows = nodes[own] - shard.start
-                if shard.partition in self._slots:
+                if self._partition_of(shard) in self._slots:
                     out[own] = self.vectors[self.rows_of(shard)][rows]
                 else:
                     out[own] = self._files.take(shard, rows)
@@ -101,10 +114,13 @@ class Buffer:
         return counts
 
     def rows_of(self, shard: Shard) -> slice:
-        """A slot holds its partition's first side, and then at a fixed place its second."""
-        slot = self._slots[shard.partition]
-        start = slot * self.layout.partition_rows + shard.type * self.layout.shard_rows(0)
+        """A slot holds each type of its partition at a fixed place."""
+        slot = self._slots[self._partition_of(shard)]
+        start = slot * self.layout.partition_rows + self._offsets[shard.type]
         return slice(start, start + shard.size)
+
+    def _partition_of(self, shard: Shard) -> int:
+        return RESIDENT if shard.type in self.layout.resident else shard.partition
 
     def _write_back(self, partition: int) -> None:
         if partition in self._changed:

@@ -72,6 +72,7 @@ class _Lane:
             relations=device.pinned((chunks, edges), torch.int32),
             weights=device.pinned((chunks, edges), torch.float32),
             turns=device.pinned((chunks,), torch.int64),
+            same_types=device.pinned((chunks,), torch.bool),
             lr=device.pinned((1,), torch.float32),
             n3=device.pinned((1,), torch.float32),
         )
@@ -84,9 +85,12 @@ class _Lane:
         self._hashed = np.empty(hash_size(len(self._firsts)), np.int32)
 
     def fill(self, batch: Batch, table: np.ndarray, team: Team) -> None:
-        ids, corrections, relations, weights, turns, lr, n3 = (each.numpy() for each in self.host)
+        ids, corrections, relations, weights, turns, same_types, lr, n3 = (
+            each.numpy() for each in self.host
+        )
         lr[0], n3[0], turns[:] = batch.lr, batch.n3, (batch.step + np.arange(len(turns))) % 2
-        draw_step(batch.source, batch.start, batch.stop, ids, corrections, relations, weights)
+        same_types[:] = np.equal(*batch.source.chunks[batch.step, :, 2:].T)
+        draw_step(batch.source, batch.step, ids, corrections, relations, weights)
         if self.host_rows.numel():
             rows = self.host_rows.numpy()
             team.run(lambda chunk: gather(table, ids[chunk], rows[chunk]), len(ids))

@@ -13,13 +13,15 @@ from stages.train_embeddings.table.settings import Settings
 
 
 class Inputs(NamedTuple):
-    """`ids` lists each side's negatives, then the heads, then the tails."""
+    """`ids` lists one or two sets of negatives, then the heads, then the tails."""
 
     ids: Tensor
     corrections: Tensor
     relations: Tensor
     weights: Tensor
     turns: Tensor
+    # Whether a chunk's heads and tails have one type.
+    same_types: Tensor
     lr: Tensor
     n3: Tensor
 
@@ -59,22 +61,23 @@ class TorchObjective:
         queries = self._operator.torch_queries(ends, operands)
         picks = torch.stack([_swap_ends(ends), ends], 2)
         answer_ids = _swap_ends(end_ids)
-        pick_ids = torch.stack([answer_ids, end_ids], 2)
+        # A query's anchor is a negative too, if it has the answer's type.
+        extra_ids = torch.where(inputs.same_types[:, None], end_ids, answer_ids)
+        pick_ids = torch.stack([answer_ids, extra_ids], 2)
         split = self._counts[0]
         groups = [(slice(None), slice(0, split))]
         if len(self._counts) == 2:
-            pick_ids = torch.stack([answer_ids, answer_ids], 2)
             groups = [
                 (slice(0, edges), slice(split, first_end)),
                 (slice(edges, None), slice(0, split)),
             ]
         d_nodes, d_queries, d_picks = (torch.empty_like(each) for each in (nodes, queries, picks))
-        for asked, side in groups:
-            part, d_queries[:, asked], d_nodes[:, side], d_picks[:, asked] = self._contrast(
+        for asked, negatives in groups:
+            part, d_queries[:, asked], d_nodes[:, negatives], d_picks[:, asked] = self._contrast(
                 queries[:, asked],
-                nodes[:, side],
-                inputs.ids[:, side],
-                inputs.corrections[:, side],
+                nodes[:, negatives],
+                inputs.ids[:, negatives],
+                inputs.corrections[:, negatives],
                 picks[:, asked],
                 pick_ids[:, asked],
                 weights[:, asked],
