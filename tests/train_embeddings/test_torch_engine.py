@@ -40,6 +40,7 @@ def test_it_matches_the_cpu_engine(device, resident, shape, flags, monkeypatch):
         "lr": 0.05,
         "batch_size": 150,
         "threads": 2,
+        "precision": "fp32",
         "device": "cpu",
         **flags,
     }

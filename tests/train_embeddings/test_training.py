@@ -179,7 +179,6 @@ def test_the_disk_is_checked_first(shared, monkeypatch):
     [
         {"dim": 7},
         {"negatives": 0},
-        {"negatives": 10**8},
         {"lr": "nan"},
         {"memory": "4K"},
         {"freeze": True},
@@ -242,3 +241,16 @@ def test_a_run_goes_on_with_less_memory_or_says_why_not(shared, monkeypatch):
     assert (result["buffer"], result["epochs"]) == (3, 2) and "less memory" in result["warnings"][0]
     monkeypatch.setattr(job, "machine_memory", lambda: 40_000)
     assert "more memory" in refusal(*words, epochs=3, **flags)
+
+
+def test_more_negatives_than_nodes_are_all_nodes(shared):
+    for negatives in ("all", 10**8):
+        flags = {"negatives": negatives, "batch_size": 100, "dim": 8, "epochs": 1}
+        gemb("train-embeddings", shared / "graph1", out=negatives, **flags)
+    assert np.array_equal(vectors("all"), vectors(str(10**8)))
+
+
+def test_a_step_that_does_not_fit_is_refused():
+    gemb("partition", write_edges("e.tsv", [(n, n + 1) for n in range(20_000)]), out="graph")
+    flags = {"negatives": "all", "dim": 512, "batch_size": 1000, "memory": "100M"}
+    assert "lower --negatives" in refusal("train-embeddings", "graph", out="model", **flags)
