@@ -25,6 +25,7 @@ import numpy as np
 import xxhash
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from stages.core.runtime.cache import private_folder
@@ -75,7 +76,8 @@ class KernelCache(NullCache):
         self._source = _source_digest(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Compiled code needs only numba's runtime. Its compiler takes a third of a second to load.
+        rtsys.initialize(context)
         with suppress(Exception):
             path = self._path(signature, context.codegen())
             content = path.read_bytes()
