@@ -7,6 +7,13 @@ from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
 from stages.core.runtime.job import Summary
 
+Relation = Annotated[
+    str | None, typer.Option(metavar="R", help="Rank only the edges of this relation.")
+]
+Direction = Annotated[
+    Literal["heads", "tails", "both"], typer.Option(help="The ends of the edges to rank.")
+]
+
 
 def evaluate(
     model: fit_flags.ModelOrFit,
@@ -15,6 +22,8 @@ def evaluate(
     labels: fit_flags.Labels = None,
     index_base: fit_flags.IndexBase = None,
     split: Annotated[Literal["test", "valid"], typer.Option(help="The part to score.")] = "test",
+    relation: Relation = None,
+    direction: Direction = "both",
     protocol: Annotated[
         Literal["auto", "full", "sampled"],
         typer.Option(help="Rank against all nodes or a fixed sample. `auto` ends in minutes."),
@@ -26,7 +35,10 @@ def evaluate(
         int, typer.Option(metavar="K", help="The length of a user's list, for recall and NDCG.")
     ] = 20,
     per_relation: Annotated[
-        bool, typer.Option("--per-relation", help="Print each relation's metrics, as --json does.")
+        bool, typer.Option("--per-relation", help="Print the metrics by relation and direction.")
+    ] = False,
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Print each class's precision, recall and F1.")
     ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the result as a REPORT.")
@@ -58,13 +70,15 @@ def evaluate(
 ) -> None:
     """Score a MODEL on held-out edges or labels, or a FIT on labelled rows.
 
-    Edges get filtered MRR and Hits@k: both ends are ranked, other true edges are left out, and a
-    tie takes its mean rank. A graph of one relation adds Recall@K, NDCG@K and AUC by user, beside
-    those of popularity. Classes get accuracy, F1, log loss and AUC; numbers, RMSE and R².
+    Edges get filtered MRR and Hits@k: each end is ranked among the nodes of its type, other true
+    edges are left out, and a tie takes its mean rank. One relation adds Recall@K, NDCG@K and AUC
+    by user, beside those of popularity. Classes get accuracy, F1, log loss and AUC; numbers, RMSE
+    and R².
 
     \b
     Examples:
       gemb evaluate model --graph graph --min mrr=0.3
+      gemb evaluate model --graph graph --relation treats --direction tails
       gemb evaluate model --graph log --baseline last-night --metric recall_at_20
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
@@ -72,11 +86,18 @@ def evaluate(
     from stages.evaluate import gates, links, stage
 
     def show_result(summary: Summary) -> None:
-        show(summary if json or per_relation else {**summary, "per_relation": []}, json, quiet)
+        show(summary if json else _for_people(summary, per_relation, per_class), json, quiet)
 
-    ranking = links.RankingOptions(split, protocol, candidates, seed, top)
+    ranking = links.RankingOptions(split, protocol, candidates, seed, top, relation, direction)
     options = stage.EvaluateOptions(
-        ranking, per_relation, tuple(floors or ()), baseline, metric, max_drop, index_base
+        ranking,
+        per_relation,
+        tuple(floors or ()),
+        baseline,
+        metric,
+        max_drop,
+        index_base,
+        per_class,
     )
     try:
         with open_job(quiet, threads, memory, force, temp_dir) as job:
@@ -85,3 +106,15 @@ def evaluate(
         show_result(error.summary)
         raise
     show_result(summary)
+
+
+def _for_people(summary: Summary, per_relation: bool, per_class: bool) -> Summary:
+    """The long tables only on request, and each relation with a line for each direction."""
+    lines = []
+    for row in summary.get("per_relation", []) if per_relation else []:
+        directions = {name: row[name] for name in ("tails", "heads") if name in row}
+        both = {key: value for key, value in row.items() if key not in directions}
+        for name, metrics in (({} if len(directions) == 1 else {"both": {}}) | directions).items():
+            lines.append({"relation": row["relation"], "direction": name, **both, **metrics})
+    classes = summary.get("per_class", []) if per_class else []
+    return {**summary, "per_relation": lines, "per_class": classes}

@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from gemb_cli import flags
+from gemb_cli.commands.evaluate import Direction, Relation
 from gemb_cli.console import open_job, show
 from stages.core.runtime.units import parse_duration
 
@@ -21,6 +22,8 @@ def tune(
             metavar="NAME", help="To raise. Default: recall_at_20 for users and items, else mrr."
         ),
     ] = None,
+    relation: Relation = None,
+    direction: Direction = "both",
     tries: Annotated[
         list[str] | None,
         typer.Option(
@@ -49,12 +52,14 @@ def tune(
     \b
     Examples:
       gemb tune graph --out model --max-time 10m
+      gemb tune graph --out model --max-time 10m --relation rates --direction tails
       gemb tune graph --out model --max-time 1h --try n3=0.01,0.03,0.1 --try model=complex,rotate
     """
     from stages.tune import stage
     from stages.tune.options import TuneOptions
 
-    options = TuneOptions(parse_duration(max_time), metric, tuple(tries or ()), device, seed)
+    seconds = parse_duration(max_time)
+    options = TuneOptions(seconds, metric, tuple(tries or ()), device, seed, relation, direction)
     with open_job(quiet, threads, memory, force, temp_dir, checkpoint_every) as job:
         summary = stage.tune(graph, out, options, job)
     show(summary if json else {key: summary[key] for key in _SHOWN}, json, quiet)

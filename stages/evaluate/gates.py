@@ -70,6 +70,26 @@ class Baseline:
         origin = f"the {earlier:.6g} of {path} by more than --max-drop {max_drop:g}"
         return cls(report, Floor(metric, earlier - max_drop * abs(earlier), origin))
 
+    def check_question(self, summary: Summary) -> None:
+        """Results that answer different questions cannot be compared by any method."""
+        earlier, path = self.report.summary, self.report.path
+        if ("protocol" in earlier) != ("protocol" in summary):
+            raise InputError(
+                f"{path} and this result are not both of edges, or both of labels: give a "
+                "--baseline of the same kind"
+            )
+        if (was_typed := earlier.get("typed", False)) != summary.get("typed", False):
+            typed, untyped = (path, "this result") if was_typed else ("this result", path)
+            raise InputError(
+                f"{typed} has typed ranks, each within its answer's type, and {untyped} has "
+                "untyped ones, so they cannot be compared: drop --baseline for this run"
+            )
+        if _question(earlier) != _question(summary):
+            raise InputError(
+                f"{path} ranks {_question(earlier)}, and this result {_question(summary)}: give "
+                "the same --relation and --direction, or drop --baseline for this run"
+            )
+
     @property
     def seed(self) -> int:
         return self.report.manifest["options"].get("seed", 0)
@@ -81,6 +101,12 @@ def method(summary: Summary, seed: int) -> str:
     if summary.get("protocol") == "sampled":
         return f"{words}, against {summary['candidates']} nodes drawn by seed {seed}"
     return f"{words}, against all nodes" if "protocol" in summary else words
+
+
+def _question(summary: Summary) -> str:
+    direction = summary.get("direction", "both")
+    ends = "both ends" if direction == "both" else f"the {direction}"
+    return f"{ends} of {summary['relation']!r}" if "relation" in summary else f"{ends} of all edges"
 
 
 def _is_gated(name: str) -> bool:

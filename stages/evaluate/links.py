@@ -13,13 +13,16 @@ from stages.core.runtime.options import MAX_SEED, Options, one_of, within
 from stages.core.runtime.threads import open_team
 from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
 from stages.core.scores.held_out import DEFAULT_CANDIDATES, Protocol, batches
-from stages.core.scores.queries import CANDIDATE_BLOCK
+from stages.core.scores.popularity import Popularity
+from stages.core.scores.queries import CANDIDATE_BLOCK, SCAN_EDGES
+from stages.core.scores.question import DIRECTIONS, Question
 from stages.core.scores.ranking import Ranker
 from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
 from stages.core.storage.fields import Identity
 from stages.evaluate.report import reported
 
 _ROUNDING = 1e-9
+_ENDS = {"tails": TAILS, "heads": HEADS}
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class RankingOptions(Options):
     candidates: int | None = within(None, 1, 10**7)
     seed: int = within(0, 0, MAX_SEED)
     top: int = within(DEFAULT_TOP, 1, MAX_TOP)
+    relation: str | None = None
+    direction: str = one_of("both", DIRECTIONS)
 
 
 def evaluate_links(
@@ -36,23 +41,31 @@ def evaluate_links(
 ) -> Summary:
     model.check_graph(graph)
     candidates = options.candidates or DEFAULT_CANDIDATES
-    protocol = Protocol.choose(graph, options.split, options.protocol, candidates, options.seed)
+    question = Question.of(graph, options.relation, options.direction)
+    protocol = Protocol.choose(
+        graph, options.split, options.protocol, candidates, options.seed, question=question
+    )
+    job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
     if protocol.name == "full":
         sampling = {"candidates": options.candidates, "seed": options.seed or None}
         job.progress.no_effect("when all nodes are ranked: see --protocol", **sampling)
-    if graph.relation_count > 1:
-        job.progress.no_effect("with more than one relation", top=options.top != DEFAULT_TOP)
+    if not question.has_one_relation:
+        job.progress.no_effect(
+            "with more than one relation: give --relation", top=options.top != DEFAULT_TOP
+        )
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(measure_links, model, graph, protocol, options.top, job)
-    identity = Identity.of(options, "split protocol candidates seed top")
+    identity = Identity.of(options, "split protocol candidates seed top relation direction")
     return reported(measure, out, identity, inputs, job)
 
 
 def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job: Job) -> Summary:
-    split = protocol.split
+    split, question = protocol.split, protocol.question
+    ends = {name: end for name, end in _ENDS.items() if question.direction in (name, "both")}
+    typed = graph.types.named and graph.layout.types > 1
     job.progress.note(
-        f"plan: rank both ends of {protocol.edges} {split} edges against "
-        f"{protocol.candidates} nodes ({protocol.name} protocol)"
+        f"plan: rank the {' and '.join(ends)} of {protocol.edges} {split} edges against "
+        f"{'up to ' if typed else ''}{protocol.candidates} nodes ({protocol.name} protocol)"
     )
     if protocol.name == "sampled":
         # Reading checks each row. A broken one must fail the model, whether it is drawn or not.
@@ -60,42 +73,57 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
             job.progress.advance(
                 "checking vectors", first + len(vectors), model.layout.nodes, "nodes"
             )
-    has_users = graph.relation_count == 1
+    popularity = Popularity(graph, question) if question.has_one_relation else None
     with open_team(job.threads) as team:
-        ranker = Ranker(model, graph, protocol, team, job.memory, job.progress, has_users)
+        ranker = Ranker(model, graph, protocol, team, job.memory, job.progress, popularity)
         edges, popular, users = _gather(ranker, top)
     counts = edges.edges_by_relation
     relations = np.flatnonzero(counts)
     names = graph.relation_names.take(relations).to_pylist()
     return {
         **edges.means(),
-        **(_by_user(users, popular, job.progress) if has_users else {}),
+        **(_by_user(users, popular, job.progress) if popularity else {}),
         "protocol": protocol.name,
         "split": split,
+        "typed": typed,
+        **({} if question.relation is None else {"relation": question.relation_name(graph)}),
+        "direction": question.direction,
         "edges": int(counts.sum()),
-        "edges_not_ranked": graph.edge_count(split) - int(counts.sum()),
-        "edges_with_unseen_nodes": graph.artifact.summary["edges_with_unseen_nodes"][split],
+        "edges_not_ranked": protocol.all_edges - int(counts.sum()),
+        "edges_with_unseen_nodes": _edges_with_unseen_nodes(graph, protocol),
         "candidates": protocol.candidates,
-        "tails": edges.means(end=TAILS),
-        "heads": edges.means(end=HEADS),
+        **{name: edges.means(end=end) for name, end in ends.items()},
         "per_relation": [
-            {"relation": name, "edges": int(counts[relation]), **edges.means(relation)}
+            {
+                "relation": name,
+                "edges": int(counts[relation]),
+                **edges.means(relation),
+                **{direction: edges.means(relation, end) for direction, end in ends.items()},
+            }
             for name, relation in zip(names, relations.tolist(), strict=True)
         ],
     }
 
 
+def _edges_with_unseen_nodes(graph: Graph, protocol: Protocol) -> int:
+    split, question = protocol.split, protocol.question
+    if question.relation is None:
+        return graph.artifact.summary["edges_with_unseen_nodes"][split]
+    blocks = map(question.select, graph.scan(split, *graph.buckets(split), SCAN_EDGES))
+    return sum(int((~graph.trained(edges[:, ::2])).any(axis=1).sum()) for edges in blocks)
+
+
 def _gather(ranker: Ranker, top: int) -> tuple[EdgeMetrics, EdgeMetrics, UserMetrics]:
     """The model's metrics by edge, those of popularity, and those of both by user."""
-    graph, protocol, has_users = ranker.graph, ranker.protocol, ranker.with_popularity
-    edges, popular, users = EdgeMetrics(graph.relation_count), EdgeMetrics(1), UserMetrics(top)
-    whole_users = protocol.takes_every_edge(graph)
+    graph, protocol, has_users = ranker.graph, ranker.protocol, bool(ranker.popularity)
+    edges, popular = EdgeMetrics(graph.relation_count), EdgeMetrics(graph.relation_count)
+    users, whole_users = UserMetrics(top), protocol.takes_every_edge
     for batch in batches(graph, protocol, ranker.batch_size):
         standing = ranker.standing(batch)
         edges.add(batch, standing.model)
         if has_users:
             popular.add(batch, standing.popularity)
-            if whole_users and not batch.queries.reverse:
+            if whole_users and batch.queries.reverse == protocol.question.passes[0][0]:
                 users.add(ranker, batch, standing)
     if has_users and not whole_users:
         for batch in batches(graph, protocol, ranker.batch_size, by_user=True):

@@ -32,7 +32,7 @@ class ClassMetrics:
         if self._ranked is not None:
             self._ranked.append((log_probabilities[:, 1] - log_probabilities[:, 0], truth == 1))
 
-    def result(self, unknown_classes: int) -> Summary:
+    def result(self, classes: list[str], unknown_classes: int) -> Summary:
         true, predicted, right = self._true[:-1], self._predicted[:-1], self._right[:-1]
         seen = true + predicted > 0
         f1_sum = (2 * right[seen] / (true + predicted)[seen]).sum()
@@ -45,7 +45,28 @@ class ClassMetrics:
         }
         if self._ranked is not None:
             summary["auc"] = _auc(*map(np.concatenate, zip(*self._ranked, strict=True)))
-        return {**summary, "rows_of_unknown_classes": int(self._true[-1])}
+        return {
+            **summary,
+            "commonest_class": {"accuracy": float(true.max() / self._true.sum())},
+            "rows_of_unknown_classes": int(self._true[-1]),
+            "per_class": _per_class(classes, true, predicted, right),
+        }
+
+
+def _per_class(
+    classes: list[str], true: np.ndarray, predicted: np.ndarray, right: np.ndarray
+) -> list[Summary]:
+    """From each class's counts of rows. One that is neither true nor predicted is left out."""
+    return [
+        {
+            "class": classes[each],
+            "rows": int(true[each]),
+            "precision": float(right[each] / max(1, predicted[each])),
+            "recall": float(right[each] / max(1, true[each])),
+            "f1": float(2 * right[each] / (true[each] + predicted[each])),
+        }
+        for each in np.flatnonzero(true + predicted)
+    ]
 
 
 def _auc(scores: np.ndarray, positive: np.ndarray) -> float | None:
@@ -79,7 +100,7 @@ class LabelMetrics:
         self._loss -= float(log_probabilities[truth].sum() + np.log(absent).sum())
         self._rows, self._unknown = self._rows + len(truth), self._unknown + int(unknown.sum())
 
-    def result(self, unknown_classes: int) -> Summary:
+    def result(self, classes: list[str], unknown_classes: int) -> Summary:
         true, both = self._true.sum() + self._unknown, self._true + self._predicted
         f1_sum = (2 * self._right[both > 0] / both[both > 0]).sum()
         return {
@@ -88,6 +109,7 @@ class LabelMetrics:
             "macro_f1": float(f1_sum / max(1, np.count_nonzero(both) + unknown_classes)),
             "log_loss": self._loss / self._rows,
             "labels_of_unknown_classes": self._unknown,
+            "per_class": _per_class(classes, self._true, self._predicted, self._right),
         }
 
 
@@ -145,7 +167,7 @@ def measure_classes(
     metrics, numbers = ClassMetrics(len(classes)), _ClassNumbers(classes)
     for outputs, labels in blocks:
         metrics.add(outputs, np.maximum(numbers.of(labels), -1))
-    return metrics.result(numbers.count_unknown(source, may_lack_some=len(classes) > 2))
+    return metrics.result(classes, numbers.count_unknown(source, may_lack_some=len(classes) > 2))
 
 
 def measure_labels(
@@ -160,4 +182,4 @@ def measure_labels(
         truth[rows[known], labels[known]] = True
         unknown_rows = np.unique(np.stack([rows, labels])[:, ~known], axis=1)[0]
         metrics.add(outputs, truth, np.bincount(unknown_rows, minlength=len(lists)))
-    return metrics.result(numbers.count_unknown(source, may_lack_some=True))
+    return metrics.result(classes, numbers.count_unknown(source, may_lack_some=True))

@@ -12,6 +12,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options, refuse, within
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
+from stages.core.scores.question import Question
 from stages.core.scores.user_metrics import DEFAULT_TOP
 from stages.core.scores.validation import top_of
 from stages.evaluate.classes import evaluate_classes
@@ -29,6 +30,7 @@ class EvaluateOptions(Options):
     metric: str | None = None
     max_drop: float | None = within(None, 0, 1)
     index_base: int | None = None
+    per_class: bool = False
 
 
 class _Inputs(NamedTuple):
@@ -78,7 +80,12 @@ def evaluate(
 
 def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: Job) -> Summary:
     (path, graph, data, labels), ranking = inputs, options.ranking
-    refused = {"candidates": ranking.candidates, "per_relation": options.per_relation}
+    refused = {
+        "candidates": ranking.candidates,
+        "per_relation": options.per_relation,
+        "relation": ranking.relation,
+        "direction": ranking.direction != "both",
+    }
     unused = {
         "protocol": ranking.protocol != "auto",
         "seed": ranking.seed != 0,
@@ -97,6 +104,7 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
     if (model := Model.open(path)).classes:
         job.progress.no_effect("on a model of classes", **refused, **unused)
         return evaluate_classes(model, graph, ranking.split, out, job)
+    job.progress.no_effect("on edges", per_class=options.per_class)
     if not graph:
         raise InputError(f"{path} is scored on its graph: give --graph")
     return evaluate_links(model, Graph.open(graph), out, ranking, job)
@@ -107,11 +115,7 @@ def _comparable(
 ) -> Summary:
     """The result by the baseline's method, which may take a second measurement."""
     earlier, path, metric = baseline.report.summary, baseline.report.path, baseline.floor.metric
-    if ("protocol" in earlier) != ("protocol" in summary):
-        raise InputError(
-            f"{path} and this result are not both of edges, or both of labels: give a --baseline "
-            "of the same kind"
-        )
+    baseline.check_question(summary)
     wanted, used = method(earlier, baseline.seed), method(summary, options.ranking.seed)
     if wanted == used and metric in summary:
         return summary
@@ -135,6 +139,7 @@ def _comparable(
         earlier["candidates"],
         baseline.seed,
         most_edges=max(SAMPLE_EDGES, earlier["edges"]),
+        question=Question.of(graph, options.ranking.relation, options.ranking.direction),
     )
     top = top_of(metric) or options.ranking.top
     return measure_links(Model.open(inputs.path), graph, protocol, top, job)

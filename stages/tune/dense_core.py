@@ -8,45 +8,63 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.graph import Graph, share_of_slices
+from stages.core.graph.node_types import SIDES
 from stages.core.runtime.job import Job, Progress
-from stages.core.scores.ranking import popularity
 from stages.core.storage.hashing import mix
 from stages.core.tables.output import write_table
 from stages.partition.options import PartitionOptions
 from stages.partition.stage import partition
 
-_BLOCK_EDGES = 1 << 18
+_BLOCK_ROWS = 1 << 18
 _HOLDOUT = 0.05
 
 
 def dense_core(graph: Graph, share: float, folder: Path, job: Job) -> Graph:
     """About `share` of the training edges. It holds out validation edges of its own."""
-    source, out = folder / "core.parquet", folder / "core"
+    edges, nodes, out = folder / "core.parquet", folder / "core-nodes.parquet", folder / "core"
     job = replace(job, force=False, progress=Progress())
-    if not source.exists():
-        write_table(source, _core_edges(graph, share), job.progress)
+    sources = {"train": [edges], **({"nodes": [nodes]} if graph.types.named else {})}
+    if not edges.exists():
+        # Any part is a fair sample of the edges.
+        least = float(np.quantile(next(_parts(graph))[1], 1 - share))
+        if graph.types.named:
+            write_table(nodes, _core_nodes(graph, least), job.progress)
+        write_table(edges, _core_edges(graph, least), job.progress)
     options = PartitionOptions(
-        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.signatures.is_log
+        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.types == SIDES
     )
-    partition({"train": [source]}, out, options, job)
+    partition(sources, out, options, job)
     return Graph.open(out)
 
 
-def _core_edges(graph: Graph, share: float) -> Iterator[pa.RecordBatch]:
-    parts, least = -(-graph.edge_count("train") // _BLOCK_EDGES), None
+def _parts(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Even shares of all buckets, as edges, the density of their sparser ends, and weights."""
+    parts = -(-graph.edge_count("train") // _BLOCK_ROWS)
     for part in range(parts):
         slices = share_of_slices(*graph.buckets("train"), part, parts)
         edges = graph.read_edges("train", *slices)
-        density = np.minimum(_density(graph, edges[:, 0]), _density(graph, edges[:, 2]))
-        # Any part is a fair sample of the edges.
-        least = np.quantile(density, 1 - share) if least is None else least
-        kept = density >= least
-        columns = dict(zip(("head", "relation", "tail"), edges[kept].T, strict=True))
+        yield edges, _density(graph, edges[:, ::2]).min(axis=1), graph.read_weights(*slices)
+
+
+def _core_edges(graph: Graph, least: float) -> Iterator[pa.RecordBatch]:
+    """A node is named by its number, which no other type has."""
+    for edges, density, weights in _parts(graph):
+        heads, relations, tails = edges[density >= least].T
+        columns = {"head": heads, "relation": graph.relation_names.take(relations), "tail": tails}
         if "weights" in graph.artifact.files:
-            columns["weight"] = graph.read_weights(*slices)[kept]
+            columns["weight"] = weights[density >= least]
         yield pa.record_batch(columns)
+
+
+def _core_nodes(graph: Graph, least: float) -> Iterator[pa.RecordBatch]:
+    for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
+        nodes = np.arange(start, min(start + _BLOCK_ROWS, graph.layout.nodes))
+        nodes = nodes[_density(graph, nodes) >= least]
+        types = pa.array(graph.types.names).take(graph.layout.type_of(nodes))
+        yield pa.record_batch({"node": nodes, "type": types})
 
 
 def _density(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     """A node's degree, and a fraction from its hash to break ties."""
-    return popularity(graph, nodes) + mix(nodes.astype(np.uint64)) / 2.0**64
+    degrees = np.load(graph.checked("degrees"), mmap_mode="r")[nodes]
+    return degrees + mix(nodes.astype(np.uint64)) / 2.0**64

@@ -9,6 +9,7 @@ from typing import Any
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.options import MAX_SEED, Options, flag_of, one_of, within
 from stages.core.scores import functions
+from stages.core.scores.question import DIRECTIONS
 from stages.train_embeddings.table.options import ALL_NEGATIVES, TableOptions
 
 # Flags of `train-embeddings` by the names of its options.
@@ -52,6 +53,8 @@ class TuneOptions(Options):
     tries: tuple[str, ...] = ()
     device: str = one_of("auto", ("auto", "cpu", "cuda"))
     seed: int = within(0, 0, MAX_SEED)
+    relation: str | None = None
+    direction: str = one_of("both", DIRECTIONS)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -168,7 +168,10 @@ class Search:
             return ground
         self._job.progress.note(f"searching on a dense core of about {round(share * edges)} edges")
         core = dense_core(ground.graph, share, self._trials.folder, self._job)
-        if not core.edge_count("valid"):
+        try:
+            self._trials.protocols(core)
+        except InputError:
+            # The core has no validation edge, or none of --relation.
             return ground
         shape = {name: ground.defaults[name] for name in ("model", "dim")}
         probe = self._probe(shape | self._pinned, core)
@@ -297,7 +300,7 @@ class Search:
         fastest = max(
             known[-2:], key=lambda each: each.edges_per_second * edge_work(each.settings, graph)
         )
-        return Forecast(graph, fastest)
+        return Forecast(graph, fastest, self._trials.protocols(graph))
 
 
 def _settings(ground: _Ground, flags: Flags) -> Flags:

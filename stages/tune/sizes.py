@@ -7,9 +7,10 @@ from stages.core.graph.budget import plan_buffer
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.scores.function import score_function
+from stages.core.scores.held_out import Protocol
 from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.tune.options import Flags
-from stages.tune.trials import Trial, validation_protocol
+from stages.tune.trials import Trial
 
 # Reading and updating an edge's own rows takes as long as scoring this many negatives.
 _ROW_WORK = 160
@@ -43,6 +44,7 @@ class Forecast:
 
     graph: Graph
     known: Trial
+    protocols: dict[bool, Protocol]
 
     def training(self, settings: Flags) -> float:
         work = edge_work(settings, self.graph) / edge_work(self.known.settings, self.graph)
@@ -52,9 +54,7 @@ class Forecast:
     def overhead(self, settings: Flags, eligible: bool) -> float:
         """Making, writing and validating the model."""
         known = self.known
-        edges, known_edges = (
-            validation_protocol(self.graph, each).edges for each in (eligible, known.eligible)
-        )
+        edges, known_edges = (self.protocols[each].edges for each in (eligible, known.eligible))
         files = max(0.0, known.seconds - known.train_seconds - known.validation_seconds)
         seconds = files + known.validation_seconds * edges / known_edges
         return seconds * (1 + settings["dim"] / known.settings["dim"]) / 2

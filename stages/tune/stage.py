@@ -11,6 +11,7 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import flag_of
+from stages.core.scores.question import Question
 from stages.core.scores.validation import check_metric, default_metric
 from stages.core.storage.artifact import Artifact, digest_of
 from stages.core.storage.fields import Identity
@@ -22,18 +23,21 @@ from stages.tune.trials import PROBE, Trial, Trials
 
 # Inside the output, and unlike its work folder kept from one run to the next.
 TRIALS_FOLDER = ".trials"
+_STORED_OPTIONS = "max_time metric tries device seed relation direction"
 
 
 def tune(graph_path: Path, out: Path, options: TuneOptions, job: Job) -> Summary:
     graph = Graph.open(graph_path)
-    metric = options.metric or default_metric(graph)
-    check_metric(metric, graph)
-    own = Identity.of(options, "max_time metric tries device seed", memory=job.memory_flag)
+    question = Question.of(graph, options.relation, options.direction)
+    job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
+    metric = options.metric or default_metric(graph, question)
+    check_metric(metric, graph, question)
+    own = Identity.of(options, _STORED_OPTIONS, memory=job.memory_flag)
     identity = Identity({"tune": own.values}, {"tune": own.defaults | {"max_time": None}})
     inputs, folder = {"graph": graph.artifact.fingerprint}, out / TRIALS_FOLDER
     with open_output(out, "model", identity, inputs, job) as output:
         if not (summary := output.reuse()):
-            trials = Trials(folder, digest_of([own.values, inputs]), graph, metric, options, job)
+            trials = Trials(folder, _journal_key(own, inputs), graph, metric, options, job)
             try:
                 Search(trials, options, job).run()
                 best = _choose(trials, job)
@@ -47,6 +51,12 @@ def tune(graph_path: Path, out: Path, options: TuneOptions, job: Job) -> Summary
             summary = _keep(model, best, command, trials, output)
         shutil.rmtree(folder, ignore_errors=True)
         return summary
+
+
+def _journal_key(own: Identity, inputs: dict[str, str]) -> str:
+    """A search for all edges keeps the key that it had before a question could be asked."""
+    idle = [name for name in ("relation", "direction") if own.values[name] == own.defaults[name]]
+    return digest_of([{name: own.values[name] for name in own.values if name not in idle}, inputs])
 
 
 def _choose(trials: Trials, job: Job) -> Trial:

@@ -19,6 +19,7 @@ from stages.core.runtime.errors import GembError, StoppedError
 from stages.core.runtime.job import Job, Progress
 from stages.core.runtime.threads import open_team
 from stages.core.scores.held_out import Protocol
+from stages.core.scores.question import Question
 from stages.core.scores.validation import validate
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
@@ -69,13 +70,12 @@ class Trial:
         return -math.inf if self.value is None else self.value
 
 
-def validation_protocol(graph: Graph, eligible: bool) -> Protocol:
-    name, edges = "full", _VALIDATION_SCORES // max(graph.layout.sizes)
+def _validation_protocol(graph: Graph, question: Question, eligible: bool) -> Protocol:
+    name, edges = "full", _VALIDATION_SCORES // question.most_candidates(graph)
     if edges < _MIN_VALIDATION_EDGES:
         name, edges = "sampled", _SAMPLED_VALIDATION_EDGES
-    return Protocol.choose(
-        graph, "valid", name, most_edges=edges * (_CLOSER_LOOK if eligible else 1)
-    )
+    edges *= _CLOSER_LOOK if eligible else 1
+    return Protocol.choose(graph, "valid", name, most_edges=edges, question=question)
 
 
 class _TrialProgress(Progress):
@@ -99,6 +99,7 @@ class Trials:
         self.folder, self.graph, self.metric = folder, graph, metric
         self.done: list[Trial] = []
         self._key, self._options, self._job = key, options, job
+        self._protocols: dict[Path, dict[bool, Protocol]] = {}
         self._recorded = [] if job.force else self._read_journal()
         if self._recorded:
             job.progress.note(f"going on from the trials in {folder}")
@@ -120,6 +121,16 @@ class Trials:
         """The earliest, if several tie."""
         eligible = [trial for trial in self.done if trial.eligible and trial.value is not None]
         return max(eligible, key=lambda trial: trial.score, default=None)
+
+    def protocols(self, graph: Graph) -> dict[bool, Protocol]:
+        """How a trial on the graph, or on its core, is measured, by whether it is eligible."""
+        if graph.path not in self._protocols:
+            question = Question.of(graph, self._options.relation, self._options.direction)
+            self._protocols[graph.path] = {
+                eligible: _validation_protocol(graph, question, eligible)
+                for eligible in (False, True)
+            }
+        return self._protocols[graph.path]
 
     def path_of(self, trial: Trial) -> Path:
         return self.folder / f"trial-{trial.index}"
@@ -179,7 +190,7 @@ class Trials:
         trial.settings, trial.warnings = result["settings"], tuple(result["warnings"])
         trial.edges_per_second = result.get("edges_per_second", 0.0)
         trial.train_seconds = result["train_seconds"]
-        started, protocol = time.monotonic(), validation_protocol(graph, trial.eligible)
+        started, protocol = time.monotonic(), self.protocols(graph)[trial.eligible]
         with open_team(job.threads) as team:
             trial.value = validate(Model.open(path), graph, self.metric, team, job.memory, protocol)
         trial.validation_seconds = time.monotonic() - started

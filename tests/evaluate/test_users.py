@@ -145,7 +145,7 @@ def test_a_sample_takes_whole_users(shape, monkeypatch):
     users = everyone[mix(everyone.astype(np.uint64)).argsort()][: result["users"]]
     graph = Graph.open(Path("graph"))
     protocol = held_out.Protocol.choose(graph, "valid", "sampled", 30)
-    sample = protocol.sample(graph, graph.layout.types - 1).tolist()
+    sample = protocol.sample(graph, (graph.layout.types - 1,)).tolist()
     assert 5 < len(users) < len(everyone)
     assert [result[name] for name in METRICS] == brute_force(by_model, "valid", users, sample)
 

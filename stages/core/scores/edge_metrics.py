@@ -1,4 +1,4 @@
-"""MRR, Hits@k and the mean rank of both ends of edges. A tie takes the mean of its ranks."""
+"""MRR, Hits@k and the mean rank of the ends of edges. A tie takes the mean of its ranks."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class EdgeMetrics:
 
     @property
     def edges_by_relation(self) -> np.ndarray:
-        return self._sums[:, TAILS, 0].astype(np.int64)
+        return self._sums[:, :, 0].max(axis=1).astype(np.int64)
 
     def means(
         self, relation: int | slice = slice(None), end: int | slice = slice(None)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.graph.graph import Graph
-from stages.core.runtime.errors import InputError
-from stages.core.scores.queries import SCAN_EDGES, Queries, is_symmetric, pack
+from stages.core.runtime.errors import InputError, clip
+from stages.core.scores.queries import SCAN_EDGES, Queries, pack
+from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
 DEFAULT_CANDIDATES = 10_000
@@ -19,9 +20,16 @@ _AUTO_FULL_LIMIT = 15 * 10**9
 
 @dataclass(frozen=True)
 class Protocol:
+    """`edges` are ranked, of the `all_edges` that the split has for the question.
+
+    Each is ranked against the nodes of its answer's type, up to `candidates` of them.
+    """
+
+    question: Question
     split: str
     name: str
     edges: int
+    all_edges: int
     candidates: int
     seed: int
 
@@ -34,31 +42,39 @@ class Protocol:
         candidates: int = DEFAULT_CANDIDATES,
         seed: int = 0,
         most_edges: int | None = None,
+        question: Question | None = None,
     ) -> "Protocol":
-        edges = graph.edge_count(split)
-        if not edges:
+        question = question or Question.of(graph)
+        all_edges = question.edge_count(graph, split)
+        if not all_edges:
+            relation = question.relation_name(graph)
+            whose = "" if relation is None else f" of the relation {clip(relation)}"
             raise InputError(
-                f"{graph.path} has no {split} edges: run `gemb partition` with --{split} FILE, "
-                "or with a --holdout large enough to take some"
+                f"{graph.path} has no {split} edges{whose}: run `gemb partition` with --{split} "
+                "FILE, or with a --holdout large enough to take some"
             )
-        edges, largest = min(edges, most_edges or edges), max(graph.layout.sizes)
+        edges, largest = min(all_edges, most_edges or all_edges), question.most_candidates(graph)
         if name == "sampled" or (name == "auto" and edges * largest > _AUTO_FULL_LIMIT):
             edges = min(edges, SAMPLE_EDGES)
         if name == "auto":
             name = "full" if edges * largest <= _AUTO_FULL_LIMIT else "sampled"
         candidates = largest if name == "full" else min(candidates, largest)
-        return cls(split, name, edges, candidates, seed)
+        return cls(question, split, name, edges, all_edges, candidates, seed)
 
-    def takes_every_edge(self, graph: Graph) -> bool:
-        return self.edges == graph.edge_count(self.split)
+    @property
+    def takes_every_edge(self) -> bool:
+        return self.edges == self.all_edges
 
-    def sample(self, graph: Graph, node_type: int) -> np.ndarray | None:
-        """A type's candidates in rising order, or None for all of its nodes."""
-        if self.candidates >= graph.layout.sizes[node_type]:
+    def sample(self, graph: Graph, types: tuple[int, ...]) -> np.ndarray | None:
+        """The candidates of some types in rising order, or None for all of their nodes."""
+        layout, drawn = graph.layout, []
+        if all(layout.sizes[each] <= self.candidates for each in types):
             return None
-        rng = np.random.default_rng([self.seed, node_type])
-        drawn = rng.choice(graph.layout.sizes[node_type], self.candidates, replace=False)
-        return np.sort(drawn) + graph.layout.type_range(node_type)[0]
+        for node_type in types:
+            rng, size = np.random.default_rng([self.seed, node_type]), layout.sizes[node_type]
+            places = rng.choice(size, min(size, self.candidates), replace=False)
+            drawn.append(layout.starts[node_type] + np.sort(places))
+        return np.concatenate(drawn)
 
 
 class Batch(NamedTuple):
@@ -76,33 +92,32 @@ def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) 
     """About `size` answers at a time, and all of one query's together.
 
     A protocol that leaves edges out takes those with the lowest hashes, so the same ones however
-    the graph is partitioned. `by_user` takes whole users so, and asks only for their tails.
+    the graph is partitioned. `by_user` takes whole users so, and asks only for their items.
     """
-    groups = [(False, True)] if is_symmetric(graph) else [(False,), (True,)]
-    for directions in groups[:1] if by_user else groups:
+    passes = protocol.question.passes
+    for directions in passes[:1] if by_user else passes:
         limit = np.uint64(2**64 - 1)
         priority = _user_hashes if by_user else _edge_hashes
-        if not protocol.takes_every_edge(graph):
-            blocks = _rows(graph, protocol.split, directions)
+        if not protocol.takes_every_edge:
+            blocks = _rows(graph, protocol, directions)
             limit = _nth_lowest(blocks, priority, protocol.edges * len(directions))
         parts = -(-protocol.edges * len(directions) // size)
         for part in range(parts):
             found = []
-            for rows in _rows(graph, protocol.split, directions):
+            for rows in _rows(graph, protocol, directions):
                 rows = rows[mix(pack(rows[:, 0], rows[:, 1]).view(np.uint64)) % parts == part]
                 found.append(_merged(rows[priority(rows) <= limit]))
             if len(rows := _merged(np.concatenate(found))):
-                answer_type = int(graph.layout.type_of(rows[0, 2]))
-                queries, index = Queries.distinct(
-                    rows[:, 0], rows[:, 1], directions[0], answer_type
-                )
+                types = np.unique(graph.layout.type_of(rows[:, 2])).tolist()
+                queries, index = Queries.distinct(rows[:, 0], rows[:, 1], directions[0], *types)
                 yield Batch(queries, pack(index, rows[:, 2]), rows[:, 3:])
 
 
-def _rows(graph: Graph, split: str, directions: tuple[bool, ...]) -> Iterator[np.ndarray]:
+def _rows(graph: Graph, protocol: Protocol, directions: tuple[bool, ...]) -> Iterator[np.ndarray]:
     """Blocks of (anchor, relation, answer, repeats as a tail, repeats as a head)."""
-    for starts, sizes in zip(*graph.buckets(split), strict=True):
-        for edges in graph.scan(split, starts, sizes, SCAN_EDGES):
+    for starts, sizes in zip(*graph.buckets(protocol.split), strict=True):
+        for block in graph.scan(protocol.split, starts, sizes, SCAN_EDGES):
+            edges = protocol.question.select(block)
             for reverse in directions:
                 rows = np.zeros((len(edges), 5), np.int32)
                 rows[:, :3] = edges[:, ::-1] if reverse else edges

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.model import Model
 from stages.core.scores.function import score_of
 
@@ -24,32 +25,42 @@ class KnownAnswers(NamedTuple):
     starts: np.ndarray
     nodes: np.ndarray
 
+    def among(self, queries: np.ndarray, first: int, last: int) -> "KnownAnswers":
+        """Those of some of the queries, from the node `first` to `last`."""
+        counts = np.diff(self.starts)[queries]
+        starts = np.append(0, counts.cumsum())
+        shifts = np.repeat(self.starts[queries] - starts[:-1], counts)
+        nodes = self.nodes[np.arange(starts[-1]) + shifts]
+        kept = (nodes >= first) & (nodes <= last)
+        return KnownAnswers(np.append(0, kept.cumsum())[starts], nodes[kept])
+
 
 @dataclass(frozen=True)
 class Queries:
-    """Distinct queries for answers of one type: for tails, or with `reverse` for heads.
+    """Distinct queries for answers of some types: for tails, or with `reverse` for heads.
 
     A pair is `pack(index of a query, answer)`.
     """
 
     keys: np.ndarray
     reverse: bool
-    answer_type: int
+    answer_types: tuple[int, ...]
 
     @classmethod
     def distinct(
-        cls, anchors: np.ndarray, relations: np.ndarray, reverse: bool, answer_type: int
+        cls, anchors: np.ndarray, relations: np.ndarray, reverse: bool, *answer_types: int
     ) -> tuple["Queries", np.ndarray]:
         """The queries, and the index among them of each one asked."""
         keys, index = np.unique(pack(anchors, relations), return_inverse=True)
-        return cls(keys, reverse, answer_type), index
+        return cls(keys, reverse, tuple(sorted(answer_types))), index
 
     @property
     def anchors(self) -> np.ndarray:
         return unpack(self.keys)[0]
 
-    def vectors(self, model: Model) -> np.ndarray:
-        anchors = model.take(self.anchors)
+    def vectors(self, model: Model, anchors: np.ndarray | None = None) -> np.ndarray:
+        """`anchors` are their vectors, if those are not to be the model's."""
+        anchors = model.take(self.anchors) if anchors is None else anchors
         rows = unpack(self.keys)[1] + (model.reverse_offset if self.reverse else 0)
         out = np.empty_like(anchors)
         score = score_of(model)
@@ -66,34 +77,55 @@ class Queries:
                 for nodes, vectors in vector_blocks(model, window):
                     yield nodes, vectors, known
             return
-        start, stop = model.layout.type_range(self.answer_type)
+        start, stop = model.layout.type_range(self.answer_types[0])
         for first, vectors in model.blocks(start, stop, CANDIDATE_BLOCK):
             yield np.arange(first, first + len(vectors)), vectors, None
 
     def windows(
-        self, graph: Graph, memory: int, sample: np.ndarray | None = None
+        self,
+        graph: Graph,
+        memory: int,
+        sample: np.ndarray | None = None,
+        splits: tuple[str, ...] = SPLITS,
     ) -> Iterator[tuple[np.ndarray, KnownAnswers]]:
-        """All candidates, or a sorted `sample`, in runs whose known answers fit in `memory`."""
-        most = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES)
-        start, stop = graph.layout.type_range(self.answer_type)
-        done, total = 0, stop - start if sample is None else len(sample)
-        while done < total:
-            places = np.arange(done, min(done + most, total))
-            nodes = start + places if sample is None else sample[places]
-            nodes, known = self._window(graph, nodes, most)
-            done += len(nodes)
+        """All candidates, or a sorted `sample`, in runs whose known answers fit in `memory`.
+
+        An answer is known if one of `splits` has it. A run costs one scan of the edges, however
+        many types it has.
+        """
+        most, start = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES), 0
+        while len(nodes := self._next_candidates(graph.layout, sample, start, most)):
+            nodes, known = self._window(graph, splits, nodes, most)
+            start = nodes[-1] + 1
             yield nodes, known
 
+    def _next_candidates(
+        self, layout: Layout, sample: np.ndarray | None, start: int, count: int
+    ) -> np.ndarray:
+        if sample is not None:
+            return sample[sample.searchsorted(start) :][:count]
+        runs = []
+        for first, stop in map(layout.type_range, self.answer_types):
+            first = max(first, start)
+            runs.append(np.arange(first, min(stop, first + count)))
+            count -= len(runs[-1])
+        return np.concatenate(runs)
+
     def _window(
-        self, graph: Graph, nodes: np.ndarray, most: int
+        self, graph: Graph, splits: tuple[str, ...], nodes: np.ndarray, most: int
     ) -> tuple[np.ndarray, KnownAnswers]:
-        """As many of the first `nodes` as have about `most` known answers, in any split."""
-        found, size = [np.zeros(0, np.int64)], 0
-        for partition in range(graph.layout.partitions):
-            shard = graph.layout.shard(self.answer_type, partition)
-            if shard.stop <= nodes[0] or shard.start > nodes[-1]:
+        """As many of the first `nodes` as have about `most` known answers."""
+        found, size, layout = [np.zeros(0, np.int64)], 0, graph.layout
+        for partition in range(layout.partitions):
+            if _holds_any(layout.shards(partition), nodes):
+                anchor_partitions = slice(None)
+            elif _holds_any(layout.resident_shards, nodes):
+                # A resident node's edges are all in diagonal buckets.
+                anchor_partitions = slice(partition, partition + 1)
+            else:
                 continue
-            for anchors, relations, answers in self._edges(graph, SPLITS, partition):
+            blocks = self._edges(graph, splits, anchor_partitions, partition)
+            for anchors, relations, answers in blocks:
                 rows = np.flatnonzero((answers >= nodes[0]) & (answers <= nodes[-1]))
                 rows = rows[self._may_be_asked(anchors[rows])]
                 if not is_range(nodes):
@@ -117,11 +149,10 @@ class Queries:
 
     def pairs(self, graph: Graph, split: str) -> Iterator[np.ndarray]:
         """A split's answers to these queries, in blocks, with their repeats."""
-        for partition in range(graph.layout.partitions):
-            for anchors, relations, answers in self._edges(graph, (split,), partition):
-                rows = np.flatnonzero(self._may_be_asked(anchors))
-                index, hit = find(self.keys, pack(anchors[rows], relations[rows]))
-                yield pack(index[hit], answers[rows[hit]])
+        for anchors, relations, answers in self._edges(graph, (split,), slice(None), slice(None)):
+            rows = np.flatnonzero(self._may_be_asked(anchors))
+            index, hit = find(self.keys, pack(anchors[rows], relations[rows]))
+            yield pack(index[hit], answers[rows[hit]])
 
     @cached_property
     def _anchor_table(self) -> np.ndarray:
@@ -133,19 +164,20 @@ class Queries:
         """A table rules out most edges far sooner than a search would."""
         return self._anchor_table[anchors & (len(self._anchor_table) - 1)]
 
-    def _edges(self, graph: Graph, splits: tuple[str, ...], partition: int) -> Iterator[np.ndarray]:
-        """The edges whose answers are in a partition, as rows of anchors, relations, answers."""
+    def _edges(
+        self, graph: Graph, splits: tuple[str, ...], anchors: slice, answers: int | slice
+    ) -> Iterator[np.ndarray]:
+        """The edges between some partitions, as rows of anchors, relations and answers."""
         for split in splits:
             starts, sizes = graph.buckets(split)
-            for reverse in (False, True) if is_symmetric(graph) else (self.reverse,):
-                buckets = (partition, slice(None)) if reverse else (slice(None), partition)
+            for reverse in (False, True) if graph.undirected else (self.reverse,):
+                buckets = (answers, anchors) if reverse else (anchors, answers)
                 for edges in graph.scan(split, starts[buckets], sizes[buckets], SCAN_EDGES):
                     yield edges.T[::-1] if reverse else edges.T
 
 
-def is_symmetric(graph: Graph) -> bool:
-    """Whether a query for heads is the same as one for tails."""
-    return graph.undirected and graph.signatures.within_types
+def _holds_any(shards: list[Shard], nodes: np.ndarray) -> bool:
+    return any(nodes.searchsorted(shard.start) < nodes.searchsorted(shard.stop) for shard in shards)
 
 
 def is_range(nodes: np.ndarray) -> bool:

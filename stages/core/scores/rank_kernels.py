@@ -11,7 +11,7 @@ from stages.core.runtime.jit import kernel
 
 
 @kernel
-def _exact_score(query: np.ndarray, candidate: np.ndarray, distance: bool) -> float:
+def exact_score(query: np.ndarray, candidate: np.ndarray, distance: bool) -> float:
     half = 0.5 if distance else 0.0
     total = 0.0
     for k in range(len(query)):
@@ -66,8 +66,8 @@ def count_better(
     unit = np.float32((queries.shape[1] + 8) * 2.0**-24)
     for i in range(len(answers)):
         query, products = queries[query_rows[i]], scores[query_rows[i]]
-        truth = np.float32(_exact_score(query, answers[i], distance))
-        reach = unit * np.float32(np.sqrt(_exact_score(query, query, False)))
+        truth = np.float32(exact_score(query, answers[i], distance))
+        reach = unit * np.float32(np.sqrt(exact_score(query, query, False)))
         floor = np.float32(2.0**-22) * abs(truth) + np.float32(1e-36)
         better = unsure = np.int32(0)
         for j in range(len(products)):
@@ -90,4 +90,4 @@ def exact_scores(
 ) -> None:
     """Row by row, and the same for equal vectors."""
     for i in range(len(out)):
-        out[i] = _exact_score(queries[i], candidates[i], distance)
+        out[i] = exact_score(queries[i], candidates[i], distance)

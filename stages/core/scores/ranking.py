@@ -1,7 +1,6 @@
 """Where true answers stand among the other candidates, by a model's scores or by popularity."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of, squared_lengths
 from stages.core.scores.held_out import Batch, Protocol
+from stages.core.scores.popularity import Popularity
 from stages.core.scores.queries import KnownAnswers, Queries, pack, unpack, vector_blocks
 from stages.core.scores.rank_kernels import count_better, exact_scores, hide_known
 
@@ -21,7 +21,7 @@ _MIN_BATCH = 2048
 
 
 class Standing(NamedTuple):
-    """For each answer, among the candidates that no split holds for its query.
+    """For each answer, among the candidates of its type that no split holds for its query.
 
     `model` and `popularity` have two columns: the better candidates, and the equal ones.
     """
@@ -44,9 +44,19 @@ def count_within(
     return np.column_stack([end - up_to, up_to - below])
 
 
-def popularity(graph: Graph, nodes: np.ndarray) -> np.ndarray:
-    """Each node's training edges."""
-    return np.load(graph.checked("degrees"), mmap_mode="r")[nodes]
+class _Group(NamedTuple):
+    """The pairs of a batch whose answers have one type, and the queries that they belong to.
+
+    `pairs` and `queries` are places in the batch, and `index` is each pair's place in `queries`.
+    """
+
+    pairs: np.ndarray
+    queries: np.ndarray
+    index: np.ndarray
+    query_vectors: np.ndarray
+    answer_vectors: np.ndarray
+    # Empty, unless popularity is ranked too.
+    answer_degrees: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Ranker:
     team: Team
     memory: int
     progress: Progress
-    with_popularity: bool = False
+    popularity: Popularity | None = None
 
     @property
     def batch_size(self) -> int:
@@ -65,7 +75,7 @@ class Ranker:
         return max(_MIN_BATCH, self.memory // (32 * self.model.dim + 512))
 
     def sample(self, queries: Queries) -> np.ndarray | None:
-        return self.protocol.sample(self.graph, queries.answer_type)
+        return self.protocol.sample(self.graph, queries.answer_types)
 
     def standing(self, batch: Batch) -> Standing:
         # Only a hub, whose answers all come in one batch, makes more than one part.
@@ -84,44 +94,48 @@ class Ranker:
         return scores
 
     def _standing(self, queries: Queries, pairs: np.ndarray) -> Standing:
-        index, answers = unpack(pairs)
+        layout, groups = self.graph.layout, self._groups(queries, pairs)
         counts = np.zeros((len(pairs), 2), np.int64)
         standing = Standing(counts, counts.copy(), np.zeros(len(pairs), np.int64))
-        count = partial(
-            self._count, queries.vectors(self.model), index, self.model.take(answers), standing
-        )
-        done = 0
-        total = min(self.protocol.candidates, self.graph.layout.sizes[queries.answer_type])
+        done, total = 0, sum(min(self.protocol.candidates, layout.sizes[each]) for each in groups)
         task = f"ranking {'heads' if queries.reverse else 'tails'}"
-        for window, known in queries.windows(self.graph, self.memory, self.sample(queries)):
-            standing.candidates[:] += len(window) - np.diff(known.starts)[index]
-            if self.with_popularity:
-                standing.popularity[:] += self._more_popular(index, answers, window, known)
-            for nodes, vectors in vector_blocks(self.model, window):
-                count(nodes, vectors, known)
-                done += len(nodes)
-                self.progress.advance(task, done, total, "nodes")
+        for window, all_known in queries.windows(self.graph, self.memory, self.sample(queries)):
+            for node_type, group in groups.items():
+                run = window[slice(*window.searchsorted(layout.type_range(node_type)))]
+                if not len(run):
+                    continue
+                known = all_known.among(group.queries, run[0], run[-1])
+                standing.candidates[group.pairs] += len(run) - np.diff(known.starts)[group.index]
+                if self.popularity:
+                    standing.popularity[group.pairs] += _more_popular(
+                        self.popularity, group, run, known
+                    )
+                for nodes, vectors in vector_blocks(self.model, run):
+                    standing.model[group.pairs] += self._count(group, nodes, vectors, known)
+                    done += len(nodes)
+                    self.progress.advance(task, done, total, "nodes")
         return standing
 
-    def _more_popular(
-        self, index: np.ndarray, answers: np.ndarray, window: np.ndarray, known: KnownAnswers
-    ) -> np.ndarray:
-        own, degrees = popularity(self.graph, answers), np.sort(popularity(self.graph, window))
-        below, up_to = degrees.searchsorted(own), degrees.searchsorted(own, "right")
-        owners = np.repeat(np.arange(len(known.starts) - 1), np.diff(known.starts))
-        hidden = count_within(index, own, owners, popularity(self.graph, known.nodes))
-        return np.column_stack([len(window) - up_to, up_to - below]) - hidden
+    def _groups(self, queries: Queries, pairs: np.ndarray) -> dict[int, _Group]:
+        """By the answers' type."""
+        owners, answers = unpack(pairs)
+        vectors, types = queries.vectors(self.model), self.graph.layout.type_of(answers)
+        groups = {}
+        for node_type in np.unique(types).tolist():
+            own = np.flatnonzero(types == node_type)
+            asked, index = np.unique(owners[own], return_inverse=True)
+            degrees = self.popularity.of(answers[own]) if self.popularity else own[:0]
+            groups[node_type] = _Group(
+                own, asked, index, vectors[asked], self.model.take(answers[own]), degrees
+            )
+        return groups
 
     def _count(
-        self,
-        queries: np.ndarray,
-        index: np.ndarray,
-        answers: np.ndarray,
-        standing: Standing,
-        nodes: np.ndarray,
-        candidates: np.ndarray,
-        known: KnownAnswers,
-    ) -> None:
+        self, group: _Group, nodes: np.ndarray, candidates: np.ndarray, known: KnownAnswers
+    ) -> np.ndarray:
+        """For each answer, the better and the equal of some candidates."""
+        queries, index = group.query_vectors, group.index
+        counts = np.zeros((len(index), 2), np.int64)
         score = score_of(self.model)
         lengths = np.sqrt(squared_lengths(candidates))
         offsets = score.candidate_offsets(candidates)
@@ -141,9 +155,20 @@ class Ranker:
                 offsets,
                 lengths,
                 index[own] - start,
-                answers[own],
+                group.answer_vectors[own],
                 score.distance,
-                standing.model[own],
+                counts[own],
             )
 
         self.team.run(count_block, -(-len(queries) // rows))
+        return counts
+
+
+def _more_popular(
+    popularity: Popularity, group: _Group, nodes: np.ndarray, known: KnownAnswers
+) -> np.ndarray:
+    own, degrees = group.answer_degrees, np.sort(popularity.of(nodes))
+    below, up_to = degrees.searchsorted(own), degrees.searchsorted(own, "right")
+    owners = np.repeat(np.arange(len(known.starts) - 1), np.diff(known.starts))
+    hidden = count_within(group.index, own, owners, popularity.of(known.nodes))
+    return np.column_stack([len(nodes) - up_to, up_to - below]) - hidden

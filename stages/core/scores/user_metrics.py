@@ -1,8 +1,8 @@
-"""Recall@K, NDCG@K and AUC by user, on a graph of one relation. A user is a query for tails.
+"""Recall@K, NDCG@K and AUC by user, for one relation. A user is a query, and its items are answers.
 
 A user's list holds every candidate but those of an earlier split. So their held-out items compete
 with each other, and on validation a test item is a candidate like any other. A tie counts as the
-mean over all of its orders.
+mean over all of its orders. A query whose items have several types counts as a user for each.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ import numpy as np
 from stages.core.graph.graph import SPLITS, Graph
 from stages.core.scores.held_out import Batch
 from stages.core.scores.queries import Queries, find, pack, sorted_distinct, unpack
-from stages.core.scores.ranking import Ranker, Standing, count_within, popularity
+from stages.core.scores.ranking import Ranker, Standing, count_within
 
 DEFAULT_TOP = 20
 MAX_TOP = 100_000
@@ -24,6 +24,8 @@ class _Lists:
     """What turns a `Standing` into places in the users' lists. The masks are of `pairs`."""
 
     pairs: np.ndarray
+    # The number of each pair's list, which is of one query and one type.
+    users: np.ndarray
     held_out: np.ndarray
     # Held out, and in no earlier split.
     listed: np.ndarray
@@ -42,11 +44,13 @@ class _Lists:
             found.append(pack(np.arange(len(queries.keys)), queries.anchors))
         pairs = sorted_distinct(np.concatenate(found))
         first = _first_split(graph, queries, pairs)
-        users, nodes = unpack(pairs)
-        sample, is_user = ranker.sample(queries), nodes == queries.anchors[users]
+        owners, nodes = unpack(pairs)
+        sample, is_user = ranker.sample(queries), nodes == queries.anchors[owners]
         drawn = True if sample is None else find(sample, nodes)[1]
+        lists = pack(owners, graph.layout.type_of(nodes))
         return cls(
             pairs,
+            users=np.cumsum(np.diff(lists, prepend=-1) > 0),
             held_out=find(batch.pairs, pairs)[1],
             listed=first == split,
             restored=drawn & (first > split) & ~is_user,
@@ -57,7 +61,7 @@ class _Lists:
         self, scores: np.ndarray, counts: np.ndarray, candidates: np.ndarray, top: int
     ) -> np.ndarray:
         """Recall, NDCG and AUC, each summed over the users."""
-        all_users = unpack(self.pairs)[0]
+        all_users = self.users
         users, listed = all_users[self.held_out], self.listed[self.held_out]
 
         def among(mask: np.ndarray) -> np.ndarray:
@@ -102,19 +106,20 @@ class UserMetrics:
     _popularity: np.ndarray = field(default_factory=lambda: np.zeros(3))
 
     def add(self, ranker: Ranker, batch: Batch, standing: Standing) -> None:
-        graph, lists = ranker.graph, _Lists.of(ranker, batch)
+        lists = _Lists.of(ranker, batch)
         scores = ranker.scores(batch.queries, lists.pairs)
         self._model += lists.sums(scores, standing.model, standing.candidates, self.top)
-        if ranker.with_popularity:
-            scores = popularity(graph, unpack(lists.pairs)[1])
+        users = lists.users[lists.held_out]
+        self.users += len(sorted_distinct(users))
+        if popularity := ranker.popularity:
+            degrees = popularity.of(unpack(lists.pairs)[1])
             self._popularity += lists.sums(
-                scores, standing.popularity, standing.candidates, self.top
+                degrees, standing.popularity, standing.candidates, self.top
             )
-        users, items = unpack(batch.pairs)
-        is_cold = ~graph.trained(batch.queries.anchors)
-        self.users += len(is_cold)
-        self.cold_users += int(is_cold.sum())
-        self.cold_edges += int(batch.repeats[is_cold[users] | ~graph.trained(items), 0].sum())
+            is_cold = (popularity.of(batch.queries.anchors) == 0)[unpack(batch.pairs)[0]]
+            self.cold_users += len(sorted_distinct(users[is_cold]))
+            repeats = batch.repeats[:, int(batch.queries.reverse)]
+            self.cold_edges += int(repeats[is_cold | (degrees[lists.held_out] == 0)].sum())
 
     def means(self, of_popularity: bool = False) -> dict[str, float]:
         names = f"recall_at_{self.top}", f"ndcg_at_{self.top}", "auc"

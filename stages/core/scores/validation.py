@@ -9,6 +9,7 @@ from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.scores.edge_metrics import EdgeMetrics
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol, batches
+from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
 from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
 
@@ -21,25 +22,26 @@ def top_of(metric: str) -> int | None:
     return int(match[1]) if match and int(match[1]) <= MAX_TOP else None
 
 
-def default_metric(graph: Graph) -> str:
-    is_log = graph.relation_count == 1 and graph.signatures.is_log
-    return f"recall_at_{DEFAULT_TOP}" if is_log else "mrr"
+def default_metric(graph: Graph, question: Question | None = None) -> str:
+    question = question or Question.of(graph)
+    return f"recall_at_{DEFAULT_TOP}" if question.is_log else "mrr"
 
 
-def check_metric(metric: str, graph: Graph) -> None:
-    """That it can be measured on this graph's validation edges."""
+def check_metric(metric: str, graph: Graph, question: Question | None = None) -> None:
+    """That it can be measured on this graph's validation edges. Not every caller has a question."""
     if metric not in BY_EDGE:
         if metric != "auc" and not top_of(metric):
             raise InputError(
                 f"--metric is {clip(metric)}: give one of {', '.join(BY_EDGE)}, or for a graph of "
                 f"one relation recall_at_{DEFAULT_TOP}, ndcg_at_{DEFAULT_TOP} or auc"
             )
-        if graph.relation_count > 1:
+        if not (question or Question.of(graph)).has_one_relation:
             raise InputError(
-                f"--metric {metric} is for a graph of one relation, and {graph.path} has "
-                f"{graph.relation_count}: give one of {', '.join(BY_EDGE)}"
+                f"--metric {metric} is for one relation, and {graph.path} has "
+                f"{graph.relation_count}: give {'--relation, or ' if question else ''}one of "
+                f"{', '.join(BY_EDGE)}"
             )
-    Protocol.choose(graph, "valid")
+    Protocol.choose(graph, "valid", question=question)
 
 
 def validate(
