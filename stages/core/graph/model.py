@@ -99,15 +99,16 @@ class Model(Vocabulary):
                 parts.append(rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def take(self, nodes: np.ndarray) -> np.ndarray:
+    def take(self, nodes: np.ndarray, content: str = "vectors") -> np.ndarray:
+        """Some nodes' rows, from files that have a float for each dimension."""
         if not (nodes[1:] > nodes[:-1]).all():
             wanted, inverse = np.unique(nodes, return_inverse=True)
-            return self.take(wanted)[inverse]
+            return self.take(wanted, content)[inverse]
         out = np.empty((len(nodes), self.dim), np.float32)
         for shard in self._shards_between(*nodes[[0, -1]] + [0, 1]) if len(nodes) else ():
             own = slice(*nodes.searchsorted([shard.start, shard.stop]))
             if own.start < own.stop:
-                with self.reader(shard.key("vectors")) as reader:
+                with self.reader(shard.key(content)) as reader:
                     self._read_rows(reader, nodes[own] - shard.start, out[own])
                 self._check_sound(out[own], nodes[own], reader.path)
         return out
