@@ -8,11 +8,19 @@ from gemb_cli.console import open_job, show
 
 
 def export(
-    model: flags.ModelArgument,
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL|GRAPH", help="The --out of an earlier command.")
+    ],
     to: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="Ends in .parquet, .npy, .tsv or .vec (word2vec text)."),
+        typer.Option(
+            metavar="FILE",
+            help=".parquet or .tsv; for vectors also .npy or .vec (word2vec), for edges .csv.",
+        ),
     ],
+    split: Annotated[
+        str | None, typer.Option(metavar="train|valid|test", help="The edges of a GRAPH to write.")
+    ] = None,
     relations: Annotated[
         bool, typer.Option("--relations", help="The relations, not the nodes.")
     ] = False,
@@ -24,16 +32,17 @@ def export(
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Write the vectors for other tools.
+    """Write a model's vectors, or a graph's edges, for other tools.
 
     Beside X.npy goes X.names.tsv, which names its rows. An existing file is replaced whole.
 
     \b
-    Example:
+    Examples:
       gemb export model --to vectors.parquet
+      gemb export graph --split test --to test.tsv
     """
     from stages.export import stage
 
     with open_job(quiet, threads, memory) as job:
-        summary = stage.export(model, to, stage.ExportOptions(relations, reverse), job)
+        summary = stage.export(model, to, stage.ExportOptions(relations, reverse, split), job)
     show(summary, json, quiet)

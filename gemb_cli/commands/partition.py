@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +9,36 @@ from gemb_cli.console import open_job, show
 
 
 def partition(
-    edges: Annotated[
-        list[Path],
-        typer.Argument(metavar="EDGES...", help="Text (.gz, .zst, - to pipe), Parquet, folders."),
-    ],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[EDGES]...",
+            help="Text (.gz, .zst, - to pipe), Parquet, folders.",
+            show_default=False,
+        ),
+    ] = None,
+    *,
     out: flags.Out,
-    valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Validation edges.")] = None,
-    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Test edges.")] = None,
+    edges: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HEAD:RELATION:TAIL=FILE",
+            help="In place of EDGES, once for each relation. Each type has its own ids.",
+        ),
+    ] = None,
+    nodes: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="[TYPE=]FILE", help="A table of `node`, `type` and maybe a readable `name`."
+        ),
+    ] = None,
+    valid: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Validation edges. Also HEAD:RELATION:TAIL=FILE."),
+    ] = None,
+    test: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Test edges, like --valid.")
+    ] = None,
     holdout: Annotated[
         float,
         typer.Option(
@@ -22,6 +46,13 @@ def partition(
             help="The share for validation, and as much for test: up to about 50,000 edges each.",
         ),
     ] = 0.0,
+    split_by: Annotated[
+        str,
+        typer.Option(metavar="hash|time", help="Hold out pairs at random, or the latest edges."),
+    ] = "hash",
+    min_weight: Annotated[
+        float | None, typer.Option(metavar="X", help="Leave out edges of a lower weight or rating.")
+    ] = None,
     format: Annotated[
         str | None,
         typer.Option(
@@ -31,6 +62,10 @@ def partition(
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Make every warning an error.")] = False,
     columns: flags.Columns = None,
+    columns_of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RELATION=SPEC", help="--columns for the files of one --edges."),
+    ] = None,
     header: flags.Header = None,
     delimiter: flags.Delimiter = None,
     comments: flags.Comments = None,
@@ -44,6 +79,10 @@ def partition(
     ] = False,
     partitions: Annotated[
         int | None, typer.Option(metavar="P", help="Up to 256. Default: the best for --memory.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Cut for training on so many ranks, each with --memory."),
     ] = None,
     dim: flags.SizingDim = None,
     features: Annotated[
@@ -72,16 +111,37 @@ def partition(
     Examples:
       gemb partition triples.tsv.gz --holdout 0.05 --out graph
       gemb partition log.csv --bipartite --columns head=user,tail=item --memory 4G --out graph
+      gemb partition triples.tsv --nodes nodes.tsv --out graph
+      gemb partition --edges user:rates:film=ratings.csv --edges film:has:genre=genres.tsv \\
+          --min-weight 4 --holdout 0.05 --split-by time --out graph
     """
     from stages.core.tables.dialect import TextFormat
     from stages.partition import stage
     from stages.partition.options import PartitionOptions
 
-    extras = {"valid": valid, "test": test, "features": features, "labels": labels}
-    sources = {"train": edges, **{role: [path] for role, path in extras.items() if path}}
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
+    sources: dict[str, Sequence[Path | str]] = {
+        "train": paths or [],
+        "edges": edges or [],
+        "nodes": nodes or [],
+        "valid": valid or [],
+        "test": test or [],
+        "features": [features] if features else [],
+        "labels": [labels] if labels else [],
+    }
     options = PartitionOptions(
-        holdout, columns, text, undirected, bipartite, partitions, dim, seed, strict
+        holdout=holdout,
+        columns=columns,
+        text=TextFormat(delimiter, header, comments, quotes, skip_lines, format),
+        undirected=undirected,
+        bipartite=bipartite,
+        partitions=partitions,
+        dim=dim,
+        seed=seed,
+        strict=strict,
+        columns_of=tuple(columns_of or ()),
+        split_by=split_by,
+        min_weight=min_weight,
+        workers=workers,
     )
     with open_job(quiet, threads, memory, force, temp_dir) as job:
         summary = stage.partition(sources, out, options, job)

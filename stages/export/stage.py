@@ -1,4 +1,4 @@
-"""`gemb export`: a model's vectors as Parquet, NPY, TSV or word2vec text."""
+"""`gemb export`: a model's vectors for other tools, or a graph's edges as a table."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,22 +8,50 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import Options
+from stages.core.runtime.options import Options, one_of, refuse
 from stages.core.runtime.threads import open_team
-from stages.core.tables.output import check_suffix
+from stages.core.storage.artifact import Artifact, is_artifact
+from stages.core.tables.output import check_suffix, write_table
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
+from stages.export.edges import edge_batches
 
 
 @dataclass(frozen=True)
 class ExportOptions(Options):
     relations: bool = False
     reverse: bool = False
+    split: str | None = one_of(None, SPLITS)
 
 
-def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summary:
+def export(path: Path, to: Path, options: ExportOptions, job: Job) -> Summary:
+    """`path` is a MODEL, or a GRAPH."""
+    if options.split or (is_artifact(path) and Artifact.open(path).kind == "graph"):
+        return _export_edges(Graph.open(path), to, options, job)
+    return _export_vectors(path, to, options, job)
+
+
+def _export_edges(graph: Graph, to: Path, options: ExportOptions, job: Job) -> Summary:
+    if not options.split:
+        raise InputError(
+            f"{graph.path} is a graph: give --split train, valid or test for its edges or, for "
+            "vectors, give the --out of `gemb train-embeddings`"
+        )
+    refuse("a GRAPH", relations=options.relations, reverse=options.reverse)
+    with open_team(job.threads):
+        rows = write_table(to, edge_batches(graph, options.split, job), job.progress)
+    if not rows:
+        job.progress.warn(
+            f"{graph.path} has no {options.split} edges: give `gemb partition` --holdout or "
+            f"--{options.split}"
+        )
+    return job.result({"split": options.split, "rows": rows, "files": [str(to)]})
+
+
+def _export_vectors(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summary:
     check_suffix(to, VECTOR_SUFFIXES)
     model, progress = Model.open(model_path), job.progress
     if options.reverse and not options.relations:
@@ -39,7 +67,7 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     untrained = 0 if options.relations else model.artifact.meta["untrained_nodes"]
     with open_team(job.threads):
         marks = _untrained(model) if untrained else None
-        files = write_vectors(to, blocks, (rows, dim), marks, progress)
+        files = write_vectors(to, blocks, (rows, dim), marks, progress, model.types.shared_names)
 
     summary: Summary = {"rows": rows, "dim": dim}
     if not options.relations:
@@ -49,17 +77,26 @@ def export(model_path: Path, to: Path, options: ExportOptions, job: Job) -> Summ
     return job.result({**summary, "files": list(map(str, files))})
 
 
-def _labels(model: Model, side: int, first: int, names: pa.Array) -> dict[str, pa.Array]:
-    labels = {"node": names}
-    if column := model.types.column:
-        labels[column] = pa.repeat(model.types.names[side], len(names))
-    return {**labels, "trained": pa.array(model.trained(np.arange(first, first + len(names))))}
+def _labels(model: Model) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    """For some nodes at a time: the first, and the columns that describe them."""
+    readable = model.names.batches("name") if model.names.has_readable else None
+    for node_type, first, names in model.names.batches():
+        labels = {"node": names}
+        if column := model.types.column:
+            labels[column] = pa.repeat(model.types.names[node_type], len(names))
+        if readable:
+            labels["name"] = next(readable)[2]
+        labels["trained"] = pa.array(model.trained(np.arange(first, first + len(names))))
+        yield first, labels
 
 
 def _node_blocks(model: Model, job: Job) -> Iterator[Block]:
-    for side, first, names, vectors in model.named_blocks(block_bytes(job.memory)):
-        yield Block(_labels(model, side, first, names), vectors)
-        job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
+    rows = max(1, block_bytes(job.memory) // (4 * model.dim))
+    for start, labels in _labels(model):
+        for first, vectors in model.blocks(start, start + len(labels["node"]), rows):
+            own = {title: each.slice(first - start, len(vectors)) for title, each in labels.items()}
+            yield Block(own, vectors)
+            job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
 
 
 def _relation_blocks(model: Model, options: ExportOptions) -> Iterator[Block]:
@@ -69,6 +106,5 @@ def _relation_blocks(model: Model, options: ExportOptions) -> Iterator[Block]:
 
 
 def _untrained(model: Model) -> Iterator[pa.RecordBatch]:
-    for batch in model.names.batches():
-        labels = _labels(model, *batch)
+    for _, labels in _labels(model):
         yield pa.record_batch(labels).filter(pc.invert(labels["trained"]))

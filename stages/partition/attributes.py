@@ -6,34 +6,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stages.core.features import is_unnamed, names_beside, read_features
 from stages.core.graph.join import NamedRows
 from stages.core.graph.labels import Labels
 from stages.core.graph.names import NodeNames
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
 from stages.core.storage.npy import NpyWriter
 from stages.core.storage.spill import Scratch
-from stages.partition.feature_files import is_unnamed, names_beside, read_features
 from stages.partition.numbering import Numbering
-from stages.partition.options import PartitionOptions
 
 
 class Features:
-    """A node that has features is part of the graph, even if no edge touches it."""
+    """A node that has features is part of the graph even if no edge touches it, given its type."""
 
     def __init__(
-        self, paths: list[Path], options: PartitionOptions, numbering: Numbering, scratch: Scratch
+        self, paths: list[Path], types: NodeTypes, seed: int, numbering: Numbering, scratch: Scratch
     ) -> None:
-        self._rows = NamedRows(str(paths[0]), scratch, options.types, options.seed)
+        self._rows = NamedRows(str(paths[0]), scratch, types, seed)
         self._numbered = is_unnamed(paths[0]) and not names_beside(paths[0])
-        for names, side, matrix in read_features(paths, options.types):
+        self._width = 1
+        for names, node_type, matrix in read_features(paths, types):
             self._width = matrix.shape[1]
-            self._rows.add(names, side, [matrix])
-            numbering.include(names, side)
+            self._rows.add(names, node_type, [matrix])
+            if node_type is not None or types.shared_names:
+                numbering.include(names, node_type or 0)
 
     def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> Summary:
         """One row a node, in the order of the nodes, with zeros for those that have none."""
-        count, written, rows = nodes.layout.nodes, 0, self._rows.runs.rows
+        count, rows = nodes.layout.nodes, self._rows.count
+        written = matched = 0
         if self._numbered and rows < count:
             source = Path(self._rows.source)
             raise InputError(
@@ -54,13 +57,15 @@ class Features:
             for found, _, (matrix,) in self._rows.join(nodes, budget):
                 write_until(int(found[-1]) + 1, found, matrix)
                 written, linked = int(found[-1]) + 1, linked or degrees[found].any()
+                matched += len(found)
             write_until(count, np.zeros(0, int), np.zeros((0, self._width)))
         if not linked:
             raise InputError(
                 f"{self._rows.source} has features for no node of the training edges: spell names "
                 "as the edges do"
             )
-        return {"dim": self._width, "nodes": rows, "nodes_without": count - rows}
+        unknown = {"unknown_nodes": rows - matched} if nodes.types.named else {}
+        return {"dim": self._width, "nodes": matched, "nodes_without": count - matched, **unknown}
 
 
 def write_labels(labels: Labels, path: Path, nodes: NodeNames, budget: int) -> Summary:

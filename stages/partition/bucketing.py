@@ -1,14 +1,14 @@
 """Split the numbered edges, sort them into buckets, and count what a user should know."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import SPLITS
+from stages.core.graph.graph import SPLITS, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
 from stages.core.runtime.job import Progress
@@ -17,21 +17,12 @@ from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
 from stages.core.storage.runs import Group, Run, Runs
 from stages.core.storage.spill import Scratch
-from stages.partition.overlap import Ends, HeldOutInTrain
-from stages.partition.reading import EdgeReader, SpilledEdges
+from stages.partition.overlap import Ends, HeldOutInTrain, Meetings
+from stages.partition.reading import EdgeReader
+from stages.partition.spilling import SpilledEdges
 
-MAX_HELD_OUT = 50_000
-_PAIR_HASHES = 2**32
 # The columns of a run.
 _KEYS, _EDGES, _WEIGHTS = range(3)
-
-
-def holdout_cut(fraction: float, edges: int) -> int:
-    """Pair hashes below the cut go to validation, and as many from the top to test.
-
-    The cap only lowers the cut as a graph grows, so a trained edge is never held out later.
-    """
-    return int(min(fraction, MAX_HELD_OUT / edges) * _PAIR_HASHES)
 
 
 class _Sorted(NamedTuple):
@@ -42,6 +33,7 @@ class _Sorted(NamedTuple):
     # How often the held-out edges touch each node of a first row.
     held_out_mentions: np.ndarray
     zero_weights: int
+    signatures: list[tuple[int, int, int]]
 
 
 class _Merged(NamedTuple):
@@ -57,7 +49,8 @@ class Bucketing:
     ) -> None:
         self._reader, self._layout, self._relations = reader, layout, relations
         self._options = reader.inputs.options
-        self._cut = holdout_cut(self._options.holdout, reader.edges)
+        self._typed = reader.inputs.sources.is_typed
+        self.split = reader.split()
         self._runs = {split: Runs(scratch) for split in SPLITS}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
         self.first_rows = [
@@ -67,9 +60,15 @@ class Bucketing:
         ]
         self._first_nodes = np.unique(np.array([ends for _, ends in self.first_rows], np.int32))
         self._held_out_mentions = np.zeros(len(self._first_nodes), np.int64)
-        self.weighted = any(block.weights for block in reader.blocks)
+        self._weighted = {block.source.split for block in reader.blocks if block.weights}
+        self.weighted = "train" in self._weighted
+        if self.weighted and self._options.holdout:
+            self._weighted = set(SPLITS)
         self.degrees = np.zeros(layout.nodes, np.uint32)
         self.ends = Ends(layout.nodes)
+        self.meetings = Meetings(layout.nodes, reader.inputs.sources.edge_types)
+        # Rows of (relation, head type, tail type), in a graph with named types.
+        self.signatures: set[tuple[int, int, int]] = set()
         self.self_loops = 0
         self.duplicates = 0
         self.unseen = dict.fromkeys(SPLITS[1:], 0)
@@ -90,12 +89,16 @@ class Bucketing:
     def spill(self, team: Team, progress: Progress) -> None:
         blocks = self._reader.blocks
         for done, result in enumerate(team.map(self._sort_block, blocks), 1):
+            block = blocks[done - 1]
             for split, run in result.runs.items():
                 self._runs[split].add(run)
                 self._bucket_sizes[SPLITS.index(split)] += result.bucket_sizes[split]
             np.add.at(self.degrees, result.train[:, ::2].ravel(), np.uint32(1))
+            self.signatures.update(result.signatures)
+            if block.edge_type and block.source.split == "train":
+                self.meetings.add(block.edge_type, result.ends)
             # The sides of a bipartite graph never meet, so only relations need its marks.
-            if not self._options.bipartite or len(self._relations) > 1:
+            if not self._typed and (not self._options.bipartite or len(self._relations) > 1):
                 self.ends.add(result.ends)
             self._held_out_mentions += result.held_out_mentions
             self.held_out_zero_weights += result.zero_weights
@@ -104,46 +107,53 @@ class Bucketing:
 
     def write(self, folder: Path, team: Team, budget: int, progress: Progress) -> dict[str, str]:
         """Write each split's edges. Returns the checksum of each file by its name."""
-        checksums, walkers = {}, {}
+        checksums: dict[str, str] = {}
+        walkers = {}
         for split in self.unseen:
+            in_order = self._in_order(split, team, budget, progress)
+            for merged in self._written(split, in_order, folder, checksums):
+                untrained = self.degrees[merged.edges[:, ::2]] == 0
+                self.unseen[split] += int(untrained.any(axis=1).sum())
             path = folder / f"{split}.npy"
-            with npy.NpyWriter(path, (self.counts[split], 3), np.int32) as file:
-                for merged in self._in_order(split, team, budget, progress):
-                    file.append(merged.edges)
-                    untrained = self.degrees[merged.edges[:, ::2]] == 0
-                    self.unseen[split] += int(untrained.any(axis=1).sum())
-            checksums[path.name] = file.checksum
             walkers[split] = HeldOutInTrain(path, lambda edges: self._keys(edges)[1])
 
-        rows = self.counts["train"]
-        with (
-            npy.NpyWriter(folder / "train.npy", (rows, 3), np.int32) as edge_file,
-            npy.NpyWriter(folder / "weights.npy", (rows,), np.float32)
-            if self.weighted
-            else nullcontext() as weight_file,
-        ):
-            for merged in self._in_order("train", team, budget, progress):
-                edge_file.append(merged.edges)
-                if weight_file and merged.weights is not None:
-                    weight_file.append(merged.weights)
-                    self.weight_sum += float(merged.weights.sum(dtype=np.float64))
-                for walker in walkers.values():
-                    walker.meet(merged.keys, merged.edges)
+        in_order = self._in_order("train", team, budget, progress)
+        for merged in self._written("train", in_order, folder, checksums):
+            if merged.weights is not None:
+                self.weight_sum += float(merged.weights.sum(dtype=np.float64))
+            for walker in walkers.values():
+                walker.meet(merged.keys, merged.edges)
         self.in_train = {split: walker.count for split, walker in walkers.items()}
-        checksums["train.npy"] = edge_file.checksum
-        if weight_file:
-            checksums["weights.npy"] = weight_file.checksum
         starts = np.pad(self._bucket_sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         checksums["buckets.npy"] = npy.save(folder / "buckets.npy", starts)
         checksums["degrees.npy"] = npy.save(folder / "degrees.npy", self.degrees)
         return checksums
+
+    def _written(
+        self, split: str, in_order: Iterator[_Merged], folder: Path, checksums: dict[str, str]
+    ) -> Iterator[_Merged]:
+        """Passes on a split's edges as it writes them. At the end `checksums` has its files."""
+        rows, names = self.counts[split], [f"{split}.npy"]
+        with ExitStack() as stack:
+            files = [stack.enter_context(npy.NpyWriter(folder / names[0], (rows, 3), np.int32))]
+            if split in self._weighted:
+                names.append(f"{weights_key(split)}.npy")
+                files.append(
+                    stack.enter_context(npy.NpyWriter(folder / names[1], [rows], np.float32))
+                )
+            for merged in in_order:
+                files[0].append(merged.edges)
+                if merged.weights is not None:
+                    files[1].append(merged.weights)
+                yield merged
+        checksums.update(zip(names, (file.checksum for file in files), strict=True))
 
     def _in_order(
         self, split: str, team: Team, budget: int, progress: Progress
     ) -> Iterator[_Merged]:
         """A split's edges in the order of their keys. Counts the repeats among them."""
         runs, done, last = self._runs[split], 0, None
-        sort_columns = (_KEYS, _WEIGHTS) if self.weighted and split == "train" else (_KEYS,)
+        sort_columns = (_KEYS, _WEIGHTS) if split in self._weighted else (_KEYS,)
         for merged in team.map(self._merge, runs.bounded_groups(budget, sort_columns, team.map)):
             # The repeats of one edge may fill several groups.
             self.duplicates += merged.duplicates + (merged.edges[0].tolist() == last)
@@ -159,17 +169,19 @@ class Bucketing:
         scratch = self._reader.scratch
         heads, tails = ends = self._ends(block)
         if self._options.undirected:
-            heads, tails = np.minimum(heads, tails), np.maximum(heads, tails)
+            turned = heads > tails
+            if self._typed:
+                turned &= self._layout.type_of(heads) == self._layout.type_of(tails)
+            heads, tails = np.where(turned, tails, heads), np.where(turned, heads, tails)
         relations = rows_in(block.relation_names, self._relations)[scratch.get(block.relations)]
         edges = np.stack([heads, relations, tails], axis=1, dtype=np.int32)
         weights = None
-        if self.weighted and block.split == "train":
+        if block.source.split in self._weighted:
             weights = scratch.get(block.weights) if block.weights else np.ones(len(edges), "f4")
 
-        rows = {block.split: np.arange(len(edges))}
-        if self._cut and block.pair_hashes:
-            hashes = scratch.get(block.pair_hashes)
-            valid, test = hashes < self._cut, hashes > _PAIR_HASHES - 1 - self._cut
+        rows = {block.source.split: np.arange(len(edges))}
+        if block.holdout_keys:
+            valid, test = self.split.held_out(scratch.get(block.holdout_keys))
             masks = (~valid & ~test, valid, test)
             rows = {split: np.flatnonzero(mask) for split, mask in zip(SPLITS, masks, strict=True)}
 
@@ -179,15 +191,26 @@ class Bucketing:
         for split, chosen in rows.items():
             order = chosen[keys[chosen].argsort()]
             columns = [keys[order], edges.take(order, axis=0)]
+            columns += [] if weights is None else [weights[order]]
             if split == "train":
                 train = columns[_EDGES]
-                columns += [] if weights is None else [weights[order]]
             else:
                 mentions += self._count_first_nodes(columns[_EDGES][:, ::2])
-                zero_weights += 0 if weights is None else int((weights[order] == 0).sum())
+                if weights is not None and block.holdout_keys:
+                    zero_weights += int((columns[_WEIGHTS] == 0).sum())
             runs[split] = self._runs[split].write(columns[_KEYS], columns)
             sizes[split] = np.bincount(buckets[chosen], minlength=self._layout.partitions**2)
-        return _Sorted(runs, sizes, ends, train, mentions, zero_weights)
+        return _Sorted(runs, sizes, ends, train, mentions, zero_weights, self._signatures(edges))
+
+    def _signatures(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
+        if not self._typed:
+            return []
+        heads, tails = self._layout.type_of(edges[:, ::2].T)
+        shape = len(self._relations), self._layout.types, self._layout.types
+        distinct = np.unique(np.ravel_multi_index((edges[:, 1], heads, tails), shape))
+        return list(
+            zip(*(each.tolist() for each in np.unravel_index(distinct, shape)), strict=True)
+        )
 
     def _count_first_nodes(self, ends: np.ndarray) -> np.ndarray:
         nodes = self._first_nodes

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stages.core.graph.graph import SPLITS
+from stages.core.graph.node_types import PLAIN, SIDES, NodeTypes
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
+from stages.core.tables.columns import Expected
 from stages.core.tables.dialect import MARKS
 from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.edges.mtx import MatrixReader
@@ -17,6 +18,7 @@ from stages.core.tables.lines import SAMPLE_LINES
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import name_two_kinds, role_of
 from stages.partition.options import PartitionOptions
+from stages.partition.sources import EdgeSource, Sources
 
 _HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:val|valid|validation|dev|test|testing)(?![a-z])")
 _TRAIN = re.compile(r"(?i)(?<![a-z])train(?:ing)?(?![a-z])")
@@ -31,43 +33,55 @@ class EdgeInputs:
     """`options` gains what the first file settles: a matrix's symmetry, or its two sides."""
 
     def __init__(
-        self,
-        given: dict[str, list[Path]],
-        files: dict[str, list[Path]],
-        options: PartitionOptions,
-        block_bytes: int,
-        progress: Progress,
+        self, sources: Sources, options: PartitionOptions, block_bytes: int, progress: Progress
     ) -> None:
-        self._given, self._files = given, files
+        self.sources = sources
         self._block_bytes, self._progress = block_bytes, progress
         self.options = self._asked = options
         self._said: set[str] = set()
-        self._opened = ((split, file) for split in SPLITS for file in self._open(split))
-        self._first: tuple[str, EdgeFile] | None = next(self._opened)
-        if isinstance(matrix := self._first[1].reader, MatrixReader):
-            bipartite = options.bipartite or matrix.is_rectangular
+        self._opened = ((source, file) for source in sources.edges for file in self._open(source))
+        self._first: tuple[EdgeSource, EdgeFile] | None = next(self._opened)
+        # Of several relations, the first cannot speak for the others.
+        if isinstance(matrix := self._first[1].reader, MatrixReader) and not sources.edge_types:
+            bipartite = options.bipartite or (matrix.is_rectangular and not sources.nodes)
             undirected = options.undirected or (matrix.is_symmetric and not bipartite)
             self.options = replace(options, bipartite=bipartite, undirected=undirected)
-        _check_folders(given["train"], files["train"], progress)
+        for source in sources.edges:
+            if source.split == "train":
+                _check_folders(source.given, source.files, progress)
 
-    def __iter__(self) -> Iterator[tuple[str, EdgeFile]]:
-        """Each file that has rows, with its split. For one call."""
+    @property
+    def name_spaces(self) -> NodeTypes:
+        """The types that the edges alone tell. Those of `--nodes` share one name space."""
+        return self.sources.node_types or (SIDES if self.options.bipartite else PLAIN)
+
+    def __iter__(self) -> Iterator[tuple[EdgeSource, EdgeFile]]:
+        """Each file that has rows. For one call."""
         opened, self._first = self._first, None
         while opened:
             self._check(*opened)
             yield opened
             opened = next(self._opened, None)
 
-    def _open(self, split: str) -> Iterator[EdgeFile]:
+    def _open(self, source: EdgeSource) -> Iterator[EdgeFile]:
         empty: NoRowsError | None = None
         headers, single_rows, found = [], [], False
-        options, paths = self._asked, self._files[split]
+        options, paths = self._asked, source.files
+        types = source.edge_type.ends if source.edge_type else None
+        expected = Expected(types, weight=options.min_weight is not None, time=options.by_time)
         for path in paths:
-            keys = folder_keys(path, self._given[split])
             try:
-                file = open_edges(
-                    path, options.text, options.columns, self._progress, keys, self._block_bytes
-                )
+                with source.advising():
+                    file = open_edges(
+                        path,
+                        options.text,
+                        source.columns,
+                        self._progress,
+                        folder_keys(path, source.given),
+                        self._block_bytes,
+                        expected,
+                        own_layout=len(self.sources.edge_types) > 1,
+                    )
             except NoRowsError as error:
                 empty = empty or error
                 continue
@@ -85,10 +99,10 @@ class EdgeInputs:
             raise empty
         yield from rest
 
-    def _check(self, split: str, file: EdgeFile) -> None:
-        options = self.options
+    def _check(self, source: EdgeSource, file: EdgeFile) -> None:
+        options, split = self.options, source.split
         if isinstance(matrix := file.reader, MatrixReader):
-            self._check_matrix(split, matrix)
+            self._check_matrix(source, matrix)
         elif file.text:
             comments = _COMMENT.findall(file.text.opening)[:100]
             for flag, sign in (("bipartite", _SAYS_BIPARTITE), ("undirected", _SAYS_UNDIRECTED)):
@@ -118,16 +132,18 @@ class EdgeInputs:
                 "were read as edges: give --comments to skip them, or --no-comments to confirm"
             )
 
-    def _check_matrix(self, split: str, matrix: MatrixReader) -> None:
-        options = self.options
-        if matrix.is_rectangular and not options.bipartite:
+    def _check_matrix(self, source: EdgeSource, matrix: MatrixReader) -> None:
+        options, edge_type = self.options, source.edge_type
+        two_types = edge_type.head != edge_type.tail if edge_type else options.bipartite
+        if matrix.is_rectangular and not two_types:
+            flag = "two types with --edges" if self.sources.is_typed else "--bipartite"
             raise InputError(
                 f"{matrix.source} is not square, so its rows and columns are different nodes: "
-                "give --bipartite"
+                f"give {flag}"
             )
-        matrix.mirrors = matrix.is_symmetric and (options.bipartite or not options.undirected)
+        matrix.mirrors = matrix.is_symmetric and (two_types or not options.undirected)
         implied = options.undirected and not self._asked.undirected
-        if implied and split == "train" and not matrix.is_symmetric:
+        if implied and source.split == "train" and not matrix.is_symmetric:
             self._progress.warn(
                 f"{matrix.source} is not symmetric, and was read as undirected like the first "
                 "matrix: give --undirected to confirm that, or give this file first"
@@ -136,6 +152,9 @@ class EdgeInputs:
     def _says(self, flag: str, evidence: str) -> None:
         # A bipartite graph's edges have no direction to lose.
         settled = self.options.bipartite or getattr(self.options, flag)
+        settled |= flag == "bipartite" and self.sources.is_typed
+        # Of several relations only one may be undirected, and the flag is for all.
+        settled |= len(self.sources.edge_types) > 1
         if not settled and flag not in self._said:
             self._said.add(flag)
             meaning = "a head and a tail of one name were read as one node"

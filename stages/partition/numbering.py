@@ -1,10 +1,13 @@
 """Give each distinct name a number, with only a slice of the names in memory at a time."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
@@ -14,15 +17,35 @@ from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
+from stages.core.storage.hashing import hash_names
 from stages.core.storage.runs import CELLS, Group, Run, Runs
 from stages.core.storage.spill import Scratch, Stored
+
+_INTEGER = r"^(?:0|-?[1-9][0-9]{0,17})$"
 
 
 class Mentions(NamedTuple):
     """The distinct names of one column or block, spilled until they have numbers."""
 
+    type: int
     run: Run
     positions: Stored
+
+
+@contextmanager
+def names_writer(
+    path: Path, titles: list[str]
+) -> Iterator[Callable[[list[pa.Array], pa.Array], None]]:
+    """Gives a function of columns, of which `titles` are kept, and of texts as long as the rows.
+
+    The file is not compressed, since that would triple the time to look up one name.
+    """
+    schema = pa.schema([(title, pa.string()) for title in titles])
+    options = {"use_dictionary": titles[1:2], "write_statistics": False, "compression": "none"}
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, **options) as out:
+        yield lambda columns, texts: out.write_table(
+            pa.table(columns[: len(titles)], schema=schema), row_group_size(texts)
+        )
 
 
 def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,57 +56,67 @@ def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Numbering:
-    def __init__(self, scratch: Scratch, types: NodeTypes, seed: int) -> None:
-        self._scratch = scratch
-        self._runs = Runs(scratch)
-        self._types, self._seed = types, seed
+    """Each of `types` is a name space, with a sort of its own, so that sizes may differ widely."""
 
-    def spill(self, names: pa.Array, side: int) -> tuple[Mentions, np.ndarray]:
+    def __init__(self, scratch: Scratch, types: NodeTypes, seed: int) -> None:
+        self.types = types
+        # For each type, whether all of its names were given as integers.
+        self.integers = [True] * len(types.names)
+        self._scratch, self._seed = scratch, seed
+        self._runs = [Runs(scratch) for _ in types.names]
+        self._new_numbers: np.ndarray | None = None
+
+    def spill(self, names: pa.Array, node_type: int) -> tuple[Mentions, np.ndarray]:
         """Write names down, on any thread. Also returns each one's key."""
         encoded = names.dictionary_encode()
-        keys = self._types.keys(encoded.dictionary, side, self._seed)
+        if self.types.named:
+            keys = hash_names(encoded.dictionary, self._seed)
+        else:
+            keys = self.types.keys(encoded.dictionary, node_type, self._seed)
         order, rank = _order_and_rank(keys)
-        indices, ordered = encoded.indices.to_numpy(), keys[order]
-        run = self._runs.write(ordered, [ordered], encoded.dictionary.take(order), answered=True)
-        return Mentions(run, self._scratch.put(rank[indices])), keys[indices]
+        indices, ordered, runs = encoded.indices.to_numpy(), keys[order], self._runs[node_type]
+        run = runs.write(ordered, [ordered], encoded.dictionary.take(order), answered=True)
+        return Mentions(node_type, run, self._scratch.put(rank[indices])), keys[indices]
 
     def add(self, mentions: Mentions) -> None:
-        self._runs.add(mentions.run)
+        self._runs[mentions.type].add(mentions.run)
 
-    def include(self, names: pa.Array, side: int) -> None:
+    def include(self, names: pa.Array, node_type: int) -> None:
         """Make these nodes, even if no edge touches them."""
-        self.add(self.spill(names, side)[0])
+        self.add(self.spill(names, node_type)[0])
+        if self.integers[node_type]:
+            self.integers[node_type] = not pc.match_substring_regex(names, _INTEGER).false_count
 
     def numbers(self, mentions: Mentions) -> np.ndarray:
         """The node of each spilled name, once `assign` has run."""
         assert mentions.run.answers
-        return self._scratch.get(mentions.run.answers)[self._scratch.get(mentions.positions)]
+        nodes = self._scratch.get(mentions.run.answers)
+        if self._new_numbers is not None:
+            nodes = self._new_numbers[nodes]
+        return nodes[self._scratch.get(mentions.positions)]
+
+    def renumber(self, new_numbers: np.ndarray | None) -> None:
+        self._new_numbers = new_numbers
 
     def assign(
         self, path: Path, team: Team, budget: int, progress: Progress
     ) -> tuple[tuple[int, ...], str]:
-        """Number nodes by key and write their names. Returns each side's count, and a digest."""
-        sides = [0] * len(self._types.names)
-        fields = ["node", "side"][: len(sides)]
-        schema = pa.schema([(name, pa.string()) for name in fields])
+        """Number nodes by key and write their names. Returns each type's count, and a digest."""
+        sizes, column = [0] * len(self._runs), self.types.column
         digest = xxhash.xxh3_128()
-        with (
-            path.open("wb") as file,
-            pq.ParquetWriter(file, schema, use_dictionary=["side"], write_statistics=False) as out,
-        ):
-            for side in range(len(sides)):
-                span = side * CELLS // len(sides), (side + 1) * CELLS // len(sides)
-                groups = self._runs.groups(budget, *span, mapper=team.map)
+        with names_writer(path, ["node", column] if column else ["node"]) as write:
+            for node_type, runs in enumerate(self._runs):
+                groups = runs.groups(budget, mapper=team.map)
                 for group, names, keys, ranks in team.map(self._distinct, groups):
-                    if sum(sides) + len(names) > MAX_NODES:
+                    if sum(sizes) + len(names) > MAX_NODES:
                         raise InputError(f"the graph has more than {MAX_NODES} nodes, the limit")
-                    group.answer(ranks + np.int32(sum(sides)))
-                    sides[side] += len(names)
+                    group.answer(ranks + np.int32(sum(sizes)))
+                    sizes[node_type] += len(names)
                     digest.update(keys.data)
-                    columns = [names, pa.repeat(self._types.names[side], len(names))][: len(sides)]
-                    out.write_table(pa.table(columns, schema=schema), row_group_size(names))
-                    progress.advance("numbering nodes", group.cells.stop, CELLS, "cells")
-        return tuple(sides), digest.hexdigest()
+                    write([names, pa.repeat(self.types.names[node_type], len(names))], names)
+                    done = node_type * CELLS + group.cells.stop
+                    progress.advance("numbering nodes", done, len(sizes) * CELLS, "cells")
+        return tuple(sizes), digest.hexdigest()
 
     @staticmethod
     def _distinct(group: Group) -> tuple[Group, pa.Array, np.ndarray, np.ndarray]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from stages.core.graph.layout import MAX_PARTITIONS
-from stages.core.graph.node_types import PLAIN, SIDES, NodeTypes
+from stages.core.graph.rounds import MAX_WORKERS
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, within
+from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
 from stages.core.tables.columns import parse_spec
 from stages.core.tables.dialect import TextFormat
 
@@ -21,14 +21,20 @@ class PartitionOptions(Options):
     dim: int | None = within(None, 1, MAX_DIM)
     seed: int = within(0, 0, MAX_SEED)
     strict: bool = False
+    columns_of: tuple[str, ...] = ()
+    split_by: str = one_of("hash", ("hash", "time"))
+    min_weight: float | None = within(None, 0)
+    workers: int | None = within(None, 1, MAX_WORKERS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.holdout < 0.5:
             raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
+        if self.by_time and not self.holdout:
+            raise InputError("--split-by time needs the share to hold out: give --holdout 0.05")
         if self.columns is not None:
             parse_spec(self.columns)
 
     @property
-    def types(self) -> NodeTypes:
-        return SIDES if self.bipartite else PLAIN
+    def by_time(self) -> bool:
+        return self.split_by == "time"

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.storage.npy import NpyReader
+from stages.core.tables.edges.typed import EdgeType
 
 HEAD, TAIL = 1, 2
 # No check asks for a larger count of shared nodes, so an ordinary graph is soon done with.
@@ -29,6 +30,23 @@ class Ends:
 
     def count(self, mark: int) -> int:
         return int(np.count_nonzero(self.marks & mark))
+
+
+class Meetings:
+    """`met` holds each kind of edge with the types of which it shares a node with another kind."""
+
+    def __init__(self, nodes: int, edge_types: list[EdgeType]) -> None:
+        self.met: set[tuple[EdgeType, str]] = set()
+        self._edge_types = edge_types
+        # One more than the place of the last kind that touched each node.
+        self._marks = np.zeros(nodes, np.min_scalar_type(len(edge_types)))
+
+    def add(self, edge_type: EdgeType, ends: np.ndarray) -> None:
+        mark = self._edge_types.index(edge_type) + 1
+        for nodes, node_type in zip(ends, edge_type.ends, strict=True):
+            for other in set(np.flatnonzero(np.bincount(self._marks[nodes]))) - {0, mark}:
+                self.met |= {(edge_type, node_type), (self._edge_types[other - 1], node_type)}
+            self._marks[nodes] = mark
 
 
 class HeldOutInTrain:

@@ -1,82 +1,30 @@
-"""The one pass over the edge files: parse them, and spill their edges and names."""
+"""The one pass over the edge files: parse them, and hand their blocks on to be spilled."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
-from stages.core.storage.hashing import mix
-from stages.core.storage.spill import Scratch, Stored
+from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Block
-from stages.core.tables.columns import counts_rows
-from stages.core.tables.edges.adjlist import AdjacencyReader
 from stages.core.tables.edges.file import EdgeFile
 from stages.core.tables.edges.networkx import NetworkxReader
 from stages.core.tables.edges.ntriples import TripleReader
-from stages.core.tables.edges.rows import FormatReader
-from stages.core.tables.words import role_of
+from stages.core.tables.edges.typed import EdgeType
+from stages.partition.holdout import HashSplit, Times, TimeSplit, holdout_cut
 from stages.partition.inputs import EdgeInputs
-from stages.partition.numbering import Mentions, Numbering
+from stages.partition.numbering import Numbering
+from stages.partition.samples import FileSample
+from stages.partition.sources import EdgeSource
+from stages.partition.spilling import Parsed, SpilledEdges, Spiller
 
 MAX_RELATIONS = 100_000
-PLAIN_RELATION = "link"
-_SAMPLED_ROWS, _SAMPLED_FILES = 1000, 10
-_ZERO = r"^[+-]?(?:0+[.,]?0*|[.,]0+)(?:[eE][+-]?\d+)?$"
-
-
-class FirstRow(NamedTuple):
-    """A row that was read as an edge, where a header could stand."""
-
-    where: str
-    head: str
-    tail: str
-    fields: list[str]
-
-
-class FileSample(NamedTuple):
-    """The first names of a file by their role, and how it was read."""
-
-    source: str
-    trains: bool
-    values: dict[str, list[str]]
-    titles: list[str]
-    is_table: bool
-    by_position: bool
-
-    @property
-    def likely_columns(self) -> str:
-        """If the middle of three columns holds nodes, the end with fewer names is the relation."""
-        heads, tails = self.values["head"], self.values["tail"]
-        if counts_rows(heads) and len(set(tails)) > len(set(self.values["relation"])) / 2:
-            return "_,head,tail"
-        return "head,tail,relation" if len(set(tails)) <= len(set(heads)) else "relation,head,tail"
-
-
-class SpilledEdges(NamedTuple):
-    split: str
-    mentions: list[Mentions]
-    relation_names: pa.Array
-    relations: Stored
-    pair_hashes: Stored | None
-    weights: Stored | None
-    # Among edges that were given as held out, whose weights are not kept.
-    zero_weights: int
-    first_row: FirstRow | None
-
-
-class _Parsed(NamedTuple):
-    block: Block
-    roles: list[str]
-    split: str
-    weight_is_optional: bool
-    first_row: FirstRow | None
+_SAMPLED_FILES, _SAMPLED_SOURCES = 10, 50
 
 
 @dataclass
@@ -92,52 +40,116 @@ class EdgeReader:
     edges: int = 0
     skipped_lines: int = 0
     literals: int | None = None
+    below_min_weight: Counter[EdgeSource] = field(default_factory=Counter)
+    _times: Times | None = None
+    # For each role of a column, the first training file that has it.
+    _first_with: dict[str, str] = field(default_factory=dict)
 
     def read(self, team: Team) -> None:
-        for spilled in team.map(self._spill, self._parse()):
-            self.blocks.append(spilled)
-            for mentions in spilled.mentions:
-                self.numbering.add(mentions)
-            self.relations.update(spilled.relation_names.to_pylist())
-            if len(self.relations) > MAX_RELATIONS:
-                first = self.samples[0]
-                example = f", like --columns {first.likely_columns}" if first.by_position else ""
-                raise InputError(
-                    f"the edges have more than {MAX_RELATIONS} relations, the limit: choose the "
-                    f"right column for the relation with --columns{example}"
-                )
-            self.edges += spilled.relations.rows
-            self.progress.advance("reading edges", self.edges, None, "edges")
+        inputs = self.inputs
+        spiller = Spiller(inputs.options, self.numbering, self.scratch, bool(inputs.sources.nodes))
+        for source, spilled, dropped, times in team.map(spiller.spill, self._parse()):
+            self.below_min_weight[source] += dropped
+            if times:
+                self._times = self._times.merged(times) if self._times else times
+            if spilled:
+                self._keep(spilled)
+        self._check_needed_roles()
+        self._check_what_is_left()
 
-    def _parse(self) -> Iterator[_Parsed]:
-        first: tuple[str, set[str], bool] | None = None
-        # For each split that has no edge yet, its first file.
-        waiting: dict[str, str | None] = {}
-        for split, file in self.inputs:
-            optional, roles = isinstance(file.reader, NetworkxReader), list(file.columns)
-            first = first or (file.source, set(roles), optional)
-            may_differ = {"weight"} if split != "train" or optional or first[2] else set()
-            if differing := (set(roles) ^ first[1]) - may_differ:
-                raise InputError(
-                    f"only one of {first[0]} and {file.source} has a {min(differing)} column: give "
-                    "all edge files the same columns"
-                )
-            self._record_columns(file)
-            waiting.setdefault(split, file.source)
-            # In a bipartite graph such a line may be either side's, so there it makes no node.
-            include = None if self.inputs.options.bipartite else self.numbering.include
-            for index, block in enumerate(file.blocks(include and partial(include, side=0))):
-                first_row = None if index else self._look_at(file, split, block)
-                yield _Parsed(block, roles, split, optional, first_row)
-                waiting[split] = None
+    def split(self) -> HashSplit | TimeSplit:
+        fraction = self.inputs.options.holdout
+        if self._times:
+            return self._times.split(fraction, self._first_with["time"], self.progress)
+        return HashSplit(holdout_cut(fraction, self.edges))
+
+    def _keep(self, spilled: SpilledEdges) -> None:
+        self.blocks.append(spilled)
+        for mentions in spilled.mentions:
+            self.numbering.add(mentions)
+            self.numbering.integers[mentions.type] &= mentions.type not in spilled.text_types
+        self.relations.update(spilled.relation_names.to_pylist())
+        if len(self.relations) > MAX_RELATIONS:
+            first = self.samples[0]
+            example = f", like --columns {first.likely_columns}" if first.by_position else ""
+            raise InputError(
+                f"the edges have more than {MAX_RELATIONS} relations, the limit: choose the "
+                f"right column for the relation with --columns{example}"
+            )
+        self.edges += spilled.relations.rows
+        self.progress.advance("reading edges", self.edges, None, "edges")
+
+    def _parse(self) -> Iterator[Parsed]:
+        first: EdgeFile | None = None
+        # For each source that has no edge yet, its first file.
+        waiting: dict[EdgeSource, str | None] = {}
+        for source, file in self.inputs:
+            # The files of one relation share their roles, as all do where there are no types.
+            if first is None or (self.numbering.types.named and source not in waiting):
+                first = file
+            _check_same_roles(first, file, source.split)
+            self._record_columns(source, file)
+            waiting.setdefault(source, file.source)
+            with source.advising():
+                for parsed in self._parse_file(source, file):
+                    yield parsed
+                    waiting[source] = None
             self.skipped_lines += file.reader.skipped_lines
             if isinstance(file.reader, TripleReader):
                 self.literals = (self.literals or 0) + file.reader.literals
-        for source in filter(None, waiting.values()):
+        for name in filter(None, waiting.values()):
             cause = "has no edge between two nodes" if self.literals else "is empty"
-            raise InputError(f"{source} {cause}: it needs at least one row of data")
+            raise InputError(f"{name} {cause}: it needs at least one row of data")
 
-    def _record_columns(self, file: EdgeFile) -> None:
+    def _parse_file(self, source: EdgeSource, file: EdgeFile) -> Iterator[Parsed]:
+        roles, types = list(file.columns), self.numbering.types
+        optional = isinstance(file.reader, NetworkxReader)
+        # A line with no neighbour makes a node, unless it could be of either of two types.
+        include = partial(self.numbering.include, node_type=0) if len(types.names) == 1 else None
+        for index, block in enumerate(file.blocks(include)):
+            if not index:
+                sample = self._sample(source, file, block)
+                first_row = sample.first_row(file, block.where(0), self.inputs.options.text)
+            if not types.named:
+                yield Parsed(block, roles, source, None, optional, None if index else first_row)
+                continue
+            for edge_type, own in self._by_edge_type(source, block, roles, sample):
+                is_first = not index and own.numbers_in_file[0] == block.numbers_in_file[0]
+                yield Parsed(
+                    own, roles, source, edge_type, optional, first_row if is_first else None
+                )
+
+    def _by_edge_type(
+        self, source: EdgeSource, block: Block, roles: list[str], sample: FileSample
+    ) -> Iterator[tuple[EdgeType, Block]]:
+        """A held-out file may hold several relations, whose types `--edges` has given."""
+        known, flag = self.inputs.sources.edge_types, f"--{source.split}"
+        if source.edge_type:
+            if "relation" in roles:
+                _check_one_relation(block, roles.index("relation"), sample.values["relation"][0])
+            yield source.edge_type, block
+            return
+        if "relation" not in roles:
+            raise InputError(
+                f"{block.source} has no column of relations, and --edges gives several: say which "
+                f"it holds, like {flag} {known[0]}={source.given[0]}"
+            )
+        encoded = block.names(roles.index("relation"), "relation").dictionary_encode()
+        for number, relation in enumerate(encoded.dictionary.to_pylist()):
+            own = block.filter(encoded.indices.to_numpy() == number)
+            matches = [each for each in known if each.relation == relation]
+            if not matches:
+                names = clip_all(sorted({each.relation for each in known}))
+                raise own.error(0, f"no --edges has the relation {clip(relation)}: write {names}")
+            if len(matches) > 1:
+                raise own.error(
+                    0,
+                    f"{clip(relation)} has several pairs of types: put each pair's edges in a file "
+                    f"of their own, and give it like {flag} {matches[0]}=FILE",
+                )
+            yield matches[0], own
+
+    def _record_columns(self, source: EdgeSource, file: EdgeFile) -> None:
         """The first file's, and under its name any of another file that differ."""
         if not self.columns:
             self.columns = file.column_roles
@@ -145,84 +157,68 @@ class EdgeReader:
         for name, role in file.column_roles.items():
             if (name.rpartition(": ")[2], role) not in known:
                 self.columns[f"{file.source}: {name}"] = role
+        for role in file.columns if source.split == "train" else ():
+            self._first_with.setdefault(role, file.source)
+        if file.idle:
+            self.progress.note(f"{file.source}: the time is read only with --split-by time")
+        if not source.edge_type:
+            self._check_needed_roles()
 
-    def _look_at(self, file: EdgeFile, split: str, block: Block) -> FirstRow | None:
-        """Keep the top of a file's first block for the check of the graph's structure."""
-        options, reader = self.inputs.options, file.reader
-        top = replace(block, columns=[column[:_SAMPLED_ROWS] for column in block.columns])
-        values = {
-            role: top.names(index, role).to_pylist()
-            for index, role in enumerate(file.columns)
-            if role != "weight"
-        }
-        is_table = not isinstance(reader, FormatReader)
-        if len(self.samples) < _SAMPLED_FILES or (split != "train" and self.samples[-1].trains):
-            named = "relation" in map(role_of, file.table.header or []) or file.table is not reader
-            by_position = is_table and options.columns is None and not named
-            trains, titles = split == "train", file.end_titles
-            self.samples.append(
-                FileSample(file.source, trains, values, titles, is_table, by_position)
-            )
-        head, tail = values["head"][0], values["tail"][0]
-        if isinstance(reader, AdjacencyReader) and reader.may_hide_header:
-            return FirstRow(block.where(0), head, tail, [head, tail])
-        if reader.header is None and options.text.header is None:
-            return FirstRow(block.where(0), head, tail, reader.sample[0])
-        return None
+    def _sample(self, source: EdgeSource, file: EdgeFile, block: Block) -> FileSample:
+        sample, samples = FileSample.of(source, file, block), self.samples
+        is_new = not samples or samples[-1].origin is not source
+        if len(samples) < (_SAMPLED_SOURCES if is_new else _SAMPLED_FILES):
+            samples.append(sample)
+        return sample
 
-    def _spill(self, parsed: _Parsed) -> SpilledEdges:
-        block, roles, options = parsed.block, parsed.roles, self.inputs.options
-        heads, tails = (block.names(roles.index(role), role) for role in ("head", "tail"))
-        sides = [heads, tails] if options.bipartite else [pa.concat_arrays([heads, tails])]
-        spilled = [self.numbering.spill(names, side) for side, names in enumerate(sides)]
-        pair_hashes = None
-        if options.holdout:
-            keys = np.concatenate([keys for _, keys in spilled]).reshape(2, -1)
-            # A sum is the same either way round, so a pair and its reverse fall in the same split.
-            hashes = mix(keys[0] + keys[1]) >> np.uint64(32)
-            pair_hashes = self.scratch.put(hashes.astype(np.uint32))
+    def _check_needed_roles(self) -> None:
+        options, first = self.inputs.options, self.inputs.sources.edges[0]
+        needs = (
+            ("weight", "--min-weight", options.min_weight is not None),
+            ("time", "--split-by time", options.by_time),
+        )
+        for role, flag, needed in needs:
+            if needed and role not in self._first_with:
+                raise InputError(
+                    first.advice(
+                        f"{first.given[0]} has no {role} column for {flag}: give --columns "
+                        f"head,tail,{role} or the like, or with a header add {role}=NAME to "
+                        "--columns head=NAME,tail=NAME"
+                    )
+                )
 
-        if "relation" in roles:
-            encoded = block.names(roles.index("relation"), "relation").dictionary_encode()
-            relation_names, relations = encoded.dictionary, encoded.indices.to_numpy()
-        else:
-            relation_names, relations = pa.array([PLAIN_RELATION]), np.zeros(len(block), np.uint8)
+    def _check_what_is_left(self) -> None:
+        kept = {block.source for block in self.blocks}
+        for source, dropped in self.below_min_weight.items():
+            if source not in kept:
+                raise InputError(
+                    f"{source.given[0]}: all {dropped} edges are below --min-weight: lower it, or "
+                    "check which column is the weight"
+                )
+            if dropped:
+                self.progress.note(f"{source.given[0]}: {dropped} edge(s) are below --min-weight")
 
-        weights, zero_weights = None, 0
-        if "weight" in roles and parsed.split == "train":
-            values = _weights(block, roles.index("weight"), parsed.weight_is_optional)
-            weights = None if values is None else self.scratch.put(values)
-        elif "weight" in roles and not pa.types.is_nested(
-            block.columns[roles.index("weight")].type
-        ):
-            texts = block.text(roles.index("weight"), "weight")
-            zero_weights = pc.match_substring_regex(texts, f"{_ZERO}|^false$").true_count
 
-        return SpilledEdges(
-            parsed.split,
-            [mentions for mentions, _ in spilled],
-            relation_names,
-            self.scratch.put(relations),
-            pair_hashes,
-            weights,
-            zero_weights,
-            parsed.first_row,
+def _check_same_roles(first: EdgeFile, file: EdgeFile, split: str) -> None:
+    differing = set(first.columns) ^ set(file.columns)
+    if split != "train" or any(isinstance(each.reader, NetworkxReader) for each in (first, file)):
+        differing.discard("weight")
+    if differing:
+        raise InputError(
+            f"only one of {first.source} and {file.source} has a {min(differing)} column: give "
+            "all edge files the same columns"
         )
 
 
-def _weights(block: Block, index: int, optional: bool) -> np.ndarray | None:
-    """Where a weight is `optional`, an edge without one has 1. None if no edge has one."""
-    if optional:
-        column = block.columns[index]
-        if column.null_count == len(column):
-            return None
-        block, index = replace(block, columns=[column.fill_null("1")]), 0
-    values = block.numbers(index, "weight")
-    if values.ndim > 1 or values.min() < 0:
-        row = int(values.argmin()) if values.ndim == 1 else 0
+def _check_one_relation(block: Block, index: int, first: str) -> None:
+    """The flag names the relation, so a column that tells several apart would be lost."""
+    encoded = block.text(index, "relation").dictionary_encode()
+    others = [name != first for name in encoded.dictionary.to_pylist()]
+    if any(others):
+        row = int(np.take(others, encoded.indices.to_numpy()).argmax())
         raise block.error(
             row,
-            f"the weight is {values[row]}: give one number, 0 or more, or skip the column with "
-            "--columns head,tail,_ or the like",
+            f"the relation is {clip(encoded[row])} and was {clip(first)}, where the flag gives the "
+            "file one: put each relation in a file of its own, or skip that column with --columns "
+            "head=NAME,tail=NAME",
         )
-    return values

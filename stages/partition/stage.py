@@ -3,74 +3,72 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stages.core.graph.budget import default_dim, plan_partitions
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import Labels
-from stages.core.graph.layout import Layout
-from stages.core.graph.model import Model
 from stages.core.graph.names import NodeNames
+from stages.core.graph.node_types import SIDES, NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import digest_of, is_artifact
+from stages.core.storage.artifact import digest_of
 from stages.core.storage.fields import Identity
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
-from stages.core.tables.files import fingerprint, is_parquet, list_files
+from stages.core.tables.files import is_parquet
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
-from stages.partition.feature_files import names_beside
+from stages.partition.holdout import TimeSplit
 from stages.partition.inputs import EdgeInputs
+from stages.partition.node_details import NodeDetails
+from stages.partition.nodes import Nodes, number_nodes
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
 from stages.partition.reading import EdgeReader
+from stages.partition.sources import Given, Sources
 from stages.partition.structure import Structure
 
 _STORED_OPTIONS = """holdout columns text.delimiter text.header text.comments text.quotes
-    text.skip_lines text.format undirected bipartite partitions dim seed strict"""
+    text.skip_lines text.format undirected bipartite partitions dim seed strict columns_of split_by
+    min_weight workers"""
 _LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
 _BLOCK_SWELL = 40
-# A degree, a mark for the ends that it was met at, and the masks that count both.
-_NODE_BYTES = 8
+# Those of `--nodes`, before it is known which of them the edges use.
+_TYPES_TO_COME = NodeTypes((), shared_names=True)
 
 
-def partition(
-    sources: dict[str, list[Path]], out: Path, options: PartitionOptions, job: Job
-) -> Summary:
-    """`sources` gives the paths for train and, if any, for valid, test, features and labels."""
-    sources = {role: sources.get(role, []) for role in (*SPLITS, "features", "labels")}
-    _check(sources, out, options)
-    models = [path for path in sources["features"] if is_artifact(path)]
-    files = {
-        role: list_files(each for each in paths if role != "features" or not models)
-        for role, paths in sources.items()
-    }
-    files["features"] += [names for path in files["features"][:1] for names in names_beside(path)]
-    inputs: dict[str, object] = {role: fingerprint(paths) for role, paths in files.items() if paths}
-    if models:
-        files["features"], inputs["features"] = models, Model.open(models[0]).artifact.fingerprint
-    if all(is_parquet(path) for split in SPLITS for path in files[split]):
+def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> Summary:
+    """`given` has the paths for train, or else the flags for edges, and any others.
+
+    Those are valid, test, nodes, features and labels.
+    """
+    sources = Sources.of(given, out, options)
+    if all(is_parquet(path) for source in sources.edges for path in source.files):
         job.progress.no_effect("on Parquet files", **options.text.flags)
     if options.partitions:
-        job.progress.no_effect("with --partitions", dim=options.dim)
+        job.progress.no_effect("with --partitions", dim=options.dim, workers=options.workers)
     _stop_if_strict(options, job.progress)
     # `--strict` changes no graph, so it is no part of what was asked for.
-    identity = Identity.of(replace(options, strict=False), _STORED_OPTIONS, memory=job.memory_flag)
-    with open_output(out, "graph", identity, inputs, job) as output:
+    identity = Identity.of(
+        replace(options, strict=False),
+        _STORED_OPTIONS,
+        memory=job.memory_flag,
+        file_types=sources.file_types,
+    )
+    with open_output(out, "graph", identity, sources.fingerprints, job) as output:
         earlier = output.earlier()
         # A graph from before there were checks cannot vouch for its input.
         unchecked = options.strict and earlier and "columns" not in earlier.summary
         if not unchecked and (reused := output.reuse()):
             _stop_if_strict(options, job.progress)
             return {**reused, **{key: reused.get(key) for key in _LATER_KEYS}}
-        return _build(sources, files, output, options, job)
+        return _build(sources, output, options, job)
 
 
 def _stop_if_strict(options: PartitionOptions, progress: Progress) -> None:
@@ -78,56 +76,38 @@ def _stop_if_strict(options: PartitionOptions, progress: Progress) -> None:
         raise InputError(f"{'; '.join(progress.warnings)} (an error under --strict)")
 
 
-def _check(sources: dict[str, list[Path]], out: Path, options: PartitionOptions) -> None:
-    if not sources["train"]:
-        raise InputError("there is no file of training edges: give one")
-    if options.holdout and (sources["valid"] or sources["test"]):
-        raise InputError("--holdout makes the splits itself: drop it, or drop --valid and --test")
-    paths = [path for each in sources.values() for path in each]
-    if paths.count(Path("-")) > 1:
-        raise InputError("standard input (-) can be read once: put the other input in a file")
-    for path in paths:
-        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-            raise InputError(f"{out} lies in the input {path}: give another --out")
-
-
-def _build(
-    sources: dict[str, list[Path]],
-    files: dict[str, list[Path]],
-    output: Output,
-    options: PartitionOptions,
-    job: Job,
-) -> Summary:
+def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job) -> Summary:
     threads = max(1, min(job.threads, job.memory // _THREAD_MEMORY))
     share = max(job.memory // (2 * threads), _THREAD_MEMORY // 4)
     # Sorting stays quick while it works in the processor's caches, so more memory goes unused.
-    budget = min(share, 128 << 20)
-    progress, work = job.progress, output.work
+    budget, block_bytes = min(share, 128 << 20), min(share // _BLOCK_SWELL, 8 << 20)
+    progress, work, seed = job.progress, output.work, options.seed
     progress.note(
         f"plan: {threads} thread(s), at most {format_size(job.memory)} of memory, and scratch "
         f"files of up to 4 times the edges' text in {output.scratch}"
     )
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
-        inputs = EdgeInputs(sources, files, options, min(share // _BLOCK_SWELL, 8 << 20), progress)
-        options = inputs.options
-        numbering = Numbering(scratch, options.types, options.seed)
+        inputs = EdgeInputs(sources, options, block_bytes, progress)
+        options, types = inputs.options, inputs.name_spaces
+        numbering = Numbering(scratch, types, seed)
         reader = EdgeReader(inputs, numbering, scratch, progress)
-        features = labels = None
-        if files["features"]:
-            features = Features(files["features"], options, numbering, scratch)
-        if files["labels"]:
-            labels = Labels(files["labels"], scratch, options.types, options.seed)
+        details = features = labels = None
+        if sources.nodes:
+            details = NodeDetails(sources.nodes, types, scratch, seed, block_bytes, progress)
+            types = types if types.named else _TYPES_TO_COME
+        if sources.features:
+            features = Features(sources.features, types, seed, numbering, scratch)
+        if sources.labels:
+            labels = Labels(sources.labels, scratch, types, seed)
         reader.read(team)
         _stop_if_strict(options, progress)
 
-        sides, nodes_digest = numbering.assign(work / "nodes.parquet", team, budget, progress)
-        layout = _plan_layout(sides, options, job.memory)
-        relations = sorted(reader.relations)
+        nodes = number_nodes(reader, details, work / "nodes.parquet", team, budget, job.memory)
+        names, relations = nodes.names, sorted(reader.relations)
         with (work / "relations.parquet").open("wb") as file:
             pq.write_table(pa.table({"relation": relations}), file)
-        names = NodeNames(work / "nodes.parquet", layout, options.types, options.seed)
 
-        edges = Bucketing(reader, layout, pa.array(relations), scratch)
+        edges = Bucketing(reader, names.layout, pa.array(relations), scratch)
         edges.spill(team, progress)
         structure = Structure(reader, edges, names, progress)
         structure.check()
@@ -137,25 +117,42 @@ def _build(
         if edges.weighted and not edges.weight_sum:
             raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
         _warn_of_held_out(edges, progress)
-        joined, written = {}, ["nodes.parquet", "relations.parquet", *checksums]
+        summary = _summary(reader, edges, structure) | (details.summary if details else {})
+        written = ["nodes.parquet", "relations.parquet", *checksums]
         if features:
             written.append("features.npy")
-            joined["features"] = features.write(work / written[-1], names, edges.degrees, budget)
+            summary["features"] = features.write(work / written[-1], names, edges.degrees, budget)
         if labels:
             written.append("labels.parquet")
-            joined["labels"] = write_labels(labels, work / written[-1], names, budget)
+            summary["labels"] = write_labels(labels, work / written[-1], names, budget)
 
+    if untrained := summary["untrained_nodes"]:
+        progress.note(
+            f"{untrained} node(s) have no training edge; the {sum(edges.unseen.values())} "
+            "held-out edge(s) that touch them are kept and ranked all the same"
+        )
+    _stop_if_strict(options, progress)
+    entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
+    return output.commit(entries, _meta(nodes, relations, edges, options, untrained), summary)
+
+
+def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summary:
+    options, layout, types = reader.inputs.options, structure.names.layout, structure.names.types
+    sizes = dict(zip(types.names, layout.sizes, strict=True))
     summary = {
         "nodes": layout.nodes,
-        **({"sides": {"head": sides[0], "tail": sides[1]}} if options.bipartite else {}),
-        "relations": len(relations),
+        "sides": sizes if types == SIDES else None,
+        "types": sizes if types.named else None,
+        "relations": len(reader.relations),
         "edges": edges.counts,
+        "held_out_from": edges.split.summary if isinstance(edges.split, TimeSplit) else None,
         "partitions": layout.partitions,
         "columns": {
             name: role
             for name, role in reader.columns.items()
             if role != "weight" or edges.weighted
         },
+        "below_min_weight": None if options.min_weight is None else reader.below_min_weight.total(),
         "duplicate_edges": edges.duplicates,
         "self_loops": edges.self_loops,
         "edges_with_unseen_nodes": edges.unseen,
@@ -164,50 +161,53 @@ def _build(
         "untrained_nodes": int((edges.degrees == 0).sum()),
         "skipped_lines": reader.skipped_lines,
         "possible_headers": structure.possible_headers,
-        **({} if reader.literals is None else {"literals_left_out": reader.literals}),
-        **joined,
+        "literals_left_out": reader.literals,
     }
-    meta = {
-        "sides": sides,
+    return {key: value for key, value in summary.items() if value is not None}
+
+
+def _meta(
+    nodes: Nodes, relations: list[str], edges: Bucketing, options: PartitionOptions, untrained: int
+) -> dict[str, Any]:
+    layout, types = nodes.names.layout, nodes.names.types
+    digested = [nodes.digest, layout.sizes, relations, *(types.names if types.named else ())]
+    return {
+        "sides": layout.sizes,
+        **({"types": _types_meta(nodes.names, edges)} if types.named else {}),
+        **({"integer_names": nodes.integers} if any(nodes.integers) else {}),
         "partitions": layout.partitions,
         "relations": len(relations),
         "undirected": options.undirected,
         "name_seed": options.seed,
-        "names_digest": digest_of([nodes_digest, sides, relations]),
-        "untrained_nodes": summary["untrained_nodes"],
+        "names_digest": digest_of(digested),
+        "untrained_nodes": untrained,
         "mean_weight": edges.weight_sum / edges.counts["train"] if edges.weighted else 1.0,
     }
-    if untrained := summary["untrained_nodes"]:
-        progress.note(
-            f"{untrained} node(s) have no training edge; the {sum(edges.unseen.values())} "
-            "held-out edge(s) that touch them are kept and ranked all the same"
-        )
-    _stop_if_strict(options, progress)
-    entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
-    return output.commit(entries, meta, summary)
+
+
+def _types_meta(names: NodeNames, edges: Bucketing) -> dict[str, Any]:
+    ranges = map(names.layout.type_range, range(names.layout.types))
+    return {
+        "names": names.types.names,
+        "shared_names": names.types.shared_names,
+        "resident": names.layout.resident,
+        "signatures": sorted(edges.signatures),
+        "degrees": [int(edges.degrees[start:stop].sum()) for start, stop in ranges],
+    }
 
 
 def _warn_of_held_out(edges: Bucketing, progress: Progress) -> None:
     for split, count in edges.in_train.items():
-        if count:
+        of_split = f"{count} of the {edges.counts[split]} edges of"
+        if count and isinstance(edges.split, TimeSplit):
+            progress.note(f"{of_split} {split} repeat an earlier one, and are ranked all the same")
+        elif count:
             progress.warn(
-                f"{count} of the {edges.counts[split]} edges of --{split} also train, so their "
-                "ranks will flatter the model: remove them from one of the files"
+                f"{of_split} --{split} also train, so their ranks will flatter the model: remove "
+                "them from one of the files"
             )
     if edges.held_out_zero_weights:
         progress.warn(
             f"{edges.held_out_zero_weights} held-out edge(s) have the weight 0, and will be ranked "
             "as true edges: if they are false ones, remove them from the files"
         )
-
-
-def _plan_layout(sides: tuple[int, ...], options: PartitionOptions, memory: int) -> Layout:
-    nodes = sum(sides)
-    if (need := _NODE_BYTES * nodes) > max(memory, 256 << 20):
-        raise InputError(
-            f"counting the degrees of {nodes} nodes needs --memory {format_size(need)}"
-        )
-    if options.partitions and options.partitions > nodes:
-        raise InputError(f"--partitions {options.partitions} is more than the {nodes} nodes")
-    dim = options.dim or default_dim(nodes)
-    return Layout(sides, options.partitions or plan_partitions(sides, dim, memory))

@@ -4,7 +4,8 @@ What is conclusive is refused, and what is doubtful gets a warning.
 """
 
 import re
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,11 +19,14 @@ from stages.core.tables.columns import counts_rows
 from stages.core.tables.words import is_number, name_two_kinds, thing_of
 from stages.partition.bucketing import Bucketing
 from stages.partition.overlap import ENOUGH_SHARED, HEAD, TAIL
-from stages.partition.reading import EdgeReader, FileSample, FirstRow
+from stages.partition.reading import EdgeReader
+from stages.partition.samples import FileSample, FirstRow
+from stages.partition.type_checks import warn_of_lone_files
 
 _ENDS = ("head", "tail")
 _WORDLIKE = re.compile(r"[^\W\d_]{2}[^\W\d]*(?:[ .-][^\W\d]+)*")
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0+|-?\d(?:\.\d+)?[eE]\+\d\d")
+_TWO_KINDS = re.compile(r"([a-z]{3,})[_-](?:[a-z]+[_-])?([a-z]{3,})")
 _WRAPPING = "()[]{}<>\"'.,;: "
 _MOST_WARNED_FILES = 3
 _MANY_LEAVES = 20
@@ -38,8 +42,14 @@ class Structure:
 
     def check(self) -> None:
         """Columns in another order, or lists, would also explain the shapes after them."""
+        # A misread name would not have been among those of `--nodes`.
+        if self.names.types.named and self.names.types.shared_names:
+            return
         self._check_floats()
-        if not (self._check_column_order() or self._check_lists()):
+        if self.names.types.named:
+            if not any(map(self._check_lists, self.reader.samples)):
+                warn_of_lone_files(self.reader, self.edges.meetings)
+        elif not (self._check_column_order() or self._check_lists(self._first)):
             self._check_ends()
             self._check_node_types()
         self._check_first_rows()
@@ -50,11 +60,15 @@ class Structure:
 
     def _check_floats(self) -> None:
         """pandas makes floats of a column of integers that once had a missing value."""
-        bipartite = self.names.layout.types > 1
-        for ends in (["head"], ["tail"]) if bipartite else (["head", "tail"],):
-            columns = [
-                (file.source, end, file.values[end]) for file in self.reader.samples for end in ends
-            ]
+        by_name_space = defaultdict(list)
+        for file in self.reader.samples:
+            types = self.names.types.names
+            ends = file.origin.edge_type.ends if file.origin.edge_type else (types[0], types[-1])
+            # The rows of a held-out file may be of any of the named types.
+            if file.origin.edge_type or not self.names.types.named:
+                for end, node_type in zip(_ENDS, ends, strict=True):
+                    by_name_space[node_type].append((file.source, end, file.values[end]))
+        for columns in by_name_space.values():
             floats = [each for each in columns if all(map(_WHOLE_FLOAT.fullmatch, each[2]))]
             integers = [each for each in columns if all(map(_is_integer, each[2]))]
             pooled = {name for _, _, names in columns for name in names}
@@ -109,9 +123,8 @@ class Structure:
             return True
         return False
 
-    def _check_lists(self) -> bool:
+    def _check_lists(self, file: FileSample) -> bool:
         """A tail may be a list of its head's neighbours."""
-        file = self._first
         heads, tails = file.values["head"], file.values["tail"]
         if not file.is_table or "relation" in file.values:
             return False
@@ -130,9 +143,12 @@ class Structure:
         if not numbered and 2 * known.sum() <= len(listed):
             return False
         example = next(tail for tail, names in zip(tails, lists, strict=True) if len(names) > 1)
+        remedy = "give --format adjlist, on text without quotes or brackets"
+        if len(self.reader.inputs.sources.edge_types) > 1:
+            remedy = "write a row for each of them"
         self.progress.warn(
             f"{file.source}: the tail {clip(example)} was read as one name: if it lists "
-            "neighbours, give --format adjlist, on text without quotes or brackets"
+            f"neighbours, {remedy}"
         )
         return True
 
@@ -165,7 +181,8 @@ class Structure:
                 self.progress.warn(
                     f"{counting[0].source} and {other.source} both number their nodes from the "
                     "start, and a number is one node in all files: if they number different kinds, "
-                    "put the kind before each id, like user:7 and city:7"
+                    f"give each file its types, like {_as_edges_flag(counting[0])}, or make the "
+                    "ids differ and list their types in --nodes"
                 )
                 return
 
@@ -190,14 +207,21 @@ class Structure:
             else:
                 continue
             wordlike = _WORDLIKE.fullmatch(row.head) and _WORDLIKE.fullmatch(row.tail)
+            header = self._flag_for_header(row)
             if alone and wordlike and ends[0] != ends[1] and few_leaves:
-                raise InputError(f"{message}: give --header if it is, or --no-header")
+                raise InputError(f"{message}: give {header} if it is, or --no-header")
             self.possible_headers.append(f"{row.where}: {clip(row.head)} and {clip(row.tail)}")
             if len(self.possible_headers) <= _MOST_WARNED_FILES:
                 self.progress.warn(
-                    f"{message}: it was read as an edge, so give --header to skip it, or "
+                    f"{message}: it was read as an edge, so give {header} to skip it, or "
                     "--no-header"
                 )
+
+    def _flag_for_header(self, row: FirstRow) -> str:
+        """`--header` would take a row from the files of other relations too."""
+        if len(self.reader.inputs.sources.edge_types) < 2 or not row.origin.key:
+            return "--header"
+        return f"--columns-of {shlex.quote(f'{row.origin.key}=head={row.head},tail={row.tail}')}"
 
     def _numbered_like_the_rest(self, row: FirstRow) -> bool:
         """Two of the ids 0 to n, but not the 0, 1 that numbers columns, are a lone edge."""
@@ -232,6 +256,20 @@ def _counts_up(file: FileSample) -> bool:
     return all(min(column) <= max(1, max(column) // 10) for column in numbers)
 
 
+def _stem(file: FileSample) -> str:
+    return Path(file.source).name.partition(".")[0].lower()
+
+
+def _as_edges_flag(file: FileSample) -> str:
+    """With the types that the file's header or name suggests."""
+    words = _TWO_KINDS.fullmatch(_stem(file))
+    head, tail = words.groups() if words else ("HEAD", "TAIL")
+    if file.titles and name_two_kinds(*file.titles):
+        head, tail = map(thing_of, file.titles)
+    relation = re.sub(r"\W", "_", _stem(file)) or "RELATION"
+    return f"--edges {shlex.quote(f'{head}:{relation}:{tail}={file.source}')}"
+
+
 def _hold_other_kinds(first: FileSample, second: FileSample) -> bool:
     """By their headers, by names like user_city.tsv, or by how far their numbers run."""
     if first.titles and second.titles:
@@ -240,8 +278,8 @@ def _hold_other_kinds(first: FileSample, second: FileSample) -> bool:
             return True
         if name_two_kinds(*first.titles) and all(thing_of(a) == thing_of(b) for a, b in pairs):
             return False
-    stems = [Path(file.source).name.partition(".")[0].lower() for file in (first, second)]
-    words = [re.fullmatch(r"([a-z]{3,})[_-](?:[a-z]+[_-])?([a-z]{3,})", stem) for stem in stems]
+    stems = [_stem(file) for file in (first, second)]
+    words = [_TWO_KINDS.fullmatch(stem) for stem in stems]
     if words[0] and words[1] and words[0].groups() != words[1].groups():
         return True
     if re.sub(r"\d", "", stems[0]) == re.sub(r"\d", "", stems[1]) or stems[0].startswith("part"):

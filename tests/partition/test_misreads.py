@@ -277,7 +277,7 @@ def test_a_folder_of_splits_and_files_of_several_types():
     assert doubts("set/train.txt", valid="set/valid.txt", test="set/test.txt") == ""
     for name in ("user_business", "business_city", "part-0", "part-1"):
         write("1→1 / 1→2 / 2→1", f"{name[:4] == 'part'}/{name}.dat")
-    assert "put the kind before each id" in doubts("False")
+    assert "--edges business:business_city:city=" in doubts("False")
     assert doubts("True") == ""
 
 

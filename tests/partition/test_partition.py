@@ -8,7 +8,7 @@ import pytest
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
-from stages.partition import bucketing
+from stages.partition import holdout
 from stages.partition.options import PartitionOptions
 from stages.partition.stage import partition
 from tests.support import (
@@ -86,7 +86,7 @@ def test_the_holdout_stays_put_as_the_graph_grows(monkeypatch):
         splits_of_pair.update({frozenset(edge[::2]) for edge in named_edges("new", split)})
     assert set(splits_of_pair.values()) == {1}
 
-    monkeypatch.setattr(bucketing, "MAX_HELD_OUT", 100)
+    monkeypatch.setattr(holdout, "MAX_HELD_OUT", 100)
     assert 50 < gemb("partition", "new.tsv", holdout=0.1, out="capped")["edges"]["test"] < 150
     assert set(named_edges("old")) <= set(named_edges("capped"))
     gemb("partition", "old.tsv", holdout=0.1, seed=1, out="reseeded")

@@ -21,6 +21,7 @@ VOCABULARY_FILES = ("nodes", "relations", "degrees")
 _VOCABULARY_META = (
     "sides",
     "types",
+    "integer_names",
     "partitions",
     "relations",
     "undirected",
@@ -28,6 +29,11 @@ _VOCABULARY_META = (
     "names_digest",
     "untrained_nodes",
 )
+
+
+def weights_key(split: str) -> str:
+    """The file of a split's weights, which a GRAPH has only if they were given."""
+    return "weights" if split == "train" else f"{split}-weights"
 
 
 def vocabulary_meta(meta: dict[str, Any]) -> dict[str, Any]:

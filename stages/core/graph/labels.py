@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames, rows_in
-from stages.core.graph.node_tables import by_type, key_columns, open_node_table
+from stages.core.graph.node_tables import NodeKeys, detail_columns, open_node_table
 from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
@@ -83,7 +83,8 @@ class Labelled(NamedTuple):
 class Labels:
     """`kind` is "classes", "numbers" or "lists". `remedy` is for a node with several labels.
 
-    `given` is the folder or file that `paths` were listed from.
+    `given` is the folder or file that `paths` were listed from. With `any_split`, a row of an
+    unknown split is kept, as one with no split.
     """
 
     def __init__(
@@ -95,9 +96,10 @@ class Labels:
         kind: str = "classes",
         remedy: str = "keep one label a node",
         given: Path | None = None,
+        any_split: bool = False,
     ) -> None:
         self._rows = NamedRows(str(paths[0]), scratch, types, seed)
-        self._kind, self._remedy = kind, remedy
+        self._kind, self._remedy, self._any_split = kind, remedy, any_split
         excess = InputError(
             f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
             "right column is named `label`"
@@ -112,11 +114,13 @@ class Labels:
                 self._read(table, types)
 
     def _read(self, table: Table, types: NodeTypes) -> None:
-        keys = key_columns(table, types)
+        node_keys = NodeKeys.of(table, types)
+        keys, details = node_keys.columns, detail_columns(table, types) if types.named else []
         label, split = find_column(table, "label"), find_column(table, "split")
-        if not table.header and table.width == 3:
+        if not table.header and table.width == 3 and len(keys) == 1:
             label, split = 1, 2
         others = [index for index in range(table.width) if index not in (*keys, split)]
+        others = [index for index in others if index not in details] or others
         if label is None and len(others) == 1:
             label = others[0]
         if label is None or label in keys:
@@ -139,12 +143,14 @@ class Labels:
             splits = np.full(len(block), _NO_SPLIT, np.int8)
             if split is not None:
                 splits = split_numbers(block.text(len(keys) + 1, "split"))
+            if self._any_split:
+                splits[splits < 0] = _NO_SPLIT
             usable = (splits >= 0) & (in_lists | pc.not_equal(labels, "").to_numpy(False))
             if self._kind == "numbers":
                 block.filter(usable).numbers(len(keys), "label", np.float64)
             self._left_out += int((~usable).sum())
             columns = [self._spellings.number(labels), splits, usable]
-            for names, node_type, (classes, parts, kept) in by_type(block, types, columns):
+            for names, node_type, (classes, parts, kept) in node_keys.by_type(block, columns):
                 self._rows.add(names.filter(kept), node_type, [classes[kept], parts[kept]])
 
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
@@ -166,7 +172,7 @@ class Labels:
         self.summary = {
             "nodes": matched,
             "classes": int(used.sum()),
-            "unknown_nodes": self._rows.runs.rows - matched,
+            "unknown_nodes": self._rows.count - matched,
             "left_out": self._left_out,
         }
 

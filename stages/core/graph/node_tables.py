@@ -1,6 +1,8 @@
 """Tables with a row for each node: features, labels and outside vectors."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +11,28 @@ import pyarrow.compute as pc
 
 from stages.core.graph.names import rows_in
 from stages.core.graph.node_types import NodeTypes
-from stages.core.graph.word2vec import is_word2vec, read_word2vec
-from stages.core.runtime.errors import InputError, clip
+from stages.core.graph.word2vec import is_word2vec, read_word2vec, words_have_types
+from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.tables.block import Block, Table
-from stages.core.tables.dialect import TextFormat
+from stages.core.tables.dialect import TextFormat, rough_fields
 from stages.core.tables.faults import NoRowsError
-from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet, open_table
+from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet
 from stages.core.tables.lines import TextFile
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
-from stages.core.tables.words import role_of
+from stages.core.tables.words import letters_of, names_type, role_of
+
+TYPE_TITLES = ("type", "kind", "nodetype", "entitytype")
+# Blocks of (names, type, matrix). The type is None where the names must tell it.
+Vectors = Iterator[tuple[pa.Array, int | None, np.ndarray]]
 
 
 def open_node_table(path: Path) -> Table:
     """If no column is named for the node, the index of a table from pandas may be it."""
-    table = open_table(path, TextFormat())
-    if not isinstance(table, ParquetTable) or (index := table.index_name) is None:
+    if not is_parquet(path):
+        return _text_table(TextFile(path, BLOCK_BYTES))
+    table = ParquetTable(path, BLOCK_BYTES)
+    if (index := table.index_name) is None:
         return table
     first = table.schema.types[0]
     holds_values = pa.types.is_floating(first) or pa.types.is_nested(first)
@@ -32,84 +40,135 @@ def open_node_table(path: Path) -> Table:
     # A table of one column has no room for both a node and a value.
     is_node = role_of(index) == "node" or holds_values or table.width == 1
     may_be_node = not is_text and not index.lower().startswith(("row", "idx", "index"))
-    if find_column(table, "node") is None and (is_node or (index and may_be_node)):
+    if "node" not in map(role_of, table.header or []) and (is_node or (index and may_be_node)):
         table.use_index("node")
     return table
 
 
-def key_columns(table: Table, types: NodeTypes) -> list[int]:
-    """The column of the node and, for a bipartite graph, that of its side."""
-    node = find_column(table, "node") or 0
-    if not types.column:
-        return [node]
-    # `gemb export` writes .tsv with no header.
-    if not table.header and all(row[1:2] in (["head"], ["tail"]) for row in table.sample):
-        return [node, 1]
-    if (side := find_column(table, "side")) is None:
-        raise InputError(
-            f"{table.source} needs a `side` column (head or tail), since the graph is bipartite"
-        )
-    return [node, side]
+def _text_table(text: TextFile) -> Table:
+    """A first row that starts `node`, `type` is a header, even if a type has such a name."""
+    first = rough_fields("".join(text.plain_lines[:1]))
+    return TextTable(text, TextFormat(header=first[:2] == ["node", "type"] or None))
 
 
-def by_type(
-    block: Block, types: NodeTypes, columns: Sequence[np.ndarray]
-) -> Iterator[tuple[pa.Array, int, list[np.ndarray]]]:
-    """Split a block that starts with `key_columns` into (names, side, columns)."""
-    names = block.names(0, "node")
-    if not types.column:
-        yield names, 0, list(columns)
-        return
-    written = block.text(1, "side")
-    sides = rows_in(pc.utf8_lower(written), pa.array(types.names))
-    if sides.min() < 0:
-        row = int(sides.argmin())
-        raise block.error(row, f"the side is {clip(written[row])}: write head or tail")
-    for side in range(len(types.names)):
-        chosen = sides == side
-        yield names.filter(chosen), side, [column[chosen] for column in columns]
+@dataclass(frozen=True)
+class NodeKeys:
+    """The columns that tell a row's node: its name and, where one is needed and given, its type.
+
+    With no such column all rows are of `node_type`, which is None if their names must tell.
+    """
+
+    types: NodeTypes
+    columns: list[int]
+    node_type: int | None = None
+
+    @classmethod
+    def of(cls, table: Table, types: NodeTypes) -> "NodeKeys":
+        titles = _titles(table)
+        # Beside an `id`, the `name` of a typed node is its readable one.
+        by_id = types.named and "id" in titles and "node" not in titles
+        node = titles.index("id") if by_id else find_column(table, "node") or 0
+        if types.shared_names:
+            return cls(types, [node], None if types.named else 0)
+        # `gemb export` writes the sides in .tsv with no header.
+        if not titles and all(row[1:2] and row[1] in types.names for row in table.sample):
+            return cls(types, [node, 1])
+        if not types.named:
+            if (side := find_column(table, "side")) is None:
+                raise InputError(
+                    f"{table.source} needs a `side` column (head or tail), since the graph is "
+                    "bipartite"
+                )
+            return cls(types, [node, side])
+        if given := [titles.index(title) for title in TYPE_TITLES if title in titles]:
+            return cls(types, [node, given[0]])
+        title = table.header[node] if table.header else ""
+        named = [number for number, name in enumerate(types.names) if names_type(title, name)]
+        return cls(types, [node], named[0] if len(named) == 1 else None)
+
+    def by_type(
+        self, block: Block, columns: Sequence[np.ndarray]
+    ) -> Iterator[tuple[pa.Array, int | None, list[np.ndarray]]]:
+        """Split a block that starts with these columns into (names, type, columns)."""
+        names = block.names(0, "node")
+        if len(self.columns) == 1:
+            yield names, self.node_type, list(columns)
+            return
+        numbers = self._type_numbers(block)
+        for number in np.unique(numbers).tolist():
+            chosen = numbers == number
+            yield names.filter(chosen), number, [column[chosen] for column in columns]
+
+    def _type_numbers(self, block: Block) -> np.ndarray:
+        title, known = str(self.types.column), pa.array(self.types.names)
+        written = block.text(1, title)
+        if (numbers := rows_in(written, known)).min() < 0:
+            in_any_case = rows_in(pc.utf8_lower(written), pc.utf8_lower(known))
+            numbers = np.where(numbers < 0, in_any_case, numbers)
+        if numbers.min() < 0:
+            row = int(numbers.argmin())
+            raise block.error(
+                row,
+                f"the {title} is {clip(written[row])}: write one of {clip_all(self.types.names)}, "
+                "or drop the row",
+            )
+        return numbers
 
 
-def read_vectors(paths: list[Path], types: NodeTypes) -> Iterator[tuple[pa.Array, int, np.ndarray]]:
-    """(names, side, matrix) from tables of nodes with one list column, or numeric columns."""
+def detail_columns(table: Table, types: NodeTypes) -> list[int]:
+    """Those of a node's type and readable name. With no named types, numbers there are values."""
+    titles = _titles(table)
+    is_typed = types.named or any(title.startswith("embedding") for title in titles)
+    return [
+        index
+        for index, title in enumerate(titles)
+        if title in (*TYPE_TITLES, "name")
+        and (is_typed or any(re.search(r"[^\W\d_eE]", row[index]) for row in table.sample))
+    ]
+
+
+def _titles(table: Table) -> list[str]:
+    return [letters_of(title) for title in table.header or []]
+
+
+def read_vectors(paths: list[Path], types: NodeTypes) -> Vectors:
+    """From tables of nodes with one list column or numeric columns, or from word2vec text."""
     width = None
     for path in paths:
         try:
-            for block, titles in _vector_blocks(path, types):
-                parts = [
-                    block.numbers(at, title)
-                    for at, title in enumerate(titles, 1 + bool(types.column))
-                ]
-                matrix = np.column_stack(parts)
-                if matrix.shape[1] != (width := width or matrix.shape[1]):
-                    raise block.error(
-                        0, f"{matrix.shape[1]} values, not {width}: give each as many"
-                    )
-                for names, side, (rows,) in by_type(block, types, [matrix]):
-                    yield names, side, rows
+            keys, titles, blocks = _open_vectors(path, types)
         except NoRowsError:
             if len(paths) == 1:
                 raise
+            continue
+        for block in blocks:
+            parts = [block.numbers(*each) for each in enumerate(titles, len(keys.columns))]
+            matrix = np.column_stack(parts)
+            if matrix.shape[1] != (width := width or matrix.shape[1]):
+                raise block.error(0, f"{matrix.shape[1]} values, not {width}: give each as many")
+            for names, node_type, (rows,) in keys.by_type(block, [matrix]):
+                yield names, node_type, rows
     if width is None:
         raise InputError(f"{paths[0]} is empty: it needs at least one row of data")
 
 
-def _vector_blocks(path: Path, types: NodeTypes) -> Iterator[tuple[Block, list[str]]]:
-    """Blocks of `key_columns` and then values, each with the titles of those values."""
+def _open_vectors(path: Path, types: NodeTypes) -> tuple[NodeKeys, list[str], Iterator[Block]]:
+    """The keys, the titles of the values, and blocks of both."""
     text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
     if text and is_word2vec(text):
-        yield from ((block, ["value"]) for block in read_word2vec(text, types))
-        return
-    table = TextTable(text, TextFormat()) if text else open_node_table(path)
-    keys = key_columns(table, types)
+        typed = words_have_types(text, types)
+        keys = NodeKeys(types, [0, 1] if typed else [0], None if types.named else 0)
+        return keys, ["value"], read_word2vec(text, types, typed)
+    table = _text_table(text) if text else open_node_table(path)
+    keys = NodeKeys.of(table, types)
     header = table.header or [f"column {index + 1}" for index in range(table.width)]
+    others = [*keys.columns, *detail_columns(table, types)]
     # `trained` and `side` are what `gemb export` writes beside the vectors.
     values = [
         index
         for index, name in enumerate(header)
-        if index not in keys and name.lower() not in ("", "trained", "side")
+        if index not in others and name.lower() not in ("", "trained", "side")
     ]
     if not values:
         raise InputError(f"{path} has names but no numbers: add a list or numeric columns")
-    for block in table.blocks(keys + values):
-        yield block, [header[index] for index in values]
+    return keys, [header[index] for index in values], table.blocks(keys.columns + values)

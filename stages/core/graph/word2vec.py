@@ -21,8 +21,16 @@ def is_word2vec(file: TextFile) -> bool:
     return int(top[1]) > 1 or file.suffix == ".vec"
 
 
-def read_word2vec(file: TextFile, types: NodeTypes) -> Iterator[Block]:
-    """Blocks of the node, in a bipartite graph its side, and a list of values."""
+def words_have_types(file: TextFile, types: NodeTypes) -> bool:
+    """Whether they are like `user:7`. Sides need that, and shared names never do."""
+    if types.shared_names or not types.named:
+        return not types.shared_names
+    prefix, colon, _ = file.top.split("\n")[1].split(" ")[0].partition(":")
+    return bool(colon) and prefix.replace("%20", " ") in types.names
+
+
+def read_word2vec(file: TextFile, types: NodeTypes, typed: bool) -> Iterator[Block]:
+    """Blocks of the node, if `typed` its type, and a list of values."""
     declared, dim = map(int, file.top.partition("\n")[0].split())
     rows = 0
     for first_line, data in file.chunks():
@@ -31,7 +39,7 @@ def read_word2vec(file: TextFile, types: NodeTypes) -> Iterator[Block]:
         keep = (numbers > 1) & pc.not_equal(lines, "").to_numpy(False)
         block = Block(file.source, "line", numbers, [pc.split_pattern(lines, " ")]).filter(keep)
         if len(block):
-            yield _parse(block, dim, types, escaped=file.suffix == ".vec")
+            yield _parse(block, dim, types if typed else None, escaped=file.suffix == ".vec")
             rows += len(block)
     if rows != declared:
         raise InputError(
@@ -40,7 +48,7 @@ def read_word2vec(file: TextFile, types: NodeTypes) -> Iterator[Block]:
         )
 
 
-def _parse(block: Block, dim: int, types: NodeTypes, escaped: bool) -> Block:
+def _parse(block: Block, dim: int, types: NodeTypes | None, escaped: bool) -> Block:
     fields = block.columns[0]
     if (wrong := fields.value_lengths().to_numpy() != dim + 1).any():
         raise block.error(int(wrong.argmax()), f"not a word and {dim} values: mend the line")
@@ -50,12 +58,13 @@ def _parse(block: Block, dim: int, types: NodeTypes, escaped: bool) -> Block:
         words = pc.replace_substring(words, "%20", " ")
         words = pc.replace_substring_regex(words, "%25(2[05])", r"%\1")
     keys = [words]
-    if types.column:
-        found = pc.extract_regex(words, "^(?P<side>head|tail):(?P<node>.*)")
+    if types:
+        found = pc.extract_regex(words, "^(?P<type>[^:]*):(?P<node>.*)")
         if (row := pc.index(found.is_null(), True).as_py()) >= 0:
             raise block.error(
                 row,
-                f"{clip(words[row])} has no side: in a bipartite graph put head: or tail: first",
+                f"{clip(words[row])} has no {types.column}: put that first, like "
+                f"{types.names[0]}:7",
             )
         keys = found.flatten()[::-1]
     vectors = pa.FixedSizeListArray.from_arrays(values, dim)

@@ -1,17 +1,33 @@
-"""Which column of an edge list is the head, the relation, the tail and the weight."""
+"""Which column of an edge list is the head, the relation, the tail, the weight and the time."""
 
 import re
 import shlex
+from dataclasses import dataclass
 
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.tables.block import Table
 from stages.core.tables.faults import LayoutError
-from stages.core.tables.words import is_number, is_thing, role_of
+from stages.core.tables.words import is_number, is_thing, names_type, role_of
 
-ROLES = ("head", "relation", "tail", "weight")
+ROLES = ("head", "relation", "tail", "weight", "time")
+_ENDS = ("head", "tail")
+_MAY_BE_ENDS = (None, "node", *_ENDS)
 _BY_POSITION = {2: ["head", "tail"], 3: ["head", "relation", "tail"]}
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{2,4}( .*)?")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What other flags say of a file: the types of its two ends, and the roles that they need.
+
+    With `spare`, a header that names both ends may have any other columns.
+    """
+
+    types: tuple[str, str] | None = None
+    weight: bool = False
+    time: bool = False
+    spare: bool = False
 
 
 def parse_spec(spec: str) -> dict[str, int | str]:
@@ -26,8 +42,8 @@ def parse_spec(spec: str) -> dict[str, int | str]:
     distinct = len(set(columns.values())) == len(pairs)
     if not distinct or not {"head", "tail"} <= set(columns) <= set(ROLES):
         raise InputError(
-            f"--columns {clip(spec)} must give one head and one tail, and may give a relation and "
-            "a weight: write it like head,tail,weight,_ or head=user_id,tail=item_id"
+            f"--columns {clip(spec)} must give one head and one tail, and may give a relation, a "
+            "weight and a time: write it like head,tail,weight,_ or head=user_id,tail=item_id"
         )
     return columns
 
@@ -38,21 +54,32 @@ def named_in(spec: str | None) -> frozenset[str]:
     return frozenset(column.lower() for column in columns if isinstance(column, str))
 
 
-def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str, int]:
+def edge_columns(
+    table: Table, spec: str | None, expected: Expected, progress: Progress
+) -> dict[str, int]:
     if spec is not None:
-        return _from_spec(table, spec)
+        columns = _from_spec(table, spec)
+        if named_in(spec):
+            others = [index for index in range(table.width) if index not in columns.values()]
+            columns = _needed(_roles(table.header or [], others, expected), expected) | columns
+        return columns
     # A spreadsheet's margin, or the unnamed index that pandas writes.
     used = [
         index
         for index in range(table.width)
         if (table.header[index] if table.header else any(row[index] for row in table.sample))
     ]
-    if table.header and (named := _from_header(table, table.header, used, progress)):
+    if table.header and len(used) > 1 and expected.types:
+        return _from_types(table, table.header, used, expected, progress)
+    if table.header and (named := _from_header(table, table.header, used, expected, progress)):
         return named
-    if len(used) not in _BY_POSITION:
+    if len(used) not in ((2,) if expected.types else _BY_POSITION):
+        usual = "an edge list has 2 (head, tail) or 3 (head, relation, tail)"
+        if expected.types:
+            usual = "a file of one relation has 2 (head, tail)"
         raise InputError(
-            f"{table.source} has {len(used)} column(s), where an edge list has 2 (head, tail) or 3 "
-            f"(head, relation, tail): {_remedy_for_width(table, len(used))}"
+            f"{table.source} has {len(used)} column(s), where {usual}: "
+            f"{_remedy_for_width(table, len(used), expected.time)}"
         )
     if table.header:
         progress.note(f"{table.source}: reading the columns {clip_all(table.header)} by position")
@@ -61,7 +88,7 @@ def edge_columns(table: Table, spec: str | None, progress: Progress) -> dict[str
     return dict(zip(_BY_POSITION[len(used)], used, strict=True))
 
 
-def _remedy_for_width(table: Table, used: int) -> str:
+def _remedy_for_width(table: Table, used: int, timed: bool = False) -> str:
     firsts = [row[0] for row in table.sample]
     if used < 2:
         marks = set(re.findall(r"[^\w\s]{1,8}", firsts[0] if firsts else ""))
@@ -69,7 +96,12 @@ def _remedy_for_width(table: Table, used: int) -> str:
         return f"give --delimiter {shlex.quote(max(sorted(even), key=len)) if even else 'C'}"
     weighted = all(is_number(row[2]) for row in table.sample)
     roles = ["head", "tail", "weight"] if weighted else _BY_POSITION[3]
-    example = ",".join([*roles, *"_" * min(table.width - 3, 20)])
+    roles = [*roles, *"_" * min(table.width - 3, 20)]
+    if all(_DATE.fullmatch(row[2]) for row in table.sample):
+        roles[:3] = "head", "tail", "time"
+    elif timed:
+        roles[-1] = "time"
+    example = ",".join(roles)
     if not table.header and len(set(firsts)) == len(firsts):
         return f"give --columns {example} or the like, or --format adjlist if it lists neighbours"
     return f"give --columns {example} or the like"
@@ -101,14 +133,71 @@ def _from_spec(table: Table, spec: str) -> dict[str, int]:
     return columns
 
 
+def _roles(header: list[str], used: list[int], expected: Expected) -> dict[int, str | None]:
+    """By the header's words. Where a weight is needed, a rating or the like is one."""
+    roles = {index: role_of(header[index]) for index in used}
+    if expected.weight and "weight" not in roles.values():
+        return roles | dict.fromkeys(_only(roles, "measure"), "weight")
+    return roles
+
+
+def _only(roles: dict[int, str | None], role: str) -> list[int]:
+    """The column of a role, if just one has it."""
+    found = [index for index in roles if roles[index] == role]
+    return found if len(found) == 1 else []
+
+
+def _needed(roles: dict[int, str | None], expected: Expected) -> dict[str, int]:
+    needed = [role for role in ("weight", "time") if getattr(expected, role)]
+    return {role: index for role in needed for index in _only(roles, role)}
+
+
+def _from_types(
+    table: Table, header: list[str], used: list[int], expected: Expected, progress: Progress
+) -> dict[str, int]:
+    """An end is the column named for its type, or like `source`, or else the next in place."""
+    assert expected.types
+    roles = _roles(header, used, expected)
+    for index in used:
+        ends = [
+            end
+            for end, node_type in zip(_ENDS, expected.types, strict=True)
+            if names_type(header[index], node_type)
+        ]
+        if len(ends) == 1:
+            roles[index] = f"{ends[0]} type"
+        # That users are heads and films tails is a habit of logs, which the types overrule.
+        elif ends or is_thing(header[index]):
+            roles[index] = "node"
+    columns = {
+        end: index for end in _ENDS for index in _only(roles, f"{end} type") or _only(roles, end)
+    }
+    rest = [index for index in used if index not in columns.values()]
+    if missing := [end for end in _ENDS if end not in columns]:
+        free = [index for index in rest if len(used) == 2 or roles[index] in _MAY_BE_ENDS]
+        if len(free) != len(missing):
+            plain_roles = _roles(header, used, expected)
+            raise _unclear_header(table, header, plain_roles, expected)
+        columns.update(zip(missing, free, strict=True))
+    others = {index: roles[index] for index in used if index not in columns.values()}
+    for role in ("relation", "weight", "time") if expected.time else ("relation", "weight"):
+        if sum(each == role for each in others.values()) > 1:
+            raise _unclear_header(table, header, _roles(header, used, expected), expected)
+        columns.update((role, index) for index in _only(others, role))
+    if unused := [header[index] for index in used if index not in columns.values()]:
+        progress.note(f"{table.source}: not using {clip_all(unused)}")
+    return columns
+
+
 def _from_header(
-    table: Table, header: list[str], used: list[int], progress: Progress
+    table: Table, header: list[str], used: list[int], expected: Expected, progress: Progress
 ) -> dict[str, int] | None:
     """Roles by name. None if the names do not tell, and do not contradict the positions."""
-    roles = {index: role_of(header[index]) for index in used}
+    roles = _roles(header, used, expected)
     # Beside a whole triple, a further column can be neither a node nor the relation.
     spare = ("time", None) if set(_BY_POSITION[3]) <= set(roles.values()) else ("time",)
-    unused = [index for index, role in roles.items() if role in spare]
+    needed = _needed(roles, expected).values()
+    unused = [index for index, role in roles.items() if role in spare and index not in needed]
     rest = {index: role for index, role in roles.items() if index not in unused}
     missing = [role for role in ("head", "tail") if role not in rest.values()]
     unnamed = [index for index, role in rest.items() if role not in ROLES]
@@ -131,14 +220,23 @@ def _from_header(
     if len(used) == 2 and not {"weight", "time", "relation"} & set(roles.values()):
         return None
     if len(used) == 3 and all(
-        role in (None, "node", expected) or (role, expected) == ("label", "relation")
-        for role, expected in zip(roles.values(), _BY_POSITION[3], strict=True)
+        role in (None, "node", usual) or (role, usual) == ("label", "relation")
+        for role, usual in zip(roles.values(), _BY_POSITION[3], strict=True)
     ):
         return None
-    raise LayoutError(
+    if expected.spare and all(_only(roles, end) for end in _ENDS):
+        return {role: index for role in ROLES for index in _only(roles, role)}
+    raise _unclear_header(table, header, roles, expected)
+
+
+def _unclear_header(
+    table: Table, header: list[str], roles: dict[int, str | None], expected: Expected
+) -> LayoutError:
+    optional = ["relation"] * (not expected.types) + ["weight"] + ["time"] * expected.time
+    return LayoutError(
         f"{table.source}: the header ({clip_all(header)}) does not tell each column's role",
-        f"give --columns {_example_by_name(header, roles)} or the like, with relation=NAME or "
-        "weight=NAME for any such column",
+        f"give --columns {_example_by_name(header, roles)} or the like, with "
+        f"{' or '.join(f'{role}=NAME' for role in optional)} for any such column",
         "name the columns `source` and `target`",
     )
 
@@ -148,7 +246,7 @@ def _example_by_name(header: list[str], roles: dict[int, str | None]) -> str:
     named = {role: index for index, role in roles.items()}
     ends = [named[end] for end in ("head", "tail") if end in named]
     if len(ends) < 2:
-        ends = [index for index, role in roles.items() if role in (None, "node", "head", "tail")]
+        ends = [index for index, role in roles.items() if role in _MAY_BE_ENDS]
     names = [header[index] for index in ends[:2]]
     if len(set(names)) < 2 or not all(re.fullmatch(r"[^,\x00-\x1f]{1,60}", name) for name in names):
         return "head=NAME,tail=NAME"
@@ -176,7 +274,8 @@ def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -
         if like_nodes:
             return
         position, value = "third", columns[2][0]
-        offers = ["head,tail,weight", "head,tail,_", "head,tail,relation", "head,relation,tail"]
+        offers = [f"head,tail,{third}" for third in ("weight", "time", "_", "relation")]
+        offers.append("head,relation,tail")
     elif _measures(relations) and not _integers(relations):
         position, value = "second", columns[1][0]
         offers = ["head,weight,tail", "head,_,tail", "head,relation,tail"]

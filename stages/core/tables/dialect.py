@@ -157,6 +157,12 @@ def loose_fields(text: str, delimiter: str, quoted: bool) -> list[str]:
     return split_line(text, delimiter, quoted=False)
 
 
+def rough_fields(text: str) -> list[str]:
+    """A line's words, before the separator is known."""
+    fields = re.split(r"[\t,;|]|::", text)
+    return [field.strip(' "') for field in (fields if len(fields) > 1 else text.split())]
+
+
 def _find_delimiter(source: str, texts: list[str]) -> str:
     def agreement(delimiter: str) -> float:
         """The share of lines that split into the same number of fields, two or more."""

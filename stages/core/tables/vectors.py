@@ -1,6 +1,7 @@
 """Writing vectors for other tools, as Parquet, NPY, TSV or word2vec text."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,10 +51,12 @@ def write_vectors(
     shape: tuple[int, int],
     untrained: Iterator[pa.RecordBatch] | None,
     progress: Progress,
+    shared_names: bool = False,
 ) -> list[Path]:
     """Write at least one block, whole or not at all. The last of the files marks the untrained.
 
-    `untrained` has the labels of those nodes, if there are any.
+    `untrained` has the labels of those nodes, if there are any. With `shared_names` an id alone
+    tells its node, so word2vec's words need no type.
     """
     suffix = check_suffix(to, VECTOR_SUFFIXES)
     files, stale = _files(to, suffix, untrained is not None)
@@ -61,10 +64,12 @@ def write_vectors(
         if suffix == ".parquet":
             write_draft(drafts[0], to, map(Block.batch, blocks), progress)
         elif suffix == ".tsv":
-            write_draft(drafts[0], to, map(_without_flag, blocks), progress, header=False)
+            typed = "type" in (first := next(blocks)).labels
+            rows = map(_with_titles if typed else _without_flag, chain([first], blocks))
+            write_draft(drafts[0], to, rows, progress, header=typed)
         elif suffix == ".npy":
             write_draft(drafts[1], files[1], _write_npy(drafts[0], blocks, *shape), progress)
-        elif escaped := _write_word2vec(drafts[0], blocks, *shape):
+        elif escaped := _write_word2vec(drafts[0], blocks, *shape, shared_names):
             progress.warn(f"{escaped} name(s) in {to} have %20 for a space, or %25 for a %")
         if untrained is not None and suffix in _NO_ROOM_FOR_FLAG:
             write_draft(drafts[1], files[1], untrained, progress)
@@ -89,6 +94,13 @@ def _without_flag(block: Block) -> pa.RecordBatch:
     return pa.record_batch(columns, [str(place) for place in range(len(columns))])
 
 
+def _with_titles(block: Block) -> pa.RecordBatch:
+    """Only a header can tell a readable name like 1984 from a value."""
+    labels = {title: column for title, column in block.labels.items() if title != "trained"}
+    values = {f"embedding_{at}": column for at, column in enumerate(block.vectors.T.copy())}
+    return pa.record_batch(labels | values)
+
+
 def _write_npy(
     draft: Path, blocks: Iterator[Block], rows: int, dim: int
 ) -> Iterator[pa.RecordBatch]:
@@ -100,16 +112,18 @@ def _write_npy(
             yield pa.record_batch(block.labels)
 
 
-def _write_word2vec(draft: Path, blocks: Iterator[Block], rows: int, dim: int) -> int:
+def _write_word2vec(
+    draft: Path, blocks: Iterator[Block], rows: int, dim: int, shared_names: bool
+) -> int:
     """A space ends a word here, so it is written %20, and a % that would read so, %25."""
     escaped = 0
     with draft.open("wb") as stream:
         stream.write(f"{rows} {dim}\n".encode())
         for block in blocks:
-            names, *side = block.keys()
+            names, *node_type = block.keys()
+            names = names if shared_names else join_fields([*node_type, names], ":")
             words = pc.replace_substring_regex(names, "%(2[05])", r"%25\1")
             words = pc.replace_substring(words, " ", "%20")
             escaped += pc.not_equal(words, names).true_count
-            words = join_fields([*side, words], ":")
             write_lines(stream, join_fields([words, block.embedding()], " "))
     return escaped

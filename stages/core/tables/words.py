@@ -13,7 +13,8 @@ _WORDS = {
     "label": "label class",
     "split": "split",
     "side": "side",
-    "other": "rating score count value features embedding index",
+    "measure": "rating score count value",
+    "other": "features embedding index",
 }
 _THINGS = frozenset(
     re.findall(
@@ -39,10 +40,14 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
+def letters_of(column: str) -> str:
+    """A column's name without what only spells it: `nodetype` for `Node Type`."""
+    return re.sub(r"[\s_.:~-]", "", re.sub(_QUALIFIER, "", column.lower()))
+
+
 def role_of(column: str) -> str | None:
     """The role that a column's name suggests: `FromNodeId` is a head, and `id_1` a node."""
-    letters = re.sub(r"[\s_.:~-]", "", re.sub(_QUALIFIER, "", column.lower()))
-    stem = re.fullmatch(r"([a-z]+?)(?:node|entity)?(?:id|name)?([12]?)", letters)
+    stem = re.fullmatch(r"([a-z]+?)(?:node|entity)?(?:id|name)?([12]?)", letters_of(column))
     if not stem:
         return None
     role = _ROLES.get(stem[1])
@@ -60,6 +65,14 @@ def thing_of(column: str) -> str:
 
 def is_thing(column: str) -> bool:
     return thing_of(column).removesuffix("s") in _THINGS
+
+
+def names_type(column: str, node_type: str) -> bool:
+    """Whether a column is named for a type of node, as `film_id` is for `Film`. `film7` is not."""
+    thing, wanted = (thing_of(each).removesuffix("s") for each in (column, node_type))
+    if not wanted or re.search(r"\d", column):
+        return column.lower() == node_type.lower()
+    return thing == wanted or thing_of(column) == node_type.lower()
 
 
 def name_two_kinds(head: str, tail: str) -> bool:

@@ -62,7 +62,7 @@ class EarlierVectors:
         return table, {
             "matched_nodes": matched,
             "new_nodes": graph.layout.nodes - matched,
-            "dropped_nodes": rows.runs.rows - matched,
+            "dropped_nodes": rows.count - matched,
         }
 
 

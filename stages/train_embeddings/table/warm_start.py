@@ -102,7 +102,7 @@ class WarmStart:
         return {
             "matched_nodes": overlay.matched,
             "new_nodes": graph.layout.nodes - overlay.matched,
-            "dropped_nodes": rows.runs.rows - overlay.matched,
+            "dropped_nodes": rows.count - overlay.matched,
             "matched_relations": matched_relations,
             "new_relations": graph.relation_count - matched_relations,
         }

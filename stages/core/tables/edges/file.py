@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,8 +10,8 @@ import pyarrow as pa
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.tables.block import Block, Table
-from stages.core.tables.columns import ROLES, edge_columns, named_in
-from stages.core.tables.dialect import TextFormat
+from stages.core.tables.columns import ROLES, Expected, edge_columns, named_in
+from stages.core.tables.dialect import TextFormat, names_columns, rough_fields
 from stages.core.tables.edges.adjlist import AdjacencyReader, has_ragged_lists, is_adjlist
 from stages.core.tables.edges.mtx import MatrixReader, is_mtx
 from stages.core.tables.edges.networkx import NetworkxReader, is_networkx
@@ -24,7 +24,7 @@ from stages.core.tables.foreign import refuse_text
 from stages.core.tables.lines import TextFile
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
-from stages.core.tables.words import is_number, role_of
+from stages.core.tables.words import is_number, names_type, role_of
 
 # For each format, the sign that leaves no doubt of it, and its reader.
 _FORMATS: dict[str, tuple[Callable[[TextFile], bool], type[FormatReader]]] = {
@@ -46,6 +46,8 @@ class EdgeFile:
     text: TextFile | None = None
     # The format that the file has the sign of, if flags had it read as a table.
     passed_over: str | None = None
+    # Columns that have a role, but are not read.
+    idle: dict[str, int] = field(default_factory=dict)
 
     @property
     def source(self) -> str:
@@ -57,7 +59,7 @@ class EdgeFile:
         names = self.table.header or [""] * self.table.width
         return {
             (names.count(names[index]) == 1 and names[index]) or f"column {index + 1}": role
-            for role, index in sorted(self.columns.items(), key=lambda pair: pair[1])
+            for role, index in sorted((self.columns | self.idle).items(), key=lambda pair: pair[1])
         }
 
     @property
@@ -93,15 +95,21 @@ def open_edges(
     progress: Progress,
     keys: dict[str, str] | None = None,
     block_bytes: int = BLOCK_BYTES,
+    expected: Expected | None = None,
+    own_layout: bool = False,
 ) -> EdgeFile:
-    """`spec` is `--columns`, and `keys` are those of the file's Hive folders."""
+    """`spec` is `--columns`, and `keys` are those of the file's Hive folders.
+
+    With `own_layout`, the text flags may be meant for other files, and yield to this one's top.
+    """
+    expected = expected or Expected()
     if is_parquet(path):
         parquet = ParquetTable(path, block_bytes)
         index, roles = parquet.index_name or "", set(map(role_of, parquet.header or []))
         if index.lower() in named_in(spec) or role_of(index) in {"head", "tail"} - roles:
             parquet.use_index(index)
         with offering_flags():
-            return _with_roles(parquet, spec, keys or {}, progress)
+            return _with_roles(parquet, spec, expected, keys or {}, progress)
 
     text = TextFile(path, block_bytes, asked.skip_lines, asked.comments)
     name = sign = asked.format or _format_by_sign(text)
@@ -113,12 +121,17 @@ def open_edges(
             reader = _FORMATS[name][1](text, asked)
             idle = replace(asked, format=None, skip_lines=0, **dict.fromkeys(reader.flags))
             progress.no_effect(f"on the format {name}", **idle.flags)
-            return _with_roles(reader, spec, keys or {}, progress, text)
+            return _with_roles(reader, spec, expected, keys or {}, progress, text)
     passed_over = sign if sign != name else None
     try:
         with offering_flags():
             names = named_in(spec) - {key.lower() for key in keys or {}}
-            file = _with_roles(TextTable(text, asked, names), spec, keys or {}, progress, text)
+            if expected.types:
+                names = names or _titles_of_types(text, expected.types)
+            if own_layout:
+                asked = _flags_that_fit(asked, text, has_header=bool(names))
+            table = TextTable(text, asked, names)
+            file = _with_roles(table, spec, expected, keys or {}, progress, text)
     except NoRowsError:
         raise
     except InputError as error:
@@ -129,6 +142,27 @@ def open_edges(
 def _format_by_sign(text: TextFile) -> str:
     refuse_text(text.source, "\n".join(text.plain_lines[:50]).lstrip()[:4096] + "\n")
     return next((name for name, (has_sign, _) in _FORMATS.items() if has_sign(text)), "table")
+
+
+def _first_words(text: TextFile) -> list[str]:
+    return rough_fields("".join(text.plain_lines[:1]))
+
+
+def _titles_of_types(text: TextFile, types: tuple[str, str]) -> frozenset[str]:
+    """A first row that names both types, like `film,genre`, is the header."""
+    titles = {
+        word.lower() for word in _first_words(text) for each in types if names_type(word, each)
+    }
+    return frozenset(titles if len(titles) > 1 else ())
+
+
+def _flags_that_fit(asked: TextFormat, text: TextFile, has_header: bool) -> TextFormat:
+    separator = asked.separator or ""
+    if not all(separator in line for line in text.plain_lines[-1:]) and separator != " ":
+        asked = replace(asked, delimiter=None)
+    if asked.header is False and (has_header or names_columns(_first_words(text))):
+        asked = replace(asked, header=None)
+    return asked
 
 
 def _better_advice(
@@ -158,31 +192,36 @@ def _better_advice(
 def _with_roles(
     reader: Table,
     spec: str | None,
+    expected: Expected,
     keys: dict[str, str],
     progress: Progress,
     text: TextFile | None = None,
 ) -> EdgeFile:
     own = {name.lower() for name in reader.header or []}
     keys = {key: value for key, value in keys.items() if key.lower() not in own}
-    used = {key: keys[key] for key in _keys_with_roles(reader, spec, keys)}
+    used = {key: keys[key] for key in _keys_with_roles(reader, spec, expected, keys)}
     table = KeyedTable(reader, used) if used else reader
     ends_in_keys = {"head", "tail"} & set(map(role_of, used))
     if spec or ends_in_keys:
-        columns = edge_columns(table, spec, progress)
+        columns = edge_columns(table, spec, expected, progress)
     else:
         named = reader.roles if isinstance(reader, FormatReader) else None
-        columns = dict(named or edge_columns(reader, None, progress))
+        columns = dict(named or edge_columns(reader, None, expected, progress))
         for index, key in enumerate(used, reader.width):
             columns.setdefault(str(role_of(key)), index)
-    if "relation" not in columns and not named_in(spec):
+    if "relation" not in columns and not named_in(spec) and not expected.types:
         _warn_of_keys({key: value for key, value in keys.items() if key not in used}, progress)
-    return EdgeFile(reader, table, columns, text)
+    idle = {"time": columns.pop("time")} if "time" in columns and not expected.time else {}
+    return EdgeFile(reader, table, columns, text, idle=idle)
 
 
-def _keys_with_roles(reader: Table, spec: str | None, keys: dict[str, str]) -> list[str]:
-    """A key like `date` only divides the files. It is a column if its name or `spec` says so."""
+def _keys_with_roles(
+    reader: Table, spec: str | None, expected: Expected, keys: dict[str, str]
+) -> list[str]:
+    """A key may only divide the files. It is a column if its name or `spec` says so."""
     if spec is None:
         taken = {role_of(name) for name in reader.header or []}
+        taken |= set() if expected.time else {"time"}
         return [key for key in keys if role_of(key) in set(ROLES) - taken]
     if named_in(spec):
         return [key for key in keys if key.lower() in named_in(spec)]

@@ -1,4 +1,4 @@
-"""`--features` as blocks of (names, side, matrix), from a table, a MODEL, NPY or LIBSVM rows."""
+"""`--features` as blocks of (names, type, matrix), from a table, a MODEL, NPY or LIBSVM rows."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
-from stages.core.graph.node_tables import by_type, key_columns, read_vectors
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.node_tables import NodeKeys, Vectors, read_vectors
+from stages.core.graph.node_types import SIDES, NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE
 from stages.core.tables.block import Table
@@ -17,7 +17,6 @@ from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import BLOCK_BYTES, is_libsvm, open_table
 
 MAX_LIBSVM_FEATURES = 65_536
-Vectors = Iterator[tuple[pa.Array, int, np.ndarray]]
 
 
 def is_unnamed(path: Path) -> bool:
@@ -39,19 +38,24 @@ def read_features(paths: list[Path], types: NodeTypes) -> Vectors:
     rows = _npy_rows(paths[0]) if paths[0].suffix.lower() == ".npy" else _libsvm_rows(paths[0])
     if names := names_beside(paths[0]):
         return _named(rows, paths[0], names[0], types)
-    if types.column:
+    if not types.shared_names:
         raise InputError(
-            f"{paths[0]} does not name its rows, which a bipartite graph needs: list each one's "
-            f"node and side in {paths[0].with_suffix('.names.tsv')}"
+            f"{paths[0]} does not name its rows, and here each {types.column} has its own names: "
+            f"list each row's node and {types.column} in {paths[0].with_suffix('.names.tsv')}"
         )
-    return _numbered(rows)
+    return _numbered(rows, None if types.named else 0)
 
 
 def _from_model(model: Model, types: NodeTypes) -> Vectors:
-    if model.types != types:
+    """Types are matched by their names. Nodes of a type that the graph lacks are passed over."""
+    if not types.named and (model.types == SIDES) != (types == SIDES):
         raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
-    for side, _, names, vectors in model.named_blocks(BLOCK_BYTES):
-        yield names, side, vectors
+    by_type = not types.shared_names and model.types.column == types.column
+    for node_type, _, names, vectors in model.named_blocks(BLOCK_BYTES):
+        if not by_type:
+            yield names, None if types.named else 0, vectors
+        elif (name := model.types.names[node_type]) in types.names:
+            yield names, types.names.index(name), vectors
 
 
 def _npy_rows(path: Path) -> Iterator[np.ndarray]:
@@ -103,10 +107,10 @@ def _libsvm_rows(path: Path) -> Iterator[np.ndarray]:
             yield rows
 
 
-def _numbered(blocks: Iterator[np.ndarray]) -> Vectors:
+def _numbered(blocks: Iterator[np.ndarray], node_type: int | None) -> Vectors:
     row = 0
     for rows in blocks:
-        yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), 0, rows
+        yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), node_type, rows
 
 
 def _open_names(path: Path) -> Table:
@@ -121,7 +125,8 @@ def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, types: NodeTyp
     table = _open_names(names)
     mismatch = InputError(f"{path} and {names} differ in their count of rows: write both again")
     rest = np.zeros((0, 0))
-    for block in table.blocks(key_columns(table, types)):
+    keys = NodeKeys.of(table, types)
+    for block in table.blocks(keys.columns):
         done = 0
         while done < len(block):
             if not len(rest) and not len(rest := next(blocks, rest)):
@@ -129,8 +134,8 @@ def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, types: NodeTyp
             rows, rest = rest[: len(block) - done], rest[len(block) - done :]
             places = np.arange(len(block))
             own = block.filter((places >= done) & (places < done + len(rows)))
-            for own_names, side, (matrix,) in by_type(own, types, [rows]):
-                yield own_names, side, matrix
+            for own_names, node_type, (matrix,) in keys.by_type(own, [rows]):
+                yield own_names, node_type, matrix
             done += len(rows)
     if len(rest) or next(blocks, None) is not None:
         raise mismatch

@@ -1,0 +1,52 @@
+"""One split of a GRAPH as a table of names."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.graph import Graph, weights_key
+from stages.core.runtime.job import Job
+
+_EDGE_BYTES = 512
+_MOST_EDGES, _BATCH_EDGES = 1 << 22, 1 << 14
+
+
+def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]:
+    """At least one batch. Names are looked up for as many edges at once as memory allows."""
+    total, step = graph.edge_count(split), max(1, min(_MOST_EDGES, job.memory // _EDGE_BYTES))
+    for start in range(0, max(1, total), step):
+        stop = min(start + step, total)
+        edges = graph.read_edges(split, np.array([start]), np.array([stop - start]))
+        nodes, ends = np.unique(edges[:, ::2], return_inverse=True)
+        names, weights = graph.names.take(nodes), _weights(graph, split, start, stop)
+        for first in range(0, max(1, len(edges)), _BATCH_EDGES):
+            rows = slice(first, first + _BATCH_EDGES)
+            heads, tails = ends.reshape(-1, 2)[rows].T
+            relations = graph.relation_names.take(edges[rows, 1])
+            columns = {"head": names.take(heads), "relation": relations, "tail": names.take(tails)}
+            if weights is not None:
+                columns["weight"] = weights[rows]
+            yield pa.record_batch(columns | _types(graph, edges[rows]))
+        job.progress.advance("exporting", stop, total, "edges")
+
+
+def _weights(graph: Graph, split: str, start: int, stop: int) -> np.ndarray | None:
+    """As they were given, and not scaled as for training."""
+    if (key := weights_key(split)) not in graph.artifact.files:
+        return None
+    graph.checked(key)
+    with graph.reader(key) as reader:
+        return reader.read(start, stop)
+
+
+def _types(graph: Graph, edges: np.ndarray) -> dict[str, pa.Array]:
+    """Only where neither a name nor its relation tells which node it is."""
+    types = graph.types
+    if types.shared_names or len(graph.signatures.rows) == graph.relation_count:
+        return {}
+    names = pa.array(types.names)
+    return {
+        f"{end}_type": names.take(graph.layout.type_of(edges[:, column]))
+        for end, column in (("head", 0), ("tail", 2))
+    }

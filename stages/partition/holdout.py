@@ -1,0 +1,105 @@
+"""Which edges `--holdout` takes: by a hash of their two ends, or the latest."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
+from stages.core.storage.hashing import mix
+from stages.core.tables.times import DAY, format_time, is_date
+
+MAX_HELD_OUT = 50_000
+_PAIR_HASHES = 2**32
+# Enough to hold both splits and one time more, even if no two edges share a time.
+_KEPT_TIMES = 2 * MAX_HELD_OUT + 1
+
+
+def pair_hashes(heads: np.ndarray, tails: np.ndarray, as_sides: bool) -> np.ndarray:
+    """Of the ends' keys. A sum is the same either way round, so a pair and its reverse agree.
+
+    `as_sides` turns plain hashes into the keys of a bipartite graph. So `--edges` holds out what
+    `--bipartite` does, whatever the types are called and however many there are.
+    """
+    if as_sides:
+        heads, tails = heads >> np.uint64(1), tails >> np.uint64(1) | np.uint64(1 << 63)
+    return (mix(heads + tails) >> np.uint64(32)).astype(np.uint32)
+
+
+def holdout_cut(fraction: float, edges: int) -> int:
+    """Pair hashes below the cut go to validation, and as many from the top to test.
+
+    The cap only lowers the cut as a graph grows, so a trained edge is never held out later.
+    """
+    return int(min(fraction, MAX_HELD_OUT / edges) * _PAIR_HASHES)
+
+
+@dataclass(frozen=True)
+class HashSplit:
+    cut: int
+
+    def held_out(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The masks of validation and test."""
+        return hashes < self.cut, hashes > _PAIR_HASHES - 1 - self.cut
+
+
+@dataclass(frozen=True)
+class TimeSplit:
+    valid_from: int
+    test_from: int
+
+    def held_out(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        test = times >= self.test_from
+        return (times >= self.valid_from) & ~test, test
+
+    @property
+    def summary(self) -> dict[str, str]:
+        return {"valid": format_time(self.valid_from), "test": format_time(self.test_from)}
+
+
+class Times(NamedTuple):
+    """The latest distinct times of some edges, ascending, with how many edges have each."""
+
+    latest: np.ndarray
+    counts: np.ndarray
+    edges: int
+    in_first_day: int
+
+    @classmethod
+    def of(cls, times: np.ndarray) -> "Times":
+        latest, counts = np.unique(times, return_counts=True)
+        early = int(np.count_nonzero((times >= 0) & (times < DAY)))
+        return cls(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], len(times), early)
+
+    def merged(self, other: "Times") -> "Times":
+        latest, places = np.unique(np.append(self.latest, other.latest), return_inverse=True)
+        counts = np.bincount(places, np.append(self.counts, other.counts)).astype(np.int64)
+        edges, early = self.edges + other.edges, self.in_first_day + other.in_first_day
+        return Times(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], edges, early)
+
+    def split(self, fraction: float, source: str, progress: Progress) -> TimeSplit:
+        """Edges of one time stay together, so each split is as near to its share as that allows."""
+        if len(self.latest) < 3:
+            times = " or ".join(format_time(int(time)) for time in self.latest)
+            raise InputError(
+                f"{source}: every edge has the time {times}, which cannot make three splits: "
+                "choose another column as the time, or drop --split-by time"
+            )
+        wanted = min(fraction * self.edges, MAX_HELD_OUT)
+        newest_first, totals = self.latest[::-1], self.counts[::-1].cumsum()
+        test = int(np.abs(totals[:-2] - wanted).argmin())
+        valid = test + 1 + int(np.abs(totals[test + 1 : -1] - totals[test] - wanted).argmin())
+        sizes = int(totals[valid] - totals[test]), int(totals[test])
+        if not all(wanted / 2 - 1 <= size <= 2 * wanted + 1 for size in sizes):
+            progress.warn(
+                f"{source}: so many edges share a time that {sizes[0]} are held out for validation "
+                f"and {sizes[1]} for test, not {wanted:.0f} each: give finer times, or another "
+                "--holdout"
+            )
+        if self.in_first_day and is_date(int(newest_first[0])):
+            progress.warn(
+                f"{source}: {self.in_first_day} time(s) are small numbers among dates, and were "
+                "read as seconds of 1 January 1970: write all times in one way"
+            )
+        return TimeSplit(int(newest_first[valid]), int(newest_first[test]))
