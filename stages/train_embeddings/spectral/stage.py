@@ -15,12 +15,13 @@ from stages.core.runtime.units import format_size
 from stages.core.storage.artifact import CHECKPOINT
 from stages.core.storage.fields import Identity, as_stored, spell_out
 from stages.core.storage.store import Output, open_output
+from stages.train_embeddings.earlier_vectors import EarlierVectors
 from stages.train_embeddings.model_writer import ModelWriter
 from stages.train_embeddings.propagation.plan import Plan
 from stages.train_embeddings.propagation.workspace import Table
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.spectral import checkpoints
-from stages.train_embeddings.spectral.alignment import EarlierVectors, nearest_rotation
+from stages.train_embeddings.spectral.alignment import load_earlier, nearest_rotation
 from stages.train_embeddings.spectral.factorise import method_for, open_method, plan_for
 from stages.train_embeddings.spectral.method import Method
 from stages.train_embeddings.spectral.options import STORED_OPTIONS, SpectralOptions
@@ -33,7 +34,7 @@ def train(graph_path: Path | None, out: Path, options: SpectralOptions, job: Job
         raise InputError("--model spectral needs a GRAPH: give the --out of `gemb partition`")
     graph = Graph.open(graph_path)
     inputs, dim = {"graph": graph.artifact.fingerprint}, options.dim
-    init = EarlierVectors(options.init, graph, job.memory) if options.init else None
+    init = EarlierVectors(options.init, graph) if options.init else None
     if init:
         if dim not in (None, init.dim):
             raise InputError(
@@ -62,7 +63,9 @@ def _train(
         open_team(job.threads) as team,
         open_method(graph, settings, plan, team, output.scratch) as method,
     ):
-        earlier, matches = init.load(method.space, output.scratch) if init else (None, None)
+        earlier, matches = (
+            load_earlier(init, method.space, output.scratch, job.memory) if init else (None, None)
+        )
         record = _resume(method, writer, job)
         record.init = matches
         # From here a signal waits for a checkpoint, or for the last commit.

@@ -1,0 +1,143 @@
+"""The vectors of `--init`, from a MODEL or a file, matched with a graph's nodes by name."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.join import Joined, NamedRows
+from stages.core.graph.model import MAX_VALUE, Model, is_sound
+from stages.core.graph.node_tables import Vectors, read_vectors
+from stages.core.graph.node_types import SIDES
+from stages.core.runtime.errors import InputError, clip_all
+from stages.core.runtime.job import Summary
+from stages.core.storage.artifact import is_artifact
+from stages.core.storage.spill import Scratch
+from stages.core.tables.files import fingerprint, list_files
+
+_BLOCK_BYTES = 8 << 20
+_SAMPLED_NAMES = 256
+# From a block of vectors and, if they are a MODEL's, their first node there: the columns to join.
+Columns = Callable[[np.ndarray, int], list[np.ndarray]]
+
+
+class EarlierVectors:
+    def __init__(self, path: Path, graph: Graph) -> None:
+        self.path, self._graph = path, graph
+        self.model = Model.open(path) if is_artifact(path) else None
+        self.fingerprint: Any
+        self._unread: Vectors | None = None
+        self._types: dict[int, int | None] = {}
+        self._counts = {"matched": 0, "given": 0, "ambiguous": 0}
+        if self.model:
+            self.fingerprint, self.dim = self.model.artifact.fingerprint, self.model.dim
+            self._types = _match_types(self.model, graph)
+        else:
+            files = list_files([path])
+            rest = read_vectors(files, graph.types)
+            first = next(rest)
+            self.fingerprint, self.dim = fingerprint(files), first[2].shape[1]
+            # A pipe can be read only once.
+            self._unread = chain([first], rest)
+
+    def join(self, columns: Columns, scratch: Scratch, budget: int) -> Iterator[Joined]:
+        """The rows that name a node of the graph, in the order of its nodes."""
+        graph, matched = self._graph, 0
+        source = f"--init {self.path}"
+        # A model of no types has merged the nodes that share a name, so its row suits none of them.
+        rows = NamedRows(
+            source, scratch, graph.types, graph.names.seed, skip_ambiguous=bool(self.model)
+        )
+        for names, node_type, first, vectors in self._blocks(min(budget, _BLOCK_BYTES)):
+            rows.add(names, node_type, columns(vectors, first))
+        for joined in rows.join(graph.names, budget):
+            matched += len(joined[0])
+            yield joined
+        given = self.model.layout.nodes if self.model else rows.count
+        self._counts = {"matched": matched, "given": given, "ambiguous": rows.ambiguous}
+
+    def matches(self) -> Summary:
+        """What a whole `join` found."""
+        graph, counts = self._graph, self._counts
+        if not counts["matched"]:
+            cause = (
+                "each of its names belongs to several types here, so drop --init"
+                if counts["ambiguous"]
+                else "check how names are spelt"
+            )
+            raise InputError(f"--init {self.path} has no node of {graph.path}: {cause}")
+        summary: Summary = {
+            "matched_nodes": counts["matched"],
+            "new_nodes": graph.layout.nodes - counts["matched"],
+            "dropped_nodes": counts["given"] - counts["matched"],
+        }
+        if graph.types.named:
+            summary["ambiguous_nodes"] = counts["ambiguous"]
+            if self.model and self.model.types == SIDES:
+                summary["types"] = {
+                    SIDES.names[side]: graph.types.names[own or 0]
+                    for side, own in self._types.items()
+                }
+        return summary
+
+    def _blocks(self, most_bytes: int) -> Iterator[tuple[pa.Array, int | None, int, np.ndarray]]:
+        if self.model:
+            for node_type, first, names, vectors in self.model.named_blocks(most_bytes):
+                if node_type in self._types:
+                    yield names, self._types[node_type], first, vectors
+            return
+        blocks, self._unread = self._unread, None
+        for names, own, vectors in blocks or read_vectors(
+            list_files([self.path]), self._graph.types
+        ):
+            if not is_sound(vectors):
+                raise InputError(f"{self.path} has a value past {MAX_VALUE:g}: scale it down")
+            yield names, own, 0, vectors
+
+
+def _match_types(model: Model, graph: Graph) -> dict[int, int | None]:
+    """The graph's type for each of the model's that it has, or None where names must tell it."""
+    old, new = model.types, graph.types
+    every = range(len(old.names))
+    if old == new and not new.shared_names:
+        return {each: each for each in every}
+    if old.shared_names and (new.shared_names or not old.named) and new != SIDES:
+        return dict.fromkeys(every, None if new.named else 0)
+    if old.named and new.named:
+        if set(old.names).isdisjoint(new.names):
+            raise InputError(
+                f"--init {model.path} has the types {clip_all(old.names)}, and {graph.path} has "
+                f"{clip_all(new.names)}: spell them alike, or drop --init"
+            )
+        return {at: new.names.index(name) for at, name in enumerate(old.names) if name in new.names}
+    if old == SIDES and new.named and not graph.signatures.within_types:
+        return dict(enumerate(_types_of_sides(model, graph)))
+    if new == SIDES and model.signatures.is_log:
+        return {
+            node_type: side for side, node_type in enumerate(model.signatures.pairs[0].tolist())
+        }
+    raise InputError(
+        f"only one of {model.path} and {graph.path} is bipartite or has a name space for each "
+        "type: drop --init"
+    )
+
+
+def _types_of_sides(model: Model, graph: Graph) -> tuple[int, int]:
+    """The two linked types whose names are most like those of a bipartite model's sides."""
+
+    @cache
+    def jaccard(side: int, node_type: int) -> float:
+        # Nodes lie in the order of their hashes, so the first ones are a fair sample.
+        start, stop = model.layout.type_range(side)
+        names = model.names.take(np.arange(start, min(stop, start + _SAMPLED_NAMES)))
+        shared = (graph.names.find(names, node_type) >= 0).mean() * (stop - start)
+        return shared / max(stop - start + graph.layout.sizes[node_type] - shared, 1)
+
+    pairs = [(head, tail) for head, tail in graph.signatures.pairs.tolist() if head != tail]
+    pairs += [(tail, head) for head, tail in pairs]
+    return max(pairs, key=lambda pair: jaccard(0, pair[0]) + jaccard(1, pair[1]))
