@@ -15,7 +15,7 @@ from stages.core.scores.function import score_of
 CANDIDATE_BLOCK = 2048
 SCAN_EDGES = 1 << 17
 # So few known answers count as part of the runtime, and spare a tiny budget endless scans.
-_MIN_WINDOW_PAIRS = 1 << 18
+_MIN_WINDOW_PAIRS = 1 << 17
 _PAIR_BYTES = 96
 
 

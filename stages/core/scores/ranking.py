@@ -99,7 +99,8 @@ class Ranker:
         standing = Standing(counts, counts.copy(), np.zeros(len(pairs), np.int64))
         done, total = 0, sum(min(self.protocol.candidates, layout.sizes[each]) for each in groups)
         task = f"ranking {'heads' if queries.reverse else 'tails'}"
-        for window, all_known in queries.windows(self.graph, self.memory, self.sample(queries)):
+        windows = queries.windows(self.graph, self.memory // 2, self.sample(queries))
+        for window, all_known in windows:
             for node_type, group in groups.items():
                 run = window[slice(*window.searchsorted(layout.type_range(node_type)))]
                 if not len(run):
