@@ -14,6 +14,7 @@ from stages.core.runtime.job import Job
 from stages.tune import search, sizes
 from stages.tune.dense_core import dense_core
 from tests.support import (
+    ROOT,
     checksums,
     community_edges,
     file_of,
@@ -149,6 +150,33 @@ def test_a_slow_graph_is_searched_on_its_core(shared, monkeypatch):
     assert {row["graph"] for row in result["trials"] if "round" in row["step"]} == {"core"}
     assert result["trials"][result["best"]["trial"] - 1]["graph"] == "whole"
     assert manifest("model")["meta"]["sides"] == [200]
+
+
+def test_one_question_of_a_typed_graph_is_tuned_on_a_typed_core(monkeypatch):
+    def slowly(forecast, settings):
+        return 100 * settings["epochs"] * (forecast.graph.path.name == "graph")
+
+    monkeypatch.setattr(sizes.Forecast, "training", slowly)
+    monkeypatch.setattr(search, "_MIN_CORE_EDGES", 2000)
+    films = ROOT / "sample_data/films"
+    edges = (
+        f"--edges=user:rates:film={films}/ratings.csv",
+        f"--edges=film:has:genre={films}/genres.tsv",
+    )
+    gemb("partition", *edges, holdout=0.05, out="graph")
+    question = {"relation": "rates", "direction": "tails"}
+    result = gemb(
+        "tune", "graph", *SMALL, "--try", "lr=0,0.1,0.3", max_time="10m", out="model", **question
+    )
+    assert result["trials"][0]["graph"] == "core"
+    scores = gemb("evaluate", "model", graph="graph", split="valid", **question)
+    assert result["best"]["recall_at_20"] == scores["recall_at_20"]
+
+    core = dense_core(graph := Graph.open(Path("graph")), 0.5, Path("tuning"), Job())
+    nodes = pd.read_parquet(file_of(core.path, "nodes"))
+    types = graph.layout.type_of(nodes["node"].to_numpy(int))
+    assert nodes["type"].tolist() == [graph.types.names[each] for each in types]
+    assert "give --relation" in refusal("tune", "graph", max_time="1m", metric="auc", out="other")
 
 
 def test_the_core_has_the_best_connected_nodes():
