@@ -173,7 +173,8 @@ class Bucketing:
             if self._typed:
                 turned &= self._layout.type_of(heads) == self._layout.type_of(tails)
             heads, tails = np.where(turned, tails, heads), np.where(turned, heads, tails)
-        relations = rows_in(block.relation_names, self._relations)[scratch.get(block.relations)]
+        numbers = rows_in(block.relation_names.get(scratch), self._relations)
+        relations = numbers[scratch.get(block.relations)]
         edges = np.stack([heads, relations, tails], axis=1, dtype=np.int32)
         weights = None
         if block.source.split in self._weighted:

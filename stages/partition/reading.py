@@ -68,7 +68,7 @@ class EdgeReader:
         for mentions in spilled.mentions:
             self.numbering.add(mentions)
             self.numbering.integers[mentions.type] &= mentions.type not in spilled.text_types
-        self.relations.update(spilled.relation_names.to_pylist())
+        self.relations.update(spilled.relation_names.get(self.scratch).to_pylist())
         if len(self.relations) > MAX_RELATIONS:
             first = self.samples[0]
             example = f", like --columns {first.likely_columns}" if first.by_position else ""

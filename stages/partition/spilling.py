@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError
 from stages.core.storage.spill import Scratch, Stored
+from stages.core.storage.spilled_text import SpilledText
 from stages.core.tables.block import Block
 from stages.core.tables.edges.typed import EdgeType
 from stages.core.tables.times import read_times
@@ -47,7 +48,8 @@ class SpilledEdges(NamedTuple):
     mentions: list[Mentions]
     # The types whose names the block has as text, and not as integers.
     text_types: set[int]
-    relation_names: pa.Array
+    # On disk, since even a small array that is kept for each block fragments the heap.
+    relation_names: SpilledText
     relations: Stored
     # What `--holdout` goes by: the hash of each pair, or each time.
     holdout_keys: Stored | None
@@ -124,7 +126,7 @@ class Spiller:
             parsed.edge_type,
             list(mentions),
             {each for each, at in zip(types, places, strict=True) if _is_text(block.columns[at])},
-            relation_names,
+            SpilledText.put(self.scratch, relation_names),
             put(relations),
             None if holdout_keys is None else put(holdout_keys),
             None if weights is None else put(weights),
