@@ -16,9 +16,9 @@ BUDGET_MIB = 32
 ALLOWED_MIB = 3 * BUDGET_MIB
 
 
-def measured(text, **flags):
+def measured(text, words=("e.txt",), **flags):
     Path("e.txt").write_text(text)
-    line = command("partition", "e.txt", "--json", out="g", memory=f"{BUDGET_MIB}M", **flags)
+    line = command("partition", *words, "--json", out="g", memory=f"{BUDGET_MIB}M", **flags)
     measure = [sys.executable, "-S", ROOT / "benchmarks" / "measure.py"]
     result = json.loads(subprocess.check_output([*measure, *line]))
     return result["peak_mib"], json.loads(result["stdout"])
@@ -35,6 +35,24 @@ def test_peak_memory(shape):
     idle, _ = measured("1 2\n")
     peak, summary = measured(text, **flags)
     assert summary["edges"]["train"] == 4_000_000 == summary["duplicate_edges"] + distinct
+    assert peak - idle < ALLOWED_MIB
+
+
+@pytest.mark.parametrize("flag", ["edges", pytest.param("nodes", marks=pytest.mark.slow)])
+def test_peak_memory_with_one_huge_type_among_many(flag):
+    """Long names, so that the huge type is several times the budget but quick to sort."""
+    huge = [f"{number:0600}" for number in range(120_000)]
+    small = [f"t{number}" for number in range(255)]
+    rows = [("node", "type", "name"), *((name, "huge", "a name") for name in huge)]
+    write_edges("n.tsv", rows + [(name, name, "") for name in small])
+    words = ["e.txt", "--nodes=n.tsv"]
+    text = "".join(f"{name}\t{small[at % 255]}\n" for at, name in enumerate(huge))
+    if flag == "edges":
+        words = ["--edges=huge:r:t0=e.txt", "--nodes=n.tsv"]
+        words += [f"--edges=t0:r:{name}={write_edges(name, [('t0', name)])}" for name in small[1:]]
+    idle, _ = measured("1 2\n")
+    peak, summary = measured(text, words, dim=2)
+    assert (len(summary["types"]), summary["readable_names"]) == (256, len(huge))
     assert peak - idle < ALLOWED_MIB
 
 

@@ -1,6 +1,7 @@
 """A labels file, joined to the nodes by name."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,8 +110,9 @@ class Labels:
         self.has_splits = False
         self.type = pa.string()
         self.summary: Summary = {}
+        open_one = partial(open_node_table, types=types)
         for path in paths:
-            if table := open_part(path, [given] if given else paths, open_node_table):
+            if table := open_part(path, [given] if given else paths, open_one):
                 self._read(table, types)
 
     def _read(self, table: Table, types: NodeTypes) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.names import rows_in
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.node_types import PLAIN, NodeTypes
 from stages.core.graph.word2vec import is_word2vec, read_word2vec, words_have_types
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.tables.block import Block, Table
@@ -27,10 +27,10 @@ TYPE_TITLES = ("type", "kind", "nodetype", "entitytype")
 Vectors = Iterator[tuple[pa.Array, int | None, np.ndarray]]
 
 
-def open_node_table(path: Path) -> Table:
+def open_node_table(path: Path, types: NodeTypes = PLAIN) -> Table:
     """If no column is named for the node, the index of a table from pandas may be it."""
     if not is_parquet(path):
-        return _text_table(TextFile(path, BLOCK_BYTES))
+        return _text_table(TextFile(path, BLOCK_BYTES), types)
     table = ParquetTable(path, BLOCK_BYTES)
     if (index := table.index_name) is None:
         return table
@@ -45,10 +45,11 @@ def open_node_table(path: Path) -> Table:
     return table
 
 
-def _text_table(text: TextFile) -> Table:
-    """A first row that starts `node`, `type` is a header, even if a type has such a name."""
+def _text_table(text: TextFile, types: NodeTypes) -> Table:
+    """A first row that starts with `node` and `type`, or with a type's name, is a header."""
     first = rough_fields("".join(text.plain_lines[:1]))
-    return TextTable(text, TextFormat(header=first[:2] == ["node", "type"] or None))
+    of_type = types.named and any(names_type("".join(first[:1]), name) for name in types.names)
+    return TextTable(text, TextFormat(header=of_type or first[:2] == ["node", "type"] or None))
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ def _open_vectors(path: Path, types: NodeTypes) -> tuple[NodeKeys, list[str], It
         typed = words_have_types(text, types)
         keys = NodeKeys(types, [0, 1] if typed else [0], None if types.named else 0)
         return keys, ["value"], read_word2vec(text, types, typed)
-    table = _text_table(text) if text else open_node_table(path)
+    table = _text_table(text, types) if text else open_node_table(path)
     keys = NodeKeys.of(table, types)
     header = table.header or [f"column {index + 1}" for index in range(table.width)]
     others = [*keys.columns, *detail_columns(table, types)]
