@@ -41,11 +41,12 @@ def number_nodes(
     numbering, options = reader.numbering, reader.inputs.options
     types, integers = numbering.types, numbering.integers
     first_path = path.with_stem("draft") if details else path
-    sizes, digest = numbering.assign(first_path, team, budget, reader.progress)
+    # Distinct names are copied twice as often as the sort reckons with, and their details again.
+    sizes, digest = numbering.assign(first_path, team, budget // 2, reader.progress)
     _check_memory(sum(sizes), _NODE_BYTES + _NEW_NUMBER_BYTES * bool(details), memory)
     if details:
         draft = NodeNames(first_path, Layout(sizes, 1), types, options.seed)
-        details.join(draft, budget)
+        details.join(draft, budget // 4)
         if not types.named:
             numbers = details.new_numbers(sum(sizes))
             refuse_unlisted(reader, draft, numbers == LACKING, details.source)

@@ -184,7 +184,8 @@ def _from_types(
         if sum(each == role for each in others.values()) > 1:
             raise _unclear_header(table, header, _roles(header, used, expected), expected)
         columns.update((role, index) for index in _only(others, role))
-    if unused := [header[index] for index in used if index not in columns.values()]:
+    unused = [header[index] for index in used if index not in columns.values()]
+    if unused and not expected.spare:
         progress.note(f"{table.source}: not using {clip_all(unused)}")
     return columns
 
@@ -214,7 +215,7 @@ def _from_header(
                     "confirm or change that with --columns, like head=NAME,tail=NAME"
                 )
         if len(set(rest.values())) == len(rest):
-            if unused:
+            if unused and not expected.spare:
                 progress.note(f"{table.source}: not using {clip_all(header[i] for i in unused)}")
             return {str(role): index for index, role in rest.items()}
     if len(used) == 2 and not {"weight", "time", "relation"} & set(roles.values()):
