@@ -50,6 +50,10 @@ def partition(
         str,
         typer.Option(metavar="hash|time", help="Hold out pairs at random, or the latest edges."),
     ] = "hash",
+    train_all: Annotated[
+        bool,
+        typer.Option("--train-all", help="The same nodes, but the held-out edges train too."),
+    ] = False,
     min_weight: Annotated[
         float | None, typer.Option(metavar="X", help="Leave out edges of a lower weight or rating.")
     ] = None,
@@ -142,6 +146,7 @@ def partition(
         split_by=split_by,
         min_weight=min_weight,
         workers=workers,
+        train_all=train_all,
     )
     with open_job(quiet, threads, memory, force, temp_dir) as job:
         summary = stage.partition(sources, out, options, job)

@@ -61,8 +61,10 @@ class Bucketing:
         self._first_nodes = np.unique(np.array([ends for _, ends in self.first_rows], np.int32))
         self._held_out_mentions = np.zeros(len(self._first_nodes), np.int64)
         self._weighted = {block.source.split for block in reader.blocks if block.weights}
+        if self._options.train_all:
+            self._weighted &= {"train"}
         self.weighted = "train" in self._weighted
-        if self.weighted and self._options.holdout:
+        if self.weighted and self.split:
             self._weighted = set(SPLITS)
         self.degrees = np.zeros(layout.nodes, np.uint32)
         self.ends = Ends(layout.nodes)
@@ -176,19 +178,20 @@ class Bucketing:
         numbers = rows_in(block.relation_names.get(scratch), self._relations)
         relations = numbers[scratch.get(block.relations)]
         edges = np.stack([heads, relations, tails], axis=1, dtype=np.int32)
-        weights = None
-        if block.source.split in self._weighted:
+        weights, given_split = None, "train" if self._options.train_all else block.source.split
+        if given_split in self._weighted:
             weights = scratch.get(block.weights) if block.weights else np.ones(len(edges), "f4")
 
-        rows = {block.source.split: np.arange(len(edges))}
-        if block.holdout_keys:
+        rows = {given_split: np.arange(len(edges))}
+        if self.split and block.holdout_keys:
             valid, test = self.split.held_out(scratch.get(block.holdout_keys))
             masks = (~valid & ~test, valid, test)
             rows = {split: np.flatnonzero(mask) for split, mask in zip(SPLITS, masks, strict=True)}
 
         buckets, keys = self._keys(edges)
         runs, sizes, train = {}, {}, edges[:0]
-        mentions, zero_weights = np.zeros(len(self._first_nodes), np.int64), block.zero_weights
+        mentions = np.zeros(len(self._first_nodes), np.int64)
+        zero_weights = 0 if given_split == "train" else block.zero_weights
         for split, chosen in rows.items():
             order = chosen[keys[chosen].argsort()]
             columns = [keys[order], edges.take(order, axis=0)]

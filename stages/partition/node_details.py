@@ -1,5 +1,7 @@
 """Join `--nodes` to the numbered nodes, and write their names again with what it tells."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -193,7 +195,8 @@ class NodeDetails:
     def _warn_of_twins(self) -> None:
         by_letters: dict[str, str] = {}
         for name in self.types.names:
-            if (twin := by_letters.setdefault(name.casefold(), name)) != name:
+            letters = re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
+            if letters.isalpha() and (twin := by_letters.setdefault(letters, name)) != name:
                 self._progress.warn(
                     f"{self.source}: {clip(twin)} and {clip(name)} were read as two types: if they "
                     "are one, spell it in one way"

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 import xxhash
 
 from stages.core.graph.budget import default_dim, plan_partitions
@@ -45,6 +46,8 @@ def number_nodes(
     sizes, digest = numbering.assign(first_path, team, budget // 2, reader.progress)
     _check_memory(sum(sizes), _NODE_BYTES + _NEW_NUMBER_BYTES * bool(details), memory)
     if details:
+        # What the numbering's threads have freed is of no use to this one.
+        pa.default_memory_pool().release_unused()
         draft = NodeNames(first_path, Layout(sizes, 1), types, options.seed)
         details.join(draft, budget // 4)
         if not types.named:

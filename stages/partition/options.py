@@ -25,6 +25,7 @@ class PartitionOptions(Options):
     split_by: str = one_of("hash", ("hash", "time"))
     min_weight: float | None = within(None, 0)
     workers: int | None = within(None, 1, MAX_WORKERS)
+    train_all: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

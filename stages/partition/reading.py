@@ -57,8 +57,10 @@ class EdgeReader:
         self._check_needed_roles()
         self._check_what_is_left()
 
-    def split(self) -> HashSplit | TimeSplit:
+    def split(self) -> HashSplit | TimeSplit | None:
         fraction = self.inputs.options.holdout
+        if not fraction or self.inputs.options.train_all:
+            return None
         if self._times:
             return self._times.split(fraction, self._first_with["time"], self.progress)
         return HashSplit(holdout_cut(fraction, self.edges))

@@ -34,7 +34,7 @@ from stages.partition.structure import Structure
 
 _STORED_OPTIONS = """holdout columns text.delimiter text.header text.comments text.quotes
     text.skip_lines text.format undirected bipartite partitions dim seed strict columns_of split_by
-    min_weight workers"""
+    min_weight workers train_all"""
 _LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.

@@ -19,7 +19,7 @@ def refuse_unlisted(reader: EdgeReader, draft: NodeNames, lacking: np.ndarray, s
         name = draft.take(ends[row, end : end + 1])[0]
         count, first = int(lacking.sum()), reader.samples[0]
         others = f" and {count - 1} more" if count > 1 else ""
-        remedy = "add a row for each node, spelt as in the edges"
+        remedy = "add a row for each node, in the letter case and Unicode form of the edges"
         if block.first_row and not row and lacking[ends[0]].all():
             remedy += ", or give --header if this line names the columns"
         elif first.by_position and "relation" in first.values and lacking[ends[:, end]].all():

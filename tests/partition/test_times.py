@@ -12,7 +12,7 @@ from stages.core.tables.block import Block
 from stages.core.tables.times import read_times
 from stages.partition import holdout
 from tests.partition.typed import FILMS, typed_edges, write
-from tests.support import checksums, gemb, named_edges, refusal
+from tests.support import checksums, gemb, manifest, named_edges, refusal
 
 DAY = datetime(2024, 3, 4, tzinfo=UTC)
 MORNING = DAY + timedelta(hours=9, minutes=30)
@@ -153,3 +153,16 @@ def test_low_ratings_leave_held_out_files_too():
         {"train": 2, "valid": 0, "test": 1},
         2,
     )
+
+
+def test_all_edges_can_train_on_the_same_nodes():
+    write("r.csv", "user,item,weight,time" + "".join(f" / {n},{n % 3},2,{n}" for n in range(9)))
+    write("t.csv", "user,item / 1,7")
+    for flags in ({"test": "t.csv", "out": "g"}, BY_TIME):
+        gemb("partition", "r.csv", bipartite=True, **flags)
+        edges = sorted(
+            edge for split in ("train", "valid", "test") for edge in named_edges("g", split)
+        )
+        gemb("partition", "r.csv", bipartite=True, train_all=True, **flags | {"out": "all"})
+        assert (named_edges("all"), named_edges("all", "test")) == (edges, [])
+        assert manifest("all")["meta"]["names_digest"] == manifest("g")["meta"]["names_digest"]
