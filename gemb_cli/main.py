@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gemb_cli.commands import (
+    embed,
     evaluate,
     export,
     gossip_avg,
@@ -44,6 +45,7 @@ for command in (
     evaluate.evaluate,
     export.export,
     predict.predict,
+    embed.embed,
     info.info,
     report.report,
     recipes.recipes,

@@ -14,7 +14,7 @@ from stages.core.storage.artifact import CHECKPOINT, FileEntry
 from stages.core.storage.npy import NpyWriter
 from stages.core.storage.store import Output
 from stages.train_embeddings.record import Record, diverged
-from stages.train_embeddings.trained import nodes_with_an_edge
+from stages.train_embeddings.trained import nodes_with_an_edge, weighted_degrees
 
 
 @dataclass
@@ -48,11 +48,18 @@ class ModelWriter:
         return files
 
     def write_trained(self, graph: Graph, trained: np.ndarray) -> dict[str, FileEntry]:
-        """Which nodes have learned. That takes no file if it is those with an edge."""
+        """Which nodes have learned. That takes no file if it is those with an edge.
+
+        Of a weighted graph, also what `gemb embed` needs to weigh new edges as the old ones were.
+        """
         self.vocabulary = {**self.vocabulary, "untrained_nodes": len(trained) - int(trained.sum())}
-        if np.array_equal(trained, nodes_with_an_edge(graph)):
-            return {}
-        return {"trained": self.output.stage_array("trained", trained.view(np.uint8))}
+        arrays = {}
+        if not np.array_equal(trained, nodes_with_an_edge(graph)):
+            arrays["trained"] = trained.view(np.uint8)
+        if "weights" in graph.artifact.files:
+            self.more = {**self.more, "mean_weight": graph.artifact.meta["mean_weight"]}
+            arrays["weighted-degrees"] = weighted_degrees(graph)
+        return {key: self.output.stage_array(key, array) for key, array in arrays.items()}
 
     def meta(self, record: Record) -> dict[str, Any]:
         return {

@@ -17,8 +17,15 @@ def linked_nodes(graph: Graph) -> np.ndarray:
     """Whether each node is an end of a training edge whose weight is above 0."""
     if "weights" not in graph.artifact.files:
         return nodes_with_an_edge(graph)
-    linked, edges = np.zeros(graph.layout.nodes, bool), graph.edge_count("train")
+    return weighted_degrees(graph) > 0
+
+
+def weighted_degrees(graph: Graph) -> np.ndarray:
+    """The weight of the training edges at each node."""
+    degrees, edges = np.zeros(graph.layout.nodes, np.float32), graph.edge_count("train")
     for start in range(0, edges, _BLOCK):
         span = np.array([start]), np.array([min(_BLOCK, edges - start)])
-        linked[graph.read_edges("train", *span)[graph.read_weights(*span) > 0, ::2]] = True
-    return linked
+        weights = graph.read_weights(*span).astype(np.float32, copy=False)
+        for ends in graph.read_edges("train", *span).T[::2]:
+            np.add.at(degrees, ends, weights)
+    return degrees

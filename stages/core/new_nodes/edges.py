@@ -1,0 +1,193 @@
+"""The edges that bring new nodes, as a user wrote them. They are held in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.graph import Vocabulary
+from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.units import format_size
+from stages.core.tables.block import Block
+from stages.core.tables.columns import Expected
+from stages.core.tables.dialect import TextFormat
+from stages.core.tables.edges.file import EdgeFile, open_edges
+from stages.core.tables.edges.networkx import NetworkxReader
+from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
+from stages.core.tables.faults import NoRowsError
+from stages.core.tables.files import is_parquet, list_files
+from stages.core.tables.folders import folder_keys
+
+UNKNOWN = -1
+# Besides its names, an edge takes this much while it is numbered and sorted.
+_EDGE_BYTES = 320
+# So much counts as part of the runtime.
+_LEAST_MEMORY = 64 << 20
+
+
+@dataclass(frozen=True)
+class EdgeBlock:
+    """`rows` has the columns head, tail and relation, which is null where none was given.
+
+    `weights` are NaN if the file has none. `types` are those of the ends, if a flag named them.
+    """
+
+    rows: Block
+    weights: np.ndarray
+    types: tuple[int, int] = (UNKNOWN, UNKNOWN)
+
+
+@dataclass(frozen=True)
+class NewEdges:
+    blocks: list[EdgeBlock]
+    below_min_weight: int = 0
+
+    def __len__(self) -> int:
+        return sum(len(block.rows) for block in self.blocks)
+
+    @property
+    def ends(self) -> pa.Array:
+        """All heads, and then all tails."""
+        return pa.concat_arrays([each.rows.columns[end] for end in (0, 1) for each in self.blocks])
+
+    @property
+    def relations(self) -> pa.Array:
+        return pa.concat_arrays([block.rows.columns[2] for block in self.blocks])
+
+    @property
+    def counts(self) -> Summary:
+        dropped = {"below_min_weight": self.below_min_weight} if self.below_min_weight else {}
+        return {"edges": len(self), **dropped}
+
+    def weights(self, usual: float) -> np.ndarray:
+        """`usual` is for the edges that were given none."""
+        return np.nan_to_num(np.concatenate([block.weights for block in self.blocks]), nan=usual)
+
+    @property
+    def types(self) -> np.ndarray:
+        """A row for the heads, and one for the tails."""
+        sizes = [len(block.rows) for block in self.blocks]
+        return np.repeat([block.types for block in self.blocks], sizes, axis=0).T.copy()
+
+    def with_default_relation(self, relation: str) -> "NewEdges":
+        """For the edges that name none."""
+        blocks = []
+        for block in self.blocks:
+            *ends, relations = block.rows.columns
+            rows = replace(block.rows, columns=[*ends, relations.fill_null(relation)])
+            blocks.append(replace(block, rows=rows))
+        return replace(self, blocks=blocks)
+
+    def error(self, edge: int, cause: str) -> InputError:
+        stops = np.cumsum([len(block.rows) for block in self.blocks])
+        index = int(stops.searchsorted(edge, "right"))
+        return self.blocks[index].rows.error(edge - stops[index], cause)
+
+
+def split_flag(given: str | Path) -> tuple[EdgeType | None, Path]:
+    """FILE, or HEAD:RELATION:TAIL=FILE."""
+    return (
+        parse_typed_edges("--edges", str(given)) if has_types(str(given)) else (None, Path(given))
+    )
+
+
+def read_edges(
+    vocabulary: Vocabulary,
+    given: Sequence[str | Path],
+    columns: str | None,
+    text: TextFormat,
+    job: Job,
+    min_weight: float | None = None,
+) -> NewEdges:
+    blocks, dropped, size = [], 0, 0
+    for edge_type, path in map(split_flag, given):
+        types = _type_numbers(vocabulary, edge_type)
+        expected = Expected(edge_type.ends if edge_type else None, weight=min_weight is not None)
+        for file in _open_files(path, columns, text, expected, job):
+            if expected.weight and "weight" not in file.columns:
+                raise InputError(
+                    f"{file.source} has no weights for --min-weight: give --columns "
+                    "head,tail,weight or the like"
+                )
+            for block in file.blocks():
+                rows = _names(file, block, edge_type.relation if edge_type else None)
+                weights = _weights(file, block)
+                kept = np.full(len(rows), True) if min_weight is None else weights >= min_weight
+                if (negative := kept & (weights < 0)).any():
+                    raise block.error(int(negative.argmax()), "the weight is below 0: mend it")
+                dropped += len(kept) - int(kept.sum())
+                blocks.append(EdgeBlock(rows.filter(kept), weights[kept], types))
+                size += sum(2 * each.nbytes for each in rows.columns) + _EDGE_BYTES * len(rows)
+                check_memory(size, file.source, "embed them in parts", job)
+    if not len(edges := NewEdges(blocks, dropped)):
+        cause = "weighs as much as --min-weight" if dropped else "has been read"
+        raise InputError(f"no edge of {clip_all(given)} {cause}: give at least one")
+    return edges
+
+
+def check_memory(size: int, source: object, remedy: str, job: Job) -> None:
+    if size > max(job.memory, _LEAST_MEMORY):
+        raise InputError(
+            f"the rows of {source} do not fit in --memory {format_size(job.memory)}: raise that, "
+            f"or {remedy}"
+        )
+
+
+def _type_numbers(vocabulary: Vocabulary, edge_type: EdgeType | None) -> tuple[int, int]:
+    if not edge_type:
+        return UNKNOWN, UNKNOWN
+    names = vocabulary.types.names
+    if not vocabulary.types.named:
+        raise InputError(
+            f"{vocabulary.path} has no named types: give the file without {edge_type}="
+        )
+    if lacking := set(edge_type.ends) - set(names):
+        raise InputError(
+            f"{vocabulary.path} has no type {clip(min(lacking))}: give one of {clip_all(names, 20)}"
+        )
+    return names.index(edge_type.head), names.index(edge_type.tail)
+
+
+def _open_files(
+    path: Path, columns: str | None, text: TextFormat, expected: Expected, job: Job
+) -> Iterator[EdgeFile]:
+    files = list_files([path])
+    if all(map(is_parquet, files)):
+        job.progress.no_effect("on Parquet files", **text.flags)
+    for file in files:
+        keys = folder_keys(file, [path])
+        try:
+            yield open_edges(file, text, columns, job.progress, keys, expected=expected)
+        except NoRowsError:
+            if len(files) == 1:
+                raise
+
+
+def _names(file: EdgeFile, block: Block, relation: str | None) -> Block:
+    roles = list(file.columns)
+    columns = [block.names(roles.index(role), role) for role in ("head", "tail")]
+    if "relation" not in roles:
+        relations = pa.repeat(pa.scalar(relation, pa.string()), len(block))
+    elif relation is None:
+        relations = block.names(roles.index("relation"), "relation")
+    else:
+        raise InputError(
+            f"{file.source} has a relation column, and its flag names a relation too: give the "
+            "file alone, or skip the column with --columns head,_,tail or the like"
+        )
+    return replace(block, columns=[*columns, relations])
+
+
+def _weights(file: EdgeFile, block: Block) -> np.ndarray:
+    """A networkx file may give weights to only some of its edges."""
+    if "weight" not in file.columns:
+        return np.full(len(block), np.nan, np.float32)
+    column = block.columns[list(file.columns).index("weight")]
+    column = column.fill_null("1") if isinstance(file.reader, NetworkxReader) else column
+    weights = replace(block, columns=[column]).numbers(0, "weight")
+    if weights.ndim > 1:
+        raise block.error(0, "the weight is a list: give one number")
+    return weights

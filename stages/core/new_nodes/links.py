@@ -1,0 +1,73 @@
+"""The edges from new nodes to trained ones, from which their vectors are made."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+# A weight this far from the mean has all the effect that it can, and more would overflow.
+_WEIGHT_RANGE = 1e6
+
+
+class Links(NamedTuple):
+    """Distinct and sorted by their first three columns. `owners` counts from 0, with no gap.
+
+    `relations` are rows of the model's table, which lead from the owner to the neighbour.
+    """
+
+    owners: np.ndarray
+    relations: np.ndarray
+    neighbours: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def merged(
+        cls,
+        nodes: np.ndarray,
+        relations: np.ndarray,
+        neighbours: np.ndarray,
+        weights: np.ndarray,
+        mean_weight: float | None,
+    ) -> tuple[np.ndarray, "Links"]:
+        """Each owner's node, and the links. Repeats of an edge add up, as they do in training.
+
+        Weights are divided by the `mean_weight` of training or, with none, by each node's own.
+        """
+        distinct, nodes = np.unique(nodes, return_inverse=True)
+        means = mean_weight or (np.bincount(nodes, weights) / np.bincount(nodes))[nodes]
+        weights = (weights.astype(np.float64) / means).clip(1 / _WEIGHT_RANGE, _WEIGHT_RANGE)
+        order = np.lexsort((neighbours, relations, nodes))
+        starts = run_starts(nodes[order], relations[order], neighbours[order])
+        kept, sums = order[starts], sum_runs(weights[order].astype(np.float32), starts)
+        return distinct, cls(nodes[kept], relations[kept], neighbours[kept], sums)
+
+    @property
+    def owner_count(self) -> int:
+        return int(self.owners[-1]) + 1
+
+    @property
+    def degrees(self) -> np.ndarray:
+        """The weight of each owner's links, as a column."""
+        return sum_runs(self.weights, run_starts(self.owners))[:, None]
+
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        """For each owner, the weighted sum of the rows of its links."""
+        return sum_runs(self.weights[:, None] * rows, run_starts(self.owners))
+
+    def blocks(self, links: int) -> Iterator["Links"]:
+        """Of about that many links. An owner stays whole, however many it has."""
+        starts = run_starts(self.owners)
+        for start, stop in pairwise([*starts[run_starts(starts // links)], len(self.owners)]):
+            block = Links(*(column[start:stop] for column in self))
+            yield block._replace(owners=block.owners - block.owners[0])
+
+
+def run_starts(*columns: np.ndarray) -> np.ndarray:
+    """Where each run of equal rows starts."""
+    differs = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(np.append(len(columns[0]) > 0, differs))
+
+
+def sum_runs(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(rows, starts, axis=0)

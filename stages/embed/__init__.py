@@ -1,0 +1,1 @@
+"""`gemb embed`: vectors for nodes that a model has not seen."""

@@ -1,0 +1,174 @@
+"""`gemb embed` with a GraphSAGE model: join a GRAPH, further edges and features, and apply it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.features import read_features
+from stages.core.graph.graph import Graph, Vocabulary
+from stages.core.graph.model import Model
+from stages.core.graph.names import rows_in
+from stages.core.new_nodes.edges import UNKNOWN, NewEdges, check_memory
+from stages.core.new_nodes.ends import Ends, find_nodes, locate
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Job
+from stages.core.runtime.threads import open_team
+from stages.core.sampling.adjacency import Adjacency
+from stages.core.storage.artifact import is_artifact
+from stages.core.storage.spill import Scratch
+from stages.core.tables.files import list_files
+from stages.embed.embedded import Embedded
+from stages.embed.layers import Layers, Neighbours
+
+_NO_ENDS = Ends(pa.array([], pa.string()), np.zeros(0, np.int64), np.zeros(0, np.int64))
+_NO_EDGES = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32))
+
+
+@dataclass(frozen=True)
+class _Features:
+    """A node has its row of `given`, or else its row of the GRAPH's, or else zeros."""
+
+    stored: np.ndarray
+    given: np.ndarray
+    given_rows: np.ndarray
+
+    def has(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes < len(self.stored)) | (self.given_rows[nodes] >= 0)
+
+    def of(self, nodes: np.ndarray) -> np.ndarray:
+        rows = self.given_rows[nodes]
+        values = np.zeros((len(nodes), self.given.shape[1]), np.float32)
+        values[nodes < len(self.stored)] = self.stored[nodes[nodes < len(self.stored)]]
+        values[rows >= 0] = self.given[rows[rows >= 0]]
+        return values
+
+
+def embed_by_network(
+    model: Model,
+    graph: Graph | None,
+    edges: NewEdges | None,
+    features: Path | None,
+    scratch: Scratch,
+    job: Job,
+) -> Embedded:
+    """Of all nodes or, with both a graph and edges, of the new ones."""
+    layers, vocabulary = Layers(model), graph or model
+    stored = _stored_features(graph, features, layers)
+    ends = locate(vocabulary, edges) if edges else _NO_ENDS
+    owners, given = _NO_ENDS, stored[:0]
+    if features:
+        owners, given = _read_features(features, vocabulary, ends, layers, job)
+    named = Ends(
+        pa.concat_arrays([ends.names, owners.names]),
+        np.append(ends.types, owners.types),
+        np.append(ends.nodes, owners.nodes),
+    )
+    # With no GRAPH, a name that the model has may well be another node's.
+    first = graph.layout.nodes if graph else 0
+    numbers, rows = (named if graph else named.forgotten()).numbered(first)
+    linked, described = np.split(numbers, [len(ends.nodes)])
+    count = first + len(rows)
+    table = _Features(stored, given, _rows_of(described, count, owners.names, features))
+    nodes = np.arange(count)
+    if graph and edges:
+        nodes = np.union1d(linked[~_has_learned(model, graph, ends)], nodes[first:])
+    without = _check_features(table, linked if edges else nodes, graph, job)
+
+    memory = job.memory // 2
+    adjacency = Adjacency.build(graph, scratch, memory, job.progress) if graph else _NO_EDGES
+    neighbours = Neighbours.of(adjacency, linked.reshape(2, -1), count)
+    with open_team(job.threads) as team:
+        vectors = layers.apply(nodes, neighbours, table.of, scratch, team, job)
+    trained = neighbours.degrees(nodes) > 0
+    if not trained.all():
+        job.progress.warn(
+            f"{np.count_nonzero(~trained)} node(s) have no neighbour: their vectors come from "
+            "their own features alone, and are marked untrained"
+        )
+    return Embedded(
+        vocabulary=vocabulary,
+        nodes=nodes[nodes < first],
+        names=named.names.take(rows),
+        types=named.types[rows],
+        trained=trained,
+        vectors=lambda block: vectors[nodes[block]],
+        counts={**(edges.counts if edges else {}), "nodes_without_features": without},
+    )
+
+
+def _stored_features(graph: Graph | None, features: Path | None, layers: Layers) -> np.ndarray:
+    if graph and "features" in graph.artifact.files:
+        stored = np.load(graph.checked("features"), mmap_mode="r")
+        layers.check_width(stored.shape[1], graph.path)
+        return stored
+    if not features:
+        raise InputError(
+            "a network needs the nodes' features: give --features, or a --graph that has them"
+        )
+    return np.zeros((0, layers.width), np.float32)
+
+
+def _read_features(
+    path: Path, vocabulary: Vocabulary, ends: Ends, layers: Layers, job: Job
+) -> tuple[Ends, np.ndarray]:
+    """Whose the rows are, and the rows. One whose type nothing tells is left out."""
+    blocks, size = [(_NO_ENDS.names, _NO_ENDS.types, np.zeros((0, layers.width), np.float32))], 0
+    paths = [path] if is_artifact(path) else list_files([path])
+    for names, node_type, rows in read_features(paths, vocabulary.types):
+        layers.check_width(rows.shape[1], path)
+        blocks.append(
+            (names, np.full(len(names), UNKNOWN if node_type is None else node_type), rows)
+        )
+        size += 2 * (names.nbytes + rows.nbytes)
+        check_memory(size, path, "`gemb partition` the graph with them, and give --graph", job)
+    all_names, all_types, all_rows = zip(*blocks, strict=True)
+    names, types = pa.concat_arrays(all_names), np.concatenate(all_types)
+    if vocabulary.types.named and vocabulary.types.shared_names:
+        nodes = find_nodes(vocabulary, names, None)
+        in_edges = np.append(ends.types, UNKNOWN)[rows_in(names, ends.names)]
+        types = np.where(in_edges == UNKNOWN, types, in_edges)
+        types = np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes))
+    else:
+        nodes = find_nodes(vocabulary, names, types)
+    kept = types != UNKNOWN
+    if not kept.all():
+        job.progress.warn(
+            f"{np.count_nonzero(~kept)} row(s) of {path} are left out, since no edge tells their "
+            "node's type: add a `type` column"
+        )
+    rows = np.concatenate(all_rows)
+    return Ends(names.filter(kept), types[kept], nodes[kept]), rows if kept.all() else rows[kept]
+
+
+def _rows_of(described: np.ndarray, count: int, names: pa.Array, path: Path | None) -> np.ndarray:
+    """For each of `count` nodes, its place in `described`, or -1."""
+    rows, places = np.full(count, -1, np.int32), np.arange(len(described))
+    rows[described] = places
+    if (repeated := rows[described] != places).any():
+        raise InputError(f"{path} lists {clip(names[repeated.argmax()])} twice: keep one row")
+    return rows
+
+
+def _has_learned(model: Model, graph: Graph, ends: Ends) -> np.ndarray:
+    learned = np.zeros(len(ends.nodes), bool)
+    if model.types == graph.types:
+        nodes = find_nodes(model, ends.names, ends.types)
+        learned[nodes != UNKNOWN] = model.trained(nodes[nodes != UNKNOWN])
+    return learned
+
+
+def _check_features(table: _Features, nodes: np.ndarray, graph: Graph | None, job: Job) -> int:
+    """How many of `nodes` have none."""
+    nodes = np.unique(nodes)
+    without = int(np.count_nonzero(~table.has(nodes)))
+    if without == len(nodes):
+        raise InputError("no node of the edges has features: spell their names as the edges do")
+    if without:
+        known = "" if graph else ", and --graph for those that the model was trained on"
+        job.progress.warn(
+            f"{without} node(s) have no features, and count as having zeros: give each a row of "
+            f"--features{known}"
+        )
+    return without
