@@ -12,7 +12,8 @@ from pyarrow import flight
 
 from stages.core.runtime.message import Message
 from tests.fitting import MPIEXEC, wait_until
-from tests.support import checksums, command, gemb, refusal, start
+from tests.support import checksums, command, gemb, manifest, refusal, start
+from tests.train_embeddings.typed import graph_with_features
 
 SAMPLING = {"fanout": "4,3", "dtype": "int8"}
 TRAINING = {"model": "sage", "dim": 8, "batch_size": 64, "seed": 3, "threads": 1, "device": "cpu"}
@@ -47,6 +48,15 @@ def test_every_transport_gives_the_same_model(attributed):
     assert {each["bytes_received"] for each in results} == {local["bytes_received"]}
     assert "mpiexec" in refusal("train-embeddings", batches="mpi://", out="m")
     assert "--batch-size" in refusal("train-embeddings", batches="batches", batch_size=9, out="m")
+
+
+def test_a_server_sends_the_types():
+    graph_with_features()
+    gemb("train-embeddings", "graph", epochs=1, out="local", **SAMPLING, **TRAINING)
+    with served("graph") as (_, url):
+        gemb("train-embeddings", batches=url, epochs=1, out="sockets", **TRAINING)
+    assert checksums("sockets") == checksums("local")
+    assert manifest("sockets")["meta"]["types"] == manifest("graph")["meta"]["types"]
 
 
 def test_a_trainer_outlives_a_restart_of_the_server(attributed):

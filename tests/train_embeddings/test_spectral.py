@@ -73,7 +73,7 @@ def test_the_basis_spans_the_leading_singular_vectors(kind, memory):
     with open_team(2) as team, open_method(graph, settings, plan, team, Path()) as method:
         for run_pass in method.subspace.passes():
             run_pass()
-        table, nodes = method.subspace.basis
+        table, (nodes,) = method.subspace.basis
         basis = table[nodes] / scale[nodes, None]
     leading = np.linalg.svd(matrix[:, nodes])[2][:20].T
     np.testing.assert_allclose(basis.T @ basis, np.eye(30), atol=2e-3)

@@ -1,8 +1,9 @@
 """A typed graph with types of very different sizes, and a relation that joins several pairs."""
 
 import numpy as np
+import pandas as pd
 
-from tests.support import gemb, write_edges
+from tests.support import gemb, manifest, write_edges
 
 SIZES = {"user": 240, "film": 120, "tag": 40, "mood": 3}
 RELATIONS = [
@@ -31,3 +32,13 @@ def typed_graph(out="graph", edges=None, **flags):
     write_edges("typed.tsv", [("head", "relation", "tail"), *(edges or typed_edges())])
     gemb("partition", "typed.tsv", nodes="nodes.tsv", out=out, **flags)
     return out
+
+
+def graph_with_features(**flags):
+    """A node's features are its community's, with noise."""
+    numbers = np.concatenate([np.arange(size) for size in SIZES.values()])
+    names = [f"{kind}{number}" for kind, size in SIZES.items() for number in range(size)]
+    rows = np.eye(10)[numbers % 10] + np.random.default_rng(0).normal(0, 0.3, (len(names), 10))
+    pd.DataFrame({"node": names, "features": list(rows)}).to_parquet("x.parquet")
+    typed_graph(features="x.parquet", partitions=4, **flags)
+    assert manifest("graph")["meta"]["types"]["resident"]

@@ -139,4 +139,4 @@ def is_artifact(path: Path) -> bool:
 
 def format_version(meta: dict[str, Any]) -> int:
     """The lowest that will do. A reader of version 1 would take named types for sides."""
-    return 2 if "types" in meta.get("vocabulary", meta) else 1
+    return 2 if "types" in meta.get("description", {}).get("vocabulary", meta) else 1

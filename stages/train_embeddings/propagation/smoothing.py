@@ -1,8 +1,8 @@
 """Smoothing trained vectors: each node takes on a share of its neighbours'.
 
 With N the graph's matrix between D^-1/2 on both sides, X becomes X + strength * N (X - mean).
-Each side of a bipartite graph has its own mean. Without the centring, what all vectors share
-would grow with the degree, and turn every ranking towards popularity.
+Each type of node has its own mean. Without the centring, what all vectors share would grow with
+the degree, and turn every ranking towards popularity.
 """
 
 from collections.abc import Iterator
@@ -26,8 +26,8 @@ def smooth(
     plan = plan_products(layout.nodes, graph.edge_count("train"), raw.dim, 1, memory)
     with open_workspace(layout.nodes, plan, team, folder) as space:
         adjacency, table = load_adjacency(graph, space), space.new_table(raw.dim)
-        for side in range(layout.types):
-            _fill_centred(table, raw, adjacency, slice(*layout.type_range(side)))
+        for node_type in range(layout.types):
+            _fill_centred(table, raw, adjacency, slice(*layout.type_range(node_type)))
 
         def finish(block: slice, sums: np.ndarray) -> np.ndarray:
             sums *= strength * power(adjacency.degrees[block], -0.5)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stages.core.graph.layout import Layout
 from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
 
@@ -40,7 +41,7 @@ class Network(nn.Module):
         self.stack = nn.ModuleList(self.layers)
         self.head = nn.Linear(dim, len(description.classes)) if description.classes else None
         self.register_buffer("units", torch.where(typical > 0, 1 / typical, 0), persistent=False)
-        self._dropout, self._sides = dropout, description.vocabulary["sides"]
+        self._dropout, self._layout = dropout, Layout.of(description.vocabulary)
         self._floats = torch.empty(0)
 
     def named_arrays(self) -> dict[str, np.ndarray]:
@@ -109,9 +110,9 @@ class Network(nn.Module):
         embeddings, targets = self(batch), self.on_device(batch.arrays["targets"]).long()
         if self.head:
             return functional.cross_entropy(self.head(embeddings).float(), targets)
-        # Each end of a link must pick the other among the batch's seeds on that one's side.
+        # Each end of a link must pick the other among the batch's seeds of that one's type.
         answers = targets.view(-1, 2).flip(1).flatten()
         scores = (embeddings[targets] @ embeddings.T).float()
-        sides = self.on_device(batch.arrays["nodes"][: len(embeddings)]) >= self._sides[0]
-        barred = (sides[answers][:, None] != sides).scatter_(1, targets[:, None], True)
+        types = self.on_device(self._layout.type_of(batch.arrays["nodes"][: len(embeddings)]))
+        barred = (types[answers][:, None] != types).scatter_(1, targets[:, None], True)
         return functional.cross_entropy(scores.masked_fill(barred, -torch.inf), answers)

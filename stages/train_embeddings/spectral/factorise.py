@@ -13,18 +13,20 @@ from stages.train_embeddings.spectral.logs import LogMethod
 from stages.train_embeddings.spectral.method import Method, working_width
 from stages.train_embeddings.spectral.plain import PlainMethod
 from stages.train_embeddings.spectral.settings import Settings
+from stages.train_embeddings.spectral.sides import sides_of
 
 # For each element of a Gram matrix: its float64 sum, and what its eigenvectors take.
 _SQUARE_BYTES = 48
 
 
 def method_for(graph: Graph) -> type[Method]:
-    return LogMethod if graph.signatures.is_log else PlainMethod
+    return LogMethod if sides_of(graph) else PlainMethod
 
 
 def plan_for(graph: Graph, dim: int, memory: int, more_tables: int = 0) -> Plan:
     tables = method_for(graph).table_count + more_tables
-    squares = min(memory // 2, _SQUARE_BYTES * working_width(graph.layout, dim) ** 2)
+    width = working_width(graph.layout.nodes, sides_of(graph), dim)
+    squares = min(memory // 2, _SQUARE_BYTES * width**2)
     edges = graph.edge_count("train")
     return plan_products(graph.layout.nodes, edges, dim, tables, memory - squares)
 
@@ -34,4 +36,4 @@ def open_method(
     graph: Graph, settings: Settings, plan: Plan, team: Team, folder: Path
 ) -> Iterator[Method]:
     with open_workspace(graph.layout.nodes, plan, team, folder) as space:
-        yield method_for(graph)(load_adjacency(graph, space), graph.layout, settings)
+        yield method_for(graph)(load_adjacency(graph, space), sides_of(graph), settings)

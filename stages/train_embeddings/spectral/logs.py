@@ -4,15 +4,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from stages.core.new_nodes.spectral import POPULARITY, RIDGE
 from stages.train_embeddings.propagation.adjacency import power
 from stages.train_embeddings.spectral.method import Method, Pass
 from stages.train_embeddings.spectral.moments import matrix_function
 from stages.train_embeddings.spectral.subspace import Rows, Subspace
-
-# A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
-_RIDGE = 0.05
-# At 1/2 the scale S would be undone in full. A little less favours less popular items.
-_POPULARITY = 0.4
 
 
 class LogMethod(Method):
@@ -22,7 +18,8 @@ class LogMethod(Method):
 
     @cached_property
     def subspace(self) -> Subspace:
-        users, items = (Rows(self.tables[0], slice(*self.layout.type_range(s))) for s in (0, 1))
+        assert self.sides
+        users, items = (Rows(self.tables[0], ranges) for ranges in self.sides)
         return Subspace(self, basis=items, image=users)
 
     def passes(self) -> list[Pass]:
@@ -31,17 +28,24 @@ class LogMethod(Method):
     def result(self, block: slice) -> np.ndarray:
         return self.tables[0][block]
 
+    def kept_arrays(self, rotation: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The matrix whose eigenvalues are the squared singular values, in the model's axes."""
+        spectrum = np.pad(self.sums["gram"], (0, self.settings.dim - self.width))
+        spectrum = spectrum if rotation is None else rotation.T @ spectrum @ rotation
+        return {"spectrum": spectrum.astype(np.float32)}
+
     def _weigh(self) -> None:
         def weights(squares: np.ndarray, exponent: float) -> np.ndarray:
-            return np.sqrt(squares / (squares + _RIDGE)) * squares**exponent
+            return np.sqrt(squares / (squares + RIDGE)) * squares**exponent
 
         # The users' rows hold all of s so far, and hand its root to the items.
         for side, exponent in ((self.subspace.image, -0.25), (self.subspace.basis, 0.25)):
             matrix = matrix_function(self.sums["gram"], partial(weights, exponent=exponent))
-            self.space.run(partial(self._finish_rows, matrix), side.nodes)
+            for nodes in side.ranges:
+                self.space.run(partial(self._finish_rows, matrix), nodes)
 
     def _finish_rows(self, matrix: np.ndarray, block: slice) -> None:
         table = self.tables[0]
         table[block] = (
-            table[block] @ matrix * power(self.subspace.scale(block), -1 - 2 * _POPULARITY)
+            table[block] @ matrix * power(self.subspace.scale(block), -1 - 2 * POPULARITY)
         )

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stages.core.graph.layout import Layout
 from stages.train_embeddings.propagation.adjacency import Adjacency
 from stages.train_embeddings.spectral.settings import Settings
+from stages.train_embeddings.spectral.sides import Sides
 
 Pass = Callable[[], None]
 
 
-def working_width(layout: Layout, dim: int) -> int:
+def working_width(nodes: int, sides: Sides | None, dim: int) -> int:
     """A basis has no more vectors than nodes. Any further floats of the model are zeros."""
-    return min(dim, layout.sizes[-1])
+    return min(dim, sides.sizes[1] if sides else nodes)
 
 
 class Method(ABC):
@@ -22,9 +22,10 @@ class Method(ABC):
 
     table_count: int
 
-    def __init__(self, adjacency: Adjacency, layout: Layout, settings: Settings) -> None:
-        self.adjacency, self.layout, self.settings = adjacency, layout, settings
-        self.space, self.width = adjacency.space, working_width(layout, settings.dim)
+    def __init__(self, adjacency: Adjacency, sides: Sides | None, settings: Settings) -> None:
+        self.adjacency, self.sides, self.settings = adjacency, sides, settings
+        self.space = adjacency.space
+        self.width = working_width(self.space.nodes, sides, settings.dim)
         self.tables = [self.space.new_table(self.width) for _ in range(self.table_count)]
         self.sums: dict[str, np.ndarray] = {}
 
@@ -35,6 +36,10 @@ class Method(ABC):
     @abstractmethod
     def result(self, block: slice) -> np.ndarray:
         """The rows of a block of nodes, after the last pass."""
+
+    def kept_arrays(self, rotation: np.ndarray | None) -> dict[str, np.ndarray]:
+        """What `gemb embed` needs besides the vectors, which are turned by `rotation`."""
+        return {}
 
     def vectors(self, block: slice) -> np.ndarray:
         rows, missing = self.result(block), self.settings.dim - self.width

@@ -29,7 +29,7 @@ class PlainMethod(Method):
 
     @cached_property
     def subspace(self) -> Subspace:
-        return Subspace(self, *(Rows(table, self.space.all_rows) for table in self.tables[:2]))
+        return Subspace(self, *(Rows(table, [self.space.all_rows]) for table in self.tables[:2]))
 
     def passes(self) -> list[Pass]:
         passes = [*self.subspace.passes(), self._seed]

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from stages.core.graph.graph import Graph
-from stages.core.graph.layout import Layout
-from stages.core.runtime.errors import InputError
+from stages.train_embeddings.spectral.sides import Sides, sides_of
 
 STORED_SETTINGS = "model dim seed regularisation rounds diffusion_steps"
 
@@ -31,14 +30,9 @@ class Settings:
 
 
 def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
-    if graph.relation_count > 1:
-        raise InputError(
-            f"--model spectral needs a graph of one relation, and {graph.path} has "
-            f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
-        )
-    if graph.signatures.is_log:
+    if sides := sides_of(graph):
         # An even degree brings a round back to the side that it began on.
-        return Settings(dim or _log_dim(graph.layout), seed, (2, 4), diffusion_steps=0)
+        return Settings(dim or _log_dim(sides), seed, (2, 4), diffusion_steps=0)
     # The fewer neighbours a node has, the more products it takes to see as much of the graph.
     sparsity = math.sqrt(graph.layout.nodes / max(1, 2 * graph.edge_count("train")))
     rounds = min(max(round(12 * sparsity), 3), 6)
@@ -46,8 +40,8 @@ def resolve(graph: Graph, dim: int | None, seed: int) -> Settings:
     return Settings(dim or _PLAIN_DIM, seed, (3,) * rounds, steps)
 
 
-def _log_dim(layout: Layout) -> int:
+def _log_dim(sides: Sides) -> int:
     """Too many floats for the smaller side would only give each user's own items back."""
-    affordable = max(_PLAIN_DIM, _WIDE_MODEL_FLOATS // layout.nodes)
-    dim = min(min(layout.sizes) // _NODES_PER_FLOAT, affordable, _MAX_LOG_DIM)
+    affordable = max(_PLAIN_DIM, _WIDE_MODEL_FLOATS // sum(sides.sizes))
+    dim = min(min(sides.sizes) // _NODES_PER_FLOAT, affordable, _MAX_LOG_DIM)
     return max(_MIN_LOG_DIM, dim - dim % _MIN_LOG_DIM)

@@ -1,7 +1,6 @@
 """`train-embeddings --model spectral`: run the method's passes, and write an ordinary MODEL."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import CHECKPOINT
+from stages.core.storage.artifact import CHECKPOINT, FileEntry
 from stages.core.storage.fields import Identity, as_stored, spell_out
 from stages.core.storage.store import Output, open_output
 from stages.train_embeddings.earlier_vectors import EarlierVectors
@@ -71,7 +70,7 @@ def _train(
         # From here a signal waits for a checkpoint, or for the last commit.
         with job.stop.deferred():
             _run_passes(method, record, writer, clock)
-            files = writer.write_vectors(_blocks(method, earlier))
+            files = _write_rows(method, earlier, writer)
             files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
             files |= writer.write_trained(graph, linked_nodes(graph))
             summary = {
@@ -118,9 +117,12 @@ def _run_passes(method: Method, record: Record, writer: ModelWriter, clock: Cloc
             clock.checkpoint_saved()
 
 
-def _blocks(method: Method, earlier: Table | None) -> Iterator[np.ndarray]:
-    space = method.space
-    if earlier is None:
-        return space.map(method.vectors, space.all_rows)
-    rotation = nearest_rotation(method, earlier)
-    return space.map(lambda block: method.vectors(block) @ rotation, space.all_rows)
+def _write_rows(method: Method, earlier: Table | None, writer: ModelWriter) -> dict[str, FileEntry]:
+    rotation = None if earlier is None else nearest_rotation(method, earlier)
+
+    def vectors(block: slice) -> np.ndarray:
+        return method.vectors(block) if rotation is None else method.vectors(block) @ rotation
+
+    arrays = method.kept_arrays(rotation)
+    files = {key: writer.output.stage_array(key, array) for key, array in arrays.items()}
+    return files | writer.write_vectors(method.space.map(vectors, method.space.all_rows))

@@ -6,10 +6,12 @@ product needs no scale but that of its own rows.
 """
 
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from stages.train_embeddings.propagation.adjacency import Finish
 from stages.train_embeddings.propagation.workspace import Table
 from stages.train_embeddings.spectral.method import Method, Pass
 from stages.train_embeddings.spectral.moments import gram, matrix_function, total
@@ -21,7 +23,7 @@ _MAX_ORTHONORMAL_STEPS = 3
 
 class Rows(NamedTuple):
     table: Table
-    nodes: slice
+    ranges: list[slice]
 
 
 class Subspace:
@@ -60,7 +62,8 @@ class Subspace:
             linked = self._adjacency.degrees[block] > 0
             self.basis.table[block] = (noise + np.float32(0.5)) * (self.scale(block) * linked)
 
-        self._adjacency.space.run(fill, self.basis.nodes)
+        for nodes in self.basis.ranges:
+            self._adjacency.space.run(fill, nodes)
 
     def _multiply(self, source: Rows, target: Rows, number: int, step: int) -> None:
         """One step of x' = N x - damping * (the x before), which `target` still holds.
@@ -84,7 +87,7 @@ class Subspace:
             target.table[block] = rows
             return square
 
-        square = total(self._adjacency.multiply(source.table, target.nodes, finish))
+        square = self._sum_of_products(source, target, finish)
         if is_measured:
             self._sums["least-square"] = np.linalg.eigvalsh(square)[:1].clip(0)
         if is_last:
@@ -97,8 +100,11 @@ class Subspace:
             self.image.table[block] = rows * scale
             return gram(rows)
 
-        products = self._adjacency.multiply(self.basis.table, self.image.nodes, finish)
-        self._sums["gram"] = total(products)
+        self._sums["gram"] = self._sum_of_products(self.basis, self.image, finish)
+
+    def _sum_of_products(self, source: Rows, target: Rows, finish: Finish) -> np.ndarray:
+        products = (self._adjacency.multiply(source.table, each, finish) for each in target.ranges)
+        return total(chain.from_iterable(products))
 
     def _orthonormalise(self, source: Rows) -> None:
         square = self._sums["gram"]
@@ -107,7 +113,8 @@ class Subspace:
             is_enough = values[-1] <= _WELL_CONDITIONED * values[0]
             inverse_root = matrix_function(square, lambda values: values**-0.5)
             transform = partial(self._transform, source, inverse_root, not is_enough)
-            square = total(self._adjacency.space.map(transform, source.nodes))
+            squares = (self._adjacency.space.map(transform, each) for each in source.ranges)
+            square = total(chain.from_iterable(squares))
             if is_enough:
                 return
             source = self.basis

@@ -1,0 +1,63 @@
+"""Whether a graph is a log, whose edges all cross between two sides, and which nodes those are."""
+
+from typing import NamedTuple
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.errors import InputError, clip
+
+
+class Sides(NamedTuple):
+    """Each side has a range of nodes for each of its types. Genres are on the side of users."""
+
+    users: list[slice]
+    items: list[slice]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [sum(each.stop - each.start for each in side) for side in self]
+
+
+def sides_of(graph: Graph) -> Sides | None:
+    """None for a plain graph. One that is neither is refused."""
+    _check_relations(graph)
+    pairs, degrees = graph.signatures.pairs.tolist(), graph.type_degrees
+    tails = {tail for _, tail in pairs}
+    is_item: dict[int, bool] = {}
+    # The items are the type with the most edges or, of two with as many, the tails.
+    for root in sorted(range(graph.layout.types), key=lambda at: (-degrees[at], at not in tails)):
+        is_item.setdefault(root, True)
+        reached = [root]
+        for own in reached:
+            for other in (sum(pair) - own for pair in pairs if own in pair):
+                if other not in is_item:
+                    is_item[other] = not is_item[own]
+                    reached.append(other)
+    if all(is_item[head] != is_item[tail] for head, tail in pairs):
+        ranges = {each: slice(*graph.layout.type_range(each)) for each in sorted(is_item)}
+        users, items = ([ranges[at] for at in ranges if is_item[at] == side] for side in (0, 1))
+        return Sides(users, items)
+    if graph.relation_count > 1:
+        raise InputError(
+            "--model spectral takes several relations only if their types fall into two sides with "
+            f"no edge inside either, as users and genres against films do, and those of "
+            f"{graph.path} do not: drop --model"
+        )
+    return None
+
+
+def _check_relations(graph: Graph) -> None:
+    """A spectral model has no vectors for relations, so only the types can tell them apart."""
+    if not graph.types.named and graph.relation_count > 1:
+        raise InputError(
+            f"--model spectral needs a graph of one relation, and {graph.path} has "
+            f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
+        )
+    relations: dict[frozenset[int], int] = {}
+    for relation, head, tail in graph.signatures.rows.tolist():
+        if (first := relations.setdefault(frozenset((head, tail)), relation)) != relation:
+            names, types = graph.relation_names, graph.types.names
+            raise InputError(
+                f"--model spectral cannot tell {clip(names[first])} from {clip(names[relation])}, "
+                f"which both join {clip(types[head])} and {clip(types[tail])} in {graph.path}: "
+                "drop --model, or partition them as one relation"
+            )
