@@ -1,7 +1,5 @@
 """Join `--nodes` to the numbered nodes, and write their names again with what it tells."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +20,7 @@ from stages.core.storage.spill import Scratch, Stored
 from stages.core.storage.spilled_text import SpilledText
 from stages.core.tables.block import Block
 from stages.core.tables.output import join_fields
+from stages.core.tables.words import warn_of_twins
 from stages.partition.node_file import read_nodes
 from stages.partition.numbering import names_writer
 from stages.partition.sources import NodeSource
@@ -110,7 +109,7 @@ class NodeDetails:
                 )
         if self._types.named:
             self._warn_of_unmatched(matched_types)
-        self._warn_of_twins()
+        warn_of_twins(self.types.names, "types", self.source, self._progress)
 
     @property
     def types(self) -> NodeTypes:
@@ -191,16 +190,6 @@ class NodeDetails:
                 f"{self.source}: no node{of_types} is in the edges: spell ids as they do, and "
                 f"types as --edges does ({clip_all(self._types.names)})"
             )
-
-    def _warn_of_twins(self) -> None:
-        by_letters: dict[str, str] = {}
-        for name in self.types.names:
-            letters = re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
-            if letters.isalpha() and (twin := by_letters.setdefault(letters, name)) != name:
-                self._progress.warn(
-                    f"{self.source}: {clip(twin)} and {clip(name)} were read as two types: if they "
-                    "are one, spell it in one way"
-                )
 
 
 def _fields(rows: pa.Array) -> list[pa.Array]:

@@ -99,6 +99,7 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
             features = Features(sources.features, types, seed, numbering, scratch)
         if sources.labels:
             labels = Labels(sources.labels, scratch, types, seed)
+            labels.warn_of_twins(progress)
         reader.read(team)
         _stop_if_strict(options, progress)
 
@@ -122,6 +123,7 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         if features:
             written.append("features.npy")
             summary["features"] = features.write(work / written[-1], names, edges.degrees, budget)
+            _warn_of_features(summary["features"], sources.features[0], progress)
         if labels:
             written.append("labels.parquet")
             summary["labels"] = write_labels(labels, work / written[-1], names, budget)
@@ -194,6 +196,14 @@ def _types_meta(names: NodeNames, edges: Bucketing) -> dict[str, Any]:
         "signatures": sorted(edges.signatures),
         "degrees": [int(edges.degrees[start:stop].sum()) for start, stop in ranges],
     }
+
+
+def _warn_of_features(joined: Summary, path: Path, progress: Progress) -> None:
+    if joined.get("unknown_nodes") and joined["nodes_without"]:
+        progress.warn(
+            f"{path} has {joined['unknown_nodes']} row(s) of no node, while "
+            f"{joined['nodes_without']} node(s) have no row: spell names as the edges do"
+        )
 
 
 def _warn_of_held_out(edges: Bucketing, progress: Progress) -> None:

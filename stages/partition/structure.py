@@ -16,7 +16,7 @@ from stages.core.graph.names import NodeNames, rows_in
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.tables.columns import counts_rows
-from stages.core.tables.words import is_number, name_two_kinds, thing_of
+from stages.core.tables.words import is_number, name_two_kinds, thing_of, warn_of_twins
 from stages.partition.bucketing import Bucketing
 from stages.partition.overlap import ENOUGH_SHARED, HEAD, TAIL
 from stages.partition.reading import EdgeReader
@@ -42,6 +42,7 @@ class Structure:
 
     def check(self) -> None:
         """Columns in another order, or lists, would also explain the shapes after them."""
+        warn_of_twins(sorted(self.reader.relations), "relations", self._first.source, self.progress)
         # A misread name would not have been among those of `--nodes`.
         if self.names.types.named and self.names.types.shared_names:
             return

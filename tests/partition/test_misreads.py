@@ -197,6 +197,14 @@ def test_a_warning_is_kept_and_strict_makes_it_an_error():
     assert not Path("new/manifest.json").exists()
 
 
+def test_two_spellings_of_a_relation_or_a_class():
+    assert "'Likes' and 'likes' were read as two relations" in doubts(
+        write("a likes b / b Likes a")
+    )
+    write("node,label / a,café / b,cafe\u0301", "l.csv")
+    assert "two classes" in doubts(write("a b / b a"), labels="l.csv")
+
+
 def test_related_columns_and_denials_are_not_two_kinds():
     assert doubts(write("# not bipartite / user_id,friend_id / 1,2 / 2,1")) == ""
 

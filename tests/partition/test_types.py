@@ -104,15 +104,19 @@ def test_bad_tables_of_nodes(nodes, words):
 
 
 def test_a_node_that_is_lacking_may_tell_of_a_misread_file():
-    write("n.csv", "node,type / a,P / b,P / c,p")
+    write("n.csv", "node,type / a,Page / b,Page / c,page")
     for text, flag in (
         ("left one,right one / a,b / b,c / c,a", "--header"),
         ("a,b,link / b,c,link / c,a,link", "--columns head,tail,relation"),
     ):
         assert flag in refusal("partition", write("e.csv", text), nodes="n.csv", out="g")
         summary = gemb("partition", "e.csv", *flag.split(), nodes="n.csv", out="g")
-        assert typed_edges("g") == ["P:a link P:b", "P:b link p:c", "p:c link P:a"]
-    assert "'P' and 'p' were read as two types" in summary["warnings"][0]
+        assert typed_edges("g") == [
+            "Page:a link Page:b",
+            "Page:b link page:c",
+            "page:c link Page:a",
+        ]
+    assert "'Page' and 'page' were read as two types" in summary["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -305,6 +309,7 @@ def test_features_need_a_type_only_where_names_do_not_tell(two_files):
     summary = gemb("partition", "r.csv", nodes="n.csv", features="x.csv", out="g")
     assert summary["types"] == {"A": 2, "B": 1, "C": 1}
     assert summary["features"] == {"dim": 1, "nodes": 2, "nodes_without": 2, "unknown_nodes": 1}
+    assert "x.csv has 1 row(s) of no node" in summary["warnings"][0]
 
 
 def test_integer_ids_are_remembered_for_each_type():

@@ -15,7 +15,7 @@ from stages.core.graph.names import NodeNames, rows_in
 from stages.core.graph.node_tables import NodeKeys, detail_columns, open_node_table
 from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.job import Summary
+from stages.core.runtime.job import Progress, Summary
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Table
 from stages.core.tables.classes import Spellings, each_label, is_list, label_lists
@@ -23,7 +23,7 @@ from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import find_column
 from stages.core.tables.folders import KeyedTable, folder_keys
 from stages.core.tables.parquet import open_parquet
-from stages.core.tables.words import role_of
+from stages.core.tables.words import role_of, warn_of_twins
 
 MAX_LABELS = 1_000_000
 _NO_SPLIT = len(SPLITS)
@@ -154,6 +154,9 @@ class Labels:
             columns = [self._spellings.number(labels), splits, usable]
             for names, node_type, (classes, parts, kept) in node_keys.by_type(block, columns):
                 self._rows.add(names.filter(kept), node_type, [classes[kept], parts[kept]])
+
+    def warn_of_twins(self, progress: Progress) -> None:
+        warn_of_twins(self._spellings.seen, "classes", self._rows.source, progress)
 
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
         """The labelled nodes, in their order. At the end `summary` is set."""

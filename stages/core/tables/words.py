@@ -1,6 +1,11 @@
 """The words that people use for columns, and the roles that they stand for."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
+
+from stages.core.runtime.errors import clip
+from stages.core.runtime.job import Progress
 
 _WORDS = {
     "head": "head source src from subject start left lhs user customer follower h s u",
@@ -84,3 +89,17 @@ def name_two_kinds(head: str, tail: str) -> bool:
         return True
     ids = all(re.search(r"(?i:[_ .-]id)|[a-z]I[dD]", column) for column in (head, tail))
     return ids and not any(map(_RELATIVE.search, (first, second)))
+
+
+def warn_of_twins(names: Iterable[str], plural: str, source: str, progress: Progress) -> None:
+    """Of two types, relations or classes that differ only by case, Unicode form or a last dot."""
+    folded: dict[str, str] = {}
+    for name in names:
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        # Short codes may well differ by case alone.
+        if len(key) > 3 and (twin := folded.setdefault(key, name)) != name:
+            progress.warn(
+                f"{source}: {clip(twin)} and {clip(name)} were read as two {plural}: if they are "
+                "one, spell it in one way"
+            )
+            return
