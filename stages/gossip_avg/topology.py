@@ -10,7 +10,7 @@ import numpy as np
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.runtime.units import parse_count
-from stages.core.tables.columns import edge_columns
+from stages.core.tables.columns import Expected, edge_columns
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import open_table
 from stages.gossip_avg.options import TOPOLOGIES
@@ -96,7 +96,7 @@ def _from_file(path: Path, ranks: int, progress: Progress) -> Topology:
     table = open_table(path, TextFormat())
     if table.width != 2:
         raise InputError(f"--topology {path} has {table.width} column(s): write two ranks a line")
-    columns, named = edge_columns(table, None, progress), set()
+    columns, named = edge_columns(table, None, Expected(), progress), set()
     for block in table.blocks([columns["head"], columns["tail"]]):
         ends = (block.text(index, "rank").to_pylist() for index in range(2))
         for row, pair in enumerate(zip(*ends, strict=True)):

@@ -56,7 +56,7 @@ class Features:
 
             for found, _, (matrix,) in self._rows.join(nodes, budget):
                 write_until(int(found[-1]) + 1, found, matrix)
-                written, linked = int(found[-1]) + 1, linked or degrees[found].any()
+                written, linked = int(found[-1]) + 1, linked or bool(degrees[found].any())
                 matched += len(found)
             write_until(count, np.zeros(0, int), np.zeros((0, self._width)))
         if not linked:

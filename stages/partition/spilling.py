@@ -119,7 +119,8 @@ class Spiller:
         holdout_keys = times
         if self.options.holdout and not self.options.by_time:
             as_sides = parsed.edge_type is not None and types[0] != types[1]
-            holdout_keys = pair_hashes(*np.concatenate(keys).reshape(2, -1), as_sides)
+            heads, tails = np.concatenate(keys).reshape(2, -1)
+            holdout_keys = pair_hashes(heads, tails, as_sides)
         relation_names, relations = _relations(parsed)
         return SpilledEdges(
             parsed.source,
