@@ -16,7 +16,7 @@ from stages.core.tables.folders import KeyedTable, folder_keys
 from stages.core.tables.lines import TextFile
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
-from stages.core.tables.words import letters_of, names_type
+from stages.core.tables.words import is_number, letters_of, names_type
 from stages.partition.sources import NodeSource
 
 # For each role, the titles that its column may have. An earlier one goes before a later one.
@@ -63,15 +63,16 @@ def _open(path: Path, source: NodeSource, block_bytes: int) -> Table:
     else:
         text = TextFile(path, block_bytes)
         # A title may stand above the header.
-        counts = [
-            len(_ALL_TITLES.intersection(map(letters_of, rough_fields(line))))
-            for line in text.plain_lines[:5]
-        ]
+        counts = [_count_titles(rough_fields(line)) for line in text.plain_lines[:5]]
         has_header = any(counts[:1]) or any(count > 1 for count in counts)
         table = TextTable(text, TextFormat(header=has_header or None))
     keys = folder_keys(path, [source.given])
     keys = {key: value for key, value in keys.items() if letters_of(key) in _TITLES["type"]}
     return KeyedTable(table, keys) if keys and table.header else table
+
+
+def _count_titles(fields: list[str]) -> int:
+    return 0 if any(map(is_number, fields)) else len(_ALL_TITLES & set(map(letters_of, fields)))
 
 
 def _find(table: Table, role: str) -> int | None:
@@ -84,18 +85,21 @@ def _columns(table: Table, node_type: str | None) -> dict[str, int]:
         return _by_position(table, node_type)
     found = {role: _find(table, role) for role in _TITLES if role != "type" or not node_type}
     if found["node"] is None:
-        others = [index for index, title in enumerate(table.header) if title]
-        others = [index for index in others if index not in found.values()]
-        named = [index for index in others if names_type(table.header[index], node_type or "")]
+        titles = {at: title for at, title in enumerate(table.header) if at != found.get("type")}
+        likely = [
+            at
+            for at, title in titles.items()
+            if letters_of(title).endswith("id") or (node_type and names_type(title, node_type))
+        ]
         # In a table of `name` and `type`, the name is what the edges use.
-        found["node"] = (named or others)[0] if others else found.pop("name")
-    if found.get("name") is None and node_type and table.width == 2 and found["node"] is not None:
-        found["name"] = 1 - found["node"]
+        found["node"] = next(iter(likely or filter(titles.get, titles)), None)
     if found["node"] is None:
         raise InputError(
             f"{table.source} has no column of nodes among {clip_all(table.header)}: give it a "
             "header with `node`, `type` and, optionally, `name`"
         )
+    if found["name"] in (None, found["node"]):
+        found["name"] = 1 - found["node"] if node_type and table.width == 2 else None
     return {role: index for role, index in found.items() if index is not None}
 
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -172,14 +172,15 @@ def _typed_edges(given: Given, options: PartitionOptions) -> list[EdgeSource]:
     specs = _columns_of(options.columns_of, known)
     sources = []
     for split, edge_type, path in [*train, *held_out]:
-        source = EdgeSource(split, [path], list_files([path]), None)
+        # What a `--columns-of` may call this file, from the narrowest name to the widest.
+        keys = [split] if split != "train" else []
         if edge_type:
-            full, relation = str(edge_type), edge_type.relation
-            spec = specs.get(full, specs.get(relation, options.columns))
-            is_shared = sum(each.relation == relation for each in known) > 1
-            key = full if is_shared or full in specs else relation
-            source = replace(source, columns=spec, edge_type=edge_type, key=key)
-        sources.append(source)
+            is_shared = sum(each.relation == edge_type.relation for each in known) > 1
+            keys += [str(edge_type)] if is_shared or str(edge_type) in specs else []
+            keys.append(edge_type.relation)
+        usual = options.columns if edge_type else None
+        spec = next((specs[key] for key in keys if key in specs), usual)
+        sources.append(EdgeSource(split, [path], list_files([path]), spec, edge_type, keys[0]))
     return sources
 
 
@@ -201,7 +202,7 @@ def _columns_of(flags: Sequence[str], known: list[EdgeType]) -> dict[str, str]:
     relations = sorted({each.relation for each in known})
     for flag in flags:
         key, _, spec = flag.partition("=")
-        if (key not in relations and key not in map(str, known)) or key in specs:
+        if key not in (*relations, *map(str, known), *SPLITS[1:]) or key in specs:
             raise InputError(
                 f"--columns-of {clip(flag)} must start with a relation of --edges "
                 f"({clip_all(relations)}), each at most once: write it like "

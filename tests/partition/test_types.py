@@ -78,7 +78,8 @@ def test_types_from_flags_and_folders_and_with_odd_marks():
     frame.set_index("id").to_parquet("n.parquet")
     write("a.csv", 'id,type,name / a,ex:T=1,"two / lines"')
     write("b.csv", "code,title,year / b,B,2001")
-    for flags in (["hive"], ["n.parquet"], ["a.csv", "other=b.csv"]):
+    write("names.csv", "name,type,note / a,ex:T=1,x / b,other,y")
+    for flags in (["hive"], ["names.csv"], ["n.parquet"], ["a.csv", "other=b.csv"]):
         gemb("partition", "e.tsv", *(f"--nodes={each}" for each in flags), out="g")
         assert typed_edges("g") == expected
     assert node_table("g")["name"].tolist() == ["two lines", "B"]
@@ -149,6 +150,7 @@ ADVISED = {
         "who,what,why / 1,1,a / 1,2,b / 3,2,c",
         "--columns-of rates=head=who,tail=what",
     ),
+    "a lone word": ("a,source / 1,1 / 1,2 / 3,2", "--columns-of rates=head=a,tail=source"),
     "its own separator": ("1::1 / 1::2 / 3::2", "--delimiter ::"),
 }
 
@@ -233,7 +235,11 @@ def test_held_out_files_take_their_types_from_the_relation(two_files):
     gemb("partition", RATES, HAS, valid="user:rates:film=v.csv", test="day=1/t:1.csv", out="g")
     assert typed_edges("g", "valid") == ["user:3 rates film:1"]
     assert typed_edges("g", "test") == ["film:2 has genre:2", "user:4 rates film:2"]
-    gemb("partition", RATES, valid="v.csv", out="g")
+    write("v.csv", "3,1,5")
+    assert "--columns-of valid=head,tail,weight" in refusal(
+        "partition", RATES, valid="v.csv", out="g"
+    )
+    gemb("partition", RATES, valid="v.csv", columns_of="valid=head,tail,weight", out="g")
     assert typed_edges("g", "valid") == ["user:3 rates film:1"]
 
 

@@ -12,6 +12,7 @@ from stages.core.tables.words import is_number, is_thing, names_type, role_of
 
 ROLES = ("head", "relation", "tail", "weight", "time")
 _ENDS = ("head", "tail")
+_TYPED_ENDS = ("head type", "tail type")
 _MAY_BE_ENDS = (None, "node", *_ENDS)
 _BY_POSITION = {2: ["head", "tail"], 3: ["head", "relation", "tail"]}
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{2,4}( .*)?")
@@ -169,16 +170,15 @@ def _from_types(
         # That users are heads and films tails is a habit of logs, which the types overrule.
         elif ends or is_thing(header[index]):
             roles[index] = "node"
-    columns = {
-        end: index for end in _ENDS for index in _only(roles, f"{end} type") or _only(roles, end)
-    }
-    rest = [index for index in used if index not in columns.values()]
+    by_type = {end: index for end in _ENDS for index in _only(roles, f"{end} type")}
+    columns = {end: index for end in _ENDS for index in _only(roles, end)} | by_type
     if missing := [end for end in _ENDS if end not in columns]:
-        free = [index for index in rest if len(used) == 2 or roles[index] in _MAY_BE_ENDS]
-        if len(free) != len(missing):
-            plain_roles = _roles(header, used, expected)
-            raise _unclear_header(table, header, plain_roles, expected)
-        columns.update(zip(missing, free, strict=True))
+        rest = [index for index in used if index not in columns.values()]
+        free = [at for at in rest if len(used) == 2 or roles[at] in (*_MAY_BE_ENDS, *_TYPED_ENDS)]
+        columns.update(zip(missing, free, strict=False))
+        # One word, like `follower`, is too little to turn every edge round.
+        if len(free) != len(missing) or (not by_type and columns["head"] > columns["tail"]):
+            raise _unclear_header(table, header, _roles(header, used, expected), expected)
     others = {index: roles[index] for index in used if index not in columns.values()}
     for role in ("relation", "weight", "time") if expected.time else ("relation", "weight"):
         if sum(each == role for each in others.values()) > 1:

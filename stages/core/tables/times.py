@@ -110,7 +110,10 @@ def _parsed(texts: pa.Array, zone: str | None) -> np.ndarray | None:
 
 
 def _unreadable(block: Block, respelt: pa.Array) -> InputError:
-    row = next(at for at in range(len(block)) if _parsed(respelt[at : at + 1], "UTC") is None)
+    row, stop = 0, len(block)
+    while stop - row > 1:
+        middle = (row + stop) // 2
+        row, stop = (row, middle) if _parsed(respelt[row:middle], "UTC") is None else (middle, stop)
     text = block.columns[0][row : row + 1]
     cause = "is not a date in ISO 8601"
     if pc.match_substring_regex(text, r"^\d\d?[-/.]\d\d?[-/.]\d").true_count:
