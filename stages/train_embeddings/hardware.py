@@ -7,7 +7,7 @@ import numpy as np
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
-from stages.core.runtime.simd import FEATURES
+from stages.core.runtime.matrices.products import cpu_gains_from_bf16
 
 # The device files of NVIDIA's driver, on Linux and under WSL.
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
@@ -66,14 +66,6 @@ def _close(got: np.ndarray, expected: np.ndarray) -> bool:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
-
-
-def cpu_gains_from_bf16() -> bool:
-    """AMD's cores, the ones with SSE4a, do twice the work in a bf16 instruction at the same rate.
-
-    Intel's issue it at half of the fp32 rate or less.
-    """
-    return {"avx512bf16", "sse4a"} <= FEATURES
 
 
 def choose_precision(asked: str, device: str, products: int) -> str:

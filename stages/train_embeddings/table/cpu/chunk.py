@@ -3,6 +3,7 @@
 import numpy as np
 
 from stages.core.runtime.jit import inner
+from stages.core.runtime.matrices.lookahead import Lookahead, ask_for, clear
 from stages.core.runtime.simd import lane_sum, splat
 from stages.core.scores.function import CARRY_GRADIENTS, GATHER_OPERANDS
 from stages.train_embeddings.table.cpu.contrast import (
@@ -11,7 +12,6 @@ from stages.train_embeddings.table.cpu.contrast import (
     first_of,
     open_candidates,
 )
-from stages.train_embeddings.table.cpu.lookahead import Lookahead, ask_for, clear
 from stages.train_embeddings.table.cpu.losses import start_with_n3
 from stages.train_embeddings.table.cpu.objective import Objective, Workspace, tile_loss
 from stages.train_embeddings.table.cpu.plan import Plan

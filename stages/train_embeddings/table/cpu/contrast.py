@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.runtime.jit import inner, shaped
+from stages.core.runtime.matrices.lookahead import Lookahead
+from stages.core.runtime.matrices.products import multiply, new_panels, pack
 from stages.core.runtime.simd import LANES, add_to, aligned_zeros, load
-from stages.train_embeddings.table.cpu.lookahead import Lookahead
 from stages.train_embeddings.table.cpu.losses import HIDDEN, Picks, score, softmax
-from stages.train_embeddings.table.cpu.products import multiply, new_panels, pack
 from stages.train_embeddings.table.negatives import NO_ROW
 from stages.train_embeddings.table.row_kernels import add_row, fill_row
 

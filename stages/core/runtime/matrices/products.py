@@ -8,14 +8,22 @@ rounded and shares 32 bits with the one that is half of the summed axis further 
 import numpy as np
 
 from stages.core.runtime.jit import inner, shaped
-from stages.core.runtime.simd import LANES, aligned_zeros, bits_of, floats_of, load, store
-from stages.train_embeddings.table.cpu.block import (
+from stages.core.runtime.matrices.block import (
     BLOCK_PANELS,
     BLOCK_ROWS,
     PREFETCH_SHIFT,
     multiply_block,
 )
-from stages.train_embeddings.table.cpu.lookahead import Lookahead
+from stages.core.runtime.matrices.lookahead import Lookahead
+from stages.core.runtime.simd import FEATURES, LANES, aligned_zeros, bits_of, floats_of, load, store
+
+
+def cpu_gains_from_bf16() -> bool:
+    """AMD's cores, the ones with SSE4a, do twice the work in a bf16 instruction at the same rate.
+
+    Intel's issue it at half of the fp32 rate or less.
+    """
+    return {"avx512bf16", "sse4a"} <= FEATURES
 
 
 def new_panels(depth: int, columns: int, bf16: bool) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Products of small matrices in compiled kernels, for training and for prediction."""
