@@ -35,6 +35,9 @@ Hidden = Annotated[int, typer.Option(metavar="H", help="Units of a hidden tanh l
 Multilabel = Annotated[
     bool, typer.Option("--multilabel", help="Several labels a row: in a list, or a row for each.")
 ]
+Unit = Annotated[
+    bool, typer.Option("--unit", help="Scale each row to length 1, here and when the FIT is used.")
+]
 Holdout = Annotated[
     float | None,
     typer.Option(metavar="FRACTION", help="Keep this share of the rows back, for `evaluate`."),

@@ -11,6 +11,7 @@ def gossip_avg(
     out: flags.Out,
     labels: fit_flags.Labels = None,
     multilabel: fit_flags.Multilabel = False,
+    unit: fit_flags.Unit = False,
     holdout: fit_flags.Holdout = None,
     index_base: fit_flags.IndexBase = None,
     workers: fit_flags.Workers = None,

@@ -15,6 +15,7 @@ def optimize_qn(
     out: flags.Out,
     labels: fit_flags.Labels = None,
     multilabel: fit_flags.Multilabel = False,
+    unit: fit_flags.Unit = False,
     holdout: fit_flags.Holdout = None,
     index_base: fit_flags.IndexBase = None,
     method: Annotated[

@@ -59,7 +59,7 @@ class _GossipTask(FitTask[GossipOptions]):
         return Identity.of(
             self.options,
             "loss hidden l2 intercept seed topology rounds accelerate epochs batch_size "
-            "multilabel holdout",
+            "multilabel unit holdout",
             index_base=self.data.index_base,
             stage="GossipAvg",
             workers=workers,

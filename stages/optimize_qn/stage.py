@@ -65,7 +65,7 @@ class _QnTask(FitTask[QnOptions]):
         return Identity.of(
             self.options,
             "loss hidden l2 intercept seed method batch_fraction overlap sampling step tol "
-            "max_iterations deadline multilabel holdout",
+            "max_iterations deadline multilabel unit holdout",
             index_base=self.data.index_base,
             stage="OptimizeQn",
             workers=workers,

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from tests.fitting import classification, frame, weights_of, write_libsvm, write_parquet
 from tests.support import call, gemb, named_vectors, refusal
@@ -141,3 +142,14 @@ def test_flags_of_the_other_kind_are_refused(shared):
     assert "--near" in refusal("predict", "fit", data="a", near="n1", to="x.csv")
     assert "--to" in refusal("predict", "fit", data="a")
     assert "8" in refusal("evaluate", "fit", data=write_parquet("b.pq", *classification(width=3)))
+
+
+@pytest.mark.parametrize("write", [write_libsvm, write_parquet])
+def test_unit_rows_are_fitted_and_scored(write):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 4)) * rng.lognormal(size=(200, 1))
+    x[7], y = 0, (x[:, 0] + rng.normal(size=200) > 0).astype(int)
+    gemb("optimize-qn", data := write("rows", x, y), unit=True, out="fit")
+    gemb("predict", "fit", data=data, to="out.parquet")
+    found = np.stack(pd.read_parquet("out.parquet")["probabilities"])
+    assert found == pytest.approx(reference(normalize(x), y).predict_proba(normalize(x)), abs=1e-4)

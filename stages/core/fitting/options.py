@@ -14,6 +14,7 @@ class FitOptions(Options):
     intercept: bool = True
     seed: int = within(0, 0, MAX_SEED)
     multilabel: bool = False
+    unit: bool = False
     holdout: float | None = within(None, 0, 1)
 
     def __post_init__(self) -> None:

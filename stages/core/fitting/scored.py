@@ -39,6 +39,8 @@ class Scoring:
         # Also without labels, `--labels` picks the nodes, and may then name each more than once.
         is_read = with_labels or (objective.multilabel and self.data.labels)
         reader = Reader(self.data, kind if is_read else None, split, scratch=self.job.temp_dir)
+        reader.with_readable_names = not with_labels
+        reader.unit = fit.artifact.manifest["options"].get("unit", False)
         reader.columns = fit.schema.columns
         reader.holdout = fit.fitted.divider if fit.fitted else None
         indices = IndexCheck(fit, self.data.name, self.data.index_base)
@@ -63,6 +65,10 @@ class Scoring:
             remedy = f"give some the split `{split}`" if reader.has_splits else "check the file"
             if reader.holds_out:
                 remedy = "--holdout makes the split `test` alone, and must be large enough"
+            if self.data.unlabelled:
+                remedy = "every one has a label, so drop --unlabelled"
+            elif self.data.node_type is not None:
+                remedy = "none is of that --type"
             raise InputError(f"{source} has no rows to score: {remedy}")
         if not all(map(fit.was_given, self.data.label_files)):
             indices.finish(self.job.progress)

@@ -71,6 +71,7 @@ class FitTask(ABC, Generic[Options]):
             data.files, f"{data.name} or {data.labels}" if data.labels else data.name, group
         )
         reader = Reader(data, options.labels, "train", group.share, self.scratch(job))
+        reader.unit = options.unit
         if options.holdout:
             files = list(map(signature, data.label_files))
             reader.holdout = Holdout(options.holdout, options.seed, files)

@@ -76,6 +76,13 @@ class Matrix:
         places = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
         return Matrix(starts, self.columns[places], self.values[places], self.width)
 
+    def with_unit_rows(self) -> "Matrix":
+        """A row of zeros stays as it is."""
+        owners = np.repeat(np.arange(len(self)), np.diff(self.starts))
+        lengths = np.sqrt(np.bincount(owners, np.square(self.values, dtype=np.float64)))
+        values = self.values / np.where(lengths > 0, lengths, 1)[owners]
+        return replace(self, values=values.astype(self.values.dtype))
+
     def within(self, first: int, width: int) -> "Matrix":
         """Sparse rows with column `first` as column 0, less the values past `width` columns."""
         if self.is_dense:

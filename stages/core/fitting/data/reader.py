@@ -18,6 +18,7 @@ from stages.core.fitting.data.holdout import Holdout
 from stages.core.fitting.data.label_column import MAX_MAGNITUDE
 from stages.core.fitting.data.libsvm import read_libsvm
 from stages.core.fitting.data.matrix import Matrix, narrowed
+from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import Labels, label_keys, open_part, split_numbers
@@ -58,6 +59,8 @@ class Reader:
     columns: list[str] | None = None
     holdout: Holdout | None = None
     remedy: str = "keep one label, as the fit has one for each row"
+    unit: bool = False
+    with_readable_names: bool = False
     dense_width: int = 0
     form: str = ""
     label_type: str = "string"
@@ -67,8 +70,13 @@ class Reader:
     unused_columns: list[str] = field(default_factory=list)
     unknown_nodes: int = 0
     _in_lists: bool = False
+    _rows_read: int = 0
 
     def __iter__(self) -> Iterator[Examples]:
+        for each in self._as_given():
+            yield each._replace(features=each.features.with_unit_rows()) if self.unit else each
+
+    def _as_given(self) -> Iterator[Examples]:
         if self.data.is_model:
             self.form = "model"
             yield from self._from_model(Model.open(self.data.path))
@@ -104,6 +112,8 @@ class Reader:
         return file if divides else None
 
     def _from_libsvm(self, path: Path, share: Share) -> Iterator[Examples]:
+        if self.data.unlabelled:
+            raise InputError(f"{self.data.name} is LIBSVM text, not a table: drop --unlabelled")
         split = label_keys(path, [self.data.path]).get("split")
         file = self._held_out_file(path, has_splits=split is not None)
         if split is not None and self.split:
@@ -163,6 +173,11 @@ class Reader:
                 splits = self.holdout.splits_of_places(file, block.numbers_in_file)
             if splits is not None and self.split:
                 block = block.filter(splits == SPLITS.index(self.split))
+            numbers = self._rows_read + np.arange(len(block))
+            self._rows_read += len(block)
+            if self.data.unlabelled and label is not None:
+                is_missing = _is_missing(block.columns[-1])
+                block, numbers = block.filter(is_missing), numbers[is_missing]
             if not len(block):
                 continue
             parts = [_numbers(block, at, header[index]) for at, index in enumerate(features)]
@@ -171,6 +186,8 @@ class Reader:
                 raise block.error(0, f"{rows.shape[1]} features, not {width}: give each as many")
             self.dense_width = width
             names = {header[index]: block.columns[wanted.index(index)] for index in keys}
+            if self.data.unlabelled and not names:
+                names = {"row": pa.array(numbers)}
             yield self._checked(block, Matrix.of_dense(narrowed(rows)), names)
 
     def _feature_columns(self, table: Table, others: set[int | None]) -> list[int]:
@@ -218,30 +235,44 @@ class Reader:
         return Examples(features, labels, keys)
 
     def _from_model(self, model: Model) -> Iterator[Examples]:
-        def examples(nodes: np.ndarray, names: pa.Array, labels: pa.Array | None) -> Examples:
-            keys = {"node": names}
-            if column := model.types.column:
-                keys[column] = pa.array(model.types.names).take(model.layout.type_of(nodes))
-            return Examples(Matrix.of_dense(model.take(nodes)), labels, keys)
-
-        step = max(1, BLOCK_BYTES // (4 * model.dim))
+        step, wanted = max(1, BLOCK_BYTES // (4 * model.dim)), self.data.node_type
         for nodes, names, labels in self._nodes(model):
-            for start in range(0, len(nodes), step):
-                own = slice(start, start + step)
-                yield examples(nodes[own], names[own], None if labels is None else labels[own])
+            keys, types = {"node": names}, model.layout.type_of(nodes)
+            if column := model.types.column:
+                keys[column] = pa.array(model.types.names).take(types)
+            if self.with_readable_names and model.names.has_readable:
+                keys["name"] = model.names.take(nodes, "name")
+            rows = np.arange(len(nodes)) if wanted is None else np.flatnonzero(types == wanted)
+            for start in range(0, len(rows), step):
+                own = rows[start : start + step]
+                yield Examples(
+                    Matrix.of_dense(model.take(nodes[own])),
+                    None if labels is None else labels.take(own),
+                    {name: column.take(own) for name, column in keys.items()},
+                )
 
     def _nodes(self, model: Model) -> Iterator[tuple[np.ndarray, pa.Array, pa.Array | None]]:
-        if not self.data.labels:
-            if self.labels:
-                raise InputError(f"{self.data.name} is a MODEL: give its nodes' --labels")
-            for _, start, names in model.names.batches():
-                yield np.arange(start, start + len(names)), names, None
+        if self.data.labels and not self.data.unlabelled:
+            yield from self._labelled_nodes(model)
             return
+        if not self.data.labels and (self.labels or self.data.unlabelled):
+            raise InputError(f"{self.data.name} is a MODEL: give its nodes' --labels")
+        labelled = [np.zeros(0, np.int64)]
+        if self.data.labels:
+            labelled += [nodes for nodes, _, _ in self._labelled_nodes(model)]
+        for nodes, names in other_nodes(model, np.concatenate(labelled), self.data.node_type):
+            yield nodes, names, None
+
+    def _labelled_nodes(self, model: Model) -> Iterator[tuple[np.ndarray, pa.Array, pa.Array]]:
         numeric, earlier = self.labels == "numbers", 0
         with closing(Scratch(self.scratch or Path(tempfile.gettempdir()))) as scratch:
             files, nodes, types = self.data.label_files, model.names, model.types
-            kind = self.labels or "classes"
-            labels = Labels(files, scratch, types, nodes.seed, kind, self.remedy, self.data.labels)
+            kind, given, any_split = (
+                self.labels or "classes",
+                self.data.labels,
+                self.data.unlabelled,
+            )
+            labels = Labels(files, scratch, types, nodes.seed, kind, self.remedy, given, any_split)
             self.label_type = str(labels.type)
             held_out = [self._held_out_file(file, labels.has_splits) for file in files]
             for found in labels.join(nodes, _JOIN_BYTES):
@@ -268,7 +299,16 @@ def _line_at(path: Path, offset: int) -> int:
 def _is_key(table: Table, index: int, name: str) -> bool:
     if role_of(name) == "side":
         return all(row[index] in SIDES.names for row in table.sample)
+    if name == "type":
+        # `gemb export` writes this beside the vectors of a typed model.
+        return {"node", "embedding"} <= set(table.header or [])
     return role_of(name) == "node"
+
+
+def _is_missing(labels: pa.Array) -> np.ndarray:
+    if not is_list(labels.type) and not pa.types.is_floating(labels.type):
+        return pc.equal(labels.cast(pa.string()).fill_null(""), "").to_numpy(False)
+    return labels.is_null(nan_is_null=True).to_numpy(False)
 
 
 def _numbers(block: Block, index: int, name: str) -> np.ndarray:

@@ -18,11 +18,13 @@ from stages.core.tables.lines import source_name
 
 @dataclass(frozen=True)
 class Data:
-    """The DATA, `--labels` and `--index-base` of a command."""
+    """The DATA, `--labels` and `--index-base` of a command, and the rows that `predict` wants."""
 
     path: Path
     labels: Path | None = None
     index_base: int | None = None
+    unlabelled: bool = False
+    node_type: int | None = None
 
     def __post_init__(self) -> None:
         if self.index_base is not None:
