@@ -6,31 +6,67 @@ import typer
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
 
+_IF_SET = ("unknown", "trained_only")
+
 
 def _name(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, callback=flags.utf8, help=text)
 
 
+def _nodes(text: str) -> Any:
+    return typer.Option(metavar="NODE", help=f"{text} Repeat it for several.")
+
+
+def _file(text: str) -> Any:
+    return typer.Option(metavar="FILE", help=text)
+
+
 def predict(
     model: fit_flags.ModelOrFit,
-    near: Annotated[str | None, _name("NODE", "Find the nodes most like this one.")] = None,
-    head: Annotated[str | None, _name("NODE", "Find likely tails for this head.")] = None,
-    tail: Annotated[str | None, _name("NODE", "Find likely heads for this tail.")] = None,
+    near: Annotated[list[str] | None, _nodes("Find the nodes most like this one.")] = None,
+    head: Annotated[list[str] | None, _nodes("Find likely tails for this head.")] = None,
+    tail: Annotated[list[str] | None, _nodes("Find likely heads for this tail.")] = None,
     queries: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="A table of `node`, of `head,relation` or of `tail,relation`."
-        ),
+        Path | None, _file("A table of `node`, of `head,relation` or of `tail,relation`.")
     ] = None,
     edges: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Score each of these edges.")
+        Path | None, _file("Score each of these edges, as a tail for its head.")
     ] = None,
-    relation: Annotated[str | None, _name("R", "Needed if the graph has more than one.")] = None,
+    all: Annotated[
+        bool, typer.Option("--all", help="Answer for every head, or every node of --type.")
+    ] = False,
+    neighbours: Annotated[
+        bool, typer.Option("--neighbours", help="With --all: find each node's nearest nodes.")
+    ] = False,
+    relation: Annotated[str | None, _name("R", "Needed if the node could have several.")] = None,
+    type: Annotated[
+        str | None,
+        _name("T", "The type of the answers. With --all, that of the nodes asked about."),
+    ] = None,
     top: Annotated[
         int | None, typer.Option(metavar="K", help="Answers a query. Default: 10.")
     ] = None,
     graph: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Leave out the edges that this GRAPH has.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Leave out this GRAPH's edges. With --edges, mark them."),
+    ] = None,
+    exclude: Annotated[
+        Literal["train", "train,valid", "all"] | None,
+        typer.Option(help="The splits of --graph to leave out. Default: all."),
+    ] = None,
+    exclude_edges: Annotated[Path | None, _file("Leave out these edges too.")] = None,
+    with_edges: Annotated[
+        Path | None, _file("Edges of nodes that the model lacks, which can then be asked about.")
+    ] = None,
+    trained_only: Annotated[
+        bool, typer.Option("--trained-only", help="Leave out nodes that had no training edge.")
+    ] = False,
+    approximate: Annotated[
+        bool, typer.Option("--approximate", help="Search an index, for many queries. Needs faiss.")
+    ] = False,
+    index: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to keep that index. Default: MODEL/indexes."),
     ] = None,
     side: Annotated[
         Literal["head", "tail"] | None, typer.Option(help="For neighbours in a bipartite graph.")
@@ -44,6 +80,9 @@ def predict(
     ] = False,
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
+    unlabelled: Annotated[
+        bool, typer.Option("--unlabelled", help="Predict only for nodes or rows with no label.")
+    ] = False,
     index_base: fit_flags.IndexBase = None,
     format: Annotated[
         str | None,
@@ -63,24 +102,52 @@ def predict(
 ) -> None:
     """Find neighbours or likely links, score edges, or apply a FIT.
 
-    A higher score is better. For neighbours it is the cosine, from -1 to 1. For links it is the
-    model's raw score (for TransE, minus a distance): it orders the answers to one query, and is
-    not a probability. A node is never its own answer. `trained` is false where a node had no
-    training edge.
+    A NODE is an id, a readable name, or either as TYPE:TEXT. A higher score is better. For
+    neighbours it is the cosine, from -1 to 1. For links it is the model's raw score (for TransE,
+    minus a distance): it orders the answers to one query, and is not a probability. A node is
+    never its own answer. `trained` is false where a node had no training edge.
 
     \b
     Examples:
       gemb predict model --near git
       gemb predict model --head git --relation suggests --graph graph --top 5
+      gemb predict model --all --graph graph --top 20 --to everyone.parquet
       gemb predict fit --data new.svm --to predictions.parquet
     """
     from stages.core.tables.dialect import TextFormat
-    from stages.predict import links, stage
+    from stages.predict import stage
+    from stages.predict.options import PredictOptions
 
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
-    options = links.PredictOptions(
-        near, head, tail, queries, edges, relation, side, top, columns, text, classes, index_base
+    def names(given: list[str] | None) -> tuple[str, ...]:
+        return tuple(flags.utf8(name) or "" for name in given or ())
+
+    options = PredictOptions(
+        near=names(near),
+        head=names(head),
+        tail=names(tail),
+        queries=queries,
+        edges=edges,
+        all=all,
+        neighbours=neighbours,
+        relation=relation,
+        type=type,
+        side=side,
+        top=top,
+        exclude=exclude,
+        exclude_edges=exclude_edges,
+        with_edges=with_edges,
+        trained_only=trained_only,
+        approximate=approximate,
+        index=index,
+        columns=columns,
+        text=TextFormat(delimiter, header, comments, quotes, skip_lines, format),
+        classes=classes,
+        unlabelled=unlabelled,
+        index_base=index_base,
     )
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
         summary = stage.predict(model, graph, data, labels, to, options, job)
-    show(summary if json or summary.get("unknown") else {**summary, "unknown": []}, json, quiet)
+    if not json:
+        # People need not read of what did not happen.
+        summary = {key: value for key, value in summary.items() if value or key not in _IF_SET}
+    show(summary, json, quiet)

@@ -1,38 +1,57 @@
 """`gemb predict` of labels: a FIT's for each row of DATA, or a supervised MODEL's for each node."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from stages.core.fitting.data.reader import Reader
+from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, typed_classes
 from stages.core.fitting.scored import Scored, Scoring
+from stages.core.graph.graph import SPLITS
+from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.tables.files import BLOCK_BYTES
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
+from stages.predict.lookup import type_number
+from stages.predict.options import PredictOptions
 
 
-def predict_fit(path: Path, data: Data, to: Path, job: Job) -> Summary:
-    fit = Fit.open(path)
-    scoring = Scoring(fit, data, job)
-    blocks = scoring.blocks("test" if data.labels else None, with_labels=False)
+def predict_fit(path: Path, data: Data, to: Path, options: PredictOptions, job: Job) -> Summary:
+    fit, node_type = Fit.open(path), None
+    if options.type is not None:
+        if not data.is_model:
+            raise InputError("--type chooses among a MODEL's nodes, and --data is none: drop it")
+        node_type = type_number(Model.open(data.path), options.type)
+    scoring = Scoring(fit, replace(data, unlabelled=options.unlabelled, node_type=node_type), job)
+    split = "test" if data.labels and not options.unlabelled else None
+    blocks = scoring.blocks(split, with_labels=False)
     summary = _write(blocks, typed_classes(fit.schema), to, job, fit.objective.multilabel)
     return job.result(summary | scoring.findings)
 
 
-def predict_classes(path: Path, to: Path, job: Job) -> Summary:
+def predict_classes(path: Path, to: Path, options: PredictOptions, job: Job) -> Summary:
     model = Model.open(path)
     if not model.classes:
         raise InputError(f"{path} was not trained on labels: fit some with `gemb optimize-qn`")
+    node_type = None if options.type is None else type_number(model, options.type)
+    labelled = [np.zeros(0, np.int64)]
+    for split in SPLITS if options.unlabelled else ():
+        labelled += [nodes for nodes, _ in stored_labels(model.checked("labels"), split)]
     blocks = (
-        Scored(model.log_probabilities(features.values.reshape(-1, model.dim)), None, keys)
-        for features, _, keys in Reader(Data(path), None, None)
+        Scored(model.log_probabilities(model.take(part)), None, model.names.describe(part))
+        for nodes, _ in other_nodes(model, np.sort(np.concatenate(labelled)), node_type)
+        for part in np.array_split(nodes, -(-len(nodes) * 4 * model.dim // BLOCK_BYTES))
     )
-    return job.result(_write(blocks, pa.array(model.classes), to, job))
+    if (first := next(blocks, None)) is None:
+        raise InputError(f"every such node of {path} has a label: drop --unlabelled")
+    return job.result(_write(chain([first], blocks), pa.array(model.classes), to, job))
 
 
 def _write(

@@ -1,63 +1,48 @@
 """`gemb predict MODEL`: nearest nodes, likely tails or heads, and scores of given edges."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.graph.node_types import SIDES
-from stages.core.runtime.errors import InputError, clip
+from stages.core.new_nodes.embedder import Embedder
+from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import Options, one_of, within
-from stages.core.runtime.threads import open_team
-from stages.core.scores.function import score_of
-from stages.core.scores.queries import Queries
-from stages.core.tables.dialect import TextFormat
-from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
-from stages.predict.questions import Questions, read_questions
-from stages.predict.search import Found, Search
+from stages.core.runtime.options import refuse
+from stages.core.runtime.threads import Team, open_team
+from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, printable, write_table
+from stages.predict.answers import Answerer
+from stages.predict.approximate import Approximation
+from stages.predict.asking import Asked, Asker
+from stages.predict.edges import score_edges
+from stages.predict.index import Indexes, import_faiss
+from stages.predict.known import Known, read_known
+from stages.predict.nodes import Nodes, read_nodes
+from stages.predict.options import DEFAULT_TOP, PredictOptions
+from stages.predict.questions import QuestionFile, Questions
+from stages.predict.resolver import Resolver
+from stages.predict.search import Search
 
 MAX_PRINTED = 1_000_000
-
-
-@dataclass(frozen=True)
-class PredictOptions(Options):
-    near: str | None = None
-    head: str | None = None
-    tail: str | None = None
-    queries: Path | None = None
-    edges: Path | None = None
-    relation: str | None = None
-    side: str | None = one_of(None, SIDES.names)
-    top: int | None = within(None, 1, 100_000)
-    columns: str | None = None
-    text: TextFormat = field(default_factory=TextFormat)
-    classes: bool = False
-    index_base: int | None = None
-
-    @property
-    def asked(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("near", "head", "tail", "queries", "edges")}
+_MIN_MEMORY = 64 << 20
+_PART_ROWS = 1 << 17
+_PART_ANSWERS = 1 << 22
 
 
 def predict_links(
     model_path: Path, graph_path: Path | None, to: Path | None, options: PredictOptions, job: Job
 ) -> Summary:
-    _check(options, to)
-    model = Model.open(model_path)
-    graph = Graph.open(graph_path) if graph_path else None
-    if graph:
-        model.check_graph(graph)
-    with open_team(job.threads) as team:
-        top = min(options.top or 10, model.layout.nodes)
-        answerer = _Answerer(model, Search(model, graph, top, team, job.memory), options, job)
-        batches: Iterable[pa.RecordBatch] = answerer.batches()
-        if not answerer.file:
-            # One query's answers are few, so they are printed as well as written.
+    if to:
+        check_suffix(to, TABLE_SUFFIXES)
+    model, graph = Model.open(model_path), Graph.open(graph_path) if graph_path else None
+    with _open_run(Embedder(model), graph, options, job) as run:
+        batches: Iterable[pa.RecordBatch] = run.batches()
+        if run.by_flags:
+            # These answers are few, so they are printed as well as written.
             batches = list(batches)
         summary = {"rows": write_table(to, batches, job.progress), "to": str(to)} if to else {}
         results: list[Summary] = []
@@ -66,146 +51,163 @@ def predict_links(
                 raise InputError(
                     f"there are more than {MAX_PRINTED} results to print: give --to FILE"
                 )
-            results += batch.to_pylist()
-    if answerer.unknown:
-        job.progress.warn(
-            f"{answerer.unknown} row(s) name something that the model lacks, such as "
-            f"{answerer.first_unknown}: they have no score"
-        )
-    return {**summary, "unknown": answerer.unknown, "results": results}
+            results += printable(batch, job.progress).to_pylist()
+    return {**summary, **run.summary, "results": results}
 
 
-def _check(options: PredictOptions, to: Path | None) -> None:
-    if sum(each is not None for each in options.asked.values()) != 1:
-        raise InputError("give just one of --near, --head, --tail, --queries and --edges")
-    if options.near is not None and options.relation is not None:
-        raise InputError("--near takes no --relation: use --head or --tail to follow one")
-    if options.columns and not options.edges:
+def answer_table(
+    model: Model,
+    graph: Graph | None,
+    options: PredictOptions,
+    job: Job,
+    embedder: Embedder | None = None,
+) -> tuple[pa.Table, Summary]:
+    """The rows that `--to` would hold, and the rest of the result.
+
+    An `embedder` of the model that has served before is quicker for `with_edges`.
+    """
+    with _open_run(embedder or Embedder(model), graph, options, job) as run:
+        table = pa.Table.from_batches(list(run.batches()))
+    return table, job.result(run.summary)
+
+
+def _check(options: PredictOptions, graph: Graph | None) -> None:
+    if len(options.asked) != 1 and (options.asked or not options.with_edges):
+        raise InputError("give just one of --near, --head, --tail, --queries, --edges and --all")
+    if options.relation is not None and (options.near or options.neighbours):
+        flag = "--near" if options.near else "--neighbours"
+        raise InputError(f"{flag} takes no --relation: use --head or --tail to follow one")
+    if options.columns and not options.given("edges exclude_edges with_edges"):
         raise InputError(
             "--columns describes the file of --edges: name a query file's columns in its header"
         )
-    if to:
-        check_suffix(to, TABLE_SUFFIXES)
+    if options.exclude and not graph:
+        raise InputError("--exclude chooses among the splits of a GRAPH: give that as --graph")
+    if options.neighbours and set(options.asked) - {"all"}:
+        raise InputError("--neighbours goes with --all: for single nodes, use --near")
+    refuse("a MODEL's links", unlabelled=options.unlabelled)
+
+
+@contextmanager
+def _open_run(
+    embedder: Embedder, graph: Graph | None, options: PredictOptions, job: Job
+) -> Iterator["_Run"]:
+    _check(options, graph)
+    if graph:
+        embedder.model.check_graph(graph)
+    if options.approximate:
+        # Before the team opens, so that its limit on threads holds for faiss too.
+        import_faiss()
+    else:
+        job.progress.no_effect("without --approximate", index=options.index)
+    with open_team(job.threads) as team:
+        nodes = read_nodes(embedder, options, job)
+        yield _Run(nodes, read_known(nodes, graph, options, job), options, job, team)
 
 
 @dataclass
-class _Answerer:
-    model: Model
-    search: Search
+class _Run:
+    """`summary` is complete once the batches have been taken."""
+
+    nodes: Nodes
+    known: Known
     options: PredictOptions
     job: Job
-    unknown: int = 0
-    first_unknown: str = ""
+    team: Team
+    summary: Summary = field(default_factory=dict)
+    _done: float = 0.0
+    _total: int | None = None
 
     @property
-    def file(self) -> Path | None:
-        return self.options.queries or self.options.edges
+    def by_flags(self) -> bool:
+        return bool(self.options.given("near head tail"))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        options, progress = self.options, self.job.progress
-        if self.file:
-            blocks = read_questions(
-                self.file, bool(options.edges), options.columns, options.text, progress
+        file = self.options.queries or self.options.edges
+        resolver = Resolver(self.nodes, strict=not file)
+        tables = self._edge_scores(resolver) if self.options.edges else self._answers(resolver)
+        for table in tables:
+            for start in range(0, max(1, len(table)), _PART_ROWS):
+                yield table.slice(start, _PART_ROWS)
+        if file and resolver.rows == resolver.unknown:
+            cause = f"the model lacks {resolver.first_unknown}"
+            cause = cause if resolver.rows else "the file is empty: check the file"
+            raise InputError(f"no row of {file} can be answered: {cause}")
+        if resolver.unknown:
+            self.job.progress.warn(
+                f"{resolver.unknown} row(s) have no score, since they name something that the "
+                f"model lacks, such as {resolver.first_unknown}"
             )
-        else:
-            flags = {"node": options.near, "head": options.head, "tail": options.tail}
-            blocks = iter(
-                [Questions({k: pa.array([v]) for k, v in flags.items() if v is not None})]
-            )
-        results = 1 if options.edges else self.search.top
-        rows = max(1, max(self.job.memory, 64 << 20) // (64 * self.model.dim * results + 1024))
-        done = 0
-        for block in blocks:
-            for questions in block.with_relation(options.relation).parts(rows):
-                yield self._score_edges(questions) if options.edges else self._answer(questions)
-                done += len(questions)
-                progress.advance("predicting", done, None, "rows")
-        if done == self.unknown:
-            cause = f"the model lacks {self.first_unknown}" if done else "the file is empty"
-            raise InputError(f"no row of {self.file} can be answered: {cause}: check the file")
+        if self.nodes.new:
+            self.summary["new_nodes"] = len(self.nodes.new_numbers)
+        self.summary["unknown"] = resolver.unknown
 
-    def _score_edges(self, questions: Questions) -> pa.RecordBatch:
-        model = self.model
-        unused = {"graph": self.search.graph, "side": self.options.side, "top": self.options.top}
+    def _advance(self, rows: float) -> None:
+        self._done += rows
+        done = min(round(self._done), self._total or round(self._done))
+        self.job.progress.advance("predicting", done, self._total, "rows")
+
+    def _file(self, path: Path) -> QuestionFile:
+        return QuestionFile(path, self.options.text, self.nodes.model, self.job.progress)
+
+    def _edge_scores(self, resolver: Resolver) -> Iterator[pa.RecordBatch]:
+        model, graph, options = self.nodes.model, self.known.graph, self.options
+        assert options.edges
+        unused = options.given("side top type trained_only approximate")
         self.job.progress.no_effect("with --edges", **unused)
-        numbers = {
-            "head": questions.nodes(model, "head", 0),
-            "relation": questions.relations(model),
-            "tail": questions.nodes(model, "tail", (model.layout.types - 1)),
-        }
-        known = self._known(questions, numbers)
-        heads, relations, tails = (column[known] for column in numbers.values())
-        queries, index = Queries.distinct(heads, relations, False, model.layout.types - 1)
-        scores, trained = np.zeros(len(known)), np.zeros(len(known), bool)
-        scores[known] = score_of(model).pair_scores(
-            queries.vectors(model)[index], model.take(tails)
-        )
-        trained[known] = model.trained(heads) & model.trained(tails)
-        asked = {role: questions.columns[role] for role in numbers if role in questions.columns}
-        answer = {"node": asked["tail"], "score": pa.array(scores, mask=~known), "trained": trained}
-        return pa.record_batch({**asked, **answer})
+        # A part costs a pass over the model and the graph. Parts that grow with those keep the
+        # time in proportion to the edges.
+        rows = max(_PART_ROWS, model.layout.nodes, graph.edge_count("train") // 4 if graph else 0)
+        rows = max(1, min(rows, max(self.job.memory, _MIN_MEMORY) // (8 * model.dim + 1024)))
+        file = self._file(options.edges)
+        for questions in file.edges(options.columns, options.relation, rows, keep_others=True):
+            questions = questions.with_relation(options.relation)
+            yield score_edges(questions, resolver, self.known, self.team)
+            self._advance(len(questions))
+        self.summary |= self.known.summary
 
-    def _answer(self, questions: Questions) -> pa.RecordBatch:
-        model = self.model
-        role: str = next(role for role in ("node", "head", "tail") if role in questions.columns)
-        if role == "node":
-            self.job.progress.no_effect("on neighbours", graph=self.search.graph)
-            side = self._near_side(questions)
+    def _answers(self, resolver: Resolver) -> Iterator[pa.RecordBatch]:
+        model, options, progress = self.nodes.model, self.options, self.job.progress
+        asker = Asker(resolver, options, progress)
+        top = min(options.top or DEFAULT_TOP, model.layout.nodes)
+        search = Search(model, top, options.trained_only, self.team, self._advance)
+        approximation = None
+        if options.approximate:
+            folder = options.index or (model.artifact.folder or model.path) / "indexes"
+            approximation = Approximation(Indexes(model, folder, self.job), self.job.memory)
+        answerer = Answerer(self.nodes, self.known, search, approximation, progress)
+        row_bytes = 16 * model.dim + 512 * top
+        rows = min(_PART_ROWS, _PART_ANSWERS // top, max(self.job.memory, _MIN_MEMORY) // row_bytes)
+        for asked in self._asked(asker, max(1, rows)):
+            if asked.relations is None:
+                unused = options.given("exclude exclude_edges")
+                progress.no_effect("on neighbours", graph=self.known.graph, **unused)
+            else:
+                self.summary |= self.known.summary
+            yield answerer.table(asked)
+
+        self.summary["trained_only"] = options.trained_only
+        if count := answerer.untrained_queries:
+            self.summary["untrained_queries"] = count
+            outcome = "they have no answers" if options.trained_only else "expect noise"
+            progress.warn(f"{count} node(s) asked about had no training edge: {outcome}")
+        if approximation:
+            self.summary |= approximation.finish(progress)
+
+    def _asked(self, asker: Asker, most_rows: int) -> Iterator[Asked]:
+        options = self.options
+        if options.queries:
+            for questions in self._file(options.queries).queries(most_rows):
+                yield asker.asked(questions.with_relation(options.relation))
+        elif self.by_flags:
+            role = "node" if options.near else "head" if options.head else "tail"
+            names = pa.array(options.near or options.head or options.tail, pa.string())
+            questions = Questions(pa.record_batch({role: names})).with_relation(options.relation)
+            asked = asker.asked(questions)
+            if self.nodes.model.types.named:
+                self.summary["asked"] = pa.table(self.nodes.describe(asked.anchors)).to_pylist()
+            yield asked if len(names) > 1 else replace(asked, columns={})
         else:
-            self.job.progress.no_effect("on a head or a tail", side=self.options.side)
-            side = 0 if role == "head" else (model.layout.types - 1)
-        numbers = {role: questions.nodes(model, role, side)}
-        if role != "node":
-            numbers["relation"] = questions.relations(model)
-        known = np.flatnonzero(self._known(questions, numbers))
-        anchors = numbers[role][known]
-        if not model.trained(anchors).all():
-            self.job.progress.warn("a node asked about had no training edge: expect noise")
-        found = Found(known, known, np.zeros(0))
-        if len(known) and role == "node":
-            found = self.search.near(anchors, side)
-        elif len(known):
-            found = self.search.links(anchors, numbers["relation"][known], reverse=role == "tail")
-        answer_side = side if role == "node" else (model.layout.types - 1) - side
-
-        columns = {}
-        if self.file:
-            asked = {
-                "query" if name == "node" else name: each
-                for name, each in questions.columns.items()
-            }
-            columns = {name: each.take(known[found.queries]) for name, each in asked.items()}
-        firsts = found.queries.searchsorted(found.queries)
-        columns["rank"] = np.arange(1, len(found.nodes) + 1) - firsts
-        columns["node"] = model.names.take(found.nodes)
-        if model.types.column:
-            columns["side"] = pa.repeat(SIDES.names[answer_side], len(found.nodes))
-        columns["score"] = found.scores
-        columns["trained"] = model.trained(found.nodes) & model.trained(anchors)[found.queries]
-        return pa.record_batch(columns)
-
-    def _near_side(self, questions: Questions) -> int:
-        model = self.model
-        if not model.types.column:
-            self.job.progress.no_effect("unless the graph is bipartite", side=self.options.side)
-            return 0
-        if self.options.side:
-            return SIDES.names.index(self.options.side)
-        on_side = [(questions.nodes(model, "node", side) >= 0).any() for side in range(2)]
-        if all(on_side):
-            raise InputError("both sides of the graph have such a name: give --side head or tail")
-        return int(on_side[1])
-
-    def _known(self, questions: Questions, numbers: dict[str, np.ndarray]) -> np.ndarray:
-        """Which rows the model can answer. An unknown name is an error, unless it is in a file."""
-        known = np.logical_and.reduce([column >= 0 for column in numbers.values()])
-        if not known.all() and not self.unknown:
-            row = int(known.argmin())
-            role = next(role for role, column in numbers.items() if column[row] < 0)
-            self.first_unknown = f"the {role} {clip(questions.columns[role][row])}"
-            if not self.file:
-                raise InputError(
-                    f"{self.model.path} lacks {self.first_unknown}: check spelling and case"
-                )
-        self.unknown += int((~known).sum())
-        return known
+            self._total, parts = asker.everyone(most_rows)
+            self.summary["queries"] = self._total
+            yield from parts

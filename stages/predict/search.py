@@ -1,105 +1,194 @@
-"""The best candidates for some queries, from one pass over a side's vectors."""
+"""The best candidates for some queries, from one pass over the candidates' vectors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.threads import Team
-from stages.core.scores.function import ScoreFunction, score_function, score_of, squared_lengths
-from stages.core.scores.queries import CANDIDATE_BLOCK, KnownAnswers, Queries
-from stages.core.scores.rank_kernels import hide_known
+from stages.core.scores.function import squared_lengths
+from stages.core.scores.queries import KnownAnswers, is_range, pack, sorted_distinct, unpack
+from stages.predict.products import Products
+from stages.predict.top_kernels import offer_pairs, offer_products
 
-_BLOCK_SCORES = 1 << 21
+Metric = Literal["cosine", "product", "distance"]
+# The candidates that are read at once, and the scores of one matrix product.
+_BLOCK_BYTES = 2 << 20
+_TILE_SCORES = 1 << 19
+_MOST_BLOCK_ROWS = 4096
+_RUN_NODES = 1 << 20
 
 
-class Found(NamedTuple):
-    """Answers, best first within each query."""
+@dataclass(frozen=True)
+class Batch:
+    """Distinct queries, whose answers come from the nodes of `types`.
 
-    queries: np.ndarray
-    nodes: np.ndarray
+    `hidden` holds, in order, `pack(query, node)` for each node that is no answer to a query.
+    """
+
+    vectors: np.ndarray
+    metric: Metric
+    types: tuple[int, ...]
+    hidden: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def starts_in(self, pairs: np.ndarray) -> np.ndarray:
+        return pairs.searchsorted(pack(np.arange(len(self) + 1), 0))
+
+    def subset(self, rows: np.ndarray) -> "Batch":
+        """`rows` are in rising order."""
+        places = np.full(len(self), -1)
+        places[rows] = np.arange(len(rows))
+        queries, nodes = unpack(self.hidden)
+        hidden = pack(places[queries], nodes)[places[queries] >= 0]
+        return replace(self, vectors=self.vectors[rows], hidden=hidden)
+
+
+class Best(NamedTuple):
+    """A row for each query. A place with no answer has the score minus infinity."""
+
     scores: np.ndarray
+    nodes: np.ndarray
+
+    @classmethod
+    def empty(cls, queries: int, top: int) -> "Best":
+        return cls(np.full((queries, top), -np.inf), np.zeros((queries, top), np.int64))
+
+    def put(self, rows: np.ndarray, other: "Best") -> None:
+        self.scores[rows], self.nodes[rows] = other
+
+    def for_users(self, batch: Batch) -> "Best":
+        """Best first, and with the scores that users see."""
+        order = np.lexsort((self.nodes, -self.scores))
+        scores, nodes = (np.take_along_axis(each, order, axis=1) for each in self)
+        if batch.metric == "distance":
+            squares = squared_lengths(batch.vectors.astype(np.float64))[:, None] - 2 * scores
+            scores = -np.sqrt(squares.clip(0))
+        elif batch.metric == "cosine":
+            scores = np.where(scores > -np.inf, scores.clip(-1, 1), scores)
+        return Best(scores, nodes)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.sqrt(squared_lengths(vectors)), 1e-30)[:, None]
+
+
+class _Block(NamedTuple):
+    nodes: np.ndarray
+    vectors: np.ndarray
 
 
 @dataclass(frozen=True)
 class Search:
+    """`advance` hears how many queries' worth of work each step has done."""
+
     model: Model
-    graph: Graph | None
     top: int
+    trained_only: bool
     team: Team
-    memory: int
+    advance: Callable[[float], None]
 
-    def near(self, nodes: np.ndarray, side: int) -> Found:
-        """By cosine, among the nodes of the same side."""
-        start, stop = self.model.layout.type_range(side)
-        blocks = (
-            (np.arange(first, first + len(vectors)), _unit(vectors), None)
-            for first, vectors in self.model.blocks(start, stop, CANDIDATE_BLOCK)
-        )
-        queries, dot = _unit(self.model.take(nodes)), score_function("dot")
-        rows, found = self._best(queries, nodes, blocks, dot)
-        cosines = dot.pair_scores(queries[rows], _unit(self.model.take(found)))
-        return _in_order(rows, found, np.clip(cosines, -1, 1))
+    def candidates(self, batch: Batch) -> int:
+        return sum(self.model.layout.sizes[type] for type in batch.types)
 
-    def links(self, anchors: np.ndarray, relations: np.ndarray, reverse: bool) -> Found:
-        model, score = self.model, score_of(self.model)
-        answer_type = model.signatures.answer_types(int(relations[0]), reverse)[0]
-        queries, index = Queries.distinct(anchors, relations, reverse, answer_type)
-        vectors = queries.vectors(model)
-        blocks = queries.candidates(model, self.graph, self.memory)
-        rows, nodes = self._best(vectors, queries.anchors, blocks, score)
-        scores = score.pair_scores(vectors[rows], model.take(nodes))
-        # A query that was asked twice gets its answers twice.
-        starts = rows.searchsorted(np.arange(len(vectors) + 1))
-        counts = np.diff(starts)[index]
-        asked = np.repeat(np.arange(len(index)), counts)
-        picks = np.arange(len(asked)) + (starts[index] - (counts.cumsum() - counts))[asked]
-        return _in_order(asked, nodes[picks], scores[picks])
+    def exact(
+        self, batch: Batch, windows: Iterable[tuple[np.ndarray, KnownAnswers]] | None = None
+    ) -> Best:
+        """`windows` are all the candidates in runs, each with more nodes to hide."""
+        total = self.candidates(batch)
+        best = Best.empty(len(batch), min(self.top, total))
+        for nodes, pairs in self._runs(batch, windows):
+            hidden = KnownAnswers(batch.starts_in(pairs), unpack(pairs)[1])
+            blocks = self._blocks(nodes)
+            block = next(blocks, None)
+            while block:
+                tasks = self._tiles(batch, block, hidden, best)
+                self.advance(len(batch) * len(block.nodes) / total)
+                block = self._run_while_reading(tasks, blocks)
+        return best
 
-    def _best(
-        self,
-        queries: np.ndarray,
-        anchors: np.ndarray,
-        blocks: Iterator[tuple[np.ndarray, np.ndarray, KnownAnswers | None]],
-        score: ScoreFunction,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `top` (query, node) pairs for each query, never the query's own anchor."""
-        best_scores = np.full((len(queries), self.top), -np.inf, np.float32)
-        best_nodes = np.zeros(best_scores.shape, np.int64)
-        step = max(1, _BLOCK_SCORES // ((CANDIDATE_BLOCK + self.top) * self.team.size))
+    def among(self, batch: Batch, shortlisted: np.ndarray) -> Best:
+        """The best of some `pack(node, query)`, which are in order and have none that is hidden."""
+        best = Best.empty(len(batch), min(self.top, self.candidates(batch)))
 
-        def merge(
-            nodes: np.ndarray, vectors: np.ndarray, known: KnownAnswers | None, part: int
-        ) -> None:
-            rows = slice(part * step, (part + 1) * step)
-            first = nodes[0]
-            scores = queries[rows] @ vectors.T + score.candidate_offsets(vectors)
-            own = np.flatnonzero((anchors[rows] >= first) & (anchors[rows] <= nodes[-1]))
-            scores[own, anchors[rows][own] - first] = -np.inf
-            if known:
-                hide_known(scores, nodes, known.starts[rows.start : rows.stop + 1], known.nodes)
-            improved = np.flatnonzero(scores.max(axis=1) > best_scores[rows].min(axis=1))
-            at = rows.start + improved
-            scores = np.hstack([best_scores[at], scores[improved]])
-            keep = scores.argpartition(-self.top, axis=1)[:, -self.top :]
-            kept = np.take_along_axis(best_nodes[at], np.minimum(keep, self.top - 1), axis=1)
-            best_nodes[at] = np.where(keep < self.top, kept, first + keep - self.top)
-            best_scores[at] = np.take_along_axis(scores, keep, axis=1)
+        def offer(block: _Block) -> None:
+            low, high = shortlisted.searchsorted(pack(block.nodes[[0, -1]] + [0, 1], 0))
+            vectors = unit(block.vectors) if batch.metric == "cosine" else block.vectors
+            pairs, distance = shortlisted[low:high], batch.metric == "distance"
+            offer_pairs(pairs, batch.vectors, vectors, block.nodes, distance, *best)
 
-        for block in blocks:
-            self.team.run(partial(merge, *block), -(-len(queries) // step))
-        rows, columns = np.nonzero(best_scores > -np.inf)
-        return rows, best_nodes[rows, columns]
+        nodes = unpack(shortlisted)[0]
+        blocks = self._blocks(nodes[np.diff(nodes, prepend=-1) != 0])
+        block = next(blocks, None)
+        while block:
+            block = self._run_while_reading([partial(offer, block)], blocks)
+        return best
 
+    def _runs(
+        self, batch: Batch, windows: Iterable[tuple[np.ndarray, KnownAnswers]] | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Runs of candidates, each with the pairs to hide."""
+        if windows is None:
+            for start, stop in map(self.model.layout.type_range, batch.types):
+                for first in range(start, stop, _RUN_NODES):
+                    yield np.arange(first, min(first + _RUN_NODES, stop)), batch.hidden
+            return
+        for nodes, known in windows:
+            owners = np.repeat(np.arange(len(batch)), np.diff(known.starts))
+            yield nodes, sorted_distinct(np.concatenate([batch.hidden, pack(owners, known.nodes)]))
 
-def _in_order(queries: np.ndarray, nodes: np.ndarray, scores: np.ndarray) -> Found:
-    order = np.lexsort((nodes, -scores, queries))
-    return Found(queries[order], nodes[order], scores[order])
+    def _blocks(self, nodes: np.ndarray) -> Iterator[_Block]:
+        model = self.model
+        rows = max(1, min(_MOST_BLOCK_ROWS, _BLOCK_BYTES // (4 * model.dim)))
+        wanted = model.trained(nodes) if self.trained_only else np.ones(len(nodes), bool)
+        for start in range(0, len(nodes), rows):
+            part, kept = nodes[start : start + rows], wanted[start : start + rows]
+            vectors = model.read(part[0], part[-1] + 1) if is_range(part) else model.take(part)
+            if kept.all():
+                yield _Block(part, vectors)
+            elif kept.any():
+                yield _Block(part[kept], vectors[kept])
+
+    def _tiles(
+        self, batch: Batch, block: _Block, hidden: KnownAnswers, best: Best
+    ) -> list[Callable[[], None]]:
+        """The work of scoring a block, as tasks that share no query."""
+        vectors = unit(block.vectors) if batch.metric == "cosine" else block.vectors
+        distance, squares = batch.metric == "distance", squared_lengths(vectors)
+        offsets = squares * np.float32(-0.5 if distance else 0)
+        longest, products = np.sqrt(squares.max()), Products.of(vectors, len(batch))
+        # Many threads take smaller tiles, so that together they hold no more than a few do.
+        step = max(1, _TILE_SCORES * 8 // max(8, self.team.size) // len(vectors))
+
+        def offer(rows: slice) -> None:
+            queries = batch.vectors[rows]
+            largest = longest * np.sqrt(squared_lengths(queries)) - offsets.min()
+            offer_products(
+                products.with_queries(queries),
+                largest * np.float32(products.rounding),
+                offsets,
+                queries,
+                vectors,
+                block.nodes,
+                hidden.starts[rows.start : rows.stop + 1],
+                hidden.nodes,
+                distance,
+                best.scores[rows],
+                best.nodes[rows],
+            )
+
+        return [partial(offer, slice(row, row + step)) for row in range(0, len(batch), step)]
+
+    def _run_while_reading(
+        self, tasks: list[Callable[[], None]], blocks: Iterator[_Block]
+    ) -> _Block | None:
+        """Returns the next block. With few queries, reading it is most of the work."""
+        following: list[_Block | None] = []
+        tasks = [lambda: following.append(next(blocks, None)), *tasks]
+        self.team.run(lambda index: tasks[index](), len(tasks))
+        return following[0]

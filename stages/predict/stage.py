@@ -9,7 +9,8 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import refuse
 from stages.core.storage.drafts import check_not_input
 from stages.predict.labels import predict_classes, predict_fit
-from stages.predict.links import PredictOptions, predict_links
+from stages.predict.links import predict_links
+from stages.predict.options import PredictOptions
 
 
 def predict(
@@ -21,8 +22,8 @@ def predict(
     options: PredictOptions,
     job: Job,
 ) -> Summary:
-    check_not_input(to, options.edges, options.queries, data, labels)
-    if not options.queries and not options.edges:
+    check_not_input(to, *options.files, data, labels)
+    if not options.files:
         job.progress.no_effect("without --queries or --edges", **options.text.flags)
     if not data:
         job.progress.no_effect("on a MODEL", index_base=options.index_base)
@@ -30,12 +31,16 @@ def predict(
         job.progress.no_effect("with --queries", format=options.text.flags.get("format"))
     if not is_fit(path, data, labels) and not options.classes:
         return job.result(predict_links(path, graph, to, options, job))
-    refuse("predicting labels", **options.asked)
-    unused = {name: getattr(options, name) for name in ("relation", "side", "top", "columns")}
+    refuse("predicting labels", **options.asked, with_edges=options.with_edges)
+    unused = options.given(
+        "relation side top columns neighbours exclude exclude_edges trained_only approximate index"
+    )
     job.progress.no_effect("on predicted labels", graph=graph, **unused)
     if not to:
         raise InputError("predicted labels go to a file: give --to")
     if data:
         job.progress.no_effect("on a FIT", classes=options.classes)
-        return job.result(predict_fit(path, Data(data, labels, options.index_base), to, job))
-    return job.result(predict_classes(path, to, job))
+        return job.result(
+            predict_fit(path, Data(data, labels, options.index_base), to, options, job)
+        )
+    return job.result(predict_classes(path, to, options, job))

@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.core.scores import queries
-from stages.predict import search
 from tests.support import (
     community_edges,
     gemb,
@@ -24,15 +22,6 @@ def answers(*words, **flags):
 def best(names, scores, banned, count):
     ranked = [(names[n], pytest.approx(scores[n], abs=1e-5)) for n in np.argsort(-scores)]
     return [pair for pair in ranked if pair[0] not in banned][:count]
-
-
-@pytest.fixture(autouse=True)
-def _small_blocks(monkeypatch):
-    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 17)
-    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 3)
-    monkeypatch.setattr(queries, "_PAIR_BYTES", 1 << 60)
-    monkeypatch.setattr(search, "CANDIDATE_BLOCK", 17)
-    monkeypatch.setattr(search, "_BLOCK_SCORES", 100)
 
 
 @pytest.mark.parametrize("top", [1, 25, 1000])
@@ -134,7 +123,17 @@ def test_bipartite_answers_come_from_the_right_side():
         ({}, "just one of"),
         ({"near": "n1", "head": "n2"}, "just one of"),
         ({"near": "N1"}, "lacks the node 'N1'"),
+        ({"near": "N1"}, "did you mean 'n1'?"),
+        ({"near": "n1x2"}, "did you mean 'n12' or 'n1"),
+        ({"near": "whatever"}, "check spelling"),
+        ({"head": "n1", "relation": "R1"}, "did you mean 'r1'?"),
         ({"head": "n1"}, "give --relation"),
+        ({"all": True}, "give --relation"),
+        ({"all": True, "near": "n1"}, "just one of"),
+        ({"all": True, "relation": "r0", "exclude": "train"}, "--graph"),
+        ({"near": "n1", "neighbours": True}, "goes with --all"),
+        ({"near": "n1", "type": "film"}, "no node types"),
+        ({"near": "n1", "unlabelled": True}, "--unlabelled"),
         ({"head": "n1", "relation": "r9"}, "lacks the relation 'r9'"),
         ({"near": "n1", "to": "x.doc"}, ".parquet"),
         ({"near": "n1", "top": 0}, "--top is 0"),
@@ -151,7 +150,8 @@ def test_bad_questions(shared, flags, message):
         ("--near n1", "--graph=graph1"),
         ("--near n1", "--side=head"),
         ("--near n1", "--no-header"),
-        ("--edges edges.tsv", "--graph=graph1"),
+        ("--edges edges.tsv", "--trained-only"),
+        ("--near n1", "--index=folder"),
         ("--edges edges.tsv", "--top=3"),
         ("--head n1 --relation r0", "--side=tail"),
     ],
@@ -164,7 +164,7 @@ def test_a_flag_without_effect_is_named(shared, asked, flag, monkeypatch):
     assert {**result, "warnings": []} == gemb("predict", "model1", *asked.split())
 
 
-@pytest.mark.parametrize("flag", ["--edges", "--queries"])
+@pytest.mark.parametrize("flag", ["--edges", "--queries", "--exclude-edges", "--with-edges"])
 @pytest.mark.parametrize("to", ["asked.tsv", "link.tsv"])
 def test_an_input_is_not_overwritten(shared, flag, to):
     Path("asked.tsv").write_text("n1\tr0\tn2\n")

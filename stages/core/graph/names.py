@@ -24,6 +24,8 @@ from stages.core.tables.parquet import open_parquet
 
 _GROUP_ROWS = 4096
 _GROUP_BYTES = 4 << 20
+# So many names are hashed within the CPU's cache.
+_HASHED_ROWS = 1 << 14
 # A file of so few row groups is checked before any use.
 _FEW_GROUPS = 16
 
@@ -65,7 +67,10 @@ class NodeNames:
         Keys are spread evenly, so a key tells about which row group has it. Reading that group
         splits the keys into those before it, those within it and those after it.
         """
-        nodes, keys = np.full(len(names), -1), self.types.keys(names, node_type, self.seed)
+        nodes, keys = np.full(len(names), -1), np.empty(len(names), np.uint64)
+        for start in range(0, len(names), _HASHED_ROWS):
+            part = slice(start, start + _HASHED_ROWS)
+            keys[part] = self.types.keys(names[part], node_type, self.seed)
         order = keys.argsort()
         span = 2**64 >> (len(self.types.names) - 1).bit_length()
         # Some row groups, the bounds of their keys, and the rows and the keys to seek in them.

@@ -68,19 +68,6 @@ class Queries:
         score.operator.make_queries(False, anchors, operands, rows, out)
         return out
 
-    def candidates(
-        self, model: Model, graph: Graph | None, memory: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, KnownAnswers | None]]:
-        """(nodes, vectors, known answers) for every node that could answer."""
-        if graph:
-            for window, known in self.windows(graph, memory):
-                for nodes, vectors in vector_blocks(model, window):
-                    yield nodes, vectors, known
-            return
-        start, stop = model.layout.type_range(self.answer_types[0])
-        for first, vectors in model.blocks(start, stop, CANDIDATE_BLOCK):
-            yield np.arange(first, first + len(vectors)), vectors, None
-
     def windows(
         self,
         graph: Graph,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -20,6 +21,33 @@ from stages.core.storage.hashing import string_buffers
 
 TABLE_SUFFIXES = (".parquet", ".tsv", ".csv")
 _FORMULA = r"^([=+@-])"
+_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_BREAK = r"[\t\r\n]"
+_COPIED = {b"gemb": b"copied"}
+
+
+def copied_field(name: str, kind: pa.DataType) -> pa.Field:
+    """For a column that comes from a user's file as it is, and so may hold anything."""
+    return pa.field(name, kind, metadata=_COPIED)
+
+
+def printable(batch: pa.RecordBatch, progress: Progress) -> pa.RecordBatch:
+    """With each copied column as numbers or text. One that has no such form is left out."""
+    for index, field in reversed(list(enumerate(batch.schema))):
+        column = batch.column(index)
+        if field.metadata != _COPIED or pa.types.is_integer(field.type) or field.type == pa.bool_():
+            continue
+        try:
+            if pa.types.is_floating(field.type):
+                column = column.cast(pa.float64()) if field.type == pa.float16() else column
+                column = pc.if_else(pc.is_finite(column), column, None)
+            else:
+                column = column.cast(pa.string())
+            batch = batch.set_column(index, field.with_type(column.type), column)
+        except pa.ArrowException:
+            batch = batch.remove_column(index)
+            progress.warn(f"the column {clip(field.name)} is left out: only .parquet can hold it")
+    return batch
 
 
 def check_suffix(path: Path, suffixes: tuple[str, ...]) -> str:
@@ -61,6 +89,8 @@ def write_draft(
 ) -> int:
     """Write the table that will become `path`."""
     suffix, rest = path.suffix.lower(), iter(batches)
+    if suffix != ".parquet":
+        rest = (printable(batch, progress) for batch in rest)
     first = next(rest)
     rows = formulas = 0
     with draft.open("wb") as stream:
@@ -74,15 +104,22 @@ def write_draft(
             stream.write(_header(first.schema.names, path))
         for batch in chain([first], rest):
             rows += len(batch)
-            for texts in _texts(batch):
-                formulas += pc.match_substring_regex(texts, _FORMULA).true_count
+            columns = batch.columns
+            for index, field in enumerate(batch.schema):
+                if field.type not in (pa.string(), pa.large_string()):
+                    continue
+                formulas += (is_formula := _is_formula(columns[index], field)).true_count
                 if suffix == ".tsv":
-                    _check_one_field(texts, path)
+                    columns[index] = _one_field_each(columns[index], field, path, progress)
+                elif is_formula.true_count:
+                    columns[index] = pc.if_else(
+                        is_formula, _guarded(columns[index]), columns[index]
+                    )
             if suffix == ".tsv":
-                write_lines(stream, join_fields(batch.columns, "\t"))
+                write_lines(stream, join_fields(columns, "\t"))
             else:
                 options = pyarrow.csv.WriteOptions(include_header=False)
-                pyarrow.csv.write_csv(_for_spreadsheet(batch), stream, options)
+                pyarrow.csv.write_csv(pa.record_batch(columns, batch.schema.names), stream, options)
     if formulas:
         outcome = (
             "they are written as they are, so use .csv for a spreadsheet"
@@ -94,37 +131,40 @@ def write_draft(
 
 
 def _header(names: list[str], path: Path) -> bytes:
-    """A column may be named after a user's class."""
+    """A column may be named by the user."""
     if path.suffix.lower() == ".tsv":
-        _check_one_field(pa.array(names), path)
-        return ("\t".join(names) + "\n").encode()
-    csv.writer(line := io.StringIO()).writerow(names)
+        return ("\t".join(re.sub(_BREAK, " ", name) for name in names) + "\n").encode()
+    csv.writer(line := io.StringIO()).writerow(_guarded(pa.array(names)).to_pylist())
     return (line.getvalue().removesuffix("\r\n") + "\n").encode()
 
 
-def _texts(batch: pa.RecordBatch) -> list[pa.Array]:
-    values = (each.flatten() if pa.types.is_nested(each.type) else each for each in batch.columns)
-    return [each for each in values if each.type in (pa.string(), pa.large_string())]
+def _is_formula(texts: pa.Array, field: pa.Field) -> pa.Array:
+    """A name such as -3 would become a number, but in a copied column it is one."""
+    starts_so = pc.match_substring_regex(texts, _FORMULA)
+    if field.metadata != _COPIED:
+        return starts_so
+    return pc.and_not(starts_so, pc.match_substring_regex(texts, _SIGNED_NUMBER))
 
 
-def _check_one_field(texts: pa.Array, path: Path) -> None:
+def _guarded(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, _FORMULA, r"'\1")
+
+
+def _one_field_each(texts: pa.Array, field: pa.Field, path: Path, progress: Progress) -> pa.Array:
     """TSV has no quotes or escapes that its readers agree on."""
     data = texts.buffers()[2]
     # A look at the bytes is many times quicker than the search.
     if not data or np.frombuffer(data, np.uint8).min() > ord("\r"):
-        return
-    if len(broken := texts.filter(pc.match_substring_regex(texts, r"[\t\r\n]"))):
+        return texts
+    if not len(broken := texts.filter(pc.match_substring_regex(texts, _BREAK))):
+        return texts
+    if field.metadata != _COPIED:
         raise InputError(
             f"{clip(broken[0])} holds a tab or a line break, which would break the rows of "
             f"{path}: write a .parquet file"
         )
-
-
-def _for_spreadsheet(batch: pa.RecordBatch) -> pa.RecordBatch:
-    columns = [
-        pc.replace_substring_regex(column, _FORMULA, r"'\1")
-        if column.type == pa.string()
-        else column
-        for column in batch.columns
-    ]
-    return pa.record_batch(columns, schema=batch.schema)
+    progress.warn(
+        f"tabs and line breaks in the column {clip(field.name)} have become spaces in {path}: "
+        "write a .parquet file to keep them"
+    )
+    return pc.replace_substring_regex(texts, _BREAK, " ")

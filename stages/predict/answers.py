@@ -1,0 +1,121 @@
+"""The best answers to queries, as the rows of a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from stages.core.graph.node_types import SIDES
+from stages.core.runtime.errors import clip, clip_all
+from stages.core.runtime.job import Progress
+from stages.core.scores.function import score_of
+from stages.core.scores.queries import Queries, pack, sorted_distinct
+from stages.predict.approximate import Approximation
+from stages.predict.asking import Asked
+from stages.predict.known import Known
+from stages.predict.nodes import Nodes
+from stages.predict.resolver import equal_rows
+from stages.predict.search import Batch, Best, Metric, Search, unit
+
+
+class _Found(NamedTuple):
+    """`rows` are those of the queries, as they were asked."""
+
+    rows: np.ndarray
+    ranks: np.ndarray
+    nodes: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass
+class Answerer:
+    nodes: Nodes
+    known: Known
+    search: Search
+    approximation: Approximation | None
+    progress: Progress
+    untrained_queries: int = 0
+
+    def table(self, asked: Asked) -> pa.RecordBatch:
+        model, trained = self.nodes.model, self.nodes.trained(asked.anchors)
+        self.untrained_queries += int((~trained).sum())
+        wanted = trained | (not self.search.trained_only)
+        none = np.zeros(0, np.int64)
+        parts = [_Found(none, none, none, np.zeros(0))]
+        for types, rows in self._by_answer_types(asked, np.flatnonzero(wanted)):
+            parts.append(self._found(asked, rows, types))
+        found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
+        order = found.rows.argsort(kind="stable")
+        rows, ranks, nodes, scores = (each[order] for each in found)
+        return pa.record_batch(
+            {
+                **{name: column.take(rows) for name, column in asked.columns.items()},
+                "rank": ranks,
+                **model.names.describe(nodes),
+                "score": scores,
+                "trained": model.trained(nodes) & trained[rows],
+            }
+        )
+
+    def _by_answer_types(
+        self, asked: Asked, rows: np.ndarray
+    ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+        """The rows that one search can serve, with the types that it ranks together."""
+        model, anchor_types = self.nodes.model, self.nodes.types(asked.anchors[rows])
+        if asked.relations is None:
+            if asked.answer_type is None and model.types == SIDES:
+                for own in equal_rows(anchor_types):
+                    yield (int(anchor_types[own[0]]),), rows[own]
+            elif len(rows):
+                yield (
+                    tuple(range(model.layout.types))
+                    if asked.answer_type is None
+                    else (asked.answer_type,),
+                    rows,
+                )
+            return
+        by_type: dict[int, list[np.ndarray]] = {}
+        for own in equal_rows(pack(asked.relations[rows], anchor_types)):
+            relation = int(asked.relations[rows[own[0]]])
+            types = model.signatures.answer_types(relation, asked.reverse, anchor_types[own[0]])
+            if asked.answer_type in types:
+                types = [asked.answer_type]
+            if len(types) > 1:
+                self.progress.warn(
+                    f"the relation {clip(model.relation_names[relation])} has answers of the types "
+                    f"{clip_all(model.types.names[each] for each in types)}, and training never "
+                    "compared their scores: each type is ranked by itself"
+                )
+            for type in types:
+                by_type.setdefault(type, []).append(rows[own])
+        for type in sorted(by_type):
+            yield (type,), np.concatenate(by_type[type])
+
+    def _found(self, asked: Asked, rows: np.ndarray, types: tuple[int, ...]) -> _Found:
+        relations = np.zeros_like(rows) if asked.relations is None else asked.relations[rows]
+        queries, index = Queries.distinct(asked.anchors[rows], relations, asked.reverse, *types)
+        best = self._best(queries, types, are_links=asked.relations is not None)
+        places, ranks = np.nonzero((best.scores > -np.inf)[index])
+        own = index[places], ranks
+        return _Found(rows[places], ranks + 1, best.nodes[own], best.scores[own])
+
+    def _best(self, queries: Queries, types: tuple[int, ...], are_links: bool) -> Best:
+        model, known = self.nodes.model, self.known
+        vectors = self.nodes.vectors(queries.anchors)
+        # A node is never its own answer.
+        hidden = [pack(np.arange(len(vectors)), queries.anchors)]
+        metric: Metric = "cosine"
+        if are_links:
+            vectors = queries.vectors(model, vectors)
+            metric = "distance" if score_of(model).distance else "product"
+            hidden.append(known.listed_pairs(queries))
+            hidden += known.graph_pairs(queries) if self.approximation else []
+        else:
+            vectors = unit(vectors)
+        batch = Batch(vectors, metric, types, sorted_distinct(np.concatenate(hidden)))
+        if self.approximation:
+            return self.approximation.best(self.search, batch).for_users(batch)
+        windows = known.windows(queries) if are_links else None
+        return self.search.exact(batch, windows).for_users(batch)

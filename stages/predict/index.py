@@ -1,0 +1,141 @@
+"""A faiss index of one type's vectors, which is built once and kept in a file.
+
+It is an inverted file: the vectors are clustered into lists, and a query reads only the lists that
+suit it best. Each pair of floats is kept as 4 bits, so its scores serve only for a shortlist.
+"""
+
+import json
+import math
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import xxhash
+from threadpoolctl import threadpool_limits
+
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import InputError, explain
+from stages.core.runtime.job import Job
+from stages.core.storage.drafts import replace_file
+from stages.predict.search import Metric, unit
+
+# A change to what is stored takes a new number, so that the old files are built again.
+_FORMAT = 1
+_SAMPLE_PER_LIST = 40
+_BLOCK_BYTES = 16 << 20
+
+
+def import_faiss() -> ModuleType:
+    try:
+        import faiss
+    except ImportError as error:
+        raise InputError(
+            "--approximate needs faiss: run `pip install faiss-cpu`, which the extra "
+            "`gemb[approximate]` names"
+        ) from error
+    return faiss
+
+
+def _prepared(vectors: np.ndarray) -> np.ndarray:
+    return np.pad(vectors, [(0, 0), (0, 1)]) if vectors.shape[1] % 2 else vectors
+
+
+@dataclass(frozen=True)
+class Index:
+    stored: Any
+    first_node: int
+
+    @property
+    def lists(self) -> int:
+        return self.stored.nlist
+
+    def shortlist(self, vectors: np.ndarray, lists: int, length: int) -> np.ndarray:
+        """`length` nodes for each query, from as many `lists`. Places left over hold -1."""
+        parameters = import_faiss().SearchParametersIVF(nprobe=min(lists, self.lists))
+        rows = self.stored.search(_prepared(vectors), length, params=parameters)[1]
+        return np.where(rows < 0, -1, rows + self.first_node)
+
+
+@dataclass
+class Indexes:
+    """A model's indexes in a folder. Each file is a line of JSON, and then faiss's own bytes."""
+
+    model: Model
+    folder: Path
+    job: Job
+    built: int = 0
+    build_seconds: float = 0.0
+    _open: dict[tuple[int, Metric], Index] = field(default_factory=dict)
+
+    def of(self, type: int, metric: Metric) -> Index:
+        if (type, metric) not in self._open:
+            path = self.folder / f"{metric}-{type}.index"
+            stored = self._load(path, type, metric)
+            if stored is None:
+                self.job.progress.note(f"building {path}")
+                started = time.monotonic()
+                with threadpool_limits(self.job.threads):
+                    stored = self._build(type, metric)
+                self._save(path, type, metric, stored)
+                self.built += 1
+                self.build_seconds += time.monotonic() - started
+            self._open[type, metric] = Index(stored, self.model.layout.type_range(type)[0])
+        return self._open[type, metric]
+
+    def _header(self, type: int, metric: Metric, content: np.ndarray) -> bytes:
+        header = {
+            "format": _FORMAT,
+            "model": self.model.artifact.fingerprint,
+            "type": type,
+            "metric": metric,
+            "faiss": import_faiss().__version__,
+            "checksum": xxhash.xxh3_64_hexdigest(content.data),
+        }
+        return json.dumps(header).encode() + b"\n"
+
+    def _load(self, path: Path, type: int, metric: Metric) -> Any:
+        """None unless the file is whole, and was built from these very vectors."""
+        if not path.is_file():
+            return None
+        with path.open("rb") as stream:
+            header, content = stream.readline(4096), np.frombuffer(stream.read(), np.uint8)
+        if header != self._header(type, metric, content):
+            self.job.progress.note(f"{path} is damaged, or is of another model or version")
+            return None
+        return import_faiss().deserialize_index(content)
+
+    def _save(self, path: Path, type: int, metric: Metric, stored: Any) -> None:
+        content = import_faiss().serialize_index(stored)
+        try:
+            with replace_file(path) as draft, draft.open("wb") as stream:
+                stream.write(self._header(type, metric, content))
+                stream.write(content.data)
+        except OSError as error:
+            self.job.progress.warn(
+                f"the index could not be kept, so the next run builds it again unless --index "
+                f"names another folder: {explain(error)}"
+            )
+
+    def _build(self, type: int, metric: Metric) -> Any:
+        faiss, model = import_faiss(), self.model
+        start, stop = model.layout.type_range(type)
+        lists, dim = max(1, round(2 * math.sqrt(stop - start))), model.dim + model.dim % 2
+        kind = faiss.METRIC_L2 if metric == "distance" else faiss.METRIC_INNER_PRODUCT
+        index = faiss.index_factory(dim, f"IVF{lists},PQ{dim // 2}x4fs", kind)
+        # With fewer, faiss would print a complaint of its own.
+        index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
+
+        def prepared(vectors: np.ndarray) -> np.ndarray:
+            return _prepared(unit(vectors) if metric == "cosine" else vectors)
+
+        # Nodes are in the order of their hashes, so the first are a fair sample.
+        index.train(prepared(model.read(start, min(stop, start + _SAMPLE_PER_LIST * lists))))
+        for first, vectors in model.blocks(start, stop, max(1, _BLOCK_BYTES // (4 * dim))):
+            index.add(prepared(vectors))
+            self.job.progress.advance(
+                "indexing", first + len(vectors) - start, stop - start, "nodes"
+            )
+        return index

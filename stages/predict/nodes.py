@@ -1,0 +1,101 @@
+"""The nodes that a question can be about: the model's own, and the new ones of `--with-edges`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.graph.model import Model
+from stages.core.new_nodes.edges import read_edges
+from stages.core.new_nodes.embedder import Embedder, NewNodes
+from stages.core.runtime.job import Job
+from stages.core.scores.queries import find
+from stages.predict.options import PredictOptions
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """A new node is numbered after the model's, unless it replaces an untrained one of those."""
+
+    model: Model
+    new: NewNodes | None = None
+
+    @cached_property
+    def new_numbers(self) -> np.ndarray:
+        if not self.new:
+            return np.zeros(0, np.int64)
+        appended = self.model.layout.nodes + np.arange(len(self.new.types))
+        return np.where(self.new.replaces >= 0, self.new.replaces, appended)
+
+    @property
+    def new_edges(self) -> np.ndarray:
+        """Rows of (head, relation, tail)."""
+        if not self.new:
+            return np.zeros((0, 3), np.int64)
+        edges, first = self.new.edges.astype(np.int64), self.model.layout.nodes
+        ends = edges[:, ::2]
+        ends[ends >= first] = self.new_numbers[ends[ends >= first] - first]
+        return edges
+
+    def find(self, names: pa.Array, type: int) -> np.ndarray:
+        """Each id's node, or -1."""
+        nodes = self.model.names.find(names, type)
+        if self.new:
+            rows = self.new.find(names, type)
+            nodes[rows >= 0] = self.new_numbers[rows[rows >= 0]]
+        return nodes
+
+    def vectors(self, nodes: np.ndarray) -> np.ndarray:
+        stored, is_new, rows = self._split(nodes)
+        vectors = self.model.take(stored)
+        if self.new:
+            vectors[is_new] = self.new.vectors[rows]
+        return vectors
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        stored, is_new, rows = self._split(nodes)
+        trained = self.model.trained(stored)
+        if self.new:
+            trained[is_new] = self.new.trained[rows]
+        return trained
+
+    def types(self, nodes: np.ndarray) -> np.ndarray:
+        stored, is_new, rows = self._split(nodes)
+        types = self.model.layout.type_of(stored)
+        if self.new:
+            types[is_new] = self.new.types[rows]
+        return types
+
+    def describe(self, nodes: np.ndarray) -> dict[str, pa.Array]:
+        """Like `NodeNames.describe`. A new node has no readable name."""
+        stored, is_new, rows = self._split(nodes)
+        columns = self.model.names.describe(stored)
+        if self.new:
+            columns["node"] = pc.replace_with_mask(
+                columns["node"], pa.array(is_new), self.new.names.take(rows)
+            )
+            if column := self.model.types.column:
+                columns[column] = pa.array(self.model.types.names).take(self.types(nodes))
+            if "name" in columns:
+                columns["name"] = pc.if_else(pa.array(stored == nodes), columns["name"], None)
+        return columns
+
+    def _split(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Numbers that the model can look up, which nodes are new, and those nodes' rows."""
+        if not len(self.new_numbers):
+            return nodes, np.zeros(len(nodes), bool), self.new_numbers
+        order = self.new_numbers.argsort()
+        places, is_new = find(self.new_numbers[order], nodes)
+        return np.minimum(nodes, self.model.layout.nodes - 1), is_new, order[places[is_new]]
+
+
+def read_nodes(embedder: Embedder, options: PredictOptions, job: Job) -> Nodes:
+    model = embedder.model
+    if not options.with_edges:
+        return Nodes(model)
+    edges = read_edges(model, [options.with_edges], *options.side_file_layout, job)
+    if options.relation is not None:
+        edges = edges.with_default_relation(options.relation)
+    return Nodes(model, embedder.embed(edges, job))
