@@ -60,6 +60,7 @@ class Bucketing:
         ]
         self._first_nodes = np.unique(np.array([ends for _, ends in self.first_rows], np.int32))
         self._held_out_mentions = np.zeros(len(self._first_nodes), np.int64)
+        # The splits that get a file of weights.
         self._weighted = {block.source.split for block in reader.blocks if block.weights}
         if self._options.train_all:
             self._weighted &= {"train"}

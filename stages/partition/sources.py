@@ -181,6 +181,9 @@ def _typed_edges(given: Given, options: PartitionOptions) -> list[EdgeSource]:
         usual = options.columns if edge_type else None
         spec = next((specs[key] for key in keys if key in specs), usual)
         sources.append(EdgeSource(split, [path], list_files([path]), spec, edge_type, keys[0]))
+        if spec is not None:
+            with sources[-1].advising():
+                parse_spec(spec)
     return sources
 
 
@@ -208,8 +211,6 @@ def _columns_of(flags: Sequence[str], known: list[EdgeType]) -> dict[str, str]:
                 f"({clip_all(relations)}), each at most once: write it like "
                 f"{relations[0]}=head,tail,weight"
             )
-        with EdgeSource("train", [], [], spec, key=key).advising():
-            parse_spec(spec)
         specs[key] = spec
     return specs
 
