@@ -54,6 +54,7 @@ RING = "a b, b c, c a"
 READ = {
     "one end named": ("movie,relation,person / A,by,S / S,of,A", "A by S, S of A"),
     "both ends named": ("target,source / b,a / c,b / a,c", RING),
+    "a synonym beside the word": ("head,relation,tail,source / a,r,b,x / b,r,a,y", "a r b, b r a"),
     "networkx": ("a b {} / b c {} / c a {'colour': 'dark red', 'x': [1, {'weight': 3}]}", RING),
     "networkx with commas": ("a,b,{} / b,c,{'p': 1, 'q': 2} / c,a,{}", RING),
     "networkx with relations": ("a b {'type': 'r'} / b a {'type': 's'}", "a r b, b s a"),
@@ -103,6 +104,11 @@ ADVISED = {
     "a score beside the ends": (
         "#node1→node2→score / a→b→.5 / b→c→.5 / c→a→.5",
         ["--columns head=node1,tail=node2"],
+        RING,
+    ),
+    "a source that is no head": (
+        "head,tail,source / a,b,x / b,c,x / c,a,y",
+        ["--columns head=head,tail=tail"],
         RING,
     ),
     "lists on several rows": (

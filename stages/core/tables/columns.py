@@ -137,6 +137,11 @@ def _from_spec(table: Table, spec: str) -> dict[str, int]:
 def _roles(header: list[str], used: list[int], expected: Expected) -> dict[int, str | None]:
     """By the header's words. Where a weight is needed, a rating or the like is one."""
     roles = {index: role_of(header[index]) for index in used}
+    titles = {header[index].lower() for index in used}
+    # Beside `head` and `tail` themselves, a column like `source` holds something else.
+    for index in used if titles.issuperset(_ENDS) else ():
+        if roles[index] in titles.intersection(ROLES) - {header[index].lower()}:
+            roles[index] = None if "relation" in roles.values() else "other"
     if expected.weight and "weight" not in roles.values():
         return roles | dict.fromkeys(_only(roles, "measure"), "weight")
     return roles
