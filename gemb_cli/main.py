@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -21,6 +22,7 @@ from gemb_cli.commands import (
     recipes,
     report,
     sample_quantize,
+    samples,
     train_embeddings,
     tune,
 )
@@ -34,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
+COMMANDS: tuple[Callable[..., None], ...] = (
     partition.partition,
     order.order,
     sample_quantize.sample_quantize,
@@ -50,7 +52,9 @@ for command in (
     report.report,
     recipes.recipes,
     recipes.prune,
-):
+    samples.samples,
+)
+for command in COMMANDS:
     app.command()(command)
 
 

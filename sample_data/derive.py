@@ -27,6 +27,8 @@ RELATIONS = (
     "Replaces",
 )
 SEEDS = ("git", "vim", "emacs", "gcc", "python3-numpy", "postgresql", "nginx", "ffmpeg", "gimp")
+# Packages outside the graph, for examples of new nodes.
+NEW = ("gnuchess", "joe", "kakoune", "micro", "nethack-console", "vis")
 # Nearly everything depends on the likes of libc6, so a walk back from those would go anywhere.
 MAX_DEPENDANTS = 60
 
@@ -79,6 +81,12 @@ def write_rows(path: Path, rows: list[tuple[str, str, str]]) -> None:
     path.write_text("".join("\t".join(row) + "\n" for row in rows))
 
 
+def write_features(path: Path, names: list[str], packages: dict[str, dict[str, str]]) -> None:
+    counts = np.concatenate([word_counts(packages[name]["Description"]) for name in names])
+    features = pa.FixedSizeListArray.from_arrays(counts, FEATURES)
+    pq.write_table(pa.table({"node": names, "features": features}), path, compression="zstd")
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     packages = read_index(sys.stdin.read())
@@ -89,10 +97,10 @@ def main() -> None:
     write_rows(folder / "edges.tsv", [("head", "relation", "tail"), *kept])
     labels = [(name, packages[name]["Section"], split_of(name)) for name in names]
     write_rows(folder / "labels.tsv", [("node", "label", "split"), *labels])
-    counts = np.concatenate([word_counts(packages[name]["Description"]) for name in names])
-    features = pa.FixedSizeListArray.from_arrays(counts, FEATURES)
-    table = pa.table({"node": names, "features": features})
-    pq.write_table(table, folder / "features.parquet", compression="zstd")
+    write_features(folder / "features.parquet", names, packages)
+    new = sorted(edge for edge in edges if edge[0] in NEW and edge[2] in chosen)
+    write_rows(folder / "new-edges.tsv", [("head", "relation", "tail"), *new])
+    write_features(folder / "new-features.parquet", list(NEW), packages)
 
 
 if __name__ == "__main__":

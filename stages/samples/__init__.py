@@ -1,0 +1,1 @@
+"""`gemb samples`: the data that the manual uses."""
