@@ -46,6 +46,9 @@ def format_duration(seconds: float) -> str:
 
 def format_setting(value: Any, key: str) -> str:
     """A rate like 0.1 is exact, so it takes no more digits than it has."""
+    # The stored value that stands for `--negatives all`.
+    if key == "negatives" and value == 0:
+        return "all"
     if isinstance(value, list):
         return ",".join(format_setting(each, key) for each in value)
     return f"{value:g}" if isinstance(value, float) else format_value(value, key)
