@@ -1,1 +1,1 @@
-"""The stages of gemb. These modules are internal: the command line is the public interface."""
+"""The stages of gemb. These modules are internal: the command line and `gemb` are public."""

@@ -68,5 +68,5 @@ def test_the_wheel_holds_the_program_and_no_benchmarks():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     packages = find_namespace_packages(ROOT, **settings["packages"]["find"])
     tops = {name.partition(".")[0] for name in packages}
-    assert {"gemb_cli", "stages", "recipes"} <= tops and not {"benchmarks", "tests"} & tops
+    assert tops == {"gemb", "gemb_cli", "stages", "recipes", "sample_data"}
     assert not list((ROOT / "recipes").rglob("*.py"))

@@ -1,0 +1,125 @@
+"""Calling a command, in a process of its own.
+
+There it may own the signals, the thread pools and MPI, its `memory` covers the whole process, and
+its `stages` package cannot meet another. The caller's process is left as it was.
+"""
+
+import inspect
+import json
+import os
+import re
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from gemb._values import Result, Texts
+from gemb.errors import GateError, error_of, warn_caller
+
+ROOT = Path(__file__).parents[1]
+_ERROR = "gemb: error: "
+_TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
+
+
+def run(function: Callable[..., Result], given: dict[str, Any]) -> Result:
+    """`given` has the arguments of `function`, which is named after its command."""
+    with Texts(given.get("temp_dir")) as texts:
+        exit_code, result, message = _wait_for(_words(function, given, texts), texts)
+    if "warnings" in result:
+        result["warnings"] = [texts.restore(each) for each in result["warnings"]]
+    # Otherwise they have been shown, among the progress.
+    if given.get("quiet", True):
+        warn_caller(result.get("warnings", []))
+    if exit_code:
+        error = error_of(message, exit_code)
+        if isinstance(error, GateError):
+            error.result = result
+        raise error
+    return result
+
+
+def _words(function: Callable[..., Result], given: dict[str, Any], texts: Texts) -> list[str]:
+    flags, arguments = ["--json"], []
+    for name, parameter in inspect.signature(function).parameters.items():
+        value, flag = given.get(name), name.rstrip("_").replace("_", "-")
+        if value is None:
+            continue
+        if parameter.annotation.startswith("bool"):
+            # `quiet` alone is on in Python and off in the shell, so it has no flag to turn it off.
+            can_turn_off = parameter.default is not False and name != "quiet"
+            flags += [f"--{flag}"] if value else [f"--no-{flag}"] if can_turn_off else []
+            continue
+        for text in texts.spell(name, parameter.annotation, value):
+            if parameter.kind is parameter.KEYWORD_ONLY or _is_typed_edges(name, text):
+                flags.append(f"--{flag}={text}")
+            else:
+                arguments.append(text)
+    return [function.__name__.replace("_", "-"), *flags, "--", *arguments]
+
+
+def _is_typed_edges(name: str, text: str) -> bool:
+    """`partition` has both EDGES and `--edges`, which are one parameter here."""
+    return name == "edges" and bool(_TYPED_EDGES.match(text)) and not Path(text).exists()
+
+
+def _wait_for(words: list[str], texts: Texts) -> tuple[int, Result, str]:
+    """The exit code, the result if one was printed, and what went wrong."""
+    with (
+        tempfile.TemporaryFile() as printed,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "gemb_cli.child", *words],
+            stdin=subprocess.DEVNULL,
+            stdout=printed,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            env=_environment(),
+            # Ctrl-C is for the caller's main thread, and must not end the work of another.
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            assert process.stderr
+            message = _relay(process.stderr, texts)
+            exit_code = process.wait()
+        except BaseException:
+            _stop(process)
+            raise
+        printed.seek(0)
+        result = json.loads(printed.read().strip().rpartition(b"\n")[2] or "{}")
+    if exit_code < 0:
+        message = f"killed by signal {-exit_code}: if memory ran out, give a lower `memory`"
+    return exit_code if exit_code >= 0 else 128 - exit_code, result, message
+
+
+def _environment() -> dict[str, str]:
+    environment = {**os.environ, "PYTHONIOENCODING": "utf-8"}
+    # The caller may have found gemb by a change to sys.path.
+    if str(ROOT) not in site.getsitepackages():
+        paths = [str(ROOT), environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment
+
+
+def _relay(lines: IO[str], texts: Texts) -> str:
+    """Show the progress where a notebook can see it. Returns the error, or else the last line."""
+    line = ""
+    for line in map(texts.restore, lines):
+        if line.startswith(_ERROR):
+            lines.read()
+            return line.removeprefix(_ERROR).strip()
+        print(line, end="", file=sys.stderr, flush=True)
+    return line.strip()
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    """The first interrupt waits for a checkpoint, and a second does not."""
+    try:
+        process.terminate()
+        process.communicate()
+    finally:
+        process.kill()
+        process.wait()

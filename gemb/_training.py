@@ -1,0 +1,45 @@
+"""`gemb.train`: `partition`, and then `train-embeddings`."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gemb._running import run
+from gemb._values import Result
+from gemb.errors import InputError
+from gemb.model import Model, find_stages
+
+ROLES = ("head", "tail", "relation", "weight", "time")
+Command = Callable[..., Result]
+
+
+def run_both(partition: Command, train_embeddings: Command, given: dict[str, Any]) -> Model:
+    find_stages()
+    roles = {role: given[role] for role in ROLES if given[role] is not None}
+    if roles and given["columns"] is not None:
+        raise InputError(f"`columns` and `{next(iter(roles))}` both name columns: give just one")
+    given = {**given, "columns": roles or given["columns"]}
+    if given["out"] is not None:
+        return _train_in(Path(given["out"]), partition, train_embeddings, given)
+    folder = tempfile.mkdtemp(prefix="gemb-", dir=given["temp_dir"])
+    try:
+        model = _train_in(Path(folder), partition, train_embeddings, given)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model
+
+
+def _train_in(
+    folder: Path, partition: Command, train_embeddings: Command, given: dict[str, Any]
+) -> Model:
+    graph, model = folder / "graph", folder / "model"
+    # To `partition` these serve only to choose the count of partitions.
+    unused = dict.fromkeys(("dim", "workers") if given["partitions"] else ())
+    run(partition, {**given, **unused, "out": graph})
+    run(train_embeddings, {**given, "graph": graph, "out": model})
+    return Model(model, graph)
