@@ -25,7 +25,7 @@ class _ArrayModel(Model):
     def read(self, start: int, stop: int, content: str = "vectors") -> np.ndarray:
         return self.nodes[start:stop]
 
-    def take(self, nodes: np.ndarray) -> np.ndarray:
+    def take(self, nodes: np.ndarray, content: str = "vectors") -> np.ndarray:
         return self.nodes[nodes]
 
     def read_whole(self, key: str) -> np.ndarray:

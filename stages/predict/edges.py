@@ -20,7 +20,7 @@ def score_edges(
 ) -> pa.RecordBatch:
     """A row for each edge. Its score is null if the model lacks a part of it."""
     nodes, edges = resolver.nodes, resolver.edges(questions)
-    resolver.count(usable := (edges >= 0).all(axis=1))
+    resolver.count(usable := edges.min(axis=1) >= 0)
     scores, trained, is_known = (np.zeros(len(edges), kind) for kind in (float, bool, bool))
     if usable.any():
         whole = edges[usable]

@@ -97,7 +97,7 @@ def read_known(nodes: Nodes, graph: Graph | None, options: PredictOptions, job: 
         for questions in file.edges(columns, options.relation, _PART_ROWS, keep_others=False):
             relation = None if "relation" in questions else options.relation
             edges = resolver.edges(questions.with_relation(relation))
-            resolver.count(usable := (edges >= 0).all(axis=1))
+            resolver.count(usable := edges.min(axis=1) >= 0)
             listed.append(edges[usable].astype(np.int32))
         if resolver.unknown:
             job.progress.warn(

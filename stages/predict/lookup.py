@@ -91,8 +91,8 @@ def _ambiguity(nodes: Nodes, name: str, meant: np.ndarray) -> str:
     listed = []
     for row in pa.table(nodes.describe(meant[:_LISTED_MATCHES])).to_pylist():
         spelling = row["node"] if types.shared_names else f"{row['type']}:{row['node']}"
-        about = [row.get("type") if types.shared_names else None, row.get("name")]
-        about = [clip(each)[1:-1] for each in about if each and each != name]
+        facts = [row.get("type") if types.shared_names else None, row.get("name")]
+        about = [clip(each)[1:-1] for each in facts if each and each != name]
         listed.append(clip(spelling, 200) + (f" ({', '.join(about)})" if about else ""))
     more = ", ..." if len(meant) > len(listed) else ""
     return f"{clip(name)} fits {len(meant)} nodes: give one of {', '.join(listed)}{more}"

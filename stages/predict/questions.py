@@ -1,6 +1,7 @@
 """What a user asks, from flags or from a file, as columns of text."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet, list_
 from stages.core.tables.folders import folder_keys
 from stages.core.tables.lines import TextFile
 from stages.core.tables.text import TextTable
+from stages.core.tables.words import names_type
 
 ROLES = ("node", "head", "relation", "tail")
 # An array of text holds 2 GiB at most.
@@ -95,13 +97,18 @@ class QuestionFile:
     def edges(
         self, spec: str | None, relation: str | None, most_rows: int, keep_others: bool
     ) -> Iterator[Questions]:
-        expected = Expected(self._end_types(relation), spare=True)
+        """`relation` is that of `--relation`, which the caller applies."""
 
         def read(file: Path) -> Iterator[pa.RecordBatch]:
+            implied = self._relation_by_header(file) if relation is None else None
+            expected = Expected(self._end_types(implied or relation), spare=True)
             keys = folder_keys(file, [self.path])
             opened = open_edges(file, self.text, spec, self.progress, keys, expected=expected)
             opened.columns = self._edge_columns(opened, keep_others)
-            yield from self._batches(opened.blocks(), list(opened.columns))
+            for batch in self._batches(opened.blocks(), list(opened.columns)):
+                if implied and "relation" not in opened.columns:
+                    batch = batch.add_column(1, "relation", pa.repeat(implied, len(batch)))
+                yield batch
 
         return self._parts(self._of_all_files(read), most_rows)
 
@@ -118,6 +125,19 @@ class QuestionFile:
             is_list = self.model.names.has_readable and not ends_in_relation
         delimiter = ("," if text.suffix == ".csv" else "tab") if is_list else None
         return TextTable(text, replace(self.text, delimiter=delimiter))
+
+    def _relation_by_header(self, file: Path) -> str | None:
+        """A header like `user,film` tells the relation, if only one joins those two types."""
+        model, titles = self.model, []
+        # A pipe cannot be opened twice.
+        if not model.types.named or model.types.shared_names or not file.is_file():
+            return None
+        with suppress(InputError):
+            titles = open_table(file, replace(self.text, header=True)).header or []
+        named = [any(names_type(title, name) for title in titles) for name in model.types.names]
+        relations, heads, tails = model.signatures.rows.T
+        fitting = relations[np.take(named, heads) & np.take(named, tails) & (heads != tails)]
+        return model.relation_names[fitting[0]].as_py() if len(fitting) == 1 else None
 
     def _end_types(self, relation: str | None) -> tuple[str, str] | None:
         """Where each type has its own ids, only a header like `film,user` can tell the ends."""
@@ -194,7 +214,8 @@ class QuestionFile:
         return pa.record_batch(columns, schema=schema)
 
     def _type_columns(self, table: Table, roles: Iterable[str]) -> dict[str, int]:
-        header, found = [name.lower() for name in table.header or []], {}
+        header = [name.lower() for name in table.header or []]
+        found: dict[str, int] = {}
         for role in set(roles) - {"relation"} if self.model.types.column else ():
             for title in [f"{role}_type", *[self.model.types.column] * (role == "node")]:
                 if title in header:

@@ -101,8 +101,9 @@ class Resolver:
             with suppress(AmbiguousError):
                 if resolve(self.nodes, pa.array([name]), [other])[0] >= 0:
                     return (
-                        f"a node of the {model.types.column} {clip(model.types.names[other])} is "
-                        "called so, but cannot stand there: check the name, and which end it is"
+                        f"a node of that name has the {model.types.column} "
+                        f"{clip(model.types.names[other])}, which does not fit there: check the "
+                        "name, and which end of the relation it is"
                     )
         return advice_on_node(model, name, allowed)
 

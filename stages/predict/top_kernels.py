@@ -15,7 +15,7 @@ from stages.core.scores.rank_kernels import exact_score
 @inner
 def _holds(ordered: np.ndarray, value: int) -> bool:
     place = np.searchsorted(ordered, value)
-    return place < len(ordered) and ordered[place] == value
+    return bool(place < len(ordered) and ordered[place] == value)
 
 
 @inner

@@ -224,3 +224,13 @@ def test_a_fit_labels_the_other_nodes_of_its_type(films):
     gemb("predict", "fit", data="vectors.parquet", to="out.parquet")
     columns = ["node", "type", "name", "prediction"]
     assert pd.read_parquet("out.parquet")[columns].equals(everyone[columns])
+
+
+def test_a_header_of_types_tells_the_relation_and_the_ends(films):
+    write_edges("seen.tsv", [("film", "user", "stars"), *((film, user, 5) for user, film in RATES)])
+    flags = {"all": True, "type": "user"}
+    assert found(films, exclude_edges="seen.tsv", **flags) == found(
+        films, graph=films / "graph", **flags
+    )
+    rows = gemb("predict", films / "model", edges="seen.tsv", graph=films / "graph")["results"]
+    assert {(row["relation"], row["known"], row["stars"]) for row in rows} == {("rates", True, "5")}

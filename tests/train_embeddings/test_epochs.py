@@ -116,5 +116,5 @@ def test_a_large_graph_has_work_for_32_cores(edges, batch_size, chunks):
     ],
 )
 def test_auto_precision_follows_the_cpu_and_the_shape(features, products, expected, monkeypatch):
-    monkeypatch.setattr(products, "FEATURES", features)
+    monkeypatch.setattr("stages.core.runtime.matrices.products.FEATURES", features)
     assert hardware.choose_precision("auto", "cpu", products) == expected
