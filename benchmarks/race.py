@@ -19,27 +19,34 @@ _ROUNDS = 3
 
 
 class Race(NamedTuple):
-    """`ours` has gemb's flags for each target. The target None is the peer's best score."""
+    """`ours` names gemb's runs, each a target and its flags. None is the peer's best score."""
 
     data: str
     peer: Figures
-    ours: dict[float | None, Figures]
+    ours: dict[str, tuple[float | None, Figures]]
 
 
 _FB_PEER = {"dimension": 200, "num_uniform_negs": 512, "lr": 0.2, "regularization_coef": 0.05}
+_SMALL_STEPS = {"batch_size": 256}
 _TO_MRR = Race(
     FB,
     {**_FB_PEER, "num_epochs": 6},
     {
-        0.30: {"dim": 64, "negatives": 256, "epochs": 3, "batch_size": 256, "n3": 0.05},
-        None: {"dim": 128, "negatives": 256, "epochs": 4, "batch_size": 512, "n3": 0.05},
+        "to_0.30": (0.30, {"dim": 96, "negatives": 192, "epochs": 3, "n3": 0.03, **_SMALL_STEPS}),
+        "to_its_best": (
+            None,
+            {"dim": 128, "negatives": 256, "epochs": 3, "n3": 0.03, **_SMALL_STEPS},
+        ),
     },
 )
 _LOG_PEER = {"dimension": 100, "num_uniform_negs": 128, "lr": 0.3, "regularization_coef": 0.1}
 _TO_RECALL = Race(
     "gowalla",
     {**_LOG_PEER, "num_epochs": 6, "typed": False, "bipartite": True},
-    {None: {"dim": 64, "negatives": 64, "epochs": 4, "n3": 0.08}},
+    {
+        "dot": (None, {"dim": 64, "negatives": 64, "epochs": 3, "n3": 0.05}),
+        "spectral": (None, {"model": "spectral", "dim": 128}),
+    },
 )
 # The peer's clock stops as soon as it is this close to its best.
 _NOISE = 0.001
@@ -77,25 +84,25 @@ def _run(bench: Bench, race: Race) -> Figures:
     graph = Graph.open(bench.partition(race.data, bipartite="bipartite" in race.peer))
     # These runs also compile. gemb's model is the same every time.
     scores, curves, seconds = {}, [], defaultdict(list)
-    for target, flags in race.ours.items():
+    for name, (_, flags) in race.ours.items():
         _ours(bench, race, flags)
-        scores[target] = validation_score(Model.open(bench.work / "model"), graph)
+        scores[name] = validation_score(Model.open(bench.work / "model"), graph)
     for _ in range(_ROUNDS):
         curves.append(_theirs(bench, race, graph))
-        for target, flags in race.ours.items():
-            seconds[target].append(_ours(bench, race, flags))
+        for name, (_, flags) in race.ours.items():
+            seconds[name].append(_ours(bench, race, flags))
 
     curve = np.median(curves, axis=0).tolist()
     best = max(score for _, score in curve)
     figures: Figures = {"peer_seconds_and_scores": curve}
-    for target in race.ours:
+    for name, (target, _) in race.ours.items():
         arrivals = [clock for clock, score in curve if score >= (target or best - _NOISE)]
-        reached = arrivals and scores[target] >= (target or best)
-        figures[f"to_{target or 'its_best'}"] = {
+        reached = arrivals and scores[name] >= (target or best)
+        figures[name] = {
             "peer_seconds": min(arrivals, default=None),
-            "gemb_score": scores[target],
-            "gemb_seconds": seconds[target],
-            "ratio": min(arrivals) / median(seconds[target]) if reached else "not reached",
+            "gemb_score": scores[name],
+            "gemb_seconds": seconds[name],
+            "ratio": min(arrivals) / median(seconds[name]) if reached else "not reached",
         }
     return figures
 
@@ -103,7 +110,8 @@ def _run(bench: Bench, race: Race) -> Figures:
 def time_to_mrr(bench: Bench) -> Figures:
     figures = _run(bench, _TO_MRR)
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-        return {**figures, "gemb_seconds_with_compiling": _ours(bench, _TO_MRR, _TO_MRR.ours[0.30])}
+        seconds = _ours(bench, _TO_MRR, _TO_MRR.ours["to_0.30"][1])
+    return {**figures, "gemb_seconds_with_compiling": seconds}
 
 
 def time_to_recall(bench: Bench) -> Figures:
