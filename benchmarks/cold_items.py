@@ -1,6 +1,7 @@
 """What film genres do for films with few ratings or none, on MovieLens 100K."""
 
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from benchmarks.harness import Bench, Figures, gemb, pick
 
 _COLD_SHARE, _HELD_OUT = 0.1, 0.1
-_SEEDS = range(3)
+_SEEDS = range(2)
+_SPECTRAL = {"model": "spectral"}
 _METRICS = ("recall_at_20", "auc")
 
 
@@ -37,24 +39,24 @@ def _split(liked: pd.DataFrame, kept: int, seed: int) -> dict[str, pd.DataFrame]
     return {"edges": liked[~test & ~valid], "valid": liked[valid], "test": liked[test]}
 
 
-def _measure(bench: Bench, words: list[str], seed: int) -> Figures:
+def _measure(bench: Bench, words: list[str], seed: int, flags: Figures) -> Figures:
     graph, model = bench.work / "films", bench.work / "films-model"
-    gemb("partition", *words, out=graph, force=True, quiet=True)
-    trained = gemb("train-embeddings", graph, out=model, seed=seed, force=True, quiet=True)
+    gemb("partition", *words, out=graph, quiet=True)
+    trained = gemb("train-embeddings", graph, out=model, seed=seed, force=True, quiet=True, **flags)
     figures = {}
     for name, split, direction in (
         ("cold films for a user", "test", "tails"),
         ("users for a cold film", "test", "heads"),
         ("other films for a user", "valid", "tails"),
     ):
-        flags = {"graph": graph, "split": split, "direction": direction, "quiet": True}
-        ranked = gemb("evaluate", model, relation="rates", **flags)
+        question = {"relation": "rates", "split": split, "direction": direction}
+        ranked = gemb("evaluate", model, graph=graph, quiet=True, **question)
         figures[name] = pick(ranked, *_METRICS)
     return {"model": trained["model"], **figures}
 
 
 def cold_items(bench: Bench) -> Figures:
-    """With the defaults, as means over the seeds, which choose the cold films too."""
+    """Means over the seeds, which choose the cold films too."""
     liked, genres = _movielens(bench)
 
     def flag(name: str, edge_type: str, edges: pd.DataFrame) -> str:
@@ -64,13 +66,14 @@ def cold_items(bench: Bench) -> Figures:
 
     figures: Figures = {}
     for kept in (0, 3):
-        runs: dict[str, list[Figures]] = {"ratings": [], "with genres": []}
+        runs: dict[str, list[Figures]] = defaultdict(list)
         for seed in _SEEDS:
             splits = _split(liked, kept, seed).items()
             words = [flag(name, "user:rates:film", edges) for name, edges in splits]
-            runs["ratings"].append(_measure(bench, words, seed))
+            runs["ratings"].append(_measure(bench, words, seed, {}))
             words.append(flag("edges", "film:has:genre", genres))
-            runs["with genres"].append(_measure(bench, words, seed))
+            runs["with genres"].append(_measure(bench, words, seed, {}))
+            runs["spectral, with genres"].append(_measure(bench, words, seed, _SPECTRAL))
         for name, each in runs.items():
             means = pd.json_normalize(each).mean(numeric_only=True).to_dict()
             figures[f"{kept} kept, {name}"] = {"model": each[0]["model"], **means}

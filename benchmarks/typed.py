@@ -5,6 +5,7 @@ from statistics import median
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -34,7 +35,7 @@ def _wrong_share(bench: Bench, model: Path) -> float:
     """Of the top 10 answers to "what does it treat?", for each compound that treats something."""
     tabs = pyarrow.csv.ParseOptions(delimiter="\t")
     edges = pyarrow.csv.read_csv(bench.data / "hetionet/edges.tsv.gz", parse_options=tabs)
-    heads = edges.filter(pa.compute.field("metaedge") == "CtD")["source"].unique()
+    heads = edges.filter(pc.field("metaedge") == "CtD")["source"].unique()
     queries, answers = bench.work / "queries.parquet", bench.work / "answers.parquet"
     pq.write_table(pa.table({"head": heads, "relation": ["CtD"] * len(heads)}), queries)
     gemb("predict", model, queries=queries, to=answers, **_QUIET)
