@@ -62,6 +62,9 @@ class Texts(ExitStack):
         value = value.as_py() if hasattr(value, "as_py") else value
         if isinstance(value, str | os.PathLike):
             return os.fsdecode(value)
+        # pandas turns an integer into a float wherever its row has one.
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
         if isinstance(value, numbers.Real):
             return str(value)
         if isinstance(value, Mapping | list | tuple):

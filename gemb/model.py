@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gemb._running import ROOT
 from gemb._values import Location, Name, Repeated, Result, Spec, Table, Texts, is_single
@@ -30,11 +30,15 @@ _ONE_AT_A_TIME = threading.RLock()
 def load(
     path: Location, *, graph: Location | None = None, integer_ids: bool | None = None
 ) -> Model:
-    """Open the `out` of `train_embeddings` or `tune`. Vectors are read as they are needed.
+    """Open a MODEL, or the `out` of `train` or a recipe. Vectors are read as they are needed.
 
     `graph` is the one that it was trained on, for `predict(exclude=...)`. Ids come back as
     integers if they were given in columns of integers; `integer_ids` overrides that.
     """
+    if not Path(path, "manifest.json").exists() and Path(path, "model").is_dir():
+        # Resolved, since a nightly run's link may move before the graph is read.
+        folder = Path(path).resolve()
+        path, graph = folder / "model", graph or folder / "graph"
     return Model(path, graph, integer_ids)
 
 
@@ -57,6 +61,9 @@ class Model:
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a Model lies in files: keep a copy of {self.path}, and gemb.load that")
 
     def __repr__(self) -> str:
         stored = self._stored

@@ -55,7 +55,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     samples.samples,
 )
 for command in COMMANDS:
-    app.command()(command)
+    # The list of commands would otherwise cut each summary short.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -38,9 +38,11 @@ def as_text(table):
 
 def test_integers_come_back_as_integers(model, log):
     assert sorted(model.names) == sorted([*set(log.user), *set(log.item)])
-    items = gemb.load(model.path).to_arrow(type="tail")["node"]
+    later = gemb.load(model.path.parent)
+    assert later.graph == model.graph.resolve()
+    items = later.to_arrow(type="tail")["node"]
     assert items.type == pa.int64() and set(items.to_pylist()) == set(log.item)
-    answers = model.predict(head=[7, np.int64(8)], top=5, exclude="train").to_pandas()
+    answers = model.predict(head=[7.0, np.int64(8)], top=5, exclude="train").to_pandas()
     assert list(answers["head"]) == [7] * 5 + [8] * 5 and set(answers["node"]) <= set(log.item)
     assert answers.merge(log, left_on=["head", "node"], right_on=["user", "item"]).empty
     assert gemb.load(model, integer_ids=False).predict(head=7)["node"].type == pa.string()
