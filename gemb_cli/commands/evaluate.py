@@ -110,11 +110,14 @@ def evaluate(
 
 def _for_people(summary: Summary, per_relation: bool, per_class: bool) -> Summary:
     """The long tables only on request, and each relation with a line for each direction."""
-    lines = []
+    lines: list[Summary] = []
     for row in summary.get("per_relation", []) if per_relation else []:
         directions = {name: row[name] for name in ("tails", "heads") if name in row}
-        both = {key: value for key, value in row.items() if key not in directions}
-        for name, metrics in (({} if len(directions) == 1 else {"both": {}}) | directions).items():
-            lines.append({"relation": row["relation"], "direction": name, **both, **metrics})
+        both = {key: value for key, value in row.items() if key not in (*directions, "random_mrr")}
+        if len(directions) != 1:
+            directions = {"both": both, **directions}
+        for name, metrics in directions.items():
+            line = {"relation": row["relation"], "direction": name, "edges": row["edges"]}
+            lines.append(line | metrics)
     classes = summary.get("per_class", []) if per_class else []
     return {**summary, "per_relation": lines, "per_class": classes}

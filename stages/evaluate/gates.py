@@ -84,10 +84,10 @@ class Baseline:
                 f"{typed} has typed ranks, each within its answer's type, and {untyped} has "
                 "untyped ones, so they cannot be compared: drop --baseline for this run"
             )
-        if _question(earlier) != _question(summary):
+        if question_of(earlier) != question_of(summary):
             raise InputError(
-                f"{path} ranks {_question(earlier)}, and this result {_question(summary)}: give "
-                "the same --relation and --direction, or drop --baseline for this run"
+                f"{path} ranks {question_of(earlier)}, and this result {question_of(summary)}: "
+                "give the same --relation and --direction, or drop --baseline for this run"
             )
 
     @property
@@ -98,12 +98,14 @@ class Baseline:
 def method(summary: Summary, seed: int) -> str:
     """How a result was measured. Two are comparable if these words are the same."""
     words = "all rows" if summary["split"] == "all" else f"the {summary['split']} split"
+    nodes = "nodes of each type" if summary.get("typed") else "nodes"
     if summary.get("protocol") == "sampled":
-        return f"{words}, against {summary['candidates']} nodes drawn by seed {seed}"
-    return f"{words}, against all nodes" if "protocol" in summary else words
+        return f"{words}, against {summary['candidates']} {nodes} drawn by seed {seed}"
+    return f"{words}, against all {nodes}" if "protocol" in summary else words
 
 
-def _question(summary: Summary) -> str:
+def question_of(summary: Summary) -> str:
+    """What a result of edges ranks."""
     direction = summary.get("direction", "both")
     ends = "both ends" if direction == "both" else f"the {direction}"
     return f"{ends} of {summary['relation']!r}" if "relation" in summary else f"{ends} of all edges"

@@ -82,6 +82,7 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
     names = graph.relation_names.take(relations).to_pylist()
     return {
         **edges.means(),
+        "random_mrr": edges.random_mrr(),
         **(_by_user(users, popular, job.progress) if popularity else {}),
         "protocol": protocol.name,
         "split": split,
@@ -98,6 +99,7 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
                 "relation": name,
                 "edges": int(counts[relation]),
                 **edges.means(relation),
+                "random_mrr": edges.random_mrr(relation),
                 **{direction: edges.means(relation, end) for direction, end in ends.items()},
             }
             for name, relation in zip(names, relations.tolist(), strict=True)
@@ -121,6 +123,7 @@ def _gather(ranker: Ranker, top: int) -> tuple[EdgeMetrics, EdgeMetrics, UserMet
     for batch in batches(graph, protocol, ranker.batch_size):
         standing = ranker.standing(batch)
         edges.add(batch, standing.model)
+        edges.add_random(batch, standing.candidates)
         if has_users:
             popular.add(batch, standing.popularity)
             if whole_users and batch.queries.reverse == protocol.question.passes[0][0]:

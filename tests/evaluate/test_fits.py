@@ -30,6 +30,13 @@ def test_metrics_and_predictions_match_scikit_learn(classes):
     assert result["accuracy"] == metrics.accuracy_score(labels, guesses)
     assert result["macro_f1"] == pytest.approx(metrics.f1_score(labels, guesses, average="macro"))
     assert result["log_loss"] == pytest.approx(metrics.log_loss(labels, probabilities), rel=1e-5)
+    by_class = metrics.precision_recall_fscore_support(labels, guesses)
+    expected = dict(zip(map(str, model.classes_), np.transpose(by_class).tolist(), strict=True))
+    assert {
+        row["class"].lower(): [row[key] for key in ("precision", "recall", "f1", "rows")]
+        for row in result["per_class"]
+    } == {name.lower(): pytest.approx(row) for name, row in expected.items()}
+    assert result["commonest_class"]["accuracy"] == by_class[3].max() / len(labels)
     if len(classes) == 2:
         assert result["auc"] == pytest.approx(metrics.roc_auc_score(labels, probabilities[:, 1]))
 

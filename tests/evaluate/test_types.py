@@ -129,6 +129,10 @@ def test_each_edge_is_ranked_within_the_type_of_its_answer(typed, memory):
     result, ranks = gemb("evaluate", model, graph=graph, memory=memory), BruteForce(*typed).ranks()
     assert result["typed"] and result["candidates"] == 60
     assert_matches(result, ranks[:, 1:])
+    # Under equal scores, a rank is the middle of its list.
+    lengths = 2 * BruteForce(*typed).ranks(lambda *_: np.zeros(120))[:, 1:].ravel() - 1
+    by_chance = [np.mean(1 / np.arange(1, length + 1)) for length in lengths]
+    assert result["random_mrr"] == pytest.approx(np.mean(by_chance))
     for relation, row in enumerate(result["per_relation"]):
         own = ranks[ranks[:, 0] == relation]
         assert row["edges"] == len(own)

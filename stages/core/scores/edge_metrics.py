@@ -3,7 +3,6 @@
 import numpy as np
 
 from stages.core.scores.held_out import Batch
-from stages.core.scores.queries import unpack
 
 _HITS_AT = (1, 3, 10)
 EDGE_METRICS = ("mrr", *(f"hits_at_{k}" for k in _HITS_AT), "mean_rank")
@@ -14,15 +13,28 @@ class EdgeMetrics:
     def __init__(self, relations: int) -> None:
         # By relation and end: the count of edges, and then each metric's sum.
         self._sums = np.zeros((relations, 2, 1 + len(EDGE_METRICS)))
+        self._random_sums = np.zeros(relations)
 
     def add(self, batch: Batch, counts: np.ndarray) -> None:
         """`counts` has the better and the equal candidates of each answer."""
         ranks = 1 + counts[:, 0] + counts[:, 1] / 2
-        relations = unpack(batch.queries.keys)[1][unpack(batch.pairs)[0]]
+        relations = batch.relations
         for column, values in enumerate([1, 1 / ranks, *(ranks <= k for k in _HITS_AT), ranks]):
             for end in (TAILS, HEADS):
                 weights = batch.repeats[:, end] * values
                 self._sums[:, end, column] += np.bincount(relations, weights, len(self._sums))
+
+    def add_random(self, batch: Batch, candidates: np.ndarray) -> None:
+        """What the answers would expect if each were shuffled among so many other candidates."""
+        # Not at the top, since it is slow to import, and validation does without it.
+        from scipy.special import digamma
+
+        harmonic_numbers = digamma(candidates + 2) + np.euler_gamma
+        weights = batch.repeats.sum(axis=1) * harmonic_numbers / (candidates + 1)
+        self._random_sums += np.bincount(batch.relations, weights, len(self._sums))
+
+    def random_mrr(self, relation: int | slice = slice(None)) -> float:
+        return float(self._random_sums[relation].sum() / self._sums[relation, :, 0].sum())
 
     @property
     def edges_by_relation(self) -> np.ndarray:

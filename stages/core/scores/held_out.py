@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError, clip
-from stages.core.scores.queries import SCAN_EDGES, Queries, pack
+from stages.core.scores.queries import SCAN_EDGES, Queries, pack, unpack
 from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
@@ -86,6 +86,11 @@ class Batch(NamedTuple):
     queries: Queries
     pairs: np.ndarray
     repeats: np.ndarray
+
+    @property
+    def relations(self) -> np.ndarray:
+        """Of each pair."""
+        return unpack(self.queries.keys)[1][unpack(self.pairs)[0]]
 
 
 def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) -> Iterator[Batch]:

@@ -47,12 +47,12 @@ def count_within(
 class _Group(NamedTuple):
     """The pairs of a batch whose answers have one type, and the queries that they belong to.
 
-    `pairs` and `queries` are places in the batch, and `index` is each pair's place in `queries`.
+    `pairs` and `queries` are places in the batch, and `owners` is each pair's place in `queries`.
     """
 
     pairs: np.ndarray
     queries: np.ndarray
-    index: np.ndarray
+    owners: np.ndarray
     query_vectors: np.ndarray
     answer_vectors: np.ndarray
     # Empty, unless popularity is ranked too.
@@ -106,7 +106,7 @@ class Ranker:
                 if not len(run):
                     continue
                 known = all_known.among(group.queries, run[0], run[-1])
-                standing.candidates[group.pairs] += len(run) - np.diff(known.starts)[group.index]
+                standing.candidates[group.pairs] += len(run) - np.diff(known.starts)[group.owners]
                 if self.popularity:
                     standing.popularity[group.pairs] += _more_popular(
                         self.popularity, group, run, known
@@ -135,7 +135,7 @@ class Ranker:
         self, group: _Group, nodes: np.ndarray, candidates: np.ndarray, known: KnownAnswers
     ) -> np.ndarray:
         """For each answer, the better and the equal of some candidates."""
-        queries, index = group.query_vectors, group.index
+        queries, index = group.query_vectors, group.owners
         counts = np.zeros((len(index), 2), np.int64)
         score = score_of(self.model)
         lengths = np.sqrt(squared_lengths(candidates))
@@ -171,5 +171,5 @@ def _more_popular(
     own, degrees = group.answer_degrees, np.sort(popularity.of(nodes))
     below, up_to = degrees.searchsorted(own), degrees.searchsorted(own, "right")
     owners = np.repeat(np.arange(len(known.starts) - 1), np.diff(known.starts))
-    hidden = count_within(group.index, own, owners, popularity.of(known.nodes))
+    hidden = count_within(group.owners, own, owners, popularity.of(known.nodes))
     return np.column_stack([len(nodes) - up_to, up_to - below]) - hidden
