@@ -10,6 +10,7 @@ from gemb._values import Location, Name, Repeated, Result, Spec, Table
 from gemb.model import Model
 
 __all__ = [
+    "compare",
     "embed",
     "evaluate",
     "export",
@@ -372,6 +373,24 @@ def evaluate(
     return run(evaluate, locals())
 
 
+def compare(
+    new: Location,
+    earlier: Location,
+    *,
+    model: Location | None = None,
+    max: Repeated[str] | None = None,
+    out: Location | None = None,
+    threads: int | None = None,
+    force: bool = False,
+    quiet: bool = True,
+) -> Result:
+    """Measure how much a GRAPH or a MODEL differs from an earlier one.
+
+    The keywords are the flags of `gemb compare --help`.
+    """
+    return run(compare, locals())
+
+
 def export(
     model: Location,
     *,
@@ -482,10 +501,12 @@ def report(
     artifacts: Repeated[Location],
     *,
     to: Location,
+    previous: Repeated[Location] | None = None,
+    memory: str | None = None,
     threads: int | None = None,
     quiet: bool = True,
 ) -> Result:
-    """Write one self-contained page: metrics, curves, swaps, times and a map of the nodes.
+    """Write one self-contained page: results, example answers, curves and a map of the nodes.
 
     The keywords are the flags of `gemb report --help`.
     """

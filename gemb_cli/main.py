@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gemb_cli.commands import (
+    compare,
     embed,
     evaluate,
     export,
@@ -45,6 +46,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     optimize_qn.optimize_qn,
     gossip_avg.gossip_avg,
     evaluate.evaluate,
+    compare.compare,
     export.export,
     predict.predict,
     embed.embed,

@@ -1,39 +1,58 @@
-"""Curves and bars."""
+"""How runs learned: a chart for each quantity, with all runs on its axes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-Rows = Sequence[Mapping[str, Any]]
+from stages.core.fitting.fit import Fit, Trace
+from stages.report import page
+from stages.report.entries import Entry, of_kind
+from stages.report.words import name_of
+
+_OF_FITS = ("objective", "gradient_norm", "responders", "online_loss", "disagreement")
 _LOGARITHMIC = ("gradient_norm", "disagreement")
+_MOST_MARKS = 40
+_LABEL_LENGTH = 40
 
 
-def curves(rows: Rows, across: str, keys: Sequence[str]) -> Figure:
-    """A panel for each of `keys` that the rows hold, and that is not 0 throughout."""
-    shown = [key for key in keys if any(row.get(key) for row in rows)] or keys[:1]
-    figure = Figure((10, 2.6), layout="constrained")
-    for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-        own = [row for row in rows if row.get(key) is not None]
-        axes.plot(
-            [row[across] for row in own], [row[key] for row in own], marker="." * (len(own) < 40)
-        )
-        axes.set(xlabel=across, ylabel=key, yscale="log" if key in _LOGARITHMIC else "linear")
+def curves(entries: list[Entry]) -> Iterator[str]:
+    models = {each.label: _history(each) for each in of_kind(entries, "model")}
+    keys = {key for rows in models.values() for row in rows for key in row}
+    yield from _charts(models, "epoch", ["loss", *sorted(k for k in keys if k[:6] == "valid_")])
+    fits = {each.label: _trace(each) for each in of_kind(entries, "fit")}
+    yield from _charts(fits, "iteration", list(_OF_FITS))
+
+
+def _history(model: Entry) -> Trace:
+    return model.artifact.meta.get("record", {}).get("history", [])
+
+
+def _trace(fit: Entry) -> Trace:
+    trace = Fit(fit.artifact).trace
+    for row in trace if fit.summary["method"] == "gossip" else []:
+        row["online_loss"] = row["cumulative_loss"] / max(1, row["rows"])
+    return trace
+
+
+def _charts(runs: Mapping[str, Trace], across: str, keys: list[str]) -> Iterator[str]:
+    """A run keeps its colour throughout, and is left out where it has only zeros or nothing."""
+    for key in keys:
+        figure = Figure((4.2, 3.2), layout="constrained")
+        axes, labels = figure.subplots(), []
+        for number, (label, rows) in enumerate(runs.items()):
+            if any(row.get(key) for row in rows):
+                points = [(row[across], row[key]) for row in rows if row.get(key) is not None]
+                marker = "." if len(points) < _MOST_MARKS else ""
+                axes.plot(*zip(*points, strict=True), marker=marker, color=f"C{number}")
+                labels.append(label[-_LABEL_LENGTH:].encode(errors="replace").decode())
+        if not labels:
+            continue
+        scale = "log" if key in _LOGARITHMIC else "linear"
+        axes.set(xlabel=name_of(across), title=name_of(key), yscale=scale)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
-    return figure
-
-
-def time_bars(seconds: Sequence[tuple[str, Mapping[str, float]]]) -> Figure:
-    """A stacked bar for each (artifact, its seconds by use)."""
-    figure = Figure((10, 1.1 + 0.25 * len(seconds)), layout="constrained")
-    axes, ends = figure.subplots(), [0.0] * len(seconds)
-    for use in dict.fromkeys(use for _, uses in seconds for use in uses):
-        widths = [uses.get(use, 0.0) for _, uses in seconds]
-        axes.barh(range(len(seconds)), widths, left=ends, label=use)
-        ends = [end + width for end, width in zip(ends, widths, strict=True)]
-    names = [name[-40:].encode(errors="replace").decode() for name, _ in seconds]
-    axes.set_yticks(range(len(seconds)), names, parse_math=False)
-    axes.set(xlabel="seconds", ylim=(len(seconds) - 0.5, -0.5), xlim=(0, 1.02 * max(ends) or 1))
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    return figure
+        legend = figure.legend(axes.lines, labels, loc="outside lower center", frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        yield page.picture(figure, f"{name_of(key)} by {across}: {', '.join(labels)}")

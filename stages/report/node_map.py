@@ -10,6 +10,7 @@ from stages.core.graph.model import Model
 from stages.core.storage.artifact import Artifact
 from stages.report import page
 from stages.report.projection import project
+from stages.report.words import node_names
 
 _NODES = 1000
 _BLOCK = 1 << 22
@@ -17,14 +18,15 @@ _COLOURS = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #bcbd22 #17b
 _OTHER = "#aab4be"
 
 
-def _best_connected(model: Model) -> np.ndarray:
+def best_connected(model: Model) -> np.ndarray:
+    """Those with the most edges, the best-connected first."""
     nodes, degrees = np.zeros(0, np.int64), np.zeros(0, np.int64)
     for start in range(0, model.layout.nodes, _BLOCK):
         block = model.degrees(start, min(start + _BLOCK, model.layout.nodes))
         nodes, degrees = np.append(nodes, start + np.arange(len(block))), np.append(degrees, block)
         best = np.argpartition(-degrees, min(_NODES, len(degrees) - 1))[:_NODES]
         nodes, degrees = nodes[best], degrees[best]
-    return np.sort(nodes)
+    return nodes[np.lexsort((nodes, -degrees))]
 
 
 def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int, str]:
@@ -46,8 +48,8 @@ def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int
 
 
 def node_map(model: Model, others: list[Artifact]) -> str:
-    nodes = _best_connected(model)
-    labels, names = _labels(model, nodes, others), model.names.take(nodes).to_pylist()
+    nodes = best_connected(model)
+    labels, names = _labels(model, nodes, others), node_names(model, nodes)
     commonest = [label for label, _ in Counter(labels.values()).most_common()]
     legend = dict(zip(commonest, _COLOURS.split(), strict=False))
     points = []
@@ -55,6 +57,7 @@ def node_map(model: Model, others: list[Artifact]) -> str:
         label = labels.get(node, "")
         points.append((x, y, legend.get(label, _OTHER), f"{name} ({label})" if label else name))
     caption = (
-        f"The {len(nodes):,} best-connected nodes, placed by t-SNE. Point at one for its name."
+        f"The {len(nodes):,} best-connected nodes. Those with similar vectors lie close together "
+        "(by t-SNE). Point at one for its name."
     )
     return page.paragraph(caption) + page.scatter(points, legend)

@@ -1,0 +1,1 @@
+"""`gemb compare`: how much a GRAPH or a MODEL differs from an earlier one."""

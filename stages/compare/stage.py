@@ -1,0 +1,104 @@
+"""`gemb compare`: measure the change between two runs, and hold it to its limits."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from stages.compare.changes import drift, edge_changes, node_changes
+from stages.compare.matching import check_types
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.runtime.errors import GateError, InputError, clip
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.options import Options
+from stages.core.storage.artifact import Artifact
+from stages.core.storage.fields import Identity
+from stages.core.storage.store import open_output
+
+# What a high value of each measure means. The likeliest cause of several faults comes first.
+_MEANINGS = {
+    "swapped": "the new edges fit the earlier model better backwards: check the order of columns",
+    "new_nodes": "that share of the nodes is new: check the order of columns, and the ids",
+    "lost_nodes": "that share of the earlier nodes is gone: look for a missing or short file",
+    "lost_edges": "that share of the earlier edges is gone: look for a missing file, and check "
+    "the order of columns",
+    "new_edges": "that share of the edges is new: look for a file that does not belong",
+    "drift": "the vectors have turned that far: check the edges, and the settings of training",
+}
+
+
+class TooDifferentError(GateError):
+    def __init__(self, message: str, summary: Summary) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+@dataclass(frozen=True)
+class CompareOptions(Options):
+    """Each of `limits` is written like `drift=0.3`. Of two for one measure, the later holds."""
+
+    limits: tuple[str, ...] = ()
+
+
+def compare(
+    path: Path,
+    earlier_path: Path,
+    model_path: Path | None,
+    out: Path | None,
+    options: CompareOptions,
+    job: Job,
+) -> Summary:
+    """A result past a limit is raised, inside a `TooDifferentError`."""
+    limits = dict(map(_parse_limit, options.limits))
+    now = Artifact.open(path)
+    if now.kind not in ("graph", "model"):
+        raise InputError(f"{path} is of kind {now.kind}: give two GRAPHs, or two MODELs")
+    earlier = Artifact.open(earlier_path, now.kind)
+    if now.kind == "model":
+        job.progress.no_effect("on two MODELs", model=model_path)
+    model = Model.open(model_path) if model_path and now.kind == "graph" else None
+    if out is None:
+        job.progress.no_effect("without --out", force=job.force)
+        summary = _measure(now, earlier, model)
+    else:
+        inputs = {"now": now.fingerprint, "earlier": earlier.fingerprint}
+        inputs |= {"model": model.artifact.fingerprint} if model else {}
+        with open_output(out, "comparison", Identity({}), inputs, job) as output:
+            summary = output.reuse() or output.commit({}, {}, _measure(now, earlier, model))
+    for name in limits.keys() - summary.keys():
+        needs = {"drift": "two MODELs", "swapped": "two GRAPHs and --model"}.get(name, "two GRAPHs")
+        job.progress.warn(f"--max {name} has no effect: it needs {needs}")
+    for name, meaning in _MEANINGS.items():
+        if (summary.get(name) or 0) > limits.get(name, math.inf):
+            raise TooDifferentError(
+                f"{path} differs too much from {earlier_path}: {name} is {summary[name]:.3g}, "
+                f"above the limit of {limits[name]:g}: {meaning}",
+                job.result(summary),
+            )
+    return job.result(summary)
+
+
+def _measure(now: Artifact, earlier: Artifact, model: Model | None) -> Summary:
+    if now.kind == "model":
+        models = Model(now), Model(earlier)
+        check_types(*models)
+        return {**node_changes(*models), "drift": drift(*models)}
+    graphs = Graph(now), Graph(earlier)
+    check_types(*graphs)
+    if model:
+        model.check_graph(graphs[1])
+    return {**node_changes(*graphs), **edge_changes(*graphs, model)}
+
+
+def _parse_limit(text: str) -> tuple[str, float]:
+    name, _, value = (part.strip().lower() for part in text.partition("="))
+    try:
+        limit = float(value)
+    except ValueError:
+        limit = math.nan
+    if name not in _MEANINGS or not 0 <= limit <= 2:
+        raise InputError(
+            f"--max {clip(text)}: write it like new_nodes=0.2, as a share and not a percentage, "
+            f"with one of {', '.join(_MEANINGS)}"
+        )
+    return name, limit

@@ -1,0 +1,142 @@
+"""Each result beside its baseline and the run before it, and then by relation or by class."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stages.core.runtime.job import Summary
+from stages.evaluate.gates import method, question_of
+from stages.report import page
+from stages.report.entries import Entry
+from stages.report.words import LOWER_IS_BETTER, metrics_in, name_of, text_of
+
+
+def results(reports: list[Entry]) -> Iterator[str]:
+    """Reports that answer one question share a table, and the last of them leads it."""
+    groups: dict[str, list[Entry]] = {}
+    for each in reports:
+        groups.setdefault(_title(each.summary), []).append(each)
+    for title, runs in groups.items():
+        if runs[-1].is_previous:
+            yield page.warning(f"{runs[-1].label} answers another question, and is left out.")
+            continue
+        yield page.heading(title)
+        yield page.grid(_headline(runs))
+        yield _metrics(runs)
+        yield from _by_relation(runs[-1], _before(runs))
+        yield from _by_class(runs[-1], _before(runs))
+
+
+def _title(summary: Summary) -> str:
+    if "protocol" not in summary:
+        return "Predicting numbers" if "rmse" in summary else "Predicting labels"
+    within = ", each among the nodes of its type" if summary.get("typed") else ""
+    return f"Finding held-out edges: {question_of(summary)}{within}"
+
+
+def _method(run: Entry) -> str:
+    return method(run.summary, run.artifact.manifest["options"].get("seed", 0))
+
+
+def _before(runs: list[Entry]) -> Entry | None:
+    """The run that the last is compared with: a previous one, or else the one listed before it."""
+    alike = [each for each in runs[:-1] if _method(each) == _method(runs[-1])]
+    same_name = [each for each in alike if each.artifact.path.name == runs[-1].artifact.path.name]
+    choices = same_name or [each for each in alike if each.is_previous] or alike
+    return choices[-1] if choices else None
+
+
+def _baseline(summary: Summary) -> tuple[str, Summary] | None:
+    """What needs no model, and its metrics."""
+    if "popularity" in summary:
+        return "Offering the most popular", summary["popularity"]
+    if "random_mrr" in summary:
+        return "Guessing at random", {"mrr": summary["random_mrr"]}
+    if "commonest_class" in summary:
+        return "Always the commonest class", summary["commonest_class"]
+    return ("Always the mean", {"r2": 0.0}) if "r2" in summary else None
+
+
+def _headline(runs: list[Entry]) -> Iterator[str]:
+    run = runs[-1]
+    key, name, meaning = metrics_in(run.summary)[0]
+    value = run.summary[key]
+    yield page.number_card(f"{name} of {run.name}", text_of(value, key), meaning)
+    others = []
+    if baseline := _baseline(run.summary):
+        others.append((f"Baseline: {baseline[0].lower()}", baseline[1].get(key)))
+    if before := _before(runs):
+        title = "The previous run" if before.is_previous else "The run listed before"
+        others.append((f"{title}: {before.name}", before.summary.get(key)))
+    for title, other in others:
+        if other is not None:
+            yield page.number_card(title, text_of(other, key), _verdict(value, other, key))
+
+
+def _verdict(value: float, other: float, key: str) -> str:
+    if value == other:
+        return "This run scores the same"
+    side = "better" if (value < other) == (key in LOWER_IS_BETTER) else "worse"
+    if other > 0 and value >= 2 * other and side == "better":
+        return f"This run scores {value / other:,.1f} times as much"
+    return (
+        f"This run is {abs(value / other - 1):.1%} {side}" if other > 0 else f"This run is {side}"
+    )
+
+
+def _metrics(runs: list[Entry]) -> str:
+    columns = [(each.label, each.summary) for each in reversed(runs)]
+    if baseline := _baseline(runs[-1].summary):
+        columns.insert(1, baseline)
+    rows: list[list[page.Cell]] = [
+        [(name, meaning), *(text_of(values.get(key), key) for _, values in columns)]
+        for key, name, meaning in metrics_in(runs[-1].summary)
+        # With one class a row, these add nothing to accuracy.
+        if not (key.startswith("micro_f1") and "accuracy" in runs[-1].summary)
+    ]
+    unit = "edges" if "edges" in runs[-1].summary else "rows"
+    notes = [f"Measured on {_method(runs[-1])} ({runs[-1].summary[unit]:,} {unit})."]
+    notes += [
+        f"{each.label} was measured on {_method(each)}, so its figures are not comparable."
+        for each in runs
+        if _method(each) != _method(runs[-1])
+    ]
+    header = ["Metric", *(label for label, _ in columns)]
+    return page.table(header, rows) + page.paragraph(" ".join(notes))
+
+
+def _by_relation(run: Entry, before: Entry | None) -> Iterator[str]:
+    rows = run.summary.get("per_relation", [])
+    if len(rows) > 1:
+        ends = [end for end in ("tails", "heads") if end in rows[0]]
+        rows = [{**row, **{end: row[end]["mrr"] for end in ends}} for row in rows]
+        columns = {"mrr": "Overall", **{end: f"Finding the {end[:-1]}" for end in ends}}
+        columns |= {"random_mrr": "At random"} if "random_mrr" in rows[0] else {}
+        yield page.heading("Mean reciprocal rank by relation")
+        yield _breakdown(rows, "relation", "edges", columns, before)
+
+
+def _by_class(run: Entry, before: Entry | None) -> Iterator[str]:
+    if rows := run.summary.get("per_class"):
+        yield page.heading(("By class", run.name))
+        yield page.paragraph(
+            "Precision is the share of a class's predictions that are right, and recall the share "
+            "of its rows that are found. F1 balances the two."
+        )
+        columns = {key: name_of(key) for key in ("f1", "precision", "recall")}
+        yield _breakdown(rows, "class", "rows", columns, before)
+
+
+def _breakdown(
+    rows: list[Summary], unit: str, count: str, columns: dict[str, str], before: Entry | None
+) -> str:
+    """The largest first. The first of `columns` is also given for the run `before`."""
+    main, header = next(iter(columns)), [name_of(unit), name_of(count), *columns.values()]
+    earlier: dict[str, Any] = {}
+    if before:
+        earlier = {row[unit]: row[main] for row in before.summary.get(f"per_{unit}", [])}
+    lines: list[list[page.Cell]] = []
+    for row in sorted(rows, key=lambda row: -row[count]):
+        lines.append([text_of(row[key], key) for key in (unit, count, *columns)])
+        lines[-1] += [text_of(earlier.get(row[unit]), main)] if earlier else []
+    last = [(columns[main], before.label)] if before and earlier else []
+    return page.table([*header, *last], lines)
