@@ -10,7 +10,12 @@ SHELL := /bin/sh
 # Make must never expand a user's text, which could hold $(shell ...).
 variables := OUT GEMB MEMORY THREADS EDGES FEATURES LABELS HOLDOUT DIM EPOCHS PARTITION_FLAGS \
 	ORDER_FLAGS TRAIN_FLAGS WORKERS MPIEXEC FITS FIT_FLAGS SAGE_FLAGS SAMPLER_FLAGS SAMPLER_HOST \
-	SAMPLER_URL SAMPLER_GEMB SAMPLER_GRAPH SSH MIN MAX_DROP KEEP WARM_EPOCHS
+	SAMPLER_URL SAMPLER_GEMB SAMPLER_GRAPH SSH MIN MAX_DROP KEEP WARM_EPOCHS NODES EVALUATE_FLAGS \
+	REFIT_EPOCHS TOP_K PREDICT_FLAGS MAX_CHANGE COMPARE
+# A cluster's scripts often keep a count of hosts under this name.
+ifeq ($(origin NODES),environment)
+NODES :=
+endif
 $(foreach name,$(variables),$(eval override $(name) := $$(value $(name))))
 
 define newline
@@ -21,12 +26,17 @@ quote = '$(subst ','\'',$1)'
 quote_words = $(foreach word,$1,$(call quote,$(word)))
 option = $(if $2,$(call quote,--$1=$2))
 require = $(foreach name,$1,$(if $($(name)),,$(error give $(name)=...: see $(firstword $(MAKEFILE_LIST)))))
-refuse_missing = $(foreach path,$($1),$(if $(shell test -e $(call quote,$(path)) && echo y),,\
-	$(error $1=$($1): $(path) does not exist (make cannot handle a path with a space))))
+# The words of $2, with the flag $1 joined to its value, or without the two.
+joined = $(subst $1 ,$1=,$(strip $2))
+without = $(filter-out $1=%,$(joined))
+# A word may be a path, or end in =PATH. This leaves the path in the shell's variable.
+find_path = until test -e "$$path" || test "$$path" = "$${path\#*=}"; do path=$${path\#*=}; done
+refuse_missing = $(foreach word,$($1),$(if $(shell path=$(call quote,$(word)); $(find_path); test -e "$$path" && echo y),,\
+	$(error $1=$($1): $(word) does not exist (make cannot handle a path with a space))))
 
 $(foreach name,$(variables),$(if $(findstring $(newline),$($(name))),$(error $(name) holds a line break)))
 $(call require,OUT)
-$(foreach name,EDGES FEATURES LABELS,$(call refuse_missing,$(name)))
+$(foreach name,EDGES NODES FEATURES LABELS,$(call refuse_missing,$(name)))
 unsafe := $(shell printf %s $(call quote,$(OUT)) | LC_ALL=C tr -d '[:alnum:]_./+@\200-\377-' | wc -c)
 ifneq ($(unsafe)$(filter -%,$(OUT)),0)
 $(error OUT=$(OUT): make cannot handle this path: use letters, digits and _ . / + @ -)
@@ -36,13 +46,20 @@ endif
 gemb := $(call quote,$(or $(GEMB),$(file <$(recipes)gemb-path),$(wildcard $(recipes)../.venv/bin/gemb),gemb))
 memory := $(call option,memory,$(MEMORY))
 holdout := $(or $(HOLDOUT),$(if $(filter --valid% --test%,$(PARTITION_FLAGS)),0,0.05))
-partitioning := $(call quote_words,$(patsubst -%,./-%,$(EDGES)) $(PARTITION_FLAGS)) $(memory) \
+# A word of EDGES that is no path is HEADTYPE:RELATION:TAILTYPE=PATH.
+edge_word = $(if $(shell test -e $(call quote,$1) && echo y),$(patsubst -%,./-%,$1),--edges=$1)
+edge_words := $(foreach word,$(EDGES),$(call edge_word,$(word)))
+partitioning := $(call quote_words,$(edge_words) $(addprefix --nodes=,$(NODES)) $(PARTITION_FLAGS)) $(memory) \
 	$(call option,holdout,$(holdout))
+sources := $(EDGES) $(NODES) $(PARTITION_FLAGS)
+# Such a model has no epochs.
+is_spectral := $(filter --model=spectral,$(call joined,--model,$(TRAIN_FLAGS)))
+require_edges = $(if $(filter --edges --edges=%,$(PARTITION_FLAGS)),,$(call require,EDGES))
 # These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.
 runtime_flags := $(call option,threads,$(THREADS)) $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
 
 # The name, size and time of each file that these words name, in directories too.
-fingerprint = $(shell for path in $(call quote_words,$(subst =, ,$(filter -%,$1)) $(filter-out -%,$1)); do \
+fingerprint = $(shell for path in $(call quote_words,$1); do $(find_path); \
 	test ! -e "$$path" || find -L "$$(realpath -s -- "$$path")" -type f -printf '%p %s %T@\n'; done | sort | cksum)
 
 # $(eval $(call step,NAME,PREREQUISITES[,FILE])) makes FILE, or else the artifact NAME, in

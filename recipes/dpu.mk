@@ -10,10 +10,11 @@ serving = sample-quantize $(call quote,$1) $(call option,serve,$(or $(SAMPLER_UR
 with_token = read -r GEMB_TOKEN && export GEMB_TOKEN && exec $1
 
 ifeq ($(SAMPLER_HOST),)
-$(call require,EDGES FEATURES)
+$(require_edges)
+$(call require,FEATURES)
 sage-graph.command = $(gemb) partition $(partitioning) $(call option,features,$(FEATURES)) \
 	$(call option,labels,$(LABELS)) --out $(folder)/sage-graph
-sage-graph.inputs = $(EDGES) $(FEATURES) $(LABELS) $(PARTITION_FLAGS)
+sage-graph.inputs = $(sources) $(FEATURES) $(LABELS)
 $(eval $(call step,sage-graph))
 sampler = $(call with_token,$(gemb) $(call serving,$(folder)/sage-graph,grpc://127.0.0.1:0) $(memory))
 scored_on = --graph $(folder)/sage-graph

@@ -1,32 +1,70 @@
 # Edges to evaluated vectors, on a GPU if there is one.
-#   make -f embed.mk EDGES=edges.tsv OUT=runs/x [DIM=128] [EPOCHS=10] [MEMORY=8G]
+#   make -f embed.mk EDGES=edges.tsv OUT=runs/x [NODES=nodes.tsv] [DIM=128] [EPOCHS=10] [MEMORY=8G]
+#   make -f embed.mk EDGES='user:rates:film=ratings.csv film:has:genre=genres.tsv' OUT=runs/x
 include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
-$(call require,EDGES)
+$(require_edges)
 
 dim := $(call option,dim,$(DIM))
 planned_dim ?= $(dim)
 epochs ?= $(EPOCHS)
 split ?= test
+workers ?= $(WORKERS)
 
-graph.command = $(gemb) partition $(partitioning) $(planned_dim) --out $(folder)/graph
-graph.inputs = $(EDGES) $(PARTITION_FLAGS)
+ranks := $(call option,workers,$(workers))
+launcher := $(if $(workers),$(call quote_words,$(MPIEXEC)))
+# A launcher's ranks may start in another directory.
+for_ranks = $(if $(launcher),$(abspath $1),$1)
+artifact = $(if $(launcher),$(call quote,$(abspath $(folder)/$1)),$(folder)/$1)
+
+# In these, $1 is the prefix of the graph's and the order's names.
+partition_command = $(gemb) partition $(partitioning) $(planned_dim) $(ranks) --out $(folder)/$1graph
+order_command = $(gemb) order $(folder)/$1graph $(memory) $(ranks) $(call quote_words,$(ORDER_FLAGS)) \
+	--out $(folder)/$1order
+train_command = $(if $(launcher),$(launcher) )$(gemb) train-embeddings $(call artifact,$1graph) \
+	--order $(call artifact,$1order) $(dim) $(memory) $(ranks)
+
+graph.command = $(call partition_command,)
+graph.inputs = $(sources)
 $(eval $(call step,graph))
 
-order.command = $(gemb) order $(folder)/graph $(memory) $(call quote_words,$(ORDER_FLAGS)) \
-	--out $(folder)/order
+order.command = $(call order_command,)
 $(eval $(call step,order,$(graph)))
 
-model.command = $(gemb) train-embeddings $(folder)/graph --order $(folder)/order $(dim) $(memory) \
-	$(call option,init,$(init)) $(call option,epochs,$(epochs)) $(call quote_words,$(TRAIN_FLAGS)) \
-	--out $(folder)/model
-model.inputs = $(TRAIN_FLAGS)
-$(eval $(call step,model,$(order)))
+# Only a model that has not seen the held-out edges can be scored on them.
+scored := $(if $(REFIT_EPOCHS),scored-model,model)
+$(scored).command = $(call train_command,) $(call option,init,$(call for_ranks,$(init))) \
+	$(call option,epochs,$(epochs)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
+$(scored).inputs = $(TRAIN_FLAGS)
+$(eval $(call step,$(scored),$(order)))
 
-scores.command = $(gemb) evaluate $(folder)/model --graph $(folder)/graph --split $(split) \
-	$(memory) --out $(folder)/scores
-$(eval $(call step,scores,$(model)))
+evaluate_command = $(gemb) evaluate $(folder)/$(scored) --graph $(folder)/graph --split $(split) \
+	$(memory) $(call quote_words,$1) --out $(folder)/scores
+scores.command = $(call evaluate_command,$(call without,--metric,$(EVALUATE_FLAGS)))
+$(eval $(call step,scores,$($(scored))))
+
+ifneq ($(REFIT_EPOCHS),)
+$(if $(filter --freeze,$(TRAIN_FLAGS)),$(error REFIT_EPOCHS can teach nothing under --freeze: drop one))
+full-graph.command = $(call partition_command,full-) --train-all
+$(eval $(call step,full-graph,$(graph)))
+
+full-order.command = $(call order_command,full-)
+$(eval $(call step,full-order,$(full-graph)))
+
+# The full graph has no edges to validate on.
+refit_flags := $(call without,--metric,$(call without,--patience,$(filter-out --validate,$(TRAIN_FLAGS))))
+model.command = $(call train_command,full-) $(call quote_words,$(refit_flags)) \
+	--init $(call artifact,$(scored)) $(call option,epochs,$(if $(is_spectral),,$(REFIT_EPOCHS))) --out $(call artifact,model)
+$(eval $(call step,model,$(scored-model) $(full-order)))
+endif
 
 vectors.command = $(gemb) export $(folder)/model --to $(folder)/vectors.parquet
 $(eval $(call step,vectors,$(model),vectors.parquet))
 
-all: $(scores) $(vectors)
+ifneq ($(TOP_K),)
+top.command = $(gemb) predict $(folder)/model --all --graph $(folder)/graph $(call option,top,$(TOP_K)) \
+	$(memory) $(call quote_words,$(PREDICT_FLAGS)) --to $(folder)/top.parquet
+top.inputs = $(PREDICT_FLAGS)
+$(eval $(call step,top,$(model),top.parquet))
+endif
+
+all: $(scores) $(vectors) $(top)

@@ -1,5 +1,5 @@
-# Each night's edges to vectors, from the last good model. OUT/current moves only past the gate.
-#   make -s -f nightly.mk EDGES=edges/ OUT=/srv/vectors MIN=mrr=0.3 [MAX_DROP=0.05] [KEEP=7]
+# Each night's edges to vectors, from the last good model. OUT/current moves only past the gates.
+#   make -s -f nightly.mk EDGES=edges/ OUT=/srv/vectors MIN=mrr=0.3 [REFIT_EPOCHS=3] [TOP_K=20]
 # EDGES holds all the edges so far: a file that grows, or a directory that gains files.
 include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
 
@@ -7,37 +7,65 @@ keep := $(or $(KEEP),7)
 ifneq ($(shell printf %s $(call quote,$(keep)) | grep -cE '^[1-9][0-9]{0,5}$$'),1)
 $(error KEEP=$(KEEP): give a count from 1)
 endif
+$(if $(filter-out yes no,$(COMPARE)),$(error COMPARE=$(COMPARE): give yes or no))
+
+# Of two limits on one measure, the later holds.
+limits := swapped=0.1 new_nodes=0.5 lost_nodes=0.25 lost_edges=0.25 drift=0.5 $(MAX_CHANGE)
 
 # A run is named by what it is made of, so a rerun resumes it, and the same edges make no new one.
-settings := $(partitioning) $(call quote_words,$(DIM) / $(EPOCHS) / $(WARM_EPOCHS) $(ORDER_FLAGS) $(TRAIN_FLAGS))
-run := run-$(shell echo $(call quote,$(call fingerprint,$(EDGES) $(PARTITION_FLAGS)) $(settings)) | sha256sum | cut -c-12)
+outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K) $(PREDICT_FLAGS))
+settings := $(partitioning) $(call quote_words,$(DIM) / $(EPOCHS) / $(WARM_EPOCHS) $(ORDER_FLAGS) $(TRAIN_FLAGS) $(outputs))
+run := run-$(shell echo $(call quote,$(call fingerprint,$(sources) $(if $(TOP_K),$(PREDICT_FLAGS))) $(settings)) | sha256sum | cut -c-12)
 folder := $(OUT)/$(run)
 current := $(notdir $(shell readlink $(OUT)/current))
 split := valid
 
 ifneq ($(current),$(run))
 ifneq ($(current),)
-init := $(OUT)/$(current)/model
+# A refitted model has learnt edges that are held out again tonight, and would flatter the scores.
+init := $(or $(wildcard $(OUT)/$(current)/scored-model),$(OUT)/$(current)/model)
 # A warm model keeps its width, whatever the default is for tonight's graph.
 current_dim = $(shell $(gemb) info $(init) --json --quiet | grep -oE '"dim": [0-9]+' | head -n 1 | tr -dc 0-9)
 planned_dim := $(call option,dim,$(or $(DIM),$(if $(step),$(current_dim))))
-epochs := $(or $(WARM_EPOCHS),3)
-baseline := --baseline $(OUT)/$(current)/scores $(call option,max-drop,$(MAX_DROP))
+epochs := $(or $(WARM_EPOCHS),$(if $(is_spectral),,3))
 endif
+previous := $(if $(filter no,$(COMPARE)),,$(addprefix $(OUT)/,$(current)))
 include $(recipes)embed.mk
 
 prune = $(gemb) prune $(OUT) --keep $(keep) --tonight $(run) --quiet
+each_option = $(foreach value,$2,$(call option,$1,$(value)))
 
-# The gate is in the rule that moves the link, so a failed gate fails again.
 ifdef step
-.PHONY: $(OUT)/current make-room
+# The gates are phony, so one that has failed fails again.
+.PHONY: $(OUT)/current make-room edge-gate model-gate
 # Before the first step, since a night that fails comes no further.
 $(folder)/.steps/graph: | make-room
 make-room:
 	@$(prune)
 
-$(OUT)/current: $(scores) $(vectors)
-	$(scores.command) $(foreach floor,$(MIN),$(call option,min,$(floor))) $(baseline) --quiet
+ifneq ($(previous),)
+# Before training, which bad edges are not worth.
+$(order): | edge-gate
+compare_edges = $(gemb) compare $(folder)/graph $(previous)/graph --model $(init) --out $(folder)/changes
+edge-gate: $(graph)
+	exec $(compare_edges) $(call each_option,max,$(filter-out drift=%,$(limits))) $(runtime_flags)
+
+drift.command = $(gemb) compare $(folder)/$(scored) $(init) --out $(folder)/drift
+$(eval $(call step,drift,$($(scored))))
+baseline := --baseline $(previous)/scores $(call option,max-drop,$(MAX_DROP))
+compared := $(folder)/changes $(folder)/drift --previous $(init) --previous $(previous)/scores
+endif
+
+report.command = $(gemb) report $(addprefix $(folder)/,graph $(scored) scores) $(compared) $(memory) \
+	--to $(folder)/report.html
+$(eval $(call step,report,$(scores) $(drift),report.html))
+
+$(vectors) $(top) $(full-graph): | model-gate
+model-gate: $(report)
+	$(call evaluate_command,$(EVALUATE_FLAGS)) $(call each_option,min,$(MIN)) $(baseline) --quiet
+	$(if $(previous),$(drift.command) $(call each_option,max,$(filter drift=%,$(limits))) --quiet)
+
+$(OUT)/current: model-gate $(vectors) $(top)
 	ln -sfn $(run) $(OUT)/.next && mv -T $(OUT)/.next $@
 	@$(prune)
 all: $(OUT)/current

@@ -4,15 +4,18 @@ import fcntl
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stages.core.runtime.cache import private_folder
+from stages.core.storage.artifact import Artifact
 from tests.fitting import wait_until
 from tests.support import ROOT, call, community_edges, gemb, manifest, refusal, write_edges
 
@@ -139,6 +142,79 @@ def test_nights_move_the_link_only_past_the_gate():
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert manifest("o/current/model")["summary"]["init"]["matched_nodes"] == 200
     assert list(Path.cwd().glob("o/run-*")) == [Path("o/current").resolve()] != [first]
+
+
+def test_typed_and_timed_input_is_watched_and_stays_text():
+    films, ratings = ROOT / "sample_data/films", "r$(shell${IFS}touch${IFS}a)';`>b`.csv"
+    shutil.copy(films / "ratings.csv", ratings)
+    shutil.copy(films / "titles.csv", "titles.csv")
+    own = {
+        "EDGES": f"user:rates:film={ratings} film:has:genre={films}/genres.tsv",
+        "NODES": "film=titles.csv",
+        "PARTITION_FLAGS": "--split-by time --min-weight 4",
+        "OUT": "x",
+    }
+    goal = "x/graph/manifest.json"
+    assert steps("embed", goal, **own) == ["partition"] and steps("embed", goal, **own) == []
+    summary = manifest("x/graph")["summary"]
+    assert set(summary["types"]) == {"user", "film", "genre"} and summary["held_out_from"]
+    assert summary["readable_names"] and not Path("a").exists() and not Path("b").exists()
+    for path in (ratings, "titles.csv"):
+        Path(path).rename("kept")
+        shutil.copy("kept", path)
+        assert steps("embed", "-n", goal, **own) == ["partition"]
+        Path("kept").replace(path)
+        assert steps("embed", "-n", goal, **own) == []
+    assert (
+        "user:rates:film=none.csv does not"
+        in make("embed", OUT="x", EDGES="user:rates:film=none.csv").stderr
+    )
+    # The flags alone may give the edges, and a cluster's count of hosts is not a file of nodes.
+    words = line("embed", "-n", OUT="y", PARTITION_FLAGS="--edges a:r:b=titles.csv")
+    assert "--nodes" not in subprocess.check_output(words, env=CRON | {"NODES": "4"}, text=True)
+
+
+def test_a_night_trains_on_ranks_and_never_starts_from_a_refitted_model():
+    Path("o/run-0/scored-model").mkdir(parents=True)
+    Path("o/current").symlink_to("run-0")
+    own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "OUT": "o", "DIM": 8, "REFIT_EPOCHS": 2}
+    own |= {"WORKERS": 4, "MPIEXEC": "srun -n 4", "TRAIN_FLAGS": "--patience 2 --lr 0.1"}
+    shown = make("nightly", "-n", **own).stdout.splitlines()
+    lines = [shlex.split(each) for each in shown if each.startswith("exec")]
+    scored, refit = (words for words in lines if "train-embeddings" in words)
+    assert scored[:4] == ["exec", "srun", "-n", "4"] and "--patience" in scored
+    assert f"--init={Path.cwd()}/o/run-0/scored-model" in scored
+    assert "--lr" in refit and not any("patience" in word for word in refit)
+    assert sum("--workers=4" in words for words in lines) == 6
+    assert "compare" not in steps("nightly", "-n", COMPARE="no", **own)
+
+
+@pytest.mark.slow
+def test_a_swapped_night_is_not_published_and_a_good_one_has_learnt_every_edge():
+    _, *rows = (ROOT / "sample_data/films/ratings.csv").read_text().splitlines()
+    rows = [row.split(",")[:2] for row in rows]
+    Path("edges").mkdir()
+    write_edges("edges/1.tsv", rows[:13_000])
+    own = {"EDGES": "user:rates:film=edges", "OUT": "o", "DIM": 16, "REFIT_EPOCHS": 2, "TOP_K": 3}
+    assert make("nightly", "-s", **own).returncode == 0
+    first = Path("o/current").resolve()
+    write_edges("edges/2.tsv", [row[::-1] for row in rows[13_000:]])
+    for _ in range(2):
+        assert "order of columns" in make("nightly", "-s", **own).stderr
+        assert Path("o/current").resolve() == first
+    write_edges("edges/2.tsv", rows[13_000:])
+    own["MAX_DROP"] = 1
+    assert "drift is" in make("nightly", "-s", MAX_CHANGE="drift=0", **own).stderr
+    done = make("nightly", "-s", **own)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert 0 < gemb("info", "o/current/drift")["drift"] < 0.2
+    assert "Drift of the vectors" in Path("o/current/report.html").read_text()
+    full = Artifact.open(Path("o/current/full-graph"))
+    assert manifest("o/current/model")["inputs"]["graph"] == full.fingerprint
+    assert full.summary["edges"]["train"] == len(rows)
+    top = pd.read_parquet("o/current/top.parquet")
+    assert top.groupby("head").size().to_dict() == {user: 3 for user, _ in rows}
+    assert not set(zip(top["head"], top["node"], strict=True)) & set(map(tuple, rows))
 
 
 def test_nights_that_fail_are_pruned():
