@@ -160,3 +160,8 @@ def test_unit_rows_are_fitted_and_scored(write):
     gemb("predict", "fit", data=data, to="out.parquet")
     found = np.stack(pd.read_parquet("out.parquet")["probabilities"])
     assert found == pytest.approx(reference(normalize(x), y).predict_proba(normalize(x)), abs=1e-4)
+
+
+def test_classes_that_differ_only_in_unicode_form_get_a_warning():
+    Path("a.csv").write_text("x,label\n1,caf\u00e9s\n2,cafe\u0301s\n3,shops\n")
+    assert "two classes" in gemb("optimize-qn", "a.csv", out="fit")["warnings"][0]

@@ -21,6 +21,7 @@ from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.tables import classes as labels
+from stages.core.tables.words import warn_of_twins
 
 
 @dataclass(frozen=True)
@@ -222,6 +223,10 @@ class Scan:
         if twins := labels.differing_by_case(classes):
             findings["classes_differing_by_case"] = twins
             warn(f"{clip_all(twins)} differ only in case, and are separate classes")
+        else:
+            warn_of_twins(
+                classes, "classes", str(reader.data.labels or reader.data.name), self._progress
+            )
         return findings
 
 
