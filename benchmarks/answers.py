@@ -75,7 +75,8 @@ def everyone(bench: Bench) -> Figures:
     offered, (users, items), lists = _pairs(ours, "head"), edges["test"].T, np.load(theirs)
     hits = np.bincount(users, np.isin(users << 32 | items, offered))
     counts = np.bincount(users)
-    evaluated = gemb("evaluate", model, graph=graph, protocol="full", quiet=True)
+    report = bench.work / "gowalla-report"
+    evaluated = gemb("evaluate", model, graph=graph, protocol="full", out=report, quiet=True)
     return {
         "dim": Model.open(model).dim,
         "seconds": seconds,

@@ -426,6 +426,7 @@ def predict(
     exclude: Literal["train", "train,valid", "all"] | None = None,
     exclude_edges: Table | None = None,
     with_edges: Table | None = None,
+    min_weight: float | None = None,
     trained_only: bool = False,
     approximate: bool = False,
     index: Location | None = None,

@@ -150,6 +150,7 @@ class Model:
         exclude: str | None = None,
         exclude_edges: Table | None = None,
         with_edges: Table | None = None,
+        min_weight: float | None = None,
         trained_only: bool = False,
         approximate: bool = False,
         index: Location | None = None,

@@ -6,8 +6,6 @@ import typer
 from gemb_cli import fit_flags, flags
 from gemb_cli.console import open_job, show
 
-_IF_SET = ("unknown", "trained_only")
-
 
 def _name(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, callback=flags.utf8, help=text)
@@ -57,6 +55,10 @@ def predict(
     exclude_edges: Annotated[Path | None, _file("Leave out these edges too.")] = None,
     with_edges: Annotated[
         Path | None, _file("Edges of nodes that the model lacks, which can then be asked about.")
+    ] = None,
+    min_weight: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Pass over the rows of --with-edges that weigh less."),
     ] = None,
     trained_only: Annotated[
         bool, typer.Option("--trained-only", help="Leave out nodes that had no training edge.")
@@ -136,6 +138,7 @@ def predict(
         exclude=exclude,
         exclude_edges=exclude_edges,
         with_edges=with_edges,
+        min_weight=min_weight,
         trained_only=trained_only,
         approximate=approximate,
         index=index,
@@ -147,7 +150,14 @@ def predict(
     )
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
         summary = stage.predict(model, graph, data, labels, to, options, job)
-    if not json:
-        # People need not read of what did not happen.
-        summary = {key: value for key, value in summary.items() if value or key not in _IF_SET}
-    show(summary, json, quiet)
+    show(summary if json else _for_people(summary), json, quiet)
+
+
+def _for_people(summary: dict[str, Any]) -> dict[str, Any]:
+    """Without what did not happen, and with the splits spelt out."""
+    idle = {"unknown": 0, "trained_only": False, "exclude": "none"}
+    shown = {key: value for key, value in summary.items() if idle.get(key, ...) != value}
+    if splits := shown.get("exclude"):
+        splits = "train,valid,test" if splits == "all" else splits
+        shown["exclude"] = f"the graph's edges ({splits.replace(',', ', ')})"
+    return shown

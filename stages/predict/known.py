@@ -100,7 +100,9 @@ def read_known(nodes: Nodes, graph: Graph | None, options: PredictOptions, job: 
             resolver.count(usable := edges.min(axis=1) >= 0)
             listed.append(edges[usable].astype(np.int32))
         if resolver.unknown:
-            job.progress.warn(
+            # A few such edges are harmless, since they could be no answers anyway.
+            mostly = 2 * resolver.unknown > resolver.rows
+            (job.progress.warn if mostly else job.progress.note)(
                 f"{resolver.unknown} of the {resolver.rows} edge(s) of {path} name something that "
                 f"the model lacks, such as {resolver.first_unknown}"
             )

@@ -206,7 +206,7 @@ class _Run:
             asked = asker.asked(questions)
             if self.nodes.model.types.named:
                 self.summary["asked"] = pa.table(self.nodes.describe(asked.anchors)).to_pylist()
-            yield asked if len(names) > 1 else replace(asked, columns={})
+            yield asked if len(names) > 1 or options.name_each_query else replace(asked, columns={})
         else:
             self._total, parts = asker.everyone(most_rows)
             self.summary["queries"] = self._total

@@ -94,8 +94,11 @@ class Nodes:
 def read_nodes(embedder: Embedder, options: PredictOptions, job: Job) -> Nodes:
     model = embedder.model
     if not options.with_edges:
+        job.progress.no_effect("without --with-edges", min_weight=options.min_weight)
         return Nodes(model)
-    edges = read_edges(model, [options.with_edges], *options.side_file_layout, job)
+    edges = read_edges(
+        model, [options.with_edges], *options.side_file_layout, job, options.min_weight
+    )
     if options.relation is not None:
         edges = edges.with_default_relation(options.relation)
     return Nodes(model, embedder.embed(edges, job))

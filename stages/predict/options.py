@@ -29,6 +29,7 @@ class PredictOptions(Options):
     exclude: str | None = one_of(None, EXCLUDED_SPLITS)
     exclude_edges: Path | None = None
     with_edges: Path | None = None
+    min_weight: float | None = within(None, 0)
     trained_only: bool = False
     approximate: bool = False
     index: Path | None = None
@@ -37,11 +38,17 @@ class PredictOptions(Options):
     classes: bool = False
     unlabelled: bool = False
     index_base: int | None = None
+    # No flag sets this: the answers to a single name then also say what was asked.
+    name_each_query: bool = False
 
     def given(self, names: str) -> dict[str, object]:
         """Those of the options, listed between spaces, that were set."""
         values = {name: getattr(self, name) for name in names.split()}
-        return {name: value for name, value in values.items() if value not in (None, False, ())}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and value is not False and value != ()
+        }
 
     @property
     def asked(self) -> dict[str, object]:

@@ -97,7 +97,9 @@ class Resolver:
 
     def _advice(self, name: str, allowed: list[int]) -> str:
         model = self.nodes.model
-        for other in sorted(set(range(model.layout.types)) - set(allowed)):
+        # Where each type counts its own ids, a number that another type has is mere chance.
+        by_chance = name.isdecimal() and not model.types.shared_names
+        for other in sorted(set(range(model.layout.types)) - set(allowed)) if not by_chance else ():
             with suppress(AmbiguousError):
                 if resolve(self.nodes, pa.array([name]), [other])[0] >= 0:
                     return (

@@ -128,7 +128,9 @@ def test_a_file_of_edges_to_leave_out(undirected):
     write_edges("asked.tsv", asked := [*pairs, *(pair[::-1] for pair in pairs)])
     rows = gemb("predict", "model", edges="asked.tsv", exclude_edges="seen.tsv")["results"]
     assert [row["known"] for row in rows] == [pair in left_out for pair in asked]
-    assert result["excluded_edges"] == len(pairs[::2]) and "'ghost'" in result["warnings"][0]
+    assert result["excluded_edges"] == len(pairs[::2]) and not result["warnings"]
+    write_edges("seen.tsv", [("n1", "ghost")])
+    assert "'ghost'" in gemb("predict", "model", head="n1", exclude_edges="seen.tsv")["warnings"][0]
 
 
 def test_near_ties_are_ordered_exactly_and_ties_by_number(shared):
@@ -238,6 +240,13 @@ def test_new_nodes_are_answered_for_by_their_embedded_vectors(log):
     rows = gemb("predict", log / "model", with_edges=edges, edges=edges)["results"]
     assert rows[0]["score"] == pytest.approx(table[names.index("i1")] @ new["zoe"], abs=1e-6)
     assert all(row["known"] and row["trained"] for row in rows)
+
+
+def test_min_weight_passes_over_a_new_nodes_low_ratings(log):
+    write_edges("all.tsv", [("user", "item", "rating"), ("zoe", "i1", 5), ("zoe", "i70", 1)])
+    write_edges("liked.tsv", [("user", "item", "weight"), ("zoe", "i1", 5)])
+    filtered = gemb("predict", log / "model", with_edges="all.tsv", min_weight=4)
+    assert filtered["results"] == gemb("predict", log / "model", with_edges="liked.tsv")["results"]
 
 
 def test_a_new_node_with_no_known_neighbour_is_untrained(log):
