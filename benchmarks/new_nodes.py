@@ -1,0 +1,121 @@
+"""`make bench-new-nodes`: how good and how quick the vectors of `gemb embed` are."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.harness import Bench, Figures, gemb, main, pick
+from benchmarks.quality_common import vectors_by_number
+from benchmarks.quality_logs import top_k_metrics, train_and_valid
+from stages.core.graph.model import Model
+from stages.core.new_nodes.embedder import Embedder
+from stages.core.runtime.job import Job
+from stages.embed.options import EmbedOptions
+from stages.embed.stage import embedded_table
+
+LEFT_OUT = 0.1
+USERS = ITEMS = 5_000_000
+NEW_USER_EDGES = 20
+CALLS = 9
+
+
+def _saved(bench: Bench, name: str, pairs: np.ndarray) -> Path:
+    np.savetxt(path := bench.work / f"{name}.tsv", pairs, "%d", "\t")
+    return path
+
+
+def _trained(bench: Bench, edges: Path, name: str, **flags: object) -> Path:
+    graph, model = bench.work / f"{edges.stem}-graph", bench.work / f"{edges.stem}-{name}"
+    gemb("partition", edges, bipartite=True, out=graph, quiet=True)
+    gemb("train-embeddings", graph, model=name, out=model, quiet=True, **flags)
+    return model
+
+
+def _padded(model: Path, shape: np.ndarray) -> np.ndarray:
+    """Users and then items by their numbers, with zeros for those that the model lacks."""
+    opened, table = Model.open(model), vectors_by_number(model)
+    users = opened.names.take(np.arange(opened.layout.sizes[0])).cast(pa.int64()).to_numpy()
+    sides = np.split(table, [users.max() + 1])
+    return np.vstack(
+        [
+            np.pad(rows, ((0, size - len(rows)), (0, 0)))
+            for rows, size in zip(sides, shape, strict=True)
+        ]
+    )
+
+
+def gowalla(name: str) -> Callable[[Bench], Figures]:
+    """The same users' test recall: when they were trained, and when embedded from those edges."""
+
+    def part(bench: Bench) -> Figures:
+        known = train_and_valid(bench)
+        pairs, test = (
+            np.loadtxt(each, np.int64) for each in (known, bench.splits("gowalla")["test"])
+        )
+        shape = pairs.max(axis=0) + 1
+        is_new = np.random.default_rng(0).random(shape[0]) < LEFT_OUT
+        new, held_out = pairs[is_new[pairs[:, 0]]], _saved(bench, "test", test[is_new[test[:, 0]]])
+        model = _trained(bench, _saved(bench, "rest", pairs[~is_new[pairs[:, 0]]]), name)
+        out = bench.work / "new.parquet"
+        run = gemb("embed", model, edges=_saved(bench, "new", new), to=out, quiet=True)
+
+        table, means = _padded(model, shape), _padded(model, shape)
+        for row in pq.read_table(out).to_pylist():
+            if row["side"] == "head":
+                table[int(row["node"])] = row["embedding"]
+        np.add.at(means, new[:, 0], means[shape[0] + new[:, 1]])
+        tables = {
+            "trained": _padded(_trained(bench, known, name), shape),
+            "embedded": table,
+            "mean_of_items": means,
+        }
+        metrics = {key: top_k_metrics(each, known, held_out) for key, each in tables.items()}
+        share = metrics["embedded"]["recall_at_20"] / metrics["trained"]["recall_at_20"]
+        return {"users": int(is_new.sum()), **metrics, "share": share, **pick(run, "wall_seconds")}
+
+    return part
+
+
+def _large_log(bench: Bench) -> Path:
+    """Each node has an edge, and as many again go to popular items."""
+    if not (path := bench.work / "large.parquet").exists():
+        rng = np.random.default_rng(0)
+        popular = (ITEMS * rng.random(USERS) ** 4).astype(np.int64)
+        items = np.concatenate([rng.permutation(ITEMS), popular])
+        pq.write_table(pa.table({"user": np.tile(np.arange(USERS), 2), "item": items}), path)
+    return path
+
+
+def one_user(bench: Bench) -> Figures:
+    """Against 10 million nodes. One epoch will do, since the values do not change the time."""
+    model, rng = _trained(bench, _large_log(bench), "dot", epochs=1), np.random.default_rng(1)
+
+    def new_user() -> Path:
+        items = rng.integers(ITEMS, size=NEW_USER_EDGES)
+        return _saved(bench, "user", np.column_stack([np.full_like(items, USERS), items]))
+
+    out = bench.work / "user.npy"
+    runs = [gemb("embed", model, edges=new_user(), to=out, quiet=True) for _ in range(CALLS)]
+    embedder, seconds = Embedder(Model.open(model)), []
+    for _ in range(1 + 3 * CALLS):
+        options, started = EmbedOptions(edges=(new_user(),)), time.perf_counter()
+        assert embedded_table(embedder, options, Job())["trained"].to_pylist() == [True]
+        seconds.append(time.perf_counter() - started)
+    return {
+        "nodes": embedder.model.layout.nodes,
+        "dim": embedder.model.dim,
+        "shell_seconds": median(run["wall_seconds"] for run in runs),
+        "shell_peak_mib": max(run["peak_mib"] for run in runs),
+        "first_loaded_seconds": seconds[0],
+        "loaded_seconds": median(seconds[1:]),
+        "slowest_loaded_seconds": max(seconds[1:]),
+    }
+
+
+if __name__ == "__main__":
+    main({"gowalla": gowalla("dot"), "gowalla-spectral": gowalla("spectral"), "one-user": one_user})
