@@ -116,6 +116,24 @@ def test_known_names_tell_the_types_where_ids_are_shared():
     assert "'film1' is of type 'tag' here" in message
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "%%MatrixMarket matrix coordinate real symmetric\n9 9 2\n9 1 1\n9 2 3\n",
+        "9 1 {}\n1 9 {}\n9 2 {'weight': 3}\n2 9 {'weight': 3}\n",
+    ],
+)
+def test_other_formats_give_what_a_table_does(text):
+    write_edges("e.tsv", [(1, 2), (2, 3), (3, 1), (3, 4)])
+    gemb("partition", "e.tsv", out="graph")
+    gemb("train-embeddings", "graph", dim=4, epochs=5, out="model")
+    rows = [(9, 1, 1), (1, 9, 1), (9, 2, 3), (2, 9, 3)]
+    embed("model", rows, to="table.npy", columns="head,tail,weight")
+    Path("other.txt").write_text(text)
+    gemb("embed", "model", edges="other.txt", to="other.npy")
+    assert np.array_equal(np.load("other.npy"), np.load("table.npy"))
+
+
 def test_bad_input_gets_one_line(shared):
     model = shared / "model1"
 

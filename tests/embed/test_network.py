@@ -1,12 +1,13 @@
 """`gemb embed` with a GraphSAGE model. Training's own pass, in torch, is the reference."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import ROOT, gemb, named_edges, named_vectors, refusal, write_edges
+from tests.support import ROOT, file_of, gemb, named_edges, named_vectors, refusal, write_edges
 from tests.train_embeddings.typed import SIZES, typed_edges, typed_graph
 
 EXACT = {"model": "sage", "fanout": "all,all", "dtype": "fp32", "dim": 8, "device": "cpu"}
@@ -103,3 +104,12 @@ def test_bad_input_gets_one_line(attributed, model, shared):
     assert "overflowed" in refused(edges=edges, features="x.parquet")
     old = ROOT / "tests/stored/format-1/sage"
     assert "--epochs" in refused(old, graph=attributed / "classes")
+
+
+def test_a_network_of_the_first_release_embeds_after_one_more_epoch():
+    shutil.copytree(ROOT / "tests/stored/format-1", "old")
+    gemb("train-embeddings", batches="old/batches", dim=4, epochs=3, device="cpu", out="old/sage")
+    width = len(np.load(file_of("old/sage", "feature-scales")))
+    np.save("x.npy", np.ones((2, width)))
+    flags = {"edges": write_edges("e.tsv", [(0, 1)]), "features": "x.npy", "to": "new.npy"}
+    assert gemb("embed", "old/sage", **flags)["rows"] == 2 and np.load("new.npy").any()

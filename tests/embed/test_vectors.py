@@ -116,7 +116,7 @@ def test_a_smoothed_models_new_row_is_fitted_to_raw_rows_and_then_smoothed(monke
 
 
 @pytest.mark.parametrize("kind", ["weighted", "rotated", "stored earlier"])
-def test_a_logs_projection_gives_a_trained_user_its_own_row(kind, monkeypatch):
+def test_a_logs_projection_gives_a_trained_node_its_own_row(kind, monkeypatch):
     edges, columns = weighted_log(weighted=kind == "weighted")
     flags = {"model": "spectral", "dim": 16}
     gemb("train-embeddings", "graph", seed=1, out="first", **flags)
@@ -124,11 +124,16 @@ def test_a_logs_projection_gives_a_trained_user_its_own_row(kind, monkeypatch):
     gemb("train-embeddings", "graph", out="model", **flags)
     if kind == "stored earlier":
         record = manifest("model")
-        del record["files"]["spectrum"]
+        del record["files"]["spectrum"], record["meta"]["item_types"]
         Path("model/manifest.json").write_text(json.dumps(record))
     new, own = [("new", *rest) for user, *rest in edges if user == "un7"], named_vectors("model")
     weighed = embedded(new, columns=columns)["new"]
     assert np.linalg.norm(weighed) == pytest.approx(np.linalg.norm(own["un7"]), rel=0.02)
+    assert np.linalg.norm(weighed - own["un7"]) > 0.02 * np.linalg.norm(own["un7"])
+    item = embedded(
+        [(user, "new", *w) for user, tail, *w in edges if tail == "n7"], columns=columns
+    )
+    assert np.linalg.norm(item["new"] - own["n7"]) < 0.1 * np.linalg.norm(own["n7"])
     monkeypatch.setattr(spectral, "RARE_NEIGHBOURS", 0)
     monkeypatch.setattr(spectral, "WEAK_DIRECTIONS", 0)
     exact = embedded(new, columns=columns)["new"]

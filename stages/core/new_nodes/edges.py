@@ -15,6 +15,7 @@ from stages.core.tables.block import Block
 from stages.core.tables.columns import Expected
 from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.file import EdgeFile, open_edges
+from stages.core.tables.edges.mtx import MatrixReader
 from stages.core.tables.edges.networkx import NetworkxReader
 from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
 from stages.core.tables.faults import NoRowsError
@@ -107,6 +108,9 @@ def read_edges(
         types = _type_numbers(vocabulary, edge_type)
         expected = Expected(edge_type.ends if edge_type else None, weight=min_weight is not None)
         for file in _open_files(path, columns, text, expected, job):
+            if isinstance(matrix := file.reader, MatrixReader):
+                both_ways = vocabulary.undirected and vocabulary.signatures.within_types
+                matrix.mirrors = matrix.is_symmetric and not both_ways
             if expected.weight and "weight" not in file.columns:
                 raise InputError(
                     f"{file.source} has no weights for --min-weight: give --columns "

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stages.core.graph.model import Model, is_sound
 from stages.core.graph.names import rows_in
-from stages.core.new_nodes.edges import UNKNOWN, NewEdges
+from stages.core.new_nodes.edges import UNKNOWN, NewEdges, check_memory
 from stages.core.new_nodes.ends import locate, relation_numbers
 from stages.core.new_nodes.links import Links
 from stages.core.new_nodes.spectral import LogProjection, NeighbourMean
@@ -18,6 +18,8 @@ from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
 
 _BLOCK_LINKS = 2048
+# The rows that each of a node's links takes while that node is fitted.
+_ROWS_A_LINK = 4
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Embedder:
             weights=weights[is_link],
             mean_weight=mean_weight,
         )
+        held_rows = 2 * len(new) + _ROWS_A_LINK * np.bincount(links.owners).max(initial=0)
+        check_memory(4 * model.dim * held_rows, "the new nodes", "embed them in parts", job)
         vectors, trained = np.zeros((len(new), model.dim), np.float32), np.zeros(len(new), bool)
         if len(fitted):
             vectors[fitted], trained[fitted] = self._fit(method, links, job), True
@@ -109,8 +113,8 @@ class Embedder:
                 "`gemb embed` as --features"
             )
         if model.name == "spectral":
-            is_plain = model.artifact.meta["settings"]["diffusion_steps"]
-            return NeighbourMean(model) if is_plain else LogProjection(model)
+            is_log = model.artifact.meta["item_types"]
+            return LogProjection(model) if is_log else NeighbourMean(model)
         # Only this needs numba.
         from stages.core.new_nodes.table import TableFit
 
@@ -124,7 +128,5 @@ class Embedder:
                 vectors[done : (done := done + len(block))] = block
                 job.progress.advance("embedding", done, links.owner_count, "nodes")
         if not is_sound(vectors):
-            raise InputError(
-                "a new vector overflowed: give weights like those that were trained on"
-            )
+            raise InputError("a new vector overflowed: give weights on the scale of training")
         return vectors

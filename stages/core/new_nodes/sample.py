@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 
     def mean(self, rows: np.ndarray) -> np.ndarray:
         """Of the whole type, from a row for each of `nodes`."""
-        return self.weights @ rows / self.weights.sum()
+        return self.weights @ rows / max(1, self.weights.sum())
 
 
 def draw_sample(model: Model, node_type: int) -> Sample:

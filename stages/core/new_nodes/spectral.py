@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.graph.model import Model
-from stages.core.new_nodes.links import Links
+from stages.core.new_nodes.links import Links, run_starts
 from stages.core.new_nodes.sample import degrees_of, draw_sample
 
 # A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
@@ -13,7 +13,7 @@ RIDGE = 0.05
 # A log's row is scaled by its degree to this power. At 1/2 the normalisation would be undone in
 # full, and a little less favours less popular items.
 POPULARITY = 0.4
-# A trained node has drawn its rare neighbours, and the weak directions, towards itself. A new one
+# A trained user has drawn its rare items, and the weak directions, towards itself. A new one
 # has not, so it weighs each the more by these powers of the degree and of the singular value.
 RARE_NEIGHBOURS, WEAK_DIRECTIONS = -0.25, -0.5
 _LEAST_SINGULAR_VALUE = 0.05
@@ -26,6 +26,7 @@ class LogProjection:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._regularisation = model.artifact.meta["settings"]["regularisation"]
+        self._item_types = model.artifact.meta["item_types"]
 
     def prepare(self, _types: list[int]) -> None:
         _ = self._spectrum
@@ -34,12 +35,14 @@ class LogProjection:
         values, axes = self._spectrum
         degrees = degrees_of(self._model, links.neighbours) + self._regularisation
         rows = self._model.take(links.neighbours) * degrees ** (-POPULARITY - 0.5)
-        exact = links.sums(rows) @ axes / values
-        weighed = (
-            links.sums(rows * degrees**RARE_NEIGHBOURS) @ axes * values ** (WEAK_DIRECTIONS - 1)
-        )
-        popularity = (links.degrees + self._regularisation) ** (POPULARITY - 0.5)
-        return _unit(weighed) @ axes.T * (_lengths(exact) * popularity)
+        vectors = links.sums(rows) @ axes / values
+        weighed = links.sums(rows * degrees**RARE_NEIGHBOURS) @ axes
+        weighed *= values ** (WEAK_DIRECTIONS - 1)
+        types = self._model.layout.type_of(links.neighbours[run_starts(links.owners)])
+        # The same weights would keep a new item out of the users' lists.
+        is_user = np.isin(types, self._item_types)[:, None]
+        vectors = np.where(is_user, _unit(weighed) * _lengths(vectors), vectors)
+        return vectors @ axes.T * (links.degrees + self._regularisation) ** (POPULARITY - 0.5)
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:

@@ -14,5 +14,7 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
         meta = {"score": "dot" if meta["model"] == "sage" else meta["model"], **meta}
         if "negatives" in meta["settings"]:
             meta["settings"] = {"smooth": 0.0, "cold_lr": None, **meta["settings"]}
+        if meta["model"] == "spectral":
+            meta.setdefault("item_types", list(range(1, len(meta["sides"]))))
         summary.setdefault("settings", meta["settings"])
     return {**manifest, "meta": meta, "summary": summary}

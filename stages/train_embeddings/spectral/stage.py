@@ -25,6 +25,7 @@ from stages.train_embeddings.spectral.factorise import method_for, open_method, 
 from stages.train_embeddings.spectral.method import Method
 from stages.train_embeddings.spectral.options import STORED_OPTIONS, SpectralOptions
 from stages.train_embeddings.spectral.settings import STORED_SETTINGS, Settings, resolve
+from stages.train_embeddings.spectral.sides import sides_of
 from stages.train_embeddings.trained import linked_nodes
 
 
@@ -57,7 +58,9 @@ def _train(
     plan = plan_for(graph, settings.dim, job.memory, more_tables=1 if init else 0)
     _announce(graph, settings, plan, output, job)
     stored = as_stored(spell_out(settings, STORED_SETTINGS))
-    writer = ModelWriter(output, graph.artifact.meta, "spectral", "dot", stored)
+    items = sides.items if (sides := sides_of(graph)) else []
+    more = {"item_types": graph.layout.type_of(np.array([each.start for each in items])).tolist()}
+    writer = ModelWriter(output, graph.artifact.meta, "spectral", "dot", stored, more)
     with (
         open_team(job.threads) as team,
         open_method(graph, settings, plan, team, output.scratch) as method,
