@@ -38,7 +38,8 @@ def embed(
         typer.Option(metavar="R", callback=flags.utf8, help="For edges with no relation column."),
     ] = None,
     min_weight: Annotated[
-        float | None, typer.Option(metavar="X", help="Leave out edges of a lower weight or rating.")
+        float | None,
+        typer.Option(metavar="X", help="Use no edge of a lower weight. Default: as in training."),
     ] = None,
     format: Annotated[
         str | None,

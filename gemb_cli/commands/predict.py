@@ -58,7 +58,7 @@ def predict(
     ] = None,
     min_weight: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Pass over the rows of --with-edges that weigh less."),
+        typer.Option(metavar="X", help="For --with-edges. Default: as in training."),
     ] = None,
     trained_only: Annotated[
         bool, typer.Option("--trained-only", help="Leave out nodes that had no training edge.")

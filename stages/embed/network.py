@@ -78,7 +78,8 @@ def embed_by_network(
 
     memory = job.memory // 2
     adjacency = Adjacency.build(graph, scratch, memory, job.progress) if graph else _NO_EDGES
-    neighbours = Neighbours.of(adjacency, linked.reshape(2, -1), count)
+    pairs = linked.reshape(2, -1)
+    neighbours = Neighbours.of(adjacency, pairs[:, ~edges.is_low] if edges else pairs, count)
     with open_team(job.threads) as team:
         vectors = layers.apply(nodes, neighbours, table.of, scratch, team, job)
     trained = neighbours.degrees(nodes) > 0

@@ -102,10 +102,7 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
 
 def _edges(vocabulary: Vocabulary, options: EmbedOptions, job: Job) -> NewEdges:
     layout = options.columns, options.text
-    edges = read_edges(vocabulary, options.edges, *layout, job, options.min_weight)
-    if not edges.relations.null_count:
-        job.progress.no_effect("where each edge names its relation", relation=options.relation)
-    return edges if options.relation is None else edges.with_default_relation(options.relation)
+    return read_edges(vocabulary, options.edges, *layout, job, options.min_weight, options.relation)
 
 
 def _checked(nodes: Embedded, job: Job) -> Embedded:

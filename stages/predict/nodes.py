@@ -97,8 +97,11 @@ def read_nodes(embedder: Embedder, options: PredictOptions, job: Job) -> Nodes:
         job.progress.no_effect("without --with-edges", min_weight=options.min_weight)
         return Nodes(model)
     edges = read_edges(
-        model, [options.with_edges], *options.side_file_layout, job, options.min_weight
+        model,
+        [options.with_edges],
+        *options.side_file_layout,
+        job,
+        options.min_weight,
+        options.relation,
     )
-    if options.relation is not None:
-        edges = edges.with_default_relation(options.relation)
     return Nodes(model, embedder.embed(edges, job))

@@ -1,15 +1,14 @@
 """What a user asks, from flags or from a file, as columns of text."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.model import Model
-from stages.core.graph.names import rows_in
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.tables.block import Block, Table
@@ -21,7 +20,6 @@ from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet, list_
 from stages.core.tables.folders import folder_keys
 from stages.core.tables.lines import TextFile
 from stages.core.tables.text import TextTable
-from stages.core.tables.words import names_type
 
 ROLES = ("node", "head", "relation", "tail")
 # An array of text holds 2 GiB at most.
@@ -100,8 +98,8 @@ class QuestionFile:
         """`relation` is that of `--relation`, which the caller applies."""
 
         def read(file: Path) -> Iterator[pa.RecordBatch]:
-            implied = self._relation_by_header(file) if relation is None else None
-            expected = Expected(self._end_types(implied or relation), spare=True)
+            implied = relation_by_header(self.model, file, self.text) if relation is None else None
+            expected = Expected(end_types(self.model, implied or relation), spare=True)
             keys = folder_keys(file, [self.path])
             opened = open_edges(file, self.text, spec, self.progress, keys, expected=expected)
             opened.columns = self._edge_columns(opened, keep_others)
@@ -125,29 +123,6 @@ class QuestionFile:
             is_list = self.model.names.has_readable and not ends_in_relation
         delimiter = ("," if text.suffix == ".csv" else "tab") if is_list else None
         return TextTable(text, replace(self.text, delimiter=delimiter))
-
-    def _relation_by_header(self, file: Path) -> str | None:
-        """A header like `user,film` tells the relation, if only one joins those two types."""
-        model, titles = self.model, []
-        # A pipe cannot be opened twice.
-        if not model.types.named or model.types.shared_names or not file.is_file():
-            return None
-        with suppress(InputError):
-            titles = open_table(file, replace(self.text, header=True)).header or []
-        named = [any(names_type(title, name) for title in titles) for name in model.types.names]
-        relations, heads, tails = model.signatures.rows.T
-        fitting = relations[np.take(named, heads) & np.take(named, tails) & (heads != tails)]
-        return model.relation_names[fitting[0]].as_py() if len(fitting) == 1 else None
-
-    def _end_types(self, relation: str | None) -> tuple[str, str] | None:
-        """Where each type has its own ids, only a header like `film,user` can tell the ends."""
-        model, types = self.model, self.model.types
-        if not types.named or types.shared_names:
-            return None
-        rows = model.signatures.rows
-        if relation is not None:
-            rows = rows[rows[:, 0] == rows_in(pa.array([relation]), model.relation_names)]
-        return (types.names[rows[0, 1]], types.names[rows[0, 2]]) if len(rows) == 1 else None
 
     def _of_all_files(
         self, read: Callable[[Path], Iterator[pa.RecordBatch]]

@@ -57,7 +57,10 @@ class ModelWriter:
         if not np.array_equal(trained, nodes_with_an_edge(graph)):
             arrays["trained"] = trained.view(np.uint8)
         if "weights" in graph.artifact.files:
-            self.more = {**self.more, "mean_weight": graph.artifact.meta["mean_weight"]}
+            self.more = self.more | {
+                "mean_weight": graph.artifact.meta["mean_weight"],
+                "min_weight": graph.artifact.manifest["options"].get("min_weight"),
+            }
             arrays["weighted-degrees"] = weighted_degrees(graph)
         return {key: self.output.stage_array(key, array) for key, array in arrays.items()}
 

@@ -61,7 +61,7 @@ def test_a_node_that_never_trained_is_new_and_is_no_neighbour():
 
 def test_the_files_are_as_exports(films):
     rows = [("user", "film", "rating", "timestamp"), ("new", 3, 5, 1), ("new", 4, 1, 2)]
-    flags = {"edges": f"user:rates:film={write_edges('r.tsv', rows)}", "min_weight": 4}
+    flags = {"edges": write_edges("r.tsv", rows)}
     for suffix in (".parquet", ".npy", ".tsv", ".vec"):
         gemb("export", films, to="all" + suffix)
         assert gemb("embed", films, to="new" + suffix, **flags)["below_min_weight"] == 1
@@ -71,6 +71,14 @@ def test_the_files_are_as_exports(films):
         assert tops[0] == tops[1]
     assert Path("new.vec").read_text().splitlines()[1].startswith("user:new ")
     assert np.array_equal(np.load("new.npy")[0], pd.read_parquet("new.parquet")["embedding"][0])
+
+
+def test_the_header_and_the_min_weight_of_training_hold(films):
+    rows = [("film", "user", "rating"), (3, "a", 5), (4, "a", 1), (3, "b", 5), (4, "c", 3)]
+    assert embed(films, rows)["below_min_weight"] == 2
+    assert labels("node", "trained") == [["a", True], ["b", True], ["c", False]]
+    np.testing.assert_allclose(*pd.read_parquet("new.parquet")["embedding"][:2], atol=1e-6)
+    assert embed(films, rows, min_weight=0)["used_edges"] == 4
 
 
 def test_a_relation_tells_the_types_where_each_has_its_own_ids(films):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.graph import Vocabulary
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job, Summary
@@ -27,24 +28,26 @@ UNKNOWN = -1
 _EDGE_BYTES = 320
 # So much counts as part of the runtime.
 _LEAST_MEMORY = 64 << 20
+_LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class EdgeBlock:
     """`rows` has the columns head, tail and relation, which is null where none was given.
 
-    `weights` are NaN if the file has none. `types` are those of the ends, if a flag named them.
+    `weights` are NaN if the file has none, and 0 where `is_low` marks one below `--min-weight`.
+    `types` are those of the ends, if a flag named them.
     """
 
     rows: Block
     weights: np.ndarray
-    types: tuple[int, int] = (UNKNOWN, UNKNOWN)
+    is_low: np.ndarray
+    types: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class NewEdges:
     blocks: list[EdgeBlock]
-    below_min_weight: int = 0
 
     def __len__(self) -> int:
         return sum(len(block.rows) for block in self.blocks)
@@ -59,9 +62,12 @@ class NewEdges:
         return pa.concat_arrays([block.rows.columns[2] for block in self.blocks])
 
     @property
+    def is_low(self) -> np.ndarray:
+        return np.concatenate([block.is_low for block in self.blocks])
+
+    @property
     def counts(self) -> Summary:
-        dropped = {"below_min_weight": self.below_min_weight} if self.below_min_weight else {}
-        return {"edges": len(self), **dropped}
+        return {"edges": len(self), "below_min_weight": int(self.is_low.sum())}
 
     def weights(self, usual: float) -> np.ndarray:
         """`usual` is for the edges that were given none."""
@@ -72,15 +78,6 @@ class NewEdges:
         """A row for the heads, and one for the tails."""
         sizes = [len(block.rows) for block in self.blocks]
         return np.repeat([block.types for block in self.blocks], sizes, axis=0).T.copy()
-
-    def with_default_relation(self, relation: str) -> "NewEdges":
-        """For the edges that name none."""
-        blocks = []
-        for block in self.blocks:
-            *ends, relations = block.rows.columns
-            rows = replace(block.rows, columns=[*ends, relations.fill_null(relation)])
-            blocks.append(replace(block, rows=rows))
-        return replace(self, blocks=blocks)
 
     def error(self, edge: int, cause: str) -> InputError:
         stops = np.cumsum([len(block.rows) for block in self.blocks])
@@ -102,38 +99,37 @@ def read_edges(
     text: TextFormat,
     job: Job,
     min_weight: float | None = None,
+    relation: str | None = None,
 ) -> NewEdges:
-    blocks, dropped, size = [], 0, 0
+    """`min_weight` is by default that of training. `relation` is for files that name none."""
+    least = _min_weight_of(vocabulary) if min_weight is None else min_weight
+    blocks, size = [], 0
     for edge_type, path in map(split_flag, given):
         types = _type_numbers(vocabulary, edge_type)
-        expected = Expected(edge_type.ends if edge_type else None, weight=min_weight is not None)
-        for file in _open_files(path, columns, text, expected, job):
-            if isinstance(matrix := file.reader, MatrixReader):
-                both_ways = vocabulary.undirected and vocabulary.signatures.within_types
-                matrix.mirrors = matrix.is_symmetric and not both_ways
-            if expected.weight and "weight" not in file.columns:
-                raise InputError(
-                    f"{file.source} has no weights for --min-weight: give --columns "
-                    "head,tail,weight or the like"
-                )
+        files = _Files(vocabulary, edge_type, relation, columns, text, least is not None, job)
+        for file, own_relation in files.open(path):
             for block in file.blocks():
-                rows = _names(file, block, edge_type.relation if edge_type else None)
-                weights = _weights(file, block)
-                kept = np.full(len(rows), True) if min_weight is None else weights >= min_weight
-                if (negative := kept & (weights < 0)).any():
+                rows, weights = _names(file, block, own_relation), _weights(file, block)
+                is_low = weights < np.float32(
+                    -np.inf if least is None else min(least, _LARGEST_WEIGHT)
+                )
+                if (negative := ~is_low & (weights < 0)).any():
                     raise block.error(int(negative.argmax()), "the weight is below 0: mend it")
-                dropped += len(kept) - int(kept.sum())
-                blocks.append(EdgeBlock(rows.filter(kept), weights[kept], types))
+                blocks.append(EdgeBlock(rows, np.where(is_low, 0, weights), is_low, types))
                 size += sum(2 * each.nbytes for each in rows.columns) + _EDGE_BYTES * len(rows)
                 check_memory(size, file.source, "embed them in parts", job)
-    if not len(edges := NewEdges(blocks, dropped)):
-        cause = "weighs as much as --min-weight" if dropped else "has been read"
-        raise InputError(f"no edge of {clip_all(given)} {cause}: give at least one")
+    if not len(edges := NewEdges(blocks)):
+        raise InputError(f"{clip_all(given)} has no edge: give at least one")
+    if min_weight is not None and all(np.isnan(block.weights).all() for block in blocks):
+        raise InputError(
+            f"{clip_all(given)} has no weights for --min-weight: give --columns head,tail,weight "
+            "or the like"
+        )
     return edges
 
 
 def check_memory(size: int, source: object, remedy: str, job: Job) -> None:
-    if size > max(job.memory, _LEAST_MEMORY):
+    if size > _LEAST_MEMORY and size > job.memory:
         raise InputError(
             f"the rows of {source} do not fit in --memory {format_size(job.memory)}: raise that, "
             f"or {remedy}"
@@ -155,33 +151,61 @@ def _type_numbers(vocabulary: Vocabulary, edge_type: EdgeType | None) -> tuple[i
     return names.index(edge_type.head), names.index(edge_type.tail)
 
 
-def _open_files(
-    path: Path, columns: str | None, text: TextFormat, expected: Expected, job: Job
-) -> Iterator[EdgeFile]:
-    files = list_files([path])
-    if all(map(is_parquet, files)):
-        job.progress.no_effect("on Parquet files", **text.flags)
-    for file in files:
-        keys = folder_keys(file, [path])
-        try:
-            yield open_edges(file, text, columns, job.progress, keys, expected=expected)
-        except NoRowsError:
-            if len(files) == 1:
-                raise
+def _min_weight_of(vocabulary: Vocabulary) -> float | None:
+    """A MODEL keeps the option of its GRAPH."""
+    artifact = vocabulary.artifact
+    return artifact.meta.get("min_weight", artifact.manifest["options"].get("min_weight"))
+
+
+@dataclass(frozen=True)
+class _Files:
+    """How to read the files of one flag."""
+
+    vocabulary: Vocabulary
+    edge_type: EdgeType | None
+    relation: str | None
+    columns: str | None
+    text: TextFormat
+    needs_weights: bool
+    job: Job
+
+    def open(self, path: Path) -> Iterator[tuple[EdgeFile, str | None]]:
+        """Each file that has rows, and its relation if it has no column for that."""
+        files = list_files([path])
+        if all(map(is_parquet, files)):
+            self.job.progress.no_effect("on Parquet files", **self.text.flags)
+        for file in files:
+            try:
+                yield self._open_one(file, folder_keys(file, [path]))
+            except NoRowsError:
+                if len(files) == 1:
+                    raise
+
+    def _open_one(self, path: Path, keys: dict[str, str]) -> tuple[EdgeFile, str | None]:
+        vocabulary, edge_type, text = self.vocabulary, self.edge_type, self.text
+        relation = edge_type.relation if edge_type else relation_by_header(vocabulary, path, text)
+        relation = relation or self.relation
+        types = edge_type.ends if edge_type else end_types(vocabulary, relation)
+        expected = Expected(types, weight=self.needs_weights)
+        file = open_edges(path, text, self.columns, self.job.progress, keys, expected=expected)
+        if edge_type and "relation" in file.columns:
+            raise InputError(
+                f"{file.source} has a relation column, and its flag names a relation too: give the "
+                "file alone, or skip the column with --columns head,_,tail or the like"
+            )
+        if isinstance(matrix := file.reader, MatrixReader):
+            both_ways = vocabulary.undirected and vocabulary.signatures.within_types
+            matrix.mirrors = matrix.is_symmetric and not both_ways
+        return file, relation
 
 
 def _names(file: EdgeFile, block: Block, relation: str | None) -> Block:
     roles = list(file.columns)
     columns = [block.names(roles.index(role), role) for role in ("head", "tail")]
-    if "relation" not in roles:
-        relations = pa.repeat(pa.scalar(relation, pa.string()), len(block))
-    elif relation is None:
+    if "relation" in roles:
         relations = block.names(roles.index("relation"), "relation")
     else:
-        raise InputError(
-            f"{file.source} has a relation column, and its flag names a relation too: give the "
-            "file alone, or skip the column with --columns head,_,tail or the like"
-        )
+        relations = pa.repeat(pa.scalar(relation, pa.string()), len(block))
     return replace(block, columns=[*columns, relations])
 
 
