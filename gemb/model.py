@@ -169,7 +169,9 @@ class Model:
         with _call() as texts:
             fields, job = _fields(Model.predict, given, texts), _job(threads, memory)
             opened = self._open_graph(fields.pop("graph", self.graph if exclude else None))
-            options = PredictOptions(**fields)
+            # A list of one name gives the columns that a longer list would.
+            listed = any(not is_single(names) for names in (near, head, tail))
+            options = PredictOptions(**fields, name_each_query=listed)
             table, _ = answer_table(self._stored, opened, options, job, embedder=self._embedder)
         warn_caller(map(texts.restore, job.progress.warnings))
         return self._ids.table(table, options.relation)

@@ -45,6 +45,7 @@ def test_integers_come_back_as_integers(model, log):
     answers = model.predict(head=[7.0, np.int64(8)], top=5, exclude="train").to_pandas()
     assert list(answers["head"]) == [7] * 5 + [8] * 5 and set(answers["node"]) <= set(log.item)
     assert answers.merge(log, left_on=["head", "node"], right_on=["user", "item"]).empty
+    assert model.predict(head=[7]).column_names == list(answers)
     assert gemb.load(model, integer_ids=False).predict(head=7)["node"].type == pa.string()
 
 
