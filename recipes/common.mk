@@ -52,7 +52,7 @@ edge_words := $(foreach word,$(EDGES),$(call edge_word,$(word)))
 partitioning := $(call quote_words,$(edge_words) $(addprefix --nodes=,$(NODES)) $(PARTITION_FLAGS)) $(memory) \
 	$(call option,holdout,$(holdout))
 sources := $(EDGES) $(NODES) $(PARTITION_FLAGS)
-# Such a model has no epochs.
+# Such a model has no epochs, and follows no order.
 is_spectral := $(filter --model=spectral,$(call joined,--model,$(TRAIN_FLAGS)))
 require_edges = $(if $(filter --edges --edges=%,$(PARTITION_FLAGS)),,$(call require,EDGES))
 # These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.

@@ -21,7 +21,7 @@ partition_command = $(gemb) partition $(partitioning) $(planned_dim) $(ranks) --
 order_command = $(gemb) order $(folder)/$1graph $(memory) $(ranks) $(call quote_words,$(ORDER_FLAGS)) \
 	--out $(folder)/$1order
 train_command = $(if $(launcher),$(launcher) )$(gemb) train-embeddings $(call artifact,$1graph) \
-	--order $(call artifact,$1order) $(dim) $(memory) $(ranks)
+	$(if $(is_spectral),,--order $(call artifact,$1order)) $(dim) $(memory) $(ranks)
 
 graph.command = $(call partition_command,)
 graph.inputs = $(sources)

@@ -18,12 +18,11 @@ from stages.core.storage.store import open_output
 # What a high value of each measure means. The likeliest cause of several faults comes first.
 _MEANINGS = {
     "swapped": "the new edges fit the earlier model better backwards: check the order of columns",
-    "new_nodes": "that share of the nodes is new: check the order of columns, and the ids",
+    "new_nodes": "that share of the nodes is new: check the ids and the order of columns",
     "lost_nodes": "that share of the earlier nodes is gone: look for a missing or short file",
-    "lost_edges": "that share of the earlier edges is gone: look for a missing file, and check "
-    "the order of columns",
+    "lost_edges": "that share of the old edges is gone: check the files and the order of columns",
     "new_edges": "that share of the edges is new: look for a file that does not belong",
-    "drift": "the vectors have turned that far: check the edges, and the settings of training",
+    "drift": "the vectors have turned that far: check the edges and the settings of training",
 }
 
 
@@ -72,7 +71,7 @@ def compare(
         if (summary.get(name) or 0) > limits.get(name, math.inf):
             raise TooDifferentError(
                 f"{path} differs too much from {earlier_path}: {name} is {summary[name]:.3g}, "
-                f"above the limit of {limits[name]:g}: {meaning}",
+                f"above the limit of {limits[name]:g}: {meaning}, or else raise the limit",
                 job.result(summary),
             )
     return job.result(summary)

@@ -5,6 +5,7 @@ import pytest
 
 from stages.compare import changes
 from tests.support import (
+    ROOT,
     call,
     community_edges,
     gemb,
@@ -104,6 +105,12 @@ def test_drift_is_one_less_the_mean_cosine_and_a_limit_fails_again(shared):
     assert "needs two GRAPHs" in gemb(*words, max="lost_edges=0")["warnings"][0]
     overwrite_vectors("model", 0 * vectors("model"))
     assert gemb(*words)["drift"] == 1 and gemb("compare", "model", "model")["drift"] == 0
+
+
+def test_what_the_first_release_stored_does_not_differ_from_itself():
+    old = ROOT / "tests/stored/format-1"
+    result = gemb("compare", old / "graph", old / "graph", model=old / "model")
+    assert (result["new_nodes"], result["lost_edges"], result["swapped"]) == (0, 0, None)
 
 
 def test_bad_requests(shared):

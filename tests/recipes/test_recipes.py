@@ -187,6 +187,8 @@ def test_a_night_trains_on_ranks_and_never_starts_from_a_refitted_model():
     assert "--lr" in refit and not any("patience" in word for word in refit)
     assert sum("--workers=4" in words for words in lines) == 6
     assert "compare" not in steps("nightly", "-n", COMPARE="no", **own)
+    spectral = make("nightly", "-n", **own | {"TRAIN_FLAGS": "--model spectral"}).stdout
+    assert "spectral" in spectral and "--epochs" not in spectral and "--order" not in spectral
 
 
 @pytest.mark.slow
