@@ -3,13 +3,16 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick
+from benchmarks.page_cache import evict
 from benchmarks.quality_common import vectors_by_number
 from benchmarks.quality_logs import top_k_metrics, train_and_valid
 from stages.core.graph.model import Model
@@ -22,6 +25,7 @@ LEFT_OUT = 0.1
 USERS = ITEMS = 5_000_000
 NEW_USER_EDGES = 20
 CALLS = 9
+SEEDS = range(3)
 
 
 def _saved(bench: Bench, name: str, pairs: np.ndarray) -> Path:
@@ -81,6 +85,38 @@ def gowalla(name: str) -> Callable[[Bench], Figures]:
     return part
 
 
+def cora(bench: Bench) -> Figures:
+    """GraphSAGE on the test nodes: when they were in its graph, and when they come afterwards."""
+    folder, work = bench.data / "cora", bench.work
+    tabs = pyarrow.csv.ParseOptions(delimiter="\t")
+    labels = pyarrow.csv.read_csv(folder / "labels.tsv", parse_options=tabs)
+    test = labels.filter(pc.field("split") == "test")
+    pairs = np.loadtxt(folder / "edges.tsv.gz", np.int64)
+    features = pq.read_table(folder / "features.parquet")
+    has_new_end = np.isin(pairs, test["node"]).any(axis=1)
+    is_new = np.isin(features["node"].cast(pa.int64()), test["node"])
+    pq.write_table(features.filter(is_new), work / "new-features.parquet")
+    pq.write_table(features.filter(~is_new), work / "old-features.parquet")
+    pq.write_table(labels.filter(pc.field("split") == "train"), work / "labels.parquet")
+
+    def accuracy(edges: Path, features: Path, seed: int, /, **new: Path) -> float:
+        graph, model, out = work / "cora", work / "cora-model", work / "classes.parquet"
+        flags = {"features": features, "labels": work / "labels.parquet", "undirected": True}
+        gemb("partition", edges, out=graph, quiet=True, **flags)
+        gemb("train-embeddings", graph, model="sage", seed=seed, out=model, quiet=True)
+        gemb("embed", model, graph=graph, classes=True, to=out, quiet=True, **new)
+        found = {row["node"]: row["prediction"] for row in pq.read_table(out).to_pylist()}
+        return fmean(found[str(row["node"])] == str(row["label"]) for row in test.to_pylist())
+
+    whole = folder / "edges.tsv.gz", folder / "features.parquet"
+    old = _saved(bench, "old-edges", pairs[~has_new_end]), work / "old-features.parquet"
+    new = _saved(bench, "new-edges", pairs[has_new_end]), work / "new-features.parquet"
+    return {
+        "in_the_graph": [accuracy(*whole, seed) for seed in SEEDS],
+        "afterwards": [accuracy(*old, seed, edges=new[0], features=new[1]) for seed in SEEDS],
+    }
+
+
 def _large_log(bench: Bench) -> Path:
     """Each node has an edge, and as many again go to popular items."""
     if not (path := bench.work / "large.parquet").exists():
@@ -100,7 +136,14 @@ def one_user(bench: Bench) -> Figures:
         return _saved(bench, "user", np.column_stack([np.full_like(items, USERS), items]))
 
     out = bench.work / "user.npy"
-    runs = [gemb("embed", model, edges=new_user(), to=out, quiet=True) for _ in range(CALLS)]
+
+    def from_shell(cold: bool) -> Figures:
+        for path in model.iterdir() if cold else ():
+            evict(path)
+        return gemb("embed", model, edges=new_user(), to=out, quiet=True)
+
+    cold_runs = [from_shell(cold=True) for _ in range(3)]
+    runs = [from_shell(cold=False) for _ in range(CALLS)]
     embedder, seconds = Embedder(Model.open(model)), []
     for _ in range(1 + 3 * CALLS):
         options, started = EmbedOptions(edges=(new_user(),)), time.perf_counter()
@@ -110,6 +153,7 @@ def one_user(bench: Bench) -> Figures:
         "nodes": embedder.model.layout.nodes,
         "dim": embedder.model.dim,
         "shell_seconds": median(run["wall_seconds"] for run in runs),
+        "cold_shell_seconds": median(run["wall_seconds"] for run in cold_runs),
         "shell_peak_mib": max(run["peak_mib"] for run in runs),
         "first_loaded_seconds": seconds[0],
         "loaded_seconds": median(seconds[1:]),
@@ -118,4 +162,11 @@ def one_user(bench: Bench) -> Figures:
 
 
 if __name__ == "__main__":
-    main({"gowalla": gowalla("dot"), "gowalla-spectral": gowalla("spectral"), "one-user": one_user})
+    main(
+        {
+            "gowalla": gowalla("dot"),
+            "gowalla-spectral": gowalla("spectral"),
+            "cora": cora,
+            "one-user": one_user,
+        }
+    )

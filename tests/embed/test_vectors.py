@@ -23,7 +23,7 @@ from tests.support import (
     vectors,
     write_edges,
 )
-from tests.train_embeddings.typed import typed_graph
+from tests.train_embeddings.typed import typed_edges, typed_graph
 
 
 def embedded(edges, model="model", **flags):
@@ -51,7 +51,6 @@ def textbook_row(model, links, content="vectors"):
     meta, nodes = manifest(model)["meta"], rows(model, content)
     name, operands = meta["model"], np.load(file_of(model, "relation-vectors")).astype(np.float64)
     types = np.repeat(np.arange(len(meta["sides"])), meta["sides"])
-    linked = np.load(file_of(model, "degrees")) > 0
     total = sum(weight for *_, weight in links)
     start = sum(w * textbook_query(name, nodes[v], operands[back]) for _, back, v, w in links)
     start /= total
@@ -65,7 +64,7 @@ def textbook_row(model, links, content="vectors"):
             query = textbook_query(name, x, operands[row])
             by_distance = name in ("transe", "rotate")
             scores = -((nodes - query) ** 2).sum(axis=1) / 2 if by_distance else nodes @ query
-            others = scores[linked & (types == types[neighbour])]
+            others = scores[types == types[neighbour]]
             value += weight * (scipy.special.logsumexp(others) - scores[neighbour])
         return value
 
@@ -74,9 +73,11 @@ def textbook_row(model, links, content="vectors"):
 
 @pytest.mark.parametrize("name", ["complex", "distmult", "transe", "rotate", "dot"])
 def test_a_new_row_minimises_the_loss_within_each_neighbours_type(name, monkeypatch):
-    typed_graph(partitions=3)
+    write_edges("test.tsv", [("user1", "rates", "film3")])
+    edges = [edge for edge in typed_edges() if "film3" not in edge[::2]]
+    typed_graph(edges=edges, test="test.tsv", partitions=3)
     gemb("train-embeddings", "graph", model=name, dim=8, epochs=3, out="model")
-    edges = [("new", "rates", "film3"), ("new", "rates", "film13"), ("new", "rates", "film13")]
+    edges = [("new", "rates", "film23"), ("new", "rates", "film13"), ("new", "rates", "film13")]
     edges += [("new", "knows", "user23"), ("user33", "knows", "new"), ("other", "rates", "film4")]
     names, relations, links = node_names("model"), relation_names("model"), []
     for head, relation, tail in edges[:-1]:

@@ -1,4 +1,4 @@
-"""A few trained nodes of a type, which stand for all of them."""
+"""A few nodes of a type, which stand for all of them."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,6 @@ class Sample(NamedTuple):
     nodes: np.ndarray
     weights: np.ndarray
 
-    def mean(self, rows: np.ndarray) -> np.ndarray:
-        """Of the whole type, from a row for each of `nodes`."""
-        return self.weights @ rows / max(1, self.weights.sum())
-
 
 def draw_sample(model: Model, node_type: int) -> Sample:
     """The same on every call. A small type is its own sample."""
@@ -36,9 +32,8 @@ def draw_sample(model: Model, node_type: int) -> Sample:
         is_drawn[:_DRAWS] = True
         drawn = np.flatnonzero(is_drawn)
         probabilities = 1 - (1 - _DRAWS / pool) * (1 - by_degree[drawn])
-    trained = model.trained(start + drawn)
-    weights = (stop - start) / pool / probabilities[trained]
-    return Sample(start + drawn[trained], weights.astype(np.float32))
+    weights = (stop - start) / pool / probabilities
+    return Sample(start + drawn, weights.astype(np.float32))
 
 
 def degrees_of(model: Model, nodes: np.ndarray) -> np.ndarray:

@@ -63,7 +63,9 @@ class TableFit:
         sample = draw_sample(self._model, node_type)
         vectors = self._model.take(sample.nodes, self._content)
         offsets = np.log(sample.weights) + self._score.candidate_offsets(vectors)
-        return Negatives(sample.nodes, vectors, offsets, sample.mean(vectors))
+        # An untrained node is a negative, as in training, but smoothing's mean leaves it out.
+        weights = sample.weights * self._model.trained(sample.nodes)
+        return Negatives(sample.nodes, vectors, offsets, weights @ vectors / max(1, weights.sum()))
 
 
 class _Loss:
@@ -95,8 +97,6 @@ class _Loss:
         # Some queries, their negatives, and the places of their own neighbours among those.
         self._batches = []
         for node_type, sample in negatives.items():
-            if not len(sample.nodes):
-                continue
             columns, is_sampled = find(sample.nodes, links.neighbours)
             queries = np.flatnonzero(types[firsts] == node_type)
             for batch in np.array_split(queries, -(-len(queries) // _QUERIES_AT_ONCE)):
