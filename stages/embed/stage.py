@@ -102,7 +102,12 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
 
 def _edges(vocabulary: Vocabulary, options: EmbedOptions, job: Job) -> NewEdges:
     layout = options.columns, options.text
-    return read_edges(vocabulary, options.edges, *layout, job, options.min_weight, options.relation)
+    edges = read_edges(
+        vocabulary, options.edges, *layout, job, options.min_weight, options.relation
+    )
+    if options.relation is not None and edges.relations.index(options.relation).as_py() < 0:
+        job.progress.no_effect("where the files tell their relations", relation=options.relation)
+    return edges
 
 
 def _checked(nodes: Embedded, job: Job) -> Embedded:

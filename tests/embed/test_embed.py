@@ -97,6 +97,8 @@ def test_a_relation_tells_the_types_where_each_has_its_own_ids(films):
         return refusal("embed", films, edges=edges, to="new.parquet")
 
     assert "r.tsv, line 1: the edge names no relation" in refused("r.tsv")
+    floats = write_edges("f.tsv", [("user", "film"), ("x", "3.0")])
+    assert "line 2: '3.0' looks like the node '3'" in refused(floats)
     assert "no type 'person'" in refused("person:rates:film=r.tsv")
     assert "no relation 'likes'" in refused("user:likes:film=r.tsv")
     assert "has only 'user:rates:film'" in refused("film:rates:user=r.tsv")
@@ -160,7 +162,8 @@ def test_bad_input_gets_one_line(shared):
     assert "--edges" in refusal("embed", model, to="new.parquet")
     assert "no named types" in refusal("embed", model, edges="a:r0:b=new.tsv", to="new.parquet")
     assert not Path("new.parquet").exists()
-    assert "--graph has no effect" in embed(model, [("a", "r0", "n1")], graph="x")["warnings"][0]
+    warnings = embed(model, [("a", "r0", "n1")], graph="x", relation="r1")["warnings"]
+    assert [each.split()[0] for each in warnings] == ["--graph", "--relation"]
 
 
 def test_a_model_of_the_first_release_needs_neither_torch_nor_the_trainer():

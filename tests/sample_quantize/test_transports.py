@@ -50,13 +50,20 @@ def test_every_transport_gives_the_same_model(attributed):
     assert "--batch-size" in refusal("train-embeddings", batches="batches", batch_size=9, out="m")
 
 
-def test_a_server_sends_the_types():
+@pytest.mark.slow
+def test_both_servers_send_the_types():
     graph_with_features()
     gemb("train-embeddings", "graph", epochs=1, out="local", **SAMPLING, **TRAINING)
     with served("graph") as (_, url):
         gemb("train-embeddings", batches=url, epochs=1, out="sockets", **TRAINING)
-    assert checksums("sockets") == checksums("local")
-    assert manifest("sockets")["meta"]["types"] == manifest("graph")["meta"]["types"]
+    sampler = command("sample-quantize", "graph", serve="mpi://", quiet=True, **SAMPLING)
+    trainer = command("train-embeddings", batches="mpi://", epochs=1, out="memory", **TRAINING)
+    subprocess.run(
+        [*MPIEXEC, "-n", "1", *sampler, ":", "-n", "1", *trainer], check=True, timeout=120
+    )
+    for name in ("sockets", "memory"):
+        assert checksums(name) == checksums("local")
+        assert manifest(name)["meta"]["types"] == manifest("graph")["meta"]["types"]
 
 
 def test_a_trainer_outlives_a_restart_of_the_server(attributed):

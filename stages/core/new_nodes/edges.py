@@ -103,6 +103,7 @@ def read_edges(
 ) -> NewEdges:
     """`min_weight` is by default that of training. `relation` is for files that name none."""
     least = _min_weight_of(vocabulary) if min_weight is None else min_weight
+    threshold = np.float32(-np.inf if least is None else min(least, _LARGEST_WEIGHT))
     blocks, size = [], 0
     for edge_type, path in map(split_flag, given):
         types = _type_numbers(vocabulary, edge_type)
@@ -110,9 +111,7 @@ def read_edges(
         for file, own_relation in files.open(path):
             for block in file.blocks():
                 rows, weights = _names(file, block, own_relation), _weights(file, block)
-                is_low = weights < np.float32(
-                    -np.inf if least is None else min(least, _LARGEST_WEIGHT)
-                )
+                is_low = weights < threshold
                 if (negative := ~is_low & (weights < 0)).any():
                     raise block.error(int(negative.argmax()), "the weight is below 0: mend it")
                 blocks.append(EdgeBlock(rows, np.where(is_low, 0, weights), is_low, types))

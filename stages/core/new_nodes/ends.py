@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stages.core.graph.graph import Vocabulary
 from stages.core.graph.layout import MAX_TYPES
@@ -46,6 +47,22 @@ def relation_numbers(vocabulary: Vocabulary, edges: NewEdges) -> np.ndarray:
 
 
 def locate(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
+    """A known id that a table library has turned into a float is refused, not taken as new."""
+    ends = _typed_ends(vocabulary, edges)
+    is_float = pc.match_substring_regex(ends.names, r"^\d+\.0$").to_numpy(False)
+    rows = np.flatnonzero(is_float & (ends.nodes == UNKNOWN))
+    integers = pc.utf8_slice_codeunits(ends.names.take(rows), 0, -2)
+    if (is_known := find_nodes(vocabulary, integers, ends.types[rows]) != UNKNOWN).any():
+        end = int(rows[is_known.argmax()])
+        raise edges.error(
+            end % len(edges),
+            f"{clip(ends.names[end])} looks like the node {clip(integers[is_known.argmax()])}: "
+            "write the ids as integers",
+        )
+    return ends
+
+
+def _typed_ends(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
     """A type comes from a flag, from a name that no other type has, or from the relation."""
     names, types = edges.ends, edges.types.ravel()
     if not vocabulary.types.named:
