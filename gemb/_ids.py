@@ -41,9 +41,8 @@ class Ids:
         own = [nodes.types.column] if name in ("node", "query") else []
         for column in (f"{name}_type", *own):
             if column in present:
-                types = rows_in(
-                    pc.unique(table[column].cast(pa.string())), pa.array(nodes.types.names)
-                )
+                named = pc.unique(table[column].cast(pa.string()))
+                types = rows_in(named, pa.array(nodes.types.names))
                 return types[types >= 0].tolist()
         signatures = nodes.signatures.rows
         if relation is not None or "relation" in present:

@@ -1,14 +1,13 @@
 """`gemb.train`: `partition`, and then `train-embeddings`."""
 
 import shutil
-import tempfile
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from gemb._running import run
-from gemb._values import Result
+from gemb._values import Result, new_folder
 from gemb.errors import InputError
 from gemb.model import Model, find_stages
 
@@ -24,7 +23,7 @@ def run_both(partition: Command, train_embeddings: Command, given: dict[str, Any
     given = {**given, "columns": roles or given["columns"]}
     if given["out"] is not None:
         return _train_in(Path(given["out"]), partition, train_embeddings, given)
-    folder = tempfile.mkdtemp(prefix="gemb-", dir=given["temp_dir"])
+    folder = new_folder(given["temp_dir"])
     try:
         model = _train_in(Path(folder), partition, train_embeddings, given)
     except BaseException:

@@ -3,6 +3,7 @@
 import numbers
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -37,6 +38,12 @@ def is_single(value: object) -> bool:
     """A table is one value, though it can be iterated over. A column of names is several."""
     is_table = any(hasattr(type(value), name) for name in ("columns", "schema"))
     return is_table or isinstance(value, str) or not isinstance(value, Iterable)
+
+
+def new_folder(temp_dir: Location | None) -> str:
+    if temp_dir is not None:
+        Path(temp_dir).mkdir(parents=True, exist_ok=True)
+    return tempfile.mkdtemp(prefix="gemb-", dir=temp_dir and Path(temp_dir).absolute())
 
 
 class Texts(ExitStack):
@@ -85,7 +92,8 @@ class Texts(ExitStack):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        folder = self.enter_context(tempfile.TemporaryDirectory(None, "gemb-", self._temp_dir))
+        folder = new_folder(self._temp_dir)
+        self.callback(shutil.rmtree, folder, ignore_errors=True)
         path = Path(folder, re.sub(r"\W", "-", keyword)[:100] + ".parquet")
         try:
             batches = pa.RecordBatchReader.from_stream(value)

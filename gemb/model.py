@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -49,6 +50,7 @@ class Model:
         self, path: Location, graph: Location | None = None, integer_ids: bool | None = None
     ) -> None:
         find_stages()
+        _import_threadpoolctl()
         from gemb._ids import Ids
         from stages.core.graph.model import Model as Stored
 
@@ -239,6 +241,13 @@ def find_stages() -> None:
         "that name too: rename it, or use the functions of the commands, like `gemb.partition` "
         "and `gemb.predict`, which work beside it"
     )
+
+
+def _import_threadpoolctl() -> None:
+    """Without the variable that its import would leave in the caller's environment."""
+    if "KMP_DUPLICATE_LIB_OK" not in os.environ:
+        importlib.import_module("threadpoolctl")
+        os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
 
 @contextmanager

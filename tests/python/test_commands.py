@@ -70,7 +70,6 @@ def test_a_table_gives_the_graph_that_its_file_gives():
         pl.from_pandas(frame[900:1500]).with_columns(pl.col("relation").cast(pl.Categorical)),
         pa.Table.from_pandas(frame[1500:]),
     ]
-    Path("scratch").mkdir()
     result = gemb.partition(parts, out="tables", temp_dir="scratch")
     assert {**result, "columns": None} == {**expected, "columns": None}
     assert support.named_edges("tables") == support.named_edges("file")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+from jupyter_client import KernelManager
 
 from tests.support import ROOT
 
@@ -56,9 +56,12 @@ def test_it_works_in_a_notebook_off_the_main_thread_and_leaves_the_process_as_it
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(name, str(Path.cwd()))
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
-    manager, client = start_new_kernel()
-    shown = []
+    manager, shown = KernelManager(transport="ipc", ip="kernel"), []
+    manager.start_kernel()
+    client = manager.client()
     try:
+        client.start_channels()
+        client.wait_for_ready(120)
         reply = client.execute_interactive(IN_A_NOTEBOOK, timeout=300, output_hook=shown.append)
     finally:
         client.stop_channels()
@@ -67,6 +70,15 @@ def test_it_works_in_a_notebook_off_the_main_thread_and_leaves_the_process_as_it
     text = "".join(each["content"].get("text", "") for each in shown)
     assert "epoch 2" in text and "answers: 3 int64" in text
     assert Path("run/graph/manifest.json").exists() and Path("run/model/manifest.json").exists()
+
+
+def test_the_libraries_that_a_model_imports_leave_the_environment_alone(shared, monkeypatch):
+    monkeypatch.delenv("KMP_DUPLICATE_LIB_OK", raising=False)
+    code = (
+        "import gemb, os, sys; before = dict(os.environ); gemb.load(sys.argv[1]).vectors('n1'); "
+        "assert 'threadpoolctl' in sys.modules and os.environ == before"
+    )
+    subprocess.run([sys.executable, "-c", code, shared / "model1"], check=True, timeout=120)
 
 
 @pytest.mark.parametrize("first", ["import stages", ""])

@@ -137,6 +137,7 @@ def test_a_model_stays_open_in_another_folder_and_serves_several_threads(shared,
     assert tables == [model.predict(near=name) for name in names] and pa.cpu_count() == before
 
 
+@pytest.mark.slow
 def test_the_files_of_a_model_without_out_go_with_it(log):
     (scratch := Path("scratch")).mkdir()
     flags = {"bipartite": True, "temp_dir": scratch, "model": "spectral"}
