@@ -15,11 +15,8 @@ from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.page_cache import evict
 from benchmarks.quality_common import vectors_by_number
 from benchmarks.quality_logs import top_k_metrics, train_and_valid
+from gemb import load
 from stages.core.graph.model import Model
-from stages.core.new_nodes.embedder import Embedder
-from stages.core.runtime.job import Job
-from stages.embed.options import EmbedOptions
-from stages.embed.stage import embedded_table
 
 LEFT_OUT = 0.1
 USERS = ITEMS = 5_000_000
@@ -127,38 +124,42 @@ def _large_log(bench: Bench) -> Path:
     return path
 
 
+def _large_model(bench: Bench) -> Path:
+    """Of 10 million nodes. One epoch will do, since the values do not change the time."""
+    return _trained(bench, _large_log(bench), "dot", epochs=1)
+
+
+def _new_user(rng: np.random.Generator) -> np.ndarray:
+    items = rng.integers(ITEMS, size=NEW_USER_EDGES)
+    return np.column_stack([np.full_like(items, USERS), items])
+
+
 def one_user(bench: Bench) -> Figures:
-    """Against 10 million nodes. One epoch will do, since the values do not change the time."""
-    model, rng = _trained(bench, _large_log(bench), "dot", epochs=1), np.random.default_rng(1)
-
-    def new_user() -> Path:
-        items = rng.integers(ITEMS, size=NEW_USER_EDGES)
-        return _saved(bench, "user", np.column_stack([np.full_like(items, USERS), items]))
-
-    out = bench.work / "user.npy"
+    model, rng = _large_model(bench), np.random.default_rng(1)
 
     def from_shell(cold: bool) -> Figures:
         for path in model.iterdir() if cold else ():
             evict(path)
-        return gemb("embed", model, edges=new_user(), to=out, quiet=True)
+        edges = _saved(bench, "user", _new_user(rng))
+        return gemb("embed", model, edges=edges, to=bench.work / "user.npy", quiet=True)
 
     cold_runs = [from_shell(cold=True) for _ in range(3)]
     runs = [from_shell(cold=False) for _ in range(CALLS)]
-    embedder, seconds = Embedder(Model.open(model)), []
-    for _ in range(1 + 3 * CALLS):
-        options, started = EmbedOptions(edges=(new_user(),)), time.perf_counter()
-        assert embedded_table(embedder, options, Job())["trained"].to_pylist() == [True]
-        seconds.append(time.perf_counter() - started)
     return {
-        "nodes": embedder.model.layout.nodes,
-        "dim": embedder.model.dim,
-        "shell_seconds": median(run["wall_seconds"] for run in runs),
-        "cold_shell_seconds": median(run["wall_seconds"] for run in cold_runs),
-        "shell_peak_mib": max(run["peak_mib"] for run in runs),
-        "first_loaded_seconds": seconds[0],
-        "loaded_seconds": median(seconds[1:]),
-        "slowest_loaded_seconds": max(seconds[1:]),
+        "seconds": median(run["wall_seconds"] for run in runs),
+        "cold_seconds": median(run["wall_seconds"] for run in cold_runs),
+        "peak_mib": max(run["peak_mib"] for run in runs),
     }
+
+
+def one_user_loaded(bench: Bench) -> Figures:
+    model, rng, seconds = load(_large_model(bench)), np.random.default_rng(2), []
+    for _ in range(1 + 3 * CALLS):
+        edges, started = pa.table(list(_new_user(rng).T), ["user", "item"]), time.perf_counter()
+        assert model.embed(edges)["trained"].to_pylist() == [True]
+        seconds.append(time.perf_counter() - started)
+    first, *later = seconds
+    return {"first_seconds": first, "seconds": median(later), "slowest_seconds": max(later)}
 
 
 if __name__ == "__main__":
@@ -168,5 +169,6 @@ if __name__ == "__main__":
             "gowalla-spectral": gowalla("spectral"),
             "cora": cora,
             "one-user": one_user,
+            "one-user-loaded": one_user_loaded,
         }
     )

@@ -21,6 +21,8 @@ from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, writ
 from stages.embed.embedded import Embedded
 from stages.embed.options import EmbedOptions
 
+_TABLE_BLOCK_ROWS = 1 << 16
+
 
 def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summary:
     suffix = check_suffix(to, TABLE_SUFFIXES if options.classes else VECTOR_SUFFIXES)
@@ -51,7 +53,7 @@ def embedded_table(embedder: Embedder, options: EmbedOptions, job: Job) -> pa.Ta
     with _embedded(embedder, options, job) as nodes:
         return pa.Table.from_batches(
             _classes(model, block, with_lists=True) if options.classes else block.batch()
-            for block in nodes.blocks(_block_rows(model, job))
+            for block in nodes.blocks(_TABLE_BLOCK_ROWS)
         )
 
 
