@@ -1,6 +1,7 @@
 """From what a user wrote to nodes: an id, else a readable name, either perhaps as TYPE:TEXT."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from stages.predict.spelling import near_spellings
 _LISTED_MATCHES = 10
 # Rows of the names asked, and a node that each of those rows may mean.
 _Matches = Iterator[tuple[np.ndarray, np.ndarray]]
+_Way = Callable[[Nodes, pa.Array, Sequence[int]], _Matches]
 
 
 class AmbiguousError(InputError):
@@ -24,29 +26,30 @@ class AmbiguousError(InputError):
         self.row = row
 
 
-def resolve(nodes: Nodes, names: pa.Array, types: Sequence[int]) -> np.ndarray:
-    """Each name's node among those of `types`, or -1. A name that fits several is an error."""
+def resolve(
+    nodes: Nodes, names: pa.Array, types: Sequence[int], numbers_are_ids: bool = False
+) -> np.ndarray:
+    """Each name's node among those of `types`, or -1. A name that fits several is an error.
+
+    With `numbers_are_ids`, an id like 1917 that the model lacks is not taken for a film's title.
+    """
+    ways: list[_Way] = [_by_id, *[_by_readable_name] * nodes.model.names.has_readable]
+    if nodes.model.types.column:
+        ways += [partial(_after_type, way) for way in ways]
     found = np.full(len(names), -1)
-    ways: list[Callable[[Nodes, pa.Array, Sequence[int]], _Matches]] = [_by_id]
-    ways += [_by_readable_name] * nodes.model.names.has_readable
-    for prefixed in (False, True) if nodes.model.types.column else (False,):
-        for way in ways:
-            unsettled = np.flatnonzero(found < 0)
-            if not len(unsettled):
-                return found
-            rest = names if len(unsettled) == len(names) else names.take(unsettled)
-            matches = list(
-                _after_type(way, nodes, rest, types) if prefixed else way(nodes, rest, types)
-            )
-            if not matches:
-                continue
-            rows, meant = map(np.concatenate, zip(*matches, strict=True))
-            counts = np.bincount(rows)
-            if (counts > 1).any():
-                row = int((counts > 1).argmax())
-                message = _ambiguity(nodes, rest[row].as_py(), meant[rows == row])
-                raise AmbiguousError(message, int(unsettled[row]))
-            found[unsettled[rows]] = meant
+    for way in ways:
+        is_open = found < 0
+        if numbers_are_ids and way is _by_readable_name:
+            is_open &= ~pc.ascii_is_decimal(names).to_numpy(False)
+        rest, unsettled = names.filter(is_open), np.flatnonzero(is_open)
+        if not len(rest) or not (matches := list(way(nodes, rest, types))):
+            continue
+        rows, meant = map(np.concatenate, zip(*matches, strict=True))
+        if (is_ambiguous := np.bincount(rows) > 1).any():
+            row = int(is_ambiguous.argmax())
+            message = _ambiguity(nodes, rest[row].as_py(), meant[rows == row])
+            raise AmbiguousError(message, int(unsettled[row]))
+        found[unsettled[rows]] = meant
     return found
 
 
@@ -58,21 +61,16 @@ def _by_id(nodes: Nodes, names: pa.Array, types: Sequence[int]) -> _Matches:
 
 def _by_readable_name(nodes: Nodes, names: pa.Array, types: Sequence[int]) -> _Matches:
     """A name that is asked several times has all of its matches at the first."""
+    firsts = rows_in(names, names)
     for type in types:
         rows, found = nodes.model.names.find_readable(names, type)
         one_each = np.full(len(names), -1)
         one_each[rows] = found
-        firsts = rows_in(names, names)
         repeats = np.flatnonzero((firsts != np.arange(len(names))) & (one_each[firsts] >= 0))
         yield np.concatenate([rows, repeats]), np.concatenate([found, one_each[firsts[repeats]]])
 
 
-def _after_type(
-    way: Callable[[Nodes, pa.Array, Sequence[int]], _Matches],
-    nodes: Nodes,
-    names: pa.Array,
-    types: Sequence[int],
-) -> _Matches:
+def _after_type(way: _Way, nodes: Nodes, names: pa.Array, types: Sequence[int]) -> _Matches:
     for type in types:
         prefix = nodes.model.types.names[type] + ":"
         marked = np.flatnonzero(pc.starts_with(names, prefix).to_numpy(False))

@@ -1,6 +1,6 @@
 """What a user asks, from flags or from a file, as columns of text."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -188,14 +188,21 @@ class QuestionFile:
                 )
         return pa.record_batch(columns, schema=schema)
 
-    def _type_columns(self, table: Table, roles: Iterable[str]) -> dict[str, int]:
+    def _type_columns(self, table: Table, roles: Collection[str]) -> dict[str, int]:
+        """The columns that give the types of the nodes in `roles`."""
+        types, titles = self.model.types, {}
+        if types.named:
+            titles = {f"{role}_type": f"{role}_type" for role in roles if role != "relation"}
+        if types.column and "node" in roles:
+            titles[types.column] = "node_type"
         header = [name.lower() for name in table.header or []]
-        found: dict[str, int] = {}
-        for role in set(roles) - {"relation"} if self.model.types.column else ():
-            for title in [f"{role}_type", *[self.model.types.column] * (role == "node")]:
-                if title in header:
-                    found.setdefault(f"{role}_type", header.index(title))
-        return dict(sorted(found.items()))
+        found = {titles[name]: index for index, name in enumerate(header) if name in titles}
+        # A user's own column may be called `side` too.
+        return {
+            name: index
+            for name, index in found.items()
+            if types.named or all(row[index] in types.names for row in table.sample)
+        }
 
     def _edge_columns(self, opened: EdgeFile, keep_others: bool) -> dict[str, int]:
         table = opened.table

@@ -78,7 +78,7 @@ class Resolver:
             allowed = [each for each in np.flatnonzero(choice).tolist() if own in (each, types)]
             names = questions[role] if len(rows) == len(found) else questions[role].take(rows)
             try:
-                found[rows] = resolve(self.nodes, names, allowed)
+                found[rows] = resolve(self.nodes, names, allowed, numbers_are_ids=not self.strict)
             except AmbiguousError as error:
                 raise InputError(f"{questions.where(rows[error.row])}{error}") from error
             if (missing := found[rows] < 0).any() and not self.first_unknown:

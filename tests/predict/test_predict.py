@@ -115,6 +115,11 @@ def test_bipartite_answers_come_from_the_right_side():
     assert {node for node, _ in answers("model", near="hat")} == {"7", "new"}
     assert {node for node, _ in answers("model", near="7", side="head")} == {"ann"}
     assert "--side" in refusal("predict", "model", near="7")
+    write_edges("q.tsv", [("node", "side"), ("7", "head"), ("7", "tail")])
+    both = answers("model", near="head:7") + answers("model", near="7", side="tail")
+    assert answers("model", queries="q.tsv") == both
+    write_edges("q.tsv", [("node", "side"), ("hat", "left")])
+    assert answers("model", queries="q.tsv") == answers("model", near="hat")
 
 
 @pytest.mark.parametrize(

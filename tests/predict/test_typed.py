@@ -30,9 +30,9 @@ RATES, HAS = random_pairs(60, 40, 300, 0), random_pairs(40, 4, 10, 1)
 
 @pytest.fixture(scope="module")
 def films(tmp_path_factory):
-    """Each type counts from 0. Films 1 and 2 share a title, and film 3's title is a number."""
+    """Each type counts from 0. Films 1 and 2 share a title, and two titles are numbers."""
     folder = tmp_path_factory.mktemp("films")
-    titles = {1: "Dune", 2: "Dune", 3: "5", 4: "=Heat", 6: "The Long Winter"}
+    titles = {1: "Dune", 2: "Dune", 3: "5", 5: "1917", 4: "=Heat", 6: "The Long Winter"}
     rows = [(film, "film", titles.get(film, f"Film {film}")) for film in range(40)]
     nodes = write_edges(folder / "nodes.tsv", [("node", "type", "name"), *rows])
     files = {"user:rates:film": RATES, "film:has:genre": HAS}
@@ -118,7 +118,7 @@ def test_type_narrows_neighbours(films):
 def test_the_result_says_which_node_was_meant(films):
     result = gemb("predict", films / "model", "--tail=5", "--tail=film:=Heat", relation="rates")
     assert result["asked"] == [
-        {"node": "5", "type": "film", "name": "Film 5"},
+        {"node": "5", "type": "film", "name": "1917"},
         {"node": "4", "type": "film", "name": "=Heat"},
     ]
     gemb("predict", films / "model", head="user:1", top=40, to="out.csv")
@@ -156,6 +156,13 @@ def test_a_file_may_give_types_and_readable_names(films):
         )
     write_edges("q.tsv", [("node",), ("Film 9",), ("Dune",)])
     assert "q.tsv, line 3: 'Dune' fits 2" in refusal("predict", films / "model", queries="q.tsv")
+
+
+def test_in_a_file_a_number_is_an_id(films):
+    write_edges("q.tsv", [("node",), ("1917",), ("film:1917",)])
+    result = gemb("predict", films / "model", queries="q.tsv")
+    assert result["unknown"] == 1 and {row["query"] for row in result["results"]} == {"film:1917"}
+    assert found(films, queries="q.tsv") == found(films, near="1917") == found(films, near="film:5")
 
 
 def test_all_nodes_of_a_type(films):
