@@ -1,5 +1,6 @@
 """`make bench-answers`: `gemb predict` in bulk. Models are trained once, and then reused."""
 
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ from stages.core.runtime.job import Job
 from stages.predict.links import answer_table
 from stages.predict.options import PredictOptions
 
-QUERIES, EXACT_QUERIES = 100_000, 10_000
+QUERIES, EXACT_QUERIES = 100_000, 5_000
 COST = ("wall_seconds", "peak_mib")
 
 
@@ -44,6 +45,12 @@ def _pairs(path: Path, anchor: str) -> np.ndarray:
     return anchors << 32 | nodes
 
 
+def _seconds(model: Model, graph: Graph | None, options: PredictOptions) -> float:
+    started = time.perf_counter()
+    answer_table(model, graph, options, Job())
+    return time.perf_counter() - started
+
+
 def everyone(bench: Bench) -> Figures:
     """Both rank by the same vectors, and leave out the training and validation edges."""
     (graph, model), files = gowalla_model(bench), bench.splits("gowalla")
@@ -55,12 +62,7 @@ def everyone(bench: Bench) -> Figures:
     runner = Path(__file__).with_name("answers_runner.py")
     peer = [bench.peer_environment / "bin/python", runner, vectors, seen, TOP, theirs]
 
-    def in_process() -> float:
-        started = time.perf_counter()
-        asked = PredictOptions(all=True, top=TOP, exclude="train,valid")
-        answer_table(Model.open(model), Graph.open(graph), asked, Job())
-        return time.perf_counter() - started
-
+    asked = PredictOptions(all=True, top=TOP, exclude="train,valid")
     seconds: dict[str, list[float]] = {
         name: [] for name in ("implicit_call", "implicit_process", "gemb_call", "gemb_command")
     }
@@ -70,7 +72,7 @@ def everyone(bench: Bench) -> Figures:
         seconds["implicit_process"].append(measured["wall_seconds"])
         result = gemb("predict", model, all=True, graph=graph, to=ours, quiet=True, **options)
         seconds["gemb_command"].append(result["wall_seconds"])
-        seconds["gemb_call"].append(in_process())
+        seconds["gemb_call"].append(_seconds(Model.open(model), Graph.open(graph), asked))
 
     offered, (users, items), lists = _pairs(ours, "head"), edges["test"].T, np.load(theirs)
     hits = np.bincount(users, np.isin(users << 32 | items, offered))
@@ -87,12 +89,24 @@ def everyone(bench: Bench) -> Figures:
     }
 
 
-def approximate(kind: str, role: str, **flags: object) -> Callable[[Bench], Figures]:
-    """The exact search takes a tenth of the queries: beyond its start, its time is linear."""
+def million_model(bench: Bench, kind: str) -> Path:
+    flags = {"model": kind, **({"dim": 64, "epochs": 3} if kind == "dot" else {})}
+    return trained(bench, f"million-{kind}", edge_file(bench), {"undirected": True}, **flags)[1]
+
+
+def index(bench: Bench) -> Figures:
+    model, folder = million_model(bench, "dot"), bench.work / "index"
+    shutil.rmtree(folder, ignore_errors=True)
+    result = gemb("predict", model, head=0, approximate=True, index=folder, quiet=True)
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    return {**pick(result, "index_seconds", "peak_mib"), "mib": size / 2**20}
+
+
+def approximate(kind: str, role: str) -> Callable[[Bench], Figures]:
+    """The exact search takes a twentieth of the queries: beyond its start, its time is linear."""
 
     def part(bench: Bench) -> Figures:
-        shape = {"undirected": True}
-        _, model = trained(bench, f"million-{kind}", edge_file(bench), shape, model=kind, **flags)
+        model = million_model(bench, kind)
         nodes = np.random.default_rng(0).permutation(NODES)
 
         def ask(count: int, name: str, **more: object) -> Figures:
@@ -102,7 +116,8 @@ def approximate(kind: str, role: str, **flags: object) -> Callable[[Bench], Figu
             to = bench.work / f"{name}.parquet"
             return gemb("predict", model, queries=asked, to=to, quiet=True, **more)
 
-        first = ask(1, "fast", approximate=True)
+        # This builds the index, if it is not there.
+        ask(1, "fast", approximate=True)
         start, exact = (ask(count, "exact")["wall_seconds"] for count in (1, EXACT_QUERIES))
         fast = ask(QUERIES, "fast", approximate=True)
         estimate = start + (exact - start) * QUERIES / EXACT_QUERIES
@@ -111,48 +126,54 @@ def approximate(kind: str, role: str, **flags: object) -> Callable[[Bench], Figu
             for name in ("exact", "fast")
         )
         return {
-            **pick(first, "indexes_built", "index_seconds"),
-            "exact_seconds": {"one": start, "a_tenth": exact, "all_by_estimate": estimate},
+            "exact_seconds": {"one": start, "sample": exact, "all_by_estimate": estimate},
             "approximate": pick(fast, *COST, "recall"),
-            "recall_of_the_tenth": np.isin(wanted, found).mean(),
+            "recall_of_the_sample": np.isin(wanted, found).mean(),
             "speed_up": estimate / fast["wall_seconds"],
         }
 
     return part
 
 
-def planted_model(bench: Bench, millions: int) -> tuple[Path, Path, Path]:
+def planted_model(bench: Bench, millions: int) -> tuple[Path, Path]:
     """Five edges a node. What the vectors hold does not change the time."""
     edges = bench.work / f"planted-{millions}.tsv"
     if not edges.exists():
         write_planted_graph(edges, millions * 200_000, millions * 1_000_000)
-    return edges, *trained(bench, f"planted-{millions}", edges, {}, model="dot", dim=100, epochs=0)
+    _, model = trained(bench, f"planted-{millions}", edges, {}, model="dot", dim=100, epochs=0)
+    return edges, model
 
 
-def edge_growth(marked: bool) -> Callable[[Bench], Figures]:
+def edge_growth(bench: Bench) -> Figures:
     """A graph's own edges are scored. The small graph runs before and after the large."""
 
-    def part(bench: Bench) -> Figures:
-        def score(edges: Path, graph: Path, model: Path) -> Figures:
-            flags = {"to": bench.work / "scores.parquet", **({"graph": graph} if marked else {})}
-            return pick(gemb("predict", model, edges=edges, quiet=True, **flags), *COST)
+    def score(edges: Path, model: Path) -> Figures:
+        to = bench.work / "scores.parquet"
+        return pick(gemb("predict", model, edges=edges, to=to, quiet=True), *COST)
 
-        small, large = planted_model(bench, 1), planted_model(bench, 10)
-        before, figures, after = score(*small), score(*large), score(*small)
-        growth = 2 * figures["wall_seconds"] / (before["wall_seconds"] + after["wall_seconds"])
-        return {"1_million": [before, after], "10_million": figures, "growth": growth}
+    small, large = planted_model(bench, 1), planted_model(bench, 10)
+    before, figures, after = score(*small), score(*large), score(*small)
+    growth = 2 * figures["wall_seconds"] / (before["wall_seconds"] + after["wall_seconds"])
+    return {"1_million": [before, after], "10_million": figures, "growth": growth}
 
-    return part
+
+def one_query(bench: Bench) -> Figures:
+    """From the shell, among 2 million nodes, and then from a model that is open."""
+    model = Model.open(planted_model(bench, 10)[1])
+    name = model.names.take(np.array([12_345]))[0].as_py()
+    shell = [gemb("predict", model.path, head=name, quiet=True)["wall_seconds"] for _ in range(3)]
+    calls = [_seconds(model, None, PredictOptions(head=(name,))) for _ in range(4)]
+    return {"command_seconds": shell, "call_seconds": calls[1:]}
 
 
 if __name__ == "__main__":
     main(
         {
             "everyone": everyone,
-            "approximate-spectral": approximate("spectral", "node"),
-            "approximate-near": approximate("dot", "node", dim=64, epochs=3),
-            "approximate-links": approximate("dot", "head", dim=64, epochs=3),
-            "edges": edge_growth(marked=False),
-            "known-edges": edge_growth(marked=True),
+            "index": index,
+            "approximate-neighbours": approximate("spectral", "node"),
+            "approximate-links": approximate("dot", "head"),
+            "edges": edge_growth,
+            "one-query": one_query,
         }
     )
