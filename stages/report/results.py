@@ -1,7 +1,6 @@
 """Each result beside its baseline and the run before it, and then by relation or by class."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from stages.core.runtime.job import Summary
 from stages.evaluate.gates import method, question_of
@@ -60,7 +59,7 @@ def _headline(runs: list[Entry]) -> Iterator[str]:
     run = runs[-1]
     key, name, meaning = metrics_in(run.summary)[0]
     value = run.summary[key]
-    yield page.number_card(f"{name} of {run.name}", text_of(value, key), meaning)
+    yield page.number_card(f"{name} ({run.name})", text_of(value, key), meaning)
     others = []
     if baseline := _baseline(run.summary):
         others.append((f"Baseline: {baseline[0].lower()}", baseline[1].get(key)))
@@ -131,12 +130,13 @@ def _breakdown(
 ) -> str:
     """The largest first. The first of `columns` is also given for the run `before`."""
     main, header = next(iter(columns)), [name_of(unit), name_of(count), *columns.values()]
-    earlier: dict[str, Any] = {}
+    earlier: dict[str, str] = {}
     if before:
-        earlier = {row[unit]: row[main] for row in before.summary.get(f"per_{unit}", [])}
+        earlier = {row[unit]: f"{row[main]:.4f}" for row in before.summary.get(f"per_{unit}", [])}
     lines: list[list[page.Cell]] = []
     for row in sorted(rows, key=lambda row: -row[count]):
-        lines.append([text_of(row[key], key) for key in (unit, count, *columns)])
-        lines[-1] += [text_of(earlier.get(row[unit]), main)] if earlier else []
+        figures = (f"{row[key]:.4f}" for key in columns)
+        lines.append([text_of(row[unit], unit), f"{row[count]:,}", *figures])
+        lines[-1] += [earlier.get(row[unit], "-")] if earlier else []
     last = [(columns[main], before.label)] if before and earlier else []
     return page.table([*header, *last], lines)
