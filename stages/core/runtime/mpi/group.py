@@ -1,10 +1,12 @@
 """The ranks of one job. Rank 0 leads: it holds the output, and speaks for all."""
 
 import os
+import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,13 +14,15 @@ import numpy as np
 from stages.core.runtime.errors import GembError, with_exit_code
 from stages.core.runtime.job import Summary
 from stages.core.runtime.message import Message
-from stages.core.runtime.mpi.wire import Wire
+from stages.core.runtime.mpi.wire import Parcels, Wire
 from stages.core.runtime.share import Share
 
 _EAGER_SECONDS = 2e-4
 _SLOW_LINK_BYTES_A_SECOND = 2e8
 _SLOWEST_LINK_BYTES_A_SECOND = 1e7
 _FLUSH_SECONDS = 2.0
+_CHECK_SECONDS = 0.02
+_BACKGROUND_PAUSE_SECONDS = 5e-4
 
 
 class Dismissed(Exception):
@@ -63,14 +67,27 @@ class ProcessGroup:
         self.rank, self.size = (wire.rank, wire.size) if wire else (0, 1)
         self._inbox: defaultdict[int, deque[Message]] = defaultdict(deque)
         self._dismissal: dict[str, Any] | None = None
+        self._abandoned = threading.Event()
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
 
     @property
+    def others(self) -> list[int]:
+        return [rank for rank in range(self.size) if rank != self.rank]
+
+    @property
     def share(self) -> Share:
         return Share(self.rank, self.size)
+
+    @property
+    def on_this_host(self) -> int:
+        return self.wire.on_this_host if self.wire else 1
+
+    @property
+    def local_rank(self) -> int:
+        return self.wire.local_rank if self.wire else 0
 
     @property
     def lost(self) -> dict[int, str]:
@@ -119,9 +136,13 @@ class ProcessGroup:
                 "two is broken: check the network, and run the same command again to go on"
             )
 
+    def waiting(self) -> AbstractContextManager[None]:
+        """In this block the rank does nothing until another acts."""
+        return self.wire.waiting() if self.wire else nullcontext()
+
     def receive(self, peer: int) -> Message:
         backoff = Backoff(self.wire)
-        with self.wire.waiting() if self.wire else nullcontext():
+        with self.waiting():
             while (message := self.take(peer)) is None:
                 self.check()
                 if self.wire and not self._inbox[peer]:
@@ -143,27 +164,62 @@ class ProcessGroup:
         self.send(list(range(1, self.size)), message)
         return message
 
+    def all_gather(self, value: Any) -> list[Any]:
+        """All get every rank's JSON value."""
+        values = [each.fields["value"] for each in self.gather(Message({"value": value}))]
+        return self.broadcast(Message({"values": values})).fields["values"]
+
     def exchange(self, peers: list[int], own: np.ndarray, theirs: np.ndarray) -> None:
         if self.wire:
-            requests = self.wire.start_exchange(peers, own, theirs)
-            self._finish(self.wire, requests if len(requests) == 2 * len(peers) else [], own)
+            self._finish(self.wire, self.wire.start_exchange(peers, own, theirs), own.nbytes)
+
+    def transfer(self, sends: Parcels, receives: Parcels) -> None:
+        """Arrays go straight from rank to rank. The receiver must know their sizes."""
+        if self.wire and (parcels := sends + receives):
+            largest = max(array.nbytes for _, array in parcels)
+            self._finish(self.wire, self.wire.start_transfer(sends, receives), largest)
+
+    def transfer_in_background(self, sends: Parcels, receives: Parcels) -> None:
+        """For a second thread. Only the first hears of faults: see `wait_for` and `abandoning`."""
+        assert self.wire
+        requests = self.wire.start_transfer(sends, receives, background=True)
+        while not self.wire.finished(requests):
+            if self._abandoned.wait(_BACKGROUND_PAUSE_SECONDS):
+                raise Dismissed
+        self.wire.note_progress()
+
+    def wait_for(self, background: Future[Any]) -> None:
+        with self.waiting():
+            while wait([background], _CHECK_SECONDS).not_done:
+                self.check()
+                if self.wire:
+                    self._check_progress(self.wire, 0)
+
+    @contextmanager
+    def abandoning(self) -> Iterator[None]:
+        """A failure in this block ends the transfers in the background, which might never end."""
+        try:
+            yield
+        except BaseException:
+            self._abandoned.set()
+            raise
 
     def sum(self, own: np.ndarray, total: np.ndarray) -> None:
         if self.wire:
-            self._finish(self.wire, self.wire.start_sum(own, total), own)
+            self._finish(self.wire, self.wire.start_sum(own, total), own.nbytes)
         else:
             total[:] = own
 
-    def _finish(self, wire: Wire, requests: list[Any], sent: np.ndarray) -> None:
-        backoff, eager = Backoff(wire), _EAGER_SECONDS + sent.nbytes / _SLOW_LINK_BYTES_A_SECOND
+    def _finish(self, wire: Wire, requests: list[Any], array_bytes: int) -> None:
+        backoff, eager = Backoff(wire), _EAGER_SECONDS + array_bytes / _SLOW_LINK_BYTES_A_SECOND
         with wire.waiting():
             while not wire.finished(requests):
                 if backoff.waited < eager:
                     os.sched_yield()
                     continue
-                if backoff.waited > 0.02:
+                if backoff.waited > _CHECK_SECONDS:
                     self.check()
-                    self._check_progress(wire, sent.nbytes * len(requests))
+                    self._check_progress(wire, array_bytes * len(requests))
                 backoff.pause()
 
     def follow_to_the_end(self, failure: GembError | None = None) -> NoReturn:
