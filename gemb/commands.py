@@ -154,13 +154,14 @@ def order(
     dim: int | None = None,
     strategy: Literal["best", "beta", "hilbert", "row"] = "best",
     plot: Location | None = None,
+    workers: int = 1,
     seed: int = 0,
     memory: str | None = None,
     threads: int | None = None,
     force: bool = False,
     quiet: bool = True,
 ) -> Result:
-    """Plan the swaps of partitions between disk and memory.
+    """Plan the swaps of partitions between disk and memory, or between ranks.
 
     The keywords are the flags of `gemb order --help`.
     """
@@ -226,6 +227,7 @@ def train_embeddings(
     token_file: Location | None = None,
     tls_ca: Location | None = None,
     timeout: str | None = None,
+    workers: int | None = None,
     checkpoint_every: str = "5m",
     seed: int = 0,
     memory: str | None = None,

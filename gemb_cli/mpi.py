@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +48,30 @@ def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[s
     options = kind(**{each.name: given[each.name] for each in fields(kind)})
     flags = MpiFlags(**{each.name: given[each.name] for each in fields(MpiFlags)})
     data = Data(given["data"], given["labels"], given["index_base"])
-    stage = partial(stage, data, given["out"], options)
+
+    def fit(job: Job, group: ProcessGroup | Launch) -> Summary:
+        # A fit's `--memory` is for a host, whose ranks divide it.
+        if isinstance(group, ProcessGroup) and group.wire:
+            job = replace(job, memory_flag=job.memory // group.on_this_host)
+        return stage(data, given["out"], options, job, group)
+
+    run_on_ranks(fit, flags)
+
+
+def is_on_ranks(workers: int | None) -> bool:
+    return _joins(workers) or (workers or 1) > 1
+
+
+def _joins(workers: int | None) -> bool:
+    """A lone process needs no MPI, which a script's second command could not start again."""
+    return under_launcher() and launched_processes() != 1 and workers != 1
+
+
+def run_on_ranks(stage: Stage, flags: MpiFlags, most: int = MAX_WORKERS) -> None:
     workers = 1 if flags.workers is None else flags.workers
-    check_range("workers", workers, 1, MAX_WORKERS)
+    check_range("workers", workers, 1, most)
     timeout = parse_duration(flags.timeout)
-    launched = launched_processes()
-    # A lone process needs no MPI, which a script's second command could not start again.
-    if under_launcher() and launched != 1:
+    if _joins(flags.workers):
         _join(stage, timeout, flags)
         return
     _check_world(1, flags)
@@ -66,12 +82,12 @@ def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[s
 
 
 def _check_world(size: int, flags: MpiFlags) -> None:
-    """Processes that cannot find each other would each fit all the data, into the same --out."""
+    """Processes that cannot find each other would each do all the work, into the same --out."""
     launched = launched_processes() or size
     if launched != size and flags.workers is None:
         raise InputError(
             f"the launcher started {launched} processes, and MPI joins {size}: use `srun "
-            "--mpi=pmix` or the mpiexec of gemb's MPI or, for a fit on each, give --workers 1"
+            "--mpi=pmix` or the mpiexec of gemb's MPI or, for a run on each, give --workers 1"
         )
 
 
@@ -108,13 +124,13 @@ def _leave(group: ProcessGroup, exit_codes: list[int]) -> None:
 
 
 def _own_share(job: Job, group: ProcessGroup, flags: MpiFlags) -> Job:
-    """`--threads` and `--memory` are for a host, whose ranks divide them."""
+    """`--threads` is for a host, whose ranks divide it."""
     wire = group.wire
     assert wire
     if flags.workers not in (None, group.size):
         raise InputError(f"--workers is {flags.workers}, but the job has {group.size}: drop it")
     threads = job.threads // (wire.on_this_host if flags.threads else wire.on_these_cores)
-    return replace(job, threads=max(1, threads), memory_flag=job.memory // wire.on_this_host)
+    return replace(job, threads=max(1, threads))
 
 
 def _lead(stage: Stage, group: ProcessGroup, flags: MpiFlags, relayed: bool) -> None:

@@ -22,6 +22,9 @@ def order(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the schedule as .png, .svg or .pdf.")
     ] = None,
+    workers: Annotated[
+        int, typer.Option(metavar="N", help="Plan the rounds of N ranks, each with --memory.")
+    ] = 1,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
     threads: flags.Threads = None,
@@ -29,17 +32,18 @@ def order(
     json: flags.Json = False,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Plan the swaps of partitions between disk and memory.
+    """Plan the swaps of partitions between disk and memory, or between ranks.
 
     This step is optional: with no --order, `train-embeddings` plans its own.
 
     \b
-    Example:
+    Examples:
       gemb order graph --buffer 4 --plot schedule.png --out order
+      gemb order graph --workers 4 --plot rounds.png --out order
     """
     from stages.order import stage
 
-    options = stage.OrderOptions(buffer, dim, strategy, seed)
+    options = stage.OrderOptions(buffer, dim, strategy, seed, workers)
     if plot:
         set_up_charts()
     with open_job(quiet, threads, memory, force) as job:

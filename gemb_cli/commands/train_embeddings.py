@@ -4,8 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from gemb_cli import flags, sampling_flags
-from gemb_cli.console import open_job, show
 from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.units import parse_count, parse_duration
 from stages.train_embeddings.options import FAMILIES
 from stages.train_embeddings.table.options import ALL_NEGATIVES
@@ -81,7 +81,10 @@ def train_embeddings(
         Path | None, _flag("FILE", "Reach the sampler by TLS, trusting this.")
     ] = None,
     timeout: Annotated[
-        str | None, _flag("TIME", "Give up on a silent sampler. Default: 60s.")
+        str | None, _flag("TIME", "Give up on a silent rank or sampler. Default: 60s.")
+    ] = None,
+    workers: Annotated[
+        int | None, _flag("N", "Local MPI ranks to start, each with its own --memory.")
     ] = None,
     checkpoint_every: flags.CheckpointEvery = "5m",
     seed: flags.Seed = 0,
@@ -101,8 +104,11 @@ def train_embeddings(
     Examples:
       gemb train-embeddings graph --out model
       gemb train-embeddings today --init yesterday --max-time 6h --memory 8G --out model
+      mpiexec -n 8 gemb train-embeddings graph --out model
       gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
+    from gemb_cli import mpi
+    from stages.core.graph.rounds import MAX_WORKERS
     from stages.train_embeddings import stage
 
     given = {
@@ -135,6 +141,13 @@ def train_embeddings(
         "tls_ca": tls_ca,
         "timeout": None if timeout is None else parse_duration(timeout),
     }
-    with open_job(quiet, threads, memory, force, temp_dir, checkpoint_every) as job:
-        summary = stage.train_embeddings(graph, out, stage.make_options(given, job.progress), job)
-    show(summary, json, quiet)
+    if mpi.is_on_ranks(workers) and not batches:
+        del given["timeout"]
+
+    def train(job: Job, group: Any) -> Summary:
+        options = stage.make_options(given, job.progress)
+        return stage.train_embeddings(graph, out, options, job, group)
+
+    resources = checkpoint_every, threads, memory, force, temp_dir
+    run_flags = mpi.MpiFlags(workers, timeout or "60s", *resources, json, quiet)
+    mpi.run_on_ranks(train, run_flags, MAX_WORKERS)

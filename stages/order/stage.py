@@ -1,4 +1,4 @@
-"""`gemb order`: choose the buffer, and the schedule of its swaps."""
+"""`gemb order`: choose the buffer and the schedule of its swaps, and plan the rounds of ranks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 from stages.core.graph.budget import default_dim, plan_buffer
 from stages.core.graph.graph import Graph
 from stages.core.graph.order import read_order
+from stages.core.graph.rounds import MAX_WORKERS, Rounds, check_partitions
 from stages.core.graph.schedule import STRATEGIES, lower_bound, make_schedule
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -23,6 +24,7 @@ class OrderOptions(Options):
     dim: int | None = within(None, 1, MAX_DIM)
     strategy: str = one_of("best", STRATEGIES)
     seed: int = within(0, 0, MAX_SEED)
+    workers: int = within(1, 1, MAX_WORKERS)
 
 
 def order(
@@ -35,13 +37,20 @@ def order(
         raise InputError(f"--plot {plot}: end the name with .png, .svg or .pdf")
     if options.strategy != "best":
         job.progress.no_effect(f"with --strategy {options.strategy}", seed=options.seed or None)
-    identity = Identity.of(options, "buffer dim strategy seed", memory=job.memory_flag)
+    check_partitions(graph.path, graph.layout.partitions, options.workers, job.progress)
+    identity = Identity.of(options, "buffer dim strategy seed workers", memory=job.memory_flag)
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if plot:
-            from stages.core.graph.plots import render, schedule_figure
+            from stages.core.graph.plots import render, rounds_figure, schedule_figure
 
-            figure = schedule_figure(read_order(out, graph)[1], summary)
+            states = read_order(out, graph, options.workers)[1]
+            if options.workers == 1:
+                figure = schedule_figure(states, summary)
+            else:
+                figure = rounds_figure(
+                    _rounds(graph, states, options).deal(0, options.seed), summary
+                )
             with replace_file(plot) as draft:
                 draft.write_bytes(render(figure, plot.suffix[1:].lower()))
         return summary
@@ -50,18 +59,29 @@ def order(
 def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summary:
     layout = graph.layout
     dim = options.dim or graph.artifact.manifest["options"]["dim"] or default_dim(layout.nodes)
-    plan = plan_buffer(layout, dim, job.memory, options.buffer)
-    states = make_schedule(options.strategy, layout.partitions, plan.buffer, options.seed)
+    plan = plan_buffer(layout, dim, job.memory, options.buffer, options.workers)
+    states = make_schedule(options.strategy, plan.share, plan.buffer, options.seed)
+    swaps = plan.swaps(len(states))
     summary = {
         "strategy": options.strategy,
         "partitions": layout.partitions,
         "buffer": plan.buffer,
-        "swaps": len(states) - 1,
-        "lower_bound": lower_bound(layout.partitions, plan.buffer),
-        "bytes_per_epoch": plan.bytes_moved(len(states) - 1),
+        "swaps": swaps,
+        "lower_bound": plan.swaps(1 + lower_bound(plan.share, plan.buffer)),
+        "bytes_per_epoch": plan.bytes_moved(swaps),
         "buffer_bytes": plan.memory,
         "dim": dim,
     }
-    return output.commit(
-        {"states": output.stage_array("states", states.astype(np.int32))}, {}, summary
-    )
+    meta = {}
+    if options.workers > 1:
+        meta["workers"] = summary["workers"] = options.workers
+        rounds = _rounds(graph, states, options)
+        summary["rounds"] = 2 * options.workers - 1
+        summary["bytes_sent"] = plan.bytes_sent
+        summary["idle_share"] = rounds.idle_share(rounds.deal(0, options.seed))
+    files = {"states": output.stage_array("states", states.astype(np.int32))}
+    return output.commit(files, meta, summary)
+
+
+def _rounds(graph: Graph, states: np.ndarray, options: OrderOptions) -> Rounds:
+    return Rounds(graph.buckets("train")[1], options.workers, states)

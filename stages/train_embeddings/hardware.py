@@ -17,7 +17,8 @@ _BF16_PRODUCTS = 1024
 _STEP_TOLERANCE = 0.01
 
 
-def choose_device(asked: str, progress: Progress) -> str:
+def choose_device(asked: str, progress: Progress, local_rank: int = 0) -> str:
+    """The ranks of a host take its GPUs in turn."""
     if asked == "cpu" or (asked == "auto" and not any(Path(p).exists() for p in _GPU_DRIVERS)):
         return "cpu"
     import torch
@@ -30,6 +31,8 @@ def choose_device(asked: str, progress: Progress) -> str:
             f"--device cuda: torch {torch.__version__} {cause}: use --device cpu, or install a "
             "CUDA build of torch on a host with an NVIDIA GPU"
         )
+    if local_rank:
+        torch.cuda.set_device(local_rank % torch.cuda.device_count())
     # torch calls a GPU available even if it was built with no kernels for it.
     try:
         torch.ones(1, device="cuda").add(1).item()

@@ -12,7 +12,8 @@ from stages.core.storage.store import Output
 # A run may be taken further under other values of these.
 _LENGTH_OPTIONS = ("epochs", "max_time")
 _STORED = """epoch piece step edges_done decay_start clock_seconds train_seconds io_wait_seconds
-    bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init n3 n3_moves probe_edges"""
+    bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init n3 n3_moves probe_edges
+    bytes_sent network_wait_seconds idle_seconds"""
 
 
 @dataclass
@@ -40,6 +41,10 @@ class Record:
     n3: float | None = None
     n3_moves: int = 0
     probe_edges: int = 0
+    # On ranks: what all have sent, and the mean rank's waits for partitions and for other ranks.
+    bytes_sent: int = 0
+    network_wait_seconds: float = 0.0
+    idle_seconds: float = 0.0
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)

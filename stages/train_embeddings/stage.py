@@ -8,16 +8,32 @@ from typing import Any
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import flag_of
 from stages.core.storage.artifact import Artifact, is_artifact
 from stages.train_embeddings.options import FAMILIES, TrainOptions
+from stages.train_embeddings.table.options import TableOptions
 
 # Any other flag that a family lacks is refused, since it would not do what was meant.
 _HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs", "max_time")
 
 
-def train_embeddings(graph: Path | None, out: Path, options: TrainOptions, job: Job) -> Summary:
-    return _family_module(options.model, "stage").train(graph, out, options, job)
+def train_embeddings(
+    graph: Path | None,
+    out: Path,
+    options: TrainOptions,
+    job: Job,
+    group: ProcessGroup | Launch = ALONE,
+) -> Summary:
+    """Only rank 0's summary says anything."""
+    train = _family_module(options.model, "stage").train
+    if isinstance(options, TableOptions):
+        return train(graph, out, options, job, group)
+    if isinstance(group, ProcessGroup) and not group.leads:
+        return job.result({})
+    if group.size > 1:
+        job.progress.no_effect(f"on --model {options.model}, which trains alone", workers=True)
+    return train(graph, out, options, job)
 
 
 def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:

@@ -34,7 +34,7 @@ def test_the_probe_finds_the_scale_that_scipy_finds(shared, monkeypatch):
         )
     assert found == pytest.approx(best, rel=0.005)
 
-    edges = Edges(train[:, ::2].T, train[:, 1], np.ones(len(train), np.float32))
+    edges = Edges(train[:, ::2].T, train[:, 1], np.ones(len(train), np.float32), np.zeros(0))
     held.hold_back(edges)
     assert sorted(train[edges.weights == 0].tolist()) == sorted(held.edges.tolist())
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stages.core.graph.layout import MAX_PARTITIONS, Layout
+from stages.core.graph.rounds import share_size
 from stages.core.graph.schedule import beta_swaps
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.units import format_size
@@ -32,11 +33,17 @@ class BufferPlan:
     dim: int
     buffer: int
     per_element: bool
+    workers: int = 1
+
+    @property
+    def share(self) -> int:
+        """The partitions that a rank runs its buffer over."""
+        return share_size(self.layout.partitions, self.workers)
 
     @property
     def slots(self) -> int:
         """One slot more than the buffer takes the write-back and then the prefetch."""
-        return min(self.buffer + 1, self.layout.partitions)
+        return min(self.buffer + 1, self.share)
 
     @property
     def rows(self) -> int:
@@ -64,24 +71,45 @@ class BufferPlan:
 
     def bytes_moved(self, swaps: int) -> int:
         """A swap writes one partition and reads another."""
-        swapped = self.layout.nodes - self.layout.resident_rows
-        return 2 * swaps * swapped * self.row_bytes // self.layout.partitions
+        return 2 * swaps * self._partitioned_bytes // self.layout.partitions
+
+    def swaps(self, states: int) -> int:
+        """In an epoch, on all ranks. If shares do not fit, each round begins with empty buffers."""
+        if self.workers == 1 or states == 1:
+            return states - 1
+        return self.workers * (2 * self.workers - 1) * (self.buffer + states - 1)
+
+    @property
+    def bytes_sent(self) -> int:
+        """In an epoch. Half of all rows move before each round: by the wire, if shares fit."""
+        if self.workers == 1 or self.buffer < self.share:
+            return 0
+        return (2 * self.workers - 1) * self._partitioned_bytes // 2
+
+    @property
+    def _partitioned_bytes(self) -> int:
+        return (self.layout.nodes - self.layout.resident_rows) * self.row_bytes
 
 
-def _largest_fit(layout: Layout, dim: int, memory: int, buffer: int | None) -> BufferPlan | None:
+def _largest_fit(
+    layout: Layout, dim: int, memory: int, buffer: int | None, workers: int = 1
+) -> BufferPlan | None:
     """An accumulator for each element learns faster, but is not worth one more swap."""
-    whole = layout.partitions
+    whole = share_size(layout.partitions, workers)
     for size in [min(buffer, whole)] if buffer else range(whole, min(whole, 2) - 1, -1):
         for per_element in (True, False):
-            if (plan := BufferPlan(layout, dim, size, per_element)).fits(memory):
+            if (plan := BufferPlan(layout, dim, size, per_element, workers)).fits(memory):
                 return plan
     return None
 
 
-def plan_buffer(layout: Layout, dim: int, memory: int, buffer: int | None = None) -> BufferPlan:
-    if plan := _largest_fit(layout, dim, memory, buffer):
+def plan_buffer(
+    layout: Layout, dim: int, memory: int, buffer: int | None = None, workers: int = 1
+) -> BufferPlan:
+    if plan := _largest_fit(layout, dim, memory, buffer, workers):
         return plan
-    smallest = BufferPlan(layout, dim, min(buffer or 2, layout.partitions), per_element=False)
+    size = min(buffer or 2, share_size(layout.partitions, workers))
+    smallest = BufferPlan(layout, dim, size, per_element=False, workers=workers)
     remedy = (
         "give `gemb order` a smaller --buffer, or none"
         if smallest.buffer > 2

@@ -1,4 +1,4 @@
-"""Figures as bytes, and the picture of a schedule."""
+"""Figures as bytes, and the pictures of a schedule and of rounds."""
 
 import io
 
@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from stages.core.graph.rounds import Deal, buckets_of
 from stages.core.graph.schedule import residence
 from stages.core.runtime.job import Summary
+from stages.core.runtime.units import format_size
 
 _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d1495b"}
 
@@ -46,5 +48,39 @@ def schedule_figure(states: np.ndarray, summary: Summary) -> Figure:
     figure.suptitle(
         f"{summary['strategy']} order: {partitions} partitions, a buffer of {summary['buffer']}, "
         f"{summary['swaps']} swaps (lower bound {summary['lower_bound']})"
+    )
+    return figure
+
+
+def rounds_figure(deal: Deal, summary: Summary) -> Figure:
+    # One row and column more take the marks of NO_PARTITION.
+    size, (count, workers) = summary["partitions"] + 1, deal.rounds.shape[:2]
+    owners, first_met = np.zeros((size, count), int), np.zeros((size, size), int)
+    for number, shares in reversed(list(enumerate(deal.rounds.reshape(count, workers, -1)))):
+        owners[shares, number] = np.arange(workers)[:, None]
+        first_met[buckets_of(shares)] = number
+
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    timeline, buckets = figure.subplots(1, 2, width_ratios=[3, 2])
+    for axes, values, colours, label in (
+        (timeline, owners[:-1], "turbo", "rank that has the partition"),
+        (buckets, first_met[:-1, :-1], "viridis", "round in which the bucket can first train"),
+    ):
+        palette, limits = matplotlib.colormaps[colours], (-0.5, values.max() + 0.5)
+        image = axes.imshow(
+            values,
+            palette.resampled(values.max() + 1),
+            clim=limits,
+            aspect="auto",
+            interpolation="nearest",
+        )
+        figure.colorbar(image, label=label, ticks=MaxNLocator(integer=True))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    timeline.set(xlabel="round", ylabel="partition")
+    buckets.set(xlabel="tail partition", ylabel="head partition")
+    figure.suptitle(
+        f"{workers} ranks, {size - 1} partitions, {count} rounds: "
+        f"{format_size(summary['bytes_sent'])} sent an epoch, {summary['idle_share']:.0%} idle"
     )
     return figure

@@ -7,11 +7,14 @@ turn each rank trains among the partitions that it holds.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from stages.core.graph.layout import MAX_PARTITIONS
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Progress
 
 MAX_WORKERS = MAX_PARTITIONS // 2
 # Fills a group that is short of a partition, and the place of one that is on its way.
@@ -20,6 +23,8 @@ NO_PARTITION = -1
 GROUP_PARTITIONS = 4
 # A shorter turn would draw its negatives from too few edges, and has little time to hide.
 _MIN_TURN_EDGES = 8000
+# That of the partitions' labels, among the random streams of training.
+_DEAL_STREAM = 1
 
 
 def share_size(partitions: int, workers: int) -> int:
@@ -34,6 +39,23 @@ def partitions_for(workers: int, needed: int = 1) -> int:
     groups = 2 * workers
     size = max(GROUP_PARTITIONS, -(-needed // groups))
     return groups * min(size, MAX_PARTITIONS // groups)
+
+
+def check_partitions(graph: Path, partitions: int, workers: int, progress: Progress) -> None:
+    remedy = f"cut it again by `gemb partition ... --workers {workers}`, with no --partitions"
+    if workers > MAX_WORKERS:
+        raise InputError(f"the job has {workers} ranks: train on at most {MAX_WORKERS}")
+    if workers > 1 and partitions < 2 * workers:
+        raise InputError(
+            f"{graph} has {partitions} partition(s), and {workers} ranks need at least "
+            f"{2 * workers}: {remedy}"
+        )
+    if partitions != partitions_for(workers, partitions):
+        cost = "time" if partitions % (2 * workers) else "accuracy"
+        progress.warn(
+            f"the {partitions} partitions of {graph} suit {workers} ranks badly, which costs "
+            f"{cost}: {remedy}"
+        )
 
 
 def pair_groups(workers: int) -> np.ndarray:
@@ -62,10 +84,17 @@ def _with_new_partners(pairs: np.ndarray, partner: np.ndarray) -> np.ndarray:
     return changed
 
 
+class Deal(NamedTuple):
+    """An epoch's shares, by rank, group and place: around its first trades, and in each round."""
+
+    before: np.ndarray
+    after: np.ndarray
+    rounds: np.ndarray
+
+
 class Turn(NamedTuple):
     """A row for each rank. `upcoming` is the partition that it fetches while it trains."""
 
-    round: int
     shares: np.ndarray
     held: np.ndarray
     upcoming: np.ndarray
@@ -95,70 +124,70 @@ class Rounds:
     @property
     def overlaps(self) -> bool:
         """Whether the ranks train while a partition travels, or only once all have arrived."""
-        turns = 1 + (2 * self.workers - 2) * (self.group_size + 1)
+        turns = (2 * self.workers - 1) * (self.group_size + 1)
         return self.bucket_sizes.sum() >= _MIN_TURN_EDGES * turns * self.workers
 
-    def deal(self, epoch: int, seed: list[int]) -> np.ndarray:
-        """The groups of an epoch. Each rank deals its last share anew, so that no row moves."""
-        rng, pairs = np.random.default_rng(seed), pair_groups(self.workers)
+    def deal(self, epoch: int, seed: int) -> Deal:
+        """Each rank passes a random half of its last share to others, and makes new groups."""
+        rng, pairs = np.random.default_rng([seed, _DEAL_STREAM]), pair_groups(self.workers)
         places = np.full(2 * self.workers * self.group_size, NO_PARTITION)
         places[: self.partitions] = rng.permutation(self.partitions)
         groups = places.reshape(self.group_size, -1).T.copy()
-        for _ in range(epoch):
-            shares = groups[pairs[-1]].reshape(self.workers, -1)
-            groups[pairs[0]] = rng.permuted(shares, axis=1).reshape(self.workers, 2, -1)
-        return groups
 
-    def turns(self, groups: np.ndarray) -> Iterator[Turn]:
-        before = None
-        for number, pairs in enumerate(pair_groups(self.workers)):
-            shares = groups[pairs].reshape(self.workers, -1)
-            if self.in_memory and before is not None:
-                yield from self._passing(number, groups[before], groups[pairs], before != pairs)
-            yield from self._buffering(number, shares)
-            before = pairs
+        def regrouped(shares: np.ndarray) -> np.ndarray:
+            return rng.permuted(shares.reshape(self.workers, -1), axis=1).reshape(shares.shape)
 
-    def _passing(
-        self, number: int, before: np.ndarray, after: np.ndarray, moves: np.ndarray
-    ) -> Iterator[Turn]:
+        for _ in range(epoch + 1):
+            before = regrouped(groups[pairs[-1]])
+            after = before.copy()
+            for place, shift in enumerate(rng.integers(1, self.workers, self.group_size)):
+                after[:, 1, place] = np.roll(before[:, 1, place], shift)
+            groups[pairs[0]] = regrouped(after)
+        return Deal(before, after, groups[pairs])
+
+    def turns(self, deal: Deal) -> Iterator[Turn]:
+        pairs = pair_groups(self.workers)
+        for number, shares in enumerate(deal.rounds):
+            if self.in_memory and number:
+                moves = pairs[number] != pairs[number - 1]
+                yield from self._passing(deal.rounds[number - 1], shares, moves)
+            elif self.in_memory:
+                moves = np.tile([False, True], (self.workers, 1))
+                yield from self._passing(deal.before, deal.after, moves)
+            yield from self._buffering(shares.reshape(self.workers, -1))
+
+    def _passing(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray) -> Iterator[Turn]:
         """Every rank trades one partition a turn, and trains among the others meanwhile."""
-        shares, trains = before.copy(), self.overlaps
+        shares, trains, by_rank = before, self.overlaps, (self.workers, -1)
         for place in range(self.group_size):
+            shares, held = shares.copy(), shares.copy()
             upcoming = shares[moves, place] = after[moves, place]
-            held = shares.copy()
             held[moves, place] = NO_PARTITION
-            by_rank = self.workers, -1
-            yield Turn(
-                number, shares.reshape(by_rank).copy(), held.reshape(by_rank), upcoming, trains
-            )
+            yield Turn(shares.reshape(by_rank), held.reshape(by_rank), upcoming, trains)
 
-    def _buffering(self, number: int, shares: np.ndarray) -> Iterator[Turn]:
+    def _buffering(self, shares: np.ndarray) -> Iterator[Turn]:
         for step, state in enumerate(self.states):
             upcoming = np.full(self.workers, NO_PARTITION)
             if step + 1 < len(self.states):
                 upcoming = shares[:, np.setdiff1d(self.states[step + 1], state)[0]]
-            yield Turn(number, shares, shares[:, state], upcoming, trains=True)
+            yield Turn(shares, shares[:, state], upcoming, trains=True)
 
-    def meetings(self, groups: np.ndarray) -> np.ndarray:
+    def meetings(self, deal: Deal) -> np.ndarray:
         """How many turns share each bucket's edges, padded as by `padded`."""
         counts = padded(np.zeros_like(self.bucket_sizes))
-        for turn in self.turns(groups):
+        for turn in self.turns(deal):
             counts[buckets_of(turn.held)] += turn.trains
         return np.maximum(counts, 1)
 
-    def idle_share(self, groups: np.ndarray) -> float:
+    def idle_share(self, deal: Deal) -> float:
         """The share of the ranks' time that goes to waiting for the one with the most edges."""
-        each_turn = padded(self.bucket_sizes) / self.meetings(groups)
+        each_turn = padded(self.bucket_sizes) / self.meetings(deal)
         longest = sum(
             each_turn[buckets_of(turn.held)].sum(axis=(1, 2)).max()
-            for turn in self.turns(groups)
+            for turn in self.turns(deal)
             if turn.trains
         )
         return max(0.0, float(1 - self.bucket_sizes.sum() / (self.workers * longest)))
-
-    def bytes_sent(self, table_bytes: int) -> int:
-        """In an epoch. Half of the table moves between two rounds, unless the disk carries it."""
-        return (self.workers - 1) * table_bytes if self.in_memory else 0
 
 
 def padded(buckets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout, Shard
 from stages.core.runtime.jit import lean_kernel
 from stages.core.storage.artifact import damaged_file
-from stages.train_embeddings.table.chunks import Edges
+from stages.train_embeddings.table.chunks import Edges, class_of
 from stages.train_embeddings.table.epoch_plan import Piece
 from stages.train_embeddings.table.negatives import Source
 from stages.train_embeddings.table.settings import Settings
@@ -38,7 +38,9 @@ class Batches:
         held = [shard for partition in piece.residents for shard in layout.shards(partition)]
         first_rows = {each: buffer.rows_of(each).start for each in held + layout.resident_shards}
         address = [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
-        self.source = make_source(edges, graph, first_rows, buffer.degrees, settings, address)
+        self.source = make_source(
+            edges, graph, first_rows, buffer.degrees, settings, address, piece.second_group
+        )
         self.steps = len(edges.chunks)
 
     def edges_in(self, step: int) -> int:
@@ -53,26 +55,29 @@ def make_source(
     degrees: np.ndarray,
     settings: Settings,
     address: list[int],
+    second_group: np.ndarray | None = None,
 ) -> Source:
     """`first_rows` tells where each shard lies in the buffer. The edges' ends become its rows."""
-    layout = graph.layout
+    layout, groups = graph.layout, 1 if second_group is None else 2
+    classes = groups * layout.types
     slots = (len(degrees) - layout.resident_rows) // layout.partition_rows
-    slot_ranges = np.zeros((layout.types, slots + 1, 2), np.int64)
-    shifts = np.full((layout.types, layout.partitions), _NOT_HELD)
-    whole: list[list[np.ndarray]] = [[] for _ in layout.sizes]
+    slot_ranges = np.zeros((classes, slots + 1, 2), np.int64)
+    shifts = np.full((classes, layout.partitions), _NOT_HELD)
+    whole: list[list[np.ndarray]] = [[] for _ in range(classes)]
     for shard, row in first_rows.items():
-        is_resident = shard.type in layout.resident
-        shifts[shard.type, slice(None) if is_resident else shard.partition] = row - shard.start
+        own, is_resident = class_of(shard, layout, second_group), shard.type in layout.resident
+        shifts[own, slice(None) if is_resident else shard.partition] = row - shard.start
         if shard.size:
-            slot_ranges[shard.type, min(row // layout.partition_rows, slots)] = row, shard.size
+            slot_ranges[own, min(row // layout.partition_rows, slots)] = row, shard.size
         if settings.takes_all(layout.sizes[shard.type]):
-            whole[shard.type].append(np.arange(row, row + shard.size, dtype=np.int32))
+            whole[own].append(np.arange(row, row + shard.size, dtype=np.int32))
 
     chunks = edges.chunks.reshape(-1, 4)
     sizes = np.repeat(chunks[:, 1] - chunks[:, 0], 2)
-    ends_by_type = np.bincount(chunks[:, 2:].ravel(), sizes, layout.types).astype(np.int64)
-    pool, pool_starts = np.empty(edges.ends.size, np.int32), np.cumsum([0, *ends_by_type])
-    if not _to_rows(edges.ends, chunks, _bounds(layout), shifts, pool, pool_starts.copy()):
+    ends_by_class = np.bincount(chunks[:, 2:].ravel(), sizes, classes).astype(np.int64)
+    pool, pool_starts = np.empty(edges.ends.size, np.int32), np.cumsum([0, *ends_by_class])
+    bounds = np.tile(_bounds(layout), (groups, 1))
+    if not _to_rows(edges.ends, chunks, bounds, shifts, pool, pool_starts.copy()):
         raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
 
     capacities = settings.negative_counts(graph)
@@ -83,8 +88,8 @@ def make_source(
         slot_ranges=slot_ranges,
         slot_rows=layout.partition_rows,
         degrees=degrees,
-        type_degrees=graph.type_degrees,
-        type_sizes=np.array(layout.sizes),
+        type_degrees=np.tile(graph.type_degrees, groups),
+        type_sizes=np.tile(layout.sizes, groups),
         negatives=settings.negatives,
         degree_fraction=float(settings.degree_fraction),
         address=np.random.SeedSequence(address).generate_state(1, np.uint64)[0],

@@ -1,6 +1,8 @@
 """Cutting a piece's edges into steps, and each step into chunks.
 
-A chunk's edges share their negatives, so they all have the same pair of types.
+A chunk's edges share their negatives, so they all have the same pair of classes. A node's class is
+its type or, in the second group of a rank, its type plus the count of types. A rank's edges mostly
+join its two groups, so with negatives from both it would learn to tell the groups apart.
 """
 
 from typing import NamedTuple
@@ -8,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.graph.graph import Graph
-from stages.core.graph.layout import Layout
+from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.signatures import Signatures
 from stages.core.storage.artifact import damaged_file
 from stages.train_embeddings.table.epoch_plan import Piece
@@ -24,7 +26,7 @@ _COST_STEP = 1.15
 class Edges(NamedTuple):
     """In the order of training. `ends[0]` holds the heads, and `ends[1]` the tails.
 
-    `chunks[step, chunk]` is its first edge, the next chunk's, its heads' type and its tails'.
+    `chunks[step, chunk]` is its first edge, the next chunk's, its heads' class and its tails'.
     A step's last chunks may be empty.
     """
 
@@ -38,8 +40,11 @@ def load_edges(graph: Graph, piece: Piece, settings: Settings) -> Edges:
     triples = graph.read_edges("train", piece.starts, piece.sizes)
     weights = graph.read_weights(piece.starts, piece.sizes)
     rng = np.random.default_rng([settings.seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
-    edges = shuffle_and_cut(triples, weights, graph.layout, graph.signatures, settings, rng)
-    if not graph.signatures.has_pairs(edges.chunks[..., 2:].reshape(-1, 2)):
+    layout = graph.layout
+    edges = shuffle_and_cut(
+        triples, weights, layout, graph.signatures, settings, rng, piece.second_group
+    )
+    if not graph.signatures.has_pairs(edges.chunks[..., 2:].reshape(-1, 2) % layout.types):
         raise damaged_file(graph.path_of("train"), "has an edge between the wrong types")
     return edges
 
@@ -51,18 +56,30 @@ def shuffle_and_cut(
     signatures: Signatures,
     settings: Settings,
     rng: np.random.Generator,
+    second_group: np.ndarray | None = None,
 ) -> Edges:
     order = rng.permutation(len(triples))
-    if len(signatures.pairs) == 1:
+    if len(signatures.pairs) == 1 and second_group is None:
         chunks = _cut_evenly(len(triples), signatures.pairs[0], settings)
     else:
-        pairs = layout.type_of(triples[:, 0]) * layout.types + layout.type_of(triples[:, 2])
-        # numpy sorts 16 bits by radix.
-        order = order[pairs.astype(np.uint16)[order].argsort(kind="stable")]
-        places, chunks = _cut_by_types(np.bincount(pairs), layout, settings, rng)
+        shards = layout.all_shards
+        classes = np.array([class_of(shard, layout, second_group) for shard in shards])
+        stops = np.array([shard.stop for shard in shards], np.int32)
+        heads, tails = (classes[stops.searchsorted(triples[:, end], "right")] for end in (0, 2))
+        pairs = heads * 2 * layout.types + tails
+        # numpy sorts 16 bits or fewer by radix.
+        keys = pairs.astype(np.min_scalar_type(pairs.max(initial=0)))
+        order = order[keys[order].argsort(kind="stable")]
+        places, chunks = _cut_by_classes(np.bincount(pairs), layout, settings, rng)
         order = order[places]
     triples = triples.take(order, axis=0)
     return Edges(triples[:, ::2].T.copy(), triples[:, 1].copy(), weights[order], chunks)
+
+
+def class_of(shard: Shard, layout: Layout, second_group: np.ndarray | None) -> int:
+    if second_group is None or shard.type in layout.resident:
+        return shard.type
+    return shard.type + layout.types * int(second_group[shard.partition])
 
 
 def _cut_evenly(count: int, pair: np.ndarray, settings: Settings) -> np.ndarray:
@@ -75,10 +92,10 @@ def _cut_evenly(count: int, pair: np.ndarray, settings: Settings) -> np.ndarray:
     return np.stack(np.broadcast_arrays(bounds[:, :-1], bounds[:, 1:], *pair), axis=-1)
 
 
-def _cut_by_types(
+def _cut_by_classes(
     pair_counts: np.ndarray, layout: Layout, settings: Settings, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For edges that are sorted by their pair of types: their order in training, and the chunks.
+    """For edges that are sorted by their pair of classes: their order in training, and the chunks.
 
     A step waits for its slowest chunk, so it takes chunks of about the same cost. The steps are
     shuffled, which spreads each pair over the piece.
@@ -87,11 +104,13 @@ def _cut_by_types(
     pairs = np.repeat(np.arange(len(parts)), parts)
     within_pair = np.arange(len(pairs)) - (parts.cumsum() - parts)[pairs]
     sizes = (pair_counts[pairs] + within_pair) // parts[pairs]
-    starts, types = sizes.cumsum() - sizes, np.column_stack(np.divmod(pairs, layout.types))
+    starts, classes = sizes.cumsum() - sizes, np.column_stack(np.divmod(pairs, 2 * layout.types))
 
-    costs = sizes * (settings.type_negatives(layout)[types].sum(axis=1) + _EDGE_COST)
-    classes = np.floor(np.log(costs) / np.log(_COST_STEP))
-    by_cost = np.lexsort((rng.random(len(sizes)), -classes))
+    costs = sizes * (
+        settings.type_negatives(layout)[classes % layout.types].sum(axis=1) + _EDGE_COST
+    )
+    levels = np.floor(np.log(costs) / np.log(_COST_STEP))
+    by_cost = np.lexsort((rng.random(len(sizes)), -levels))
     padding = -len(by_cost) % settings.chunks
     steps = np.pad(by_cost, (0, padding), "edge").reshape(-1, settings.chunks)
     step_sizes = np.pad(sizes[by_cost], (0, padding)).reshape(steps.shape)
@@ -100,5 +119,5 @@ def _cut_by_types(
     chosen, sizes = steps[shuffled].ravel(), step_sizes[shuffled].ravel()
     stops = sizes.cumsum()
     places = np.arange(sizes.sum()) + np.repeat(starts[chosen] - (stops - sizes), sizes)
-    chunks = np.column_stack([stops - sizes, stops, types[chosen]])
+    chunks = np.column_stack([stops - sizes, stops, classes[chosen]])
     return places, chunks.reshape(-1, settings.chunks, 4)

@@ -37,6 +37,7 @@ def resolve(
     buffer: int | None,
     fixed: dict[str, Any],
     inherited: dict[str, Any],
+    workers: int = 1,
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
@@ -56,7 +57,7 @@ def resolve(
             f"--relation-weight needs a model with relations: drop it, or --model {model}"
         )
 
-    plan = plan_buffer(graph.layout, dim, job.memory, buffer)
+    plan = plan_buffer(graph.layout, dim, job.memory, buffer, workers)
     device = hardware.choose_device(options.device, job.progress)
     usual = {
         "negatives": _default_negatives(max(graph.layout.sizes), edges, score),
@@ -75,7 +76,7 @@ def resolve(
     if plain:
         chosen["relation_weight"] = 0.0
     negatives = chosen["negatives"]
-    usual_batch = default_batch_size(edges, negatives or nodes, device)
+    usual_batch = default_batch_size(edges // workers, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, _default_epochs(edges, score))
     cold_lr = inherited.get("cold_lr") or _default_rate(edges / nodes, plan.per_element, score)
@@ -94,6 +95,7 @@ def resolve(
         seed=options.seed,
         buffer=plan.buffer,
         per_element=plan.per_element,
+        workers=workers,
         chunks=chunk_count(batch_size, negatives or nodes, device),
         piece_edges=min(
             _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
@@ -106,7 +108,9 @@ def resolve(
     if (options.device, device) == ("auto", "cuda") and not hardware.gpu_agrees(
         partial(trial_step, settings, graph), job.progress
     ):
-        return resolve(replace(options, device="cpu"), graph, job, buffer, fixed, inherited)
+        return resolve(
+            replace(options, device="cpu"), graph, job, buffer, fixed, inherited, workers
+        )
     return fit_step(settings, graph, job, may_shrink=options.batch_size is None)
 
 

@@ -1,6 +1,7 @@
 """From the files of training to those that readers see: smoothed, and marked where untrained."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -60,11 +61,12 @@ class Finishing:
 
     def _reached(self, plan: EpochPlan, record: Record) -> np.ndarray:
         """The ends of the edges that an unfinished first epoch has trained."""
-        reached, left = np.zeros(self.graph.layout.nodes, bool), record.edges_done
-        for piece in plan.pieces(0):
-            if left <= 0:
-                break
-            edges = load_edges(self.graph, piece, self.settings)
-            reached[edges.ends[:, :left][:, edges.weights[:left] > 0]] = True
-            left -= len(edges.weights)
+        reached = np.zeros(self.graph.layout.nodes, bool)
+        begun = record.piece + (self.settings.workers if record.step else 0)
+        for each in plan.of_all_ranks():
+            for piece in takewhile(lambda piece: piece.number < begun, each.pieces(0)):
+                edges = load_edges(self.graph, piece, self.settings)
+                steps = edges.chunks if piece.number < record.piece else edges.chunks[: record.step]
+                count = steps[..., 1].max(initial=0)
+                reached[edges.ends[:, :count][:, edges.weights[:count] > 0]] = True
         return reached

@@ -37,6 +37,8 @@ class Engine(Protocol):
     def relations(self) -> Learned:
         """The relations' vectors and Adagrad state."""
 
+    def set_relations(self, table: Learned) -> None: ...
+
 
 def run_pipeline(
     start: Callable[[Batch], Finish], batches: Iterable[Batch], staleness: int

@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.mpi.group import ALONE, ProcessGroup
+from stages.core.runtime.share import Share
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import ScoreFunction
 from stages.core.scores.queries import CANDIDATE_BLOCK, Queries, find, unpack
@@ -48,15 +50,23 @@ class Probe:
         edges.weights[rows[np.isin(hash_edges(triples), self._hashes)]] = 0
 
     def best_scale(
-        self, near: float, score: ScoreFunction, take: TakeRows, relations: np.ndarray, team: Team
+        self,
+        near: float,
+        score: ScoreFunction,
+        take: TakeRows,
+        relations: np.ndarray,
+        team: Team,
+        ranks: ProcessGroup = ALONE,
     ) -> float:
         """The factor on all scores that minimises the loss, by a Newton step from `near`."""
         operands = score.relation.operands(relations)
         total, first, second = np.hstack(
-            [each.moments(near, score, take, operands, team) for each in self._groups]
+            [each.moments(near, score, take, operands, team, ranks.share) for each in self._groups]
         )
         means = first / total
-        return float(near - means.sum() / max((second / total - means**2).sum(), 1e-9))
+        own = [means.sum(), (second / total - means**2).sum()]
+        gradient, curvature = np.sum(ranks.all_gather(own), axis=0)
+        return float(near - gradient / max(curvature, 1e-9))
 
 
 def _groups(graph: Graph, edges: np.ndarray, reverse: bool, seed: int) -> list["_Group"]:
@@ -109,17 +119,27 @@ class _Group:
         np.bitwise_or.at(self._known, (rows[hit], columns[hit] // 8), bits)
 
     def moments(
-        self, scale: float, score: ScoreFunction, take: TakeRows, operands: np.ndarray, team: Team
+        self,
+        scale: float,
+        score: ScoreFunction,
+        take: TakeRows,
+        operands: np.ndarray,
+        team: Team,
+        share: Share,
     ) -> np.ndarray:
-        """For each query, the sums of exp(scale m) times 1, m and m^2, over all margins m."""
+        """For each query, the sums of exp(scale m) times 1, m and m^2, over all margins m.
+
+        The queries of other ranks' shares get no negatives, and so count for nothing.
+        """
         anchors, answers = take(self._anchors), take(self._answers)
         queries = np.empty_like(anchors)
         score.operator.make_queries(False, anchors, operands, self._relation_rows, queries)
         truth = np.einsum("ij,ij->i", queries, answers) + score.candidate_offsets(answers)
         sums, unknown = np.zeros((3, len(queries))), ~self._known[self._index]
+        low, high = share.span(len(queries))
 
         def add(first: int, candidates: np.ndarray, offsets: np.ndarray, part: int) -> None:
-            rows = slice(part * _QUERY_BLOCK, (part + 1) * _QUERY_BLOCK)
+            rows = slice(low + part * _QUERY_BLOCK, min(low + (part + 1) * _QUERY_BLOCK, high))
             margins = queries[rows] @ candidates.T
             margins -= truth[rows, None]
             margins += offsets
@@ -133,7 +153,7 @@ class _Group:
         for first in range(0, len(self._candidates), CANDIDATE_BLOCK):
             candidates = take(self._candidates[first : first + CANDIDATE_BLOCK])
             block = first, candidates, score.candidate_offsets(candidates)
-            team.run(partial(add, *block), -(-len(queries) // _QUERY_BLOCK))
+            team.run(partial(add, *block), -(-(high - low) // _QUERY_BLOCK))
         sums *= self._nodes_per_candidate
         # The true answer, whose margin is 0.
         sums[0] += 1

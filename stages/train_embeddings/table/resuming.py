@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from stages.core.graph.budget import BufferPlan
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
@@ -15,22 +14,32 @@ from stages.train_embeddings.table.settings import Settings
 def carried_over(
     earlier: Artifact, fresh: Settings, record: Record, graph: Graph, has_order: bool, job: Job
 ) -> Settings:
-    """`fresh` is what a new run would get here. It gives the length, the device and the buffer."""
+    """`fresh` is what a new run would get here. It gives the length, device, ranks and buffer."""
     settings = replace(Settings(**earlier.meta["settings"]), epochs=fresh.epochs)
     if settings.device != fresh.device:
         settings = replace(settings, device=fresh.device, precision=fresh.precision)
-    if settings.plan(graph).fits(job.memory):
+    same_ranks = settings.workers == fresh.workers
+    if same_ranks and settings.plan(graph).fits(job.memory):
         return settings
-    fewest = settings.buffer if has_order else min(2, settings.buffer)
-    for buffer in range(settings.buffer, fewest - 1, -1):
-        plan = BufferPlan(graph.layout, settings.dim, buffer, settings.per_element)
-        if plan.fits(job.memory):
-            job.progress.warn(
-                f"this host has less memory than the one that began {earlier.path}: epoch "
-                f"{record.epoch + 1} begins again, with a buffer of {buffer} partitions"
-            )
+    most = settings.buffer if same_ranks else fresh.buffer
+    for buffer in range(most, (most if has_order else min(2, most)) - 1, -1):
+        fitted = replace(
+            settings, workers=fresh.workers, buffer=buffer, piece_edges=fresh.piece_edges
+        )
+        if (plan := fitted.plan(graph)).fits(job.memory):
+            again = f"epoch {record.epoch + 1} begins again"
+            if same_ranks:
+                job.progress.warn(
+                    f"this host has less memory than the one that began {earlier.path}: {again}, "
+                    f"with a buffer of {buffer} partitions"
+                )
+            elif record.epoch_edges:
+                job.progress.warn(
+                    f"{earlier.path} stopped within an epoch on {settings.workers} worker(s): "
+                    f"{again} on {fresh.workers}"
+                )
             record.restart_epoch()
-            return replace(settings, buffer=buffer, piece_edges=fresh.piece_edges)
+            return fitted
     raise InputError(
         f"the run in {earlier.path} needs a buffer of {format_size(plan.memory)}, and this host "
         f"allows {format_size(job.memory)}: go on where there is more memory, or start again "

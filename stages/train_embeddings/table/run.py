@@ -3,10 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
+
 from stages.core.graph.budget import working_memory
 from stages.core.graph.graph import Graph
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.threads import Team, open_team
 from stages.core.scores import validation
 from stages.train_embeddings.record import Record
@@ -14,7 +17,13 @@ from stages.train_embeddings.table.engines import make_engine
 from stages.train_embeddings.table.epoch_plan import EpochPlan
 from stages.train_embeddings.table.finishing import Finishing
 from stages.train_embeddings.table.options import TableOptions
+from stages.train_embeddings.table.pipeline import Engine
 from stages.train_embeddings.table.probe import Probe
+from stages.train_embeddings.table.ranks.buffer import RankBuffer
+from stages.train_embeddings.table.ranks.checkpoints import SharedCheckpoints
+from stages.train_embeddings.table.ranks.meetings import Meetings
+from stages.train_embeddings.table.ranks.plan import RankPlan
+from stages.train_embeddings.table.ranks.replicas import ReplicatedEngine
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.buffer import Buffer
 from stages.train_embeddings.table.state.checkpoints import Checkpoints
@@ -28,22 +37,30 @@ _MIN_SMOOTHING_MEMORY = 8 << 20
 
 @dataclass(frozen=True)
 class Run:
-    """`kept` is an `--init` whose vectors do not train."""
+    """`states` is the buffer's schedule, and `kept` an `--init` whose vectors do not train."""
 
     graph: Graph
-    plan: EpochPlan
+    states: np.ndarray
     checkpoints: Checkpoints
     record: Record
     kept: WarmStart | None
     options: TableOptions
     settings: Settings
     job: Job
+    group: ProcessGroup
+
+    @property
+    def plan(self) -> EpochPlan:
+        settings, group = self.settings, self.group
+        shared = self.states, *self.graph.buckets("train"), settings.piece_edges, settings.seed
+        return RankPlan(*shared, group.size, group.rank) if group.size > 1 else EpochPlan(*shared)
 
     @property
     def metric(self) -> str:
         return self.options.metric or "mrr"
 
     def finish(self, clock: Clock) -> Summary:
+        """Rank 0 alone finishes the model, and only its summary says anything."""
         checkpoints, record, job = self.checkpoints, self.record, self.job
         # From here a request to stop waits for a checkpoint, or for the last commit.
         with job.stop.deferred(), open_team(job.threads) as team:
@@ -51,10 +68,12 @@ class Run:
             ended_by, gpu_mode = self._train(finishing, team, clock)
             if ended_by == "max_time" and not record.epoch:
                 job.progress.warn("--max-time ended the run before every edge had trained once")
-            files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             if self.settings.smooth:
                 checkpoints.commit(record)
                 clock.checkpoint_saved()
+            if not self.group.leads:
+                return job.result({})
+            files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             files = finishing.smoothed(files, max(job.memory, _MIN_SMOOTHING_MEMORY))
             files = finishing.marked(files, self.plan, record)
             if record.n3:
@@ -69,21 +88,21 @@ class Run:
             self.checkpoints,
             self.record,
         )
-        memory, buffer_plan = self.job.memory, settings.plan(graph)
 
         def validate() -> float:
-            beside_buffer = max(memory - buffer_plan.memory, _MIN_SMOOTHING_MEMORY)
-            model = checkpoints.as_model(finishing.smoothed(checkpoints.latest(), beside_buffer))
-            return validation.validate(model, graph, self.metric, team, working_memory(memory))
+            value = self._validate(finishing, team) if self.group.leads else None
+            return self.group.all_gather(value)[0]
 
         steering = None
         if record.probe_edges:
-            steering = Steering(
-                Probe(graph, record.probe_edges, settings.seed), settings, record, team
-            )
-        with ThreadPoolExecutor(1) as disk, ThreadPoolExecutor(1) as reader:
-            buffer = Buffer(buffer_plan, graph, checkpoints.files, disk)
-            engine = make_engine(settings, graph, buffer, checkpoints.load_relations(), team)
+            probe = Probe(graph, record.probe_edges, settings.seed)
+            steering = Steering(probe, settings, record, team, self.group)
+        with (
+            ThreadPoolExecutor(1) as disk,
+            ThreadPoolExecutor(1) as reader,
+            self.group.abandoning(),
+        ):
+            buffer, engine = self._buffer_and_engine(disk, team)
             ended_by = Trainer(
                 settings=settings,
                 graph=graph,
@@ -99,8 +118,28 @@ class Run:
                 patience=self.options.patience,
                 progress=self.job.progress,
                 clock=clock,
+                group=self.group,
+                meetings=Meetings(self.group, buffer, clock),
             ).run()
         return ended_by, engine.gpu_mode
+
+    def _buffer_and_engine(self, disk: ThreadPoolExecutor, team: Team) -> tuple[Buffer, Engine]:
+        graph, settings, checkpoints = self.graph, self.settings, self.checkpoints
+        plan, relations = settings.plan(graph), checkpoints.load_relations()
+        if not isinstance(checkpoints, SharedCheckpoints):
+            buffer = Buffer(plan, graph, checkpoints.files, disk)
+            return buffer, make_engine(settings, graph, buffer, relations, team)
+        buffer = RankBuffer(plan, graph, checkpoints, disk, self.group)
+        engine = make_engine(settings, graph, buffer, relations, team)
+        return buffer, ReplicatedEngine(engine, buffer, self.group)
+
+    def _validate(self, finishing: Finishing, team: Team) -> float:
+        graph, checkpoints, memory = self.graph, self.checkpoints, self.job.memory
+        # Half of what the buffer leaves, since the allocator keeps it while the ranking takes more.
+        half = (memory - self.settings.plan(graph).memory) // 2
+        beside_buffer = max(half, working_memory(memory), _MIN_SMOOTHING_MEMORY)
+        model = checkpoints.as_model(finishing.smoothed(checkpoints.latest(), beside_buffer))
+        return validation.validate(model, graph, self.metric, team, working_memory(memory))
 
     def _summary(self, ended_by: str, gpu_mode: str | None) -> Summary:
         settings, record = self.settings, self.record
@@ -112,8 +151,13 @@ class Run:
             "precision": settings.precision,
             "partitions": self.graph.layout.partitions,
             "buffer": settings.buffer,
-            "swaps": len(self.plan.states) - 1,
+            "swaps": settings.plan(self.graph).swaps(len(self.states)),
+            "workers": settings.workers,
+            "bytes_sent": record.bytes_sent,
         }
+        if settings.workers > 1:
+            summary["network_wait_seconds"] = record.network_wait_seconds
+            summary["idle_seconds"] = record.idle_seconds
         # A run that the clock ended has moved on since its last validation.
         if record.best_mrr is not None and ended_by != "max_time":
             key = f"valid_{self.metric}"

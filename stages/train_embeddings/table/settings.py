@@ -22,8 +22,10 @@ _STRETCH_STEPS = 64
 # Its rows are listed ahead, which must not take much memory.
 _STRETCH_SLOTS = 1 << 20
 _TILE_EDGES = 64
+# Ranks combine their copies of the relations and the resident types after so many steps.
+_COMBINE_STEPS = 8
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
-    device precision seed buffer per_element chunks piece_edges smooth cold_lr"""
+    device precision seed buffer per_element chunks piece_edges smooth cold_lr workers"""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Settings:
     smooth: float = 0.0
     # The rate of the run that began from noise. A warm start takes a share of it.
     cold_lr: float | None = None
+    workers: int = 1
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)
@@ -65,7 +68,7 @@ class Settings:
         return adagrad_width(self.dim, self.per_element)
 
     def plan(self, graph: Graph) -> BufferPlan:
-        return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element)
+        return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element, self.workers)
 
     def takes_all(self, type_size: int) -> bool:
         """Whether all of a type's nodes in the buffer are negatives, and none is drawn."""
@@ -83,9 +86,9 @@ class Settings:
         )
 
     def negative_counts(self, graph: Graph) -> list[int]:
-        """The room for a chunk's negatives: for heads and, if an edge joins two types, tails."""
+        """The room for a chunk's negatives: for heads and, if an edge joins two classes, tails."""
         counts = self.type_negatives(graph.layout)[graph.signatures.pairs].max(axis=0).tolist()
-        return counts[:1] if graph.signatures.within_types else counts
+        return counts[:1] if graph.signatures.within_types and self.workers == 1 else counts
 
     def relation_shape(self, graph: Graph) -> tuple[int, int]:
         rows = graph.relation_count + graph.reverse_offset
@@ -101,6 +104,8 @@ class Settings:
 
     def stretch_steps(self, graph: Graph) -> int:
         """The steps between drains. A drain idles the pipeline, and waits for a GPU."""
+        if self.workers > 1 and (self.score.has_relations or graph.layout.resident):
+            return _COMBINE_STEPS
         if self.device == "cuda":
             return _STRETCH_STEPS * (self.staleness + 1)
         steps = int(_STRETCH_FLOPS / (self.batch_size * self.flops_per_edge(graph)))

@@ -1,24 +1,30 @@
 """A table model: decide where to start, put the parts together, and train."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.order import read_order
+from stages.core.graph.rounds import check_partitions
 from stages.core.graph.schedule import make_schedule
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.job import Job, Progress, Stop, Summary
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.units import format_duration, format_size
 from stages.core.scores import validation
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
+from stages.train_embeddings import hardware
 from stages.train_embeddings.record import Record, where_to_start
 from stages.train_embeddings.table.defaults import resolve
-from stages.train_embeddings.table.epoch_plan import EpochPlan
 from stages.train_embeddings.table.options import ALL_NEGATIVES, STORED_OPTIONS, TableOptions
+from stages.train_embeddings.table.ranks import joining
+from stages.train_embeddings.table.ranks.checkpoints import SharedCheckpoints
 from stages.train_embeddings.table.resuming import carried_over
 from stages.train_embeddings.table.run import Run
 from stages.train_embeddings.table.settings import Settings
@@ -30,21 +36,38 @@ from stages.train_embeddings.table.warm_start import WarmStart
 _FLOPS_PER_THREAD = 5e10
 
 
-def train(graph_path: Path | None, out: Path, options: TableOptions, job: Job) -> Summary:
-    started = time.monotonic()
+def train(
+    graph_path: Path | None,
+    out: Path,
+    options: TableOptions,
+    job: Job,
+    group: ProcessGroup | Launch = ALONE,
+) -> Summary:
     if not graph_path:
         raise InputError("give a GRAPH or, for --model sage, --batches")
+    if isinstance(group, Launch):
+        return _lead(graph_path, out, options, job, group)
+    with joining.naming_the_rank(group):
+        return (_lead if group.leads else _follow)(graph_path, out, options, job, group)
+
+
+def _lead(
+    graph_path: Path, out: Path, options: TableOptions, job: Job, group: ProcessGroup | Launch
+) -> Summary:
+    started = time.monotonic()
     if options.freeze and not options.init:
         raise InputError("--freeze keeps the rows of --init as they are: give --init, or drop it")
     graph = Graph.open(graph_path)
     inputs = {"graph": graph.artifact.fingerprint}
     states = None
     if options.order:
-        order, states = read_order(options.order, graph)
+        order, states = read_order(options.order, graph, group.size)
         inputs["order"] = order.fingerprint
     warm = WarmStart(options.init, graph) if options.init else None
     if warm:
         inputs["init"] = warm.fingerprint
+        if warm.fingerprint is None and isinstance(group, Launch):
+            raise InputError("--workers cannot pass a pipe on: put --init in a file")
     if options.validate or options.patience:
         validation.check_metric(options.metric or "mrr", graph)
     identity = Identity.of(options, STORED_OPTIONS, memory=job.memory_flag)
@@ -52,8 +75,35 @@ def train(graph_path: Path | None, out: Path, options: TableOptions, job: Job) -
     with open_output(out, "model", identity, inputs, job) as output:
         if stored := output.reuse():
             return stored
-        run = _begin(graph, states, warm, output, options, job)
-        return run.finish(Clock(job, started - run.record.clock_seconds, options.max_time))
+        check_partitions(graph.path, graph.layout.partitions, group.size, job.progress)
+        if isinstance(group, ProcessGroup):
+            if group.size > 1:
+                joining.check_code(group)
+                job = joining.compare_commands(graph, options, job, group)
+            run = _begin(graph, states, warm, output, options, job, group)
+            clock = Clock(job, started - run.record.clock_seconds, options.max_time)
+            group.broadcast(Message({"elapsed": clock.elapsed}))
+            return run.finish(clock)
+    # The lock is free again, for the new rank 0.
+    return group.start()
+
+
+def _follow(
+    graph_path: Path, out: Path, options: TableOptions, job: Job, group: ProcessGroup
+) -> Summary:
+    """A rank other than 0 decides nothing, and takes no lock."""
+    joining.check_code(group)
+    graph = Graph.open(graph_path)
+    job = joining.compare_commands(graph, options, job, group)
+    settings, record, states = joining.Start.receive(group)
+    hardware.choose_device(settings.device, job.progress, group.local_rank)
+    output = Output(out, "model", Identity({}), {}, job)
+    checkpoints = SharedCheckpoints(output, graph, settings, None, group)
+    checkpoints.share_files()
+    run = Run(graph, states, checkpoints, record, None, options, settings, job, group)
+    started = time.monotonic() - group.receive(0).fields["elapsed"]
+    # Only rank 0 acts on a request to stop.
+    return run.finish(Clock(replace(job, stop=Stop()), started, options.max_time))
 
 
 def _begin(
@@ -63,12 +113,12 @@ def _begin(
     output: Output,
     options: TableOptions,
     job: Job,
+    group: ProcessGroup,
 ) -> Run:
     """From a checkpoint, from a shorter run, from `--init` or from noise."""
     buffer = None if states is None else states.shape[1]
-    settings = resolve(
-        options, graph, job, buffer, warm.fixed if warm else {}, warm.usual if warm else {}
-    )
+    fixed, inherited = (warm.fixed, warm.usual) if warm else ({}, {})
+    settings = resolve(options, graph, job, buffer, fixed, inherited, group.size)
     if settings.negatives == ALL_NEGATIVES:
         job.progress.no_effect(
             "when all nodes are negatives", degree_fraction=options.degree_fraction
@@ -83,20 +133,24 @@ def _begin(
         record.probe_edges = probe_size(graph, settings)
         record.n3 = settings.n3
     if states is None:
-        states = make_schedule("best", graph.layout.partitions, settings.buffer)
-    _announce(graph, settings, record, len(states) - 1, job)
+        states = make_schedule("best", settings.plan(graph).share, settings.buffer)
+    _announce(graph, settings, record, len(states), job)
     # A checkpoint stays until the next is whole. One that is there already has its room.
     copies = (3 if options.patience else 2) - bool(earlier and not earlier.summary.get("ended_by"))
     check_disk_space(output, graph, settings, copies)
 
-    checkpoints = Checkpoints(output, graph, settings, earlier)
+    if group.size > 1:
+        joining.Start(settings, record, states).send(group)
+        checkpoints: Checkpoints = SharedCheckpoints(output, graph, settings, earlier, group)
+    else:
+        checkpoints = Checkpoints(output, graph, settings, earlier)
     if warm and not earlier:
         record.init = warm.write(
             checkpoints.files, settings, options.freeze, output, job.memory // 4
         )
-    plan = EpochPlan(states, *graph.buckets("train"), settings.piece_edges, settings.seed)
+    checkpoints.share_files()
     kept = warm if options.freeze or not settings.epochs else None
-    return Run(graph, plan, checkpoints, record, kept, options, settings, job)
+    return Run(graph, states, checkpoints, record, kept, options, settings, job, group)
 
 
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
@@ -108,7 +162,7 @@ def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress)
         progress.no_effect("with one relation", relation_weight=options.relation_weight or None)
 
 
-def _announce(graph: Graph, settings: Settings, record: Record, swaps: int, job: Job) -> None:
+def _announce(graph: Graph, settings: Settings, record: Record, states: int, job: Job) -> None:
     plan, note = settings.plan(graph), job.progress.note
     negatives = "all" if settings.negatives == ALL_NEGATIVES else settings.negatives
     note(
@@ -116,10 +170,15 @@ def _announce(graph: Graph, settings: Settings, record: Record, swaps: int, job:
         f"batches of {settings.batch_size}, {settings.precision} on {settings.device}"
     )
     edges = settings.epochs * graph.edge_count("train") - record.edges_done
-    seconds = edges * settings.flops_per_edge(graph) / (_FLOPS_PER_THREAD * job.threads)
+    threads = job.threads * plan.workers
+    seconds = edges * settings.flops_per_edge(graph) / (_FLOPS_PER_THREAD * threads)
+    ranks, traffic = "", f"{format_size(plan.bytes_moved(plan.swaps(states)))} swapped"
+    if plan.workers > 1:
+        ranks = f"{plan.workers} ranks of {job.threads} thread(s), each with "
+        traffic += f" and {format_size(plan.bytes_sent)} sent"
     note(
-        f"plan: {plan.buffer} of {graph.layout.partitions} partition(s) in "
+        f"plan: {ranks}{plan.buffer} of {graph.layout.partitions} partition(s) in "
         f"{format_size(plan.memory)} of memory, {format_size(plan.table_bytes)} on disk, "
-        f"{format_size(plan.bytes_moved(swaps))} swapped an epoch"
+        f"{traffic} an epoch"
         + (f", roughly {format_duration(seconds)}" if settings.device == "cpu" else "")
     )

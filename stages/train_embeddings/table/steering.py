@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.mpi.group import ALONE, ProcessGroup
 from stages.core.runtime.threads import Team
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.table.probe import MAX_CANDIDATES, Probe, TakeRows
@@ -44,6 +45,7 @@ class Steering:
     settings: Settings
     record: Record
     team: Team
+    group: ProcessGroup = ALONE
 
     def is_due(self, share_done: float) -> bool:
         return not self.is_over and share_done >= _MOMENTS[self.record.n3_moves]
@@ -55,7 +57,8 @@ class Steering:
     def move(self, share_done: float, take: TakeRows, relations: np.ndarray) -> None:
         record = self.record
         assert record.n3
-        scale = self.probe.best_scale(_AIM, self.settings.score, take, relations, self.team)
+        score = self.settings.score
+        scale = self.probe.best_scale(_AIM, score, take, relations, self.team, self.group)
         factor = np.clip(np.exp(_GAIN * np.clip(1 - scale / _AIM, -1, 1)), 1 / _MAX_MOVE, _MAX_MOVE)
         record.n3 = float(f"{np.clip(record.n3 * factor, *_LIMITS):.3g}")
         record.n3_moves = int(_MOMENTS.searchsorted(share_done, "right"))

@@ -62,6 +62,10 @@ class CpuEngine:
     def relations(self) -> Learned:
         return self._tables[1]
 
+    def set_relations(self, table: Learned) -> None:
+        for own, new in zip(self._tables[1], table, strict=True):
+            own[:] = new
+
 
 def _objective(settings: Settings) -> Objective:
     score = settings.score

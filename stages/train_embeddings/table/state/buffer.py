@@ -1,8 +1,8 @@
 """The partition buffer: the node rows that are in memory, and their trips to and from disk."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate
@@ -13,6 +13,7 @@ import numpy as np
 from stages.core.graph.budget import BufferPlan
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import RESIDENT, Shard
+from stages.train_embeddings.table.epoch_plan import Piece
 from stages.train_embeddings.table.state.shards import ShardFiles
 
 
@@ -40,8 +41,8 @@ class Buffer:
         self.state = np.empty((rows, plan.accumulators), np.float32)
         self.degrees = np.empty(rows, np.float32)
         self.mirror: Mirror | None = None
-        self._wait_seconds = 0.0
-        self._bytes_moved = 0
+        # Seconds and bytes that the run's record has yet to add, under its names for them.
+        self.counts: defaultdict[str, float] = defaultdict(int)
         self._free = deque(range(plan.slots))
         self._resident_slot = plan.slots
         self._offsets: dict[int, int] = {}
@@ -53,9 +54,9 @@ class Buffer:
         self._pending: deque[Future[int]] = deque()
         self._changed: set[int] = set()
 
-    def enter(self, residents: Iterable[int], upcoming: int | None) -> None:
-        """Hold `residents` for training, and fetch `upcoming` meanwhile."""
-        wanted = [int(partition) for partition in residents]
+    def enter(self, piece: Piece) -> None:
+        """Hold a piece's partitions for training, and fetch its upcoming one meanwhile."""
+        wanted, upcoming = piece.residents.tolist(), piece.upcoming
         wanted += [RESIDENT] if self.layout.resident else []
         for partition in sorted(set(self._slots) - {*wanted, upcoming}):
             self._write_back(partition)
@@ -68,11 +69,7 @@ class Buffer:
                 )
                 self._arrivals[partition] = self._submit(self._read, partition)
         for partition in wanted:
-            if arrival := self._arrivals.pop(partition, None):
-                self._finish_through(arrival)
-                if self.mirror:
-                    for shard in self.layout.shards(partition):
-                        self.mirror.arrived(self.rows_of(shard))
+            self._await_arrival(partition)
         self._changed.update(wanted)
 
     def flush(self) -> None:
@@ -101,17 +98,11 @@ class Buffer:
             self._fetch(partition)
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Count the block's time as spent waiting for the disk."""
+    def waiting(self, count: str = "io_wait_seconds") -> Iterator[None]:
+        """Add the block's time to one of `counts`."""
         started = time.monotonic()
         yield
-        self._wait_seconds += time.monotonic() - started
-
-    def take_counts(self) -> tuple[float, int]:
-        """The seconds waited and the bytes moved since the last call."""
-        counts = self._wait_seconds, self._bytes_moved
-        self._wait_seconds, self._bytes_moved = 0.0, 0
-        return counts
+        self.counts[count] += time.monotonic() - started
 
     def rows_of(self, shard: Shard) -> slice:
         """A slot holds each type of its partition at a fixed place."""
@@ -121,6 +112,16 @@ class Buffer:
 
     def _partition_of(self, shard: Shard) -> int:
         return RESIDENT if shard.type in self.layout.resident else shard.partition
+
+    def _await_arrival(self, partition: int) -> None:
+        if arrival := self._arrivals.pop(partition, None):
+            self._finish_through(arrival)
+            self._send_to_device(partition)
+
+    def _send_to_device(self, partition: int) -> None:
+        if self.mirror:
+            for shard in self.layout.shards(partition):
+                self.mirror.arrived(self.rows_of(shard))
 
     def _write_back(self, partition: int) -> None:
         if partition in self._changed:
@@ -140,12 +141,18 @@ class Buffer:
 
     def _finish_through(self, last: Future[int]) -> None:
         """Wait for `last`. A failure of any earlier write surfaces here, before rows are used."""
+        while last in self._pending:
+            self._finish(self._pending.popleft())
+
+    def _finish(self, move: Future[int]) -> None:
         with self.waiting():
-            while last in self._pending:
-                self._bytes_moved += self._pending.popleft().result()
+            self.counts["bytes_moved"] += move.result()
+
+    def _read_degrees(self, shard: Shard, rows: slice) -> None:
+        self.degrees[rows] = self._graph.degrees(shard.start, shard.stop)
 
     def _read(self, shard: Shard, rows: slice) -> int:
-        self.degrees[rows] = self._graph.degrees(shard.start, shard.stop)
+        self._read_degrees(shard, rows)
         return self._files.read(shard, self.vectors[rows], self.state[rows])
 
     def _write(self, shard: Shard, rows: slice) -> int:

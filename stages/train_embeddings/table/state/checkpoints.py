@@ -39,7 +39,10 @@ class Checkpoints:
         self.files = ShardFiles(output, settings, current)
         self._best = {key: entry for key, entry in stored.items() if key.startswith(_BEST)}
         if not earlier:
-            current |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
+            current |= self._copy_vocabulary()
+
+    def _copy_vocabulary(self) -> dict[str, FileEntry]:
+        return {key: self._output.stage_copy(self._graph.artifact, key) for key in VOCABULARY_FILES}
 
     def load_relations(self) -> Learned:
         vectors, state = start_relations(self._settings, self._graph)
@@ -47,6 +50,9 @@ class Checkpoints:
             self.files.load("relation-vectors", vectors)
             self.files.load("relation-state", state)
         return vectors, state
+
+    def share_files(self) -> None:
+        """With other ranks. A lone process has none."""
 
     def commit(self, record: Record) -> None:
         self.writer.checkpoint({**self.files.entries, **self._best}, record)

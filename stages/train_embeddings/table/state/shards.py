@@ -1,6 +1,7 @@
 """The files of a model in training: how each begins, and which version of it is the newest."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -46,6 +47,8 @@ class ShardFiles:
     def __init__(self, output: Output, settings: Settings, entries: dict[str, FileEntry]) -> None:
         self._output, self._settings = output, settings
         self.entries = entries
+        # Where in the work folder they go.
+        self.folder = ""
 
     def has(self, shard: Shard) -> bool:
         return shard.key("vectors") in self.entries
@@ -88,7 +91,8 @@ class ShardFiles:
     ) -> None:
         for key in set(keys) & set(self.entries):
             self._output.unstage(self.entries[key])
-        paths = [self._output.work / f"{key}.npy" for key in keys]
+        names = [Path(self.folder, f"{key}.npy") for key in keys]
+        paths = [self._output.work / name for name in names]
         with (
             NpyWriter(paths[0], shapes[0], np.float32) as vector_file,
             NpyWriter(paths[1], shapes[1], np.float32) as state_file,
@@ -98,5 +102,5 @@ class ShardFiles:
                     raise diverged("a vector overflowed", self._settings.lr)
                 vector_file.append(vectors)
                 state_file.append(state)
-        for key, path, file in zip(keys, paths, (vector_file, state_file), strict=True):
-            self.entries[key] = self._output.stage(path.name, file.checksum)
+        for key, name, file in zip(keys, names, (vector_file, state_file), strict=True):
+            self.entries[key] = self._output.stage(str(name), file.checksum)

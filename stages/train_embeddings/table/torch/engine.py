@@ -161,6 +161,10 @@ class TorchEngine:
         vectors, state = (each.cpu().numpy() for each in self._relations)
         return vectors, state
 
+    def set_relations(self, table: Learned) -> None:
+        for own, new in zip(self._relations, table, strict=True):
+            own.copy_(torch.from_numpy(new))
+
     def arrived(self, rows: slice) -> None:
         for table, host in zip(self._tables, self._host_tables, strict=True):
             table[rows].copy_(host[rows])
