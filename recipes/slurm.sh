@@ -1,7 +1,7 @@
 #!/bin/sh
 #SBATCH --job-name=gemb --nodes=2 --ntasks-per-node=8 --mem=16G --time=08:00:00 --requeue
 #SBATCH --signal=B:TERM@600
-# To train on a GPU, take one # from the next line.
+# To train on GPUs, take one # from the next line, and ask for as many as a node has tasks.
 ##SBATCH --gres=gpu:1
 # sbatch slurm.sh RECIPES EDGES LABELS OUT [VARIABLE=VALUE]..., with all four paths shared.
 # Ten minutes before the time limit it makes a checkpoint and stops. Submit it again then, or
