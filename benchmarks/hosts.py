@@ -1,6 +1,6 @@
 """Two network namespaces joined by a link, to stand in for two hosts.
 
-Needs root, iproute2 and OpenSSH's server, which listens inside the second namespace alone.
+Needs root and iproute2, and for `ssh` OpenSSH's server, which listens in the second one alone.
 """
 
 import os
@@ -33,7 +33,7 @@ def _run(line: str) -> None:
 
 
 @contextmanager
-def two_hosts(rate: str) -> Iterator[list[Host]]:
+def two_hosts(rate: str, ssh: bool = True) -> Iterator[list[Host]]:
     names = [f"gemb{os.getpid()}{end}" for end in "ab"]
     with ExitStack() as stack:
         for name in names:
@@ -48,7 +48,18 @@ def two_hosts(rate: str) -> Iterator[list[Host]]:
         here, there = (
             Host(f"10.77.0.{n}", ["ip", "netns", "exec", name]) for n, name in enumerate(names, 1)
         )
-        yield [here, there._replace(ssh=stack.enter_context(_ssh_server(there, names[1])))]
+        login = (_ssh_server if ssh else _direct_login)(there, names[1])
+        yield [here, there._replace(ssh=stack.enter_context(login))]
+
+
+@contextmanager
+def _direct_login(host: Host, name: str) -> Iterator[str]:
+    """Takes ssh's arguments, and enters the namespace with no server."""
+    with tempfile.TemporaryDirectory() as folder:
+        client, enter = Path(folder, "login"), f"{' '.join(host.prefix)} unshare --uts"
+        client.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname {name}; $*"\n')
+        client.chmod(0o700)
+        yield str(client)
 
 
 @contextmanager
