@@ -129,6 +129,12 @@ def test_workers_start_ranks():
     assert gemb.optimize_qn(data, workers=2, out="fit")["workers"] == 2
 
 
+@pytest.mark.slow
+def test_train_cuts_the_graph_for_its_workers():
+    frame = pd.DataFrame(support.community_edges(), columns=["head", "relation", "tail"])
+    assert gemb.train(frame, dim=16, epochs=1, workers=2).summary["workers"] == 2
+
+
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
 )
