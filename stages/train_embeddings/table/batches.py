@@ -37,9 +37,10 @@ class Batches:
         layout = graph.layout
         held = [shard for partition in piece.residents for shard in layout.shards(partition)]
         first_rows = {each: buffer.rows_of(each).start for each in held + layout.resident_shards}
+        second_group = piece.second_group if settings.splits_groups else None
         address = [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
         self.source = make_source(
-            edges, graph, first_rows, buffer.degrees, settings, address, piece.second_group
+            edges, graph, first_rows, buffer.degrees, settings, address, second_group
         )
         self.steps = len(edges.chunks)
 

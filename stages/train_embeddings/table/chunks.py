@@ -1,8 +1,7 @@
 """Cutting a piece's edges into steps, and each step into chunks.
 
 A chunk's edges share their negatives, so they all have the same pair of classes. A node's class is
-its type or, in the second group of a rank, its type plus the count of types. A rank's edges mostly
-join its two groups, so with negatives from both it would learn to tell the groups apart.
+its type. Under `Settings.splits_groups`, those of a rank's second group add the count of types.
 """
 
 from typing import NamedTuple
@@ -40,10 +39,8 @@ def load_edges(graph: Graph, piece: Piece, settings: Settings) -> Edges:
     triples = graph.read_edges("train", piece.starts, piece.sizes)
     weights = graph.read_weights(piece.starts, piece.sizes)
     rng = np.random.default_rng([settings.seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
-    layout = graph.layout
-    edges = shuffle_and_cut(
-        triples, weights, layout, graph.signatures, settings, rng, piece.second_group
-    )
+    layout, second_group = graph.layout, piece.second_group if settings.splits_groups else None
+    edges = shuffle_and_cut(triples, weights, layout, graph.signatures, settings, rng, second_group)
     if not graph.signatures.has_pairs(edges.chunks[..., 2:].reshape(-1, 2) % layout.types):
         raise damaged_file(graph.path_of("train"), "has an edge between the wrong types")
     return edges

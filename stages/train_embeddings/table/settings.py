@@ -22,8 +22,9 @@ _STRETCH_STEPS = 64
 # Its rows are listed ahead, which must not take much memory.
 _STRETCH_SLOTS = 1 << 20
 _TILE_EDGES = 64
-# Ranks combine their copies of the relations and the resident types after so many steps.
-_COMBINE_STEPS = 8
+# Ranks combine their copies of the relations and the resident types after at most so many steps,
+# and at least so often in an epoch for each rank. Copies that drift apart cost accuracy.
+_COMBINE_STEPS, _COMBINES = 8, 16
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges smooth cold_lr workers"""
 
@@ -67,6 +68,14 @@ class Settings:
     def accumulators(self) -> int:
         return adagrad_width(self.dim, self.per_element)
 
+    @property
+    def splits_groups(self) -> bool:
+        """Whether a rank draws negatives from the answer's group alone, and not from both.
+
+        That raises the recall of logs. Knowledge graphs gain more from the larger pool.
+        """
+        return self.workers > 1 and not self.score.has_relations
+
     def plan(self, graph: Graph) -> BufferPlan:
         return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element, self.workers)
 
@@ -88,7 +97,7 @@ class Settings:
     def negative_counts(self, graph: Graph) -> list[int]:
         """The room for a chunk's negatives: for heads and, if an edge joins two classes, tails."""
         counts = self.type_negatives(graph.layout)[graph.signatures.pairs].max(axis=0).tolist()
-        return counts[:1] if graph.signatures.within_types and self.workers == 1 else counts
+        return counts[:1] if graph.signatures.within_types and not self.splits_groups else counts
 
     def relation_shape(self, graph: Graph) -> tuple[int, int]:
         rows = graph.relation_count + graph.reverse_offset
@@ -105,7 +114,8 @@ class Settings:
     def stretch_steps(self, graph: Graph) -> int:
         """The steps between drains. A drain idles the pipeline, and waits for a GPU."""
         if self.workers > 1 and (self.score.has_relations or graph.layout.resident):
-            return _COMBINE_STEPS
+            epoch_steps = graph.edge_count("train") // (self.workers * self.batch_size)
+            return max(1, min(_COMBINE_STEPS, epoch_steps // (_COMBINES * self.workers)))
         if self.device == "cuda":
             return _STRETCH_STEPS * (self.staleness + 1)
         steps = int(_STRETCH_FLOPS / (self.batch_size * self.flops_per_edge(graph)))
