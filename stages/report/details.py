@@ -12,7 +12,7 @@ from stages.report.words import name_of, setting_text, text_of
 
 _SHOWN_ELSEWHERE = ("per_relation", "per_class", "settings", "warnings")
 # These follow from other settings.
-_IMPLIED_SETTINGS = ("cold_lr", "chunks", "piece_edges", "stage")
+_IMPLIED_SETTINGS = ("cold_lr", "chunks", "piece_edges", "stage", "type_spread")
 _CHANGES = {
     "new_nodes": "The share of the nodes that the earlier run lacked",
     "lost_nodes": "The share of the earlier nodes that are gone",

@@ -77,7 +77,7 @@ def with_more_n3(candidate: Candidate) -> Candidate:
 
 def for_a_large_run(candidate: Candidate, defaults: Flags) -> Candidate:
     """`--n3 auto` is aimed for the default's size, and leaves a much larger model too free."""
-    is_steered = score_function(defaults["model"]).steers_n3
+    is_steered = score_function(defaults["model"]).steers_n3 and not defaults.get("type_spread")
     if not is_steered or not defaults["n3"] or {"n3", "model"} & set(candidate):
         return candidate
     return {**candidate, "n3": Times(1.2)}

@@ -86,14 +86,22 @@ def test_each_edge_trains_once_an_epoch_against_its_own_types(seed, monkeypatch)
 
 
 @pytest.mark.parametrize("model", ["complex", "rotate"])
-def test_it_learns_through_a_buffer_and_steers_n3(model):
+def test_it_learns_through_a_buffer(model):
     graph = typed_graph(holdout=0.05, partitions=6)
     gemb("order", graph, buffer=3, out="order")
     flags = {"model": model, "dim": 16, "epochs": 12, "negatives": 32}
     summary = gemb("train-embeddings", graph, order="order", out="model", **flags)
     assert manifest("model")["format_version"] == 2
-    assert summary["swaps"] and manifest("model")["meta"]["record"]["n3_moves"]
+    assert summary["swaps"]
+    assert bool(manifest("model")["meta"]["record"]["n3_moves"]) == (model == "rotate")
     assert gemb("evaluate", "model", graph=graph)["hits_at_10"] > 0.75
+
+
+def test_each_type_starts_around_a_centre_of_its_own():
+    gemb("train-embeddings", typed_graph(partitions=4), dim=64, epochs=0, out="model")
+    by_type = pd.DataFrame(vectors("model")).groupby(nodes_of("model")["type"])
+    assert by_type.std().max(axis=None) < 0.01
+    assert by_type.mean().std().mean() == pytest.approx(0.25, abs=0.05)
 
 
 def test_threads_and_a_restart_change_no_byte(monkeypatch):

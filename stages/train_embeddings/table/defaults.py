@@ -24,6 +24,9 @@ Number = TypeVar("Number", int, float)
 _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
 _PLAIN_DIM = 128
+# Negatives of other types would teach a type's nodes a common part, in which a query finds what is
+# popular. So with several pairs of types they start with one, and a lower rate keeps it.
+_TYPE_SPREAD, _TYPED_RATE, _TYPED_N3 = 0.25, 0.3, 0.07
 _SPARSE_EDGES_A_NODE = 8
 _FEW_EDGES = 50_000
 _PIECE_EDGE_BYTES = 128
@@ -59,10 +62,11 @@ def resolve(
 
     plan = plan_buffer(graph.layout, dim, job.memory, buffer, workers)
     device = hardware.choose_device(options.device, job.progress)
+    is_mixed = len(graph.signatures.pairs) > 1 and score.has_relations and not score.distance
     usual = {
         "negatives": _default_negatives(max(graph.layout.sizes), edges, score),
         "degree_fraction": 0.5,
-        "n3": score.n3,
+        "n3": _TYPED_N3 if is_mixed else score.n3,
         "relation_weight": 0.0,
         # Outside vectors have had whatever smoothing they need.
         "smooth": _SMOOTH if plain and not score.has_relations and not fixed else 0.0,
@@ -79,7 +83,8 @@ def resolve(
     usual_batch = default_batch_size(edges // workers, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, _default_epochs(edges, score))
-    cold_lr = inherited.get("cold_lr") or _default_rate(edges / nodes, plan.per_element, score)
+    usual_lr = _default_rate(edges / nodes, plan.per_element, score, is_mixed)
+    cold_lr = inherited.get("cold_lr") or usual_lr
     lr = _given(options.lr, cold_lr * (_WARM_RATE_SHARE if inherited and not options.freeze else 1))
     settings = Settings(
         model=model,
@@ -96,6 +101,7 @@ def resolve(
         buffer=plan.buffer,
         per_element=plan.per_element,
         workers=workers,
+        type_spread=_TYPE_SPREAD if is_mixed else 0.0,
         chunks=chunk_count(batch_size, negatives or nodes, device),
         piece_edges=min(
             _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
@@ -136,8 +142,12 @@ def _default_epochs(edges: int, score: ScoreFunction) -> int:
     return min(50, max(3, round(scale / edges**0.3)))
 
 
-def _default_rate(edges_a_node: float, per_element: bool, score: ScoreFunction) -> float:
+def _default_rate(
+    edges_a_node: float, per_element: bool, score: ScoreFunction, is_mixed: bool
+) -> float:
     if not per_element:
         return 0.6 * score.lr_factor
+    if is_mixed:
+        return _TYPED_RATE
     is_sparse = edges_a_node < _SPARSE_EDGES_A_NODE
     return 0.4 * score.lr_factor * (score.sparse_lr_factor if is_sparse else 1)

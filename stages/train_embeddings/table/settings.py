@@ -26,7 +26,8 @@ _TILE_EDGES = 64
 # and at least so often in an epoch for each rank. Copies that drift apart cost accuracy.
 _COMBINE_STEPS, _COMBINES = 8, 16
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
-    device precision seed buffer per_element chunks piece_edges smooth cold_lr workers"""
+    device precision seed buffer per_element chunks piece_edges smooth cold_lr workers
+    type_spread"""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Settings:
     # The rate of the run that began from noise. A warm start takes a share of it.
     cold_lr: float | None = None
     workers: int = 1
+    # The standard deviation of the centres, one for each type, around which nodes start.
+    type_spread: float = 0.0
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)
@@ -59,6 +62,11 @@ class Settings:
     @property
     def score(self) -> ScoreFunction:
         return score_function(self.model)
+
+    @property
+    def steers_n3(self) -> bool:
+        """Within types, steering ends too low on dense graphs and too high on sparse ones."""
+        return self.score.steers_n3 and not self.type_spread
 
     @property
     def chunk_edges(self) -> int:

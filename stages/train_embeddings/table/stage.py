@@ -129,7 +129,7 @@ def _begin(
     if earlier:
         settings = carried_over(earlier, settings, record, graph, bool(buffer), job)
     # Edges that a model has trained on would tell nothing of unseen ones.
-    elif options.n3 is None and settings.score.steers_n3 and not warm:
+    elif options.n3 is None and settings.steers_n3 and not warm:
         record.probe_edges = probe_size(graph, settings)
         record.n3 = settings.n3
     if states is None:

@@ -28,10 +28,14 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np
 def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
     """A shard's rows as they are before any training."""
     rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.type, shard.partition])
+    type_rng = np.random.default_rng([settings.seed, Stream.TYPE_CENTRES, shard.type])
+    centre = settings.type_spread * type_rng.standard_normal(settings.dim, np.float32)
     step = _BLOCK_FLOATS // settings.dim
     for start in range(0, shard.size, step):
         rows = min(step, shard.size - start)
         vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
+        if settings.type_spread:
+            vectors += centre
         yield vectors, np.zeros((rows, settings.accumulators), np.float32)
 
 
