@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from stages.core.storage.fields import Identity
 from stages.core.storage.hashing import hash_names
-from tests.support import ROOT, call, gemb, manifest, named_edges, named_vectors
+from tests.support import ROOT, call, gemb, manifest, named_edges, named_vectors, write_edges
 
 STORED = ROOT / "tests" / "stored" / "format-1"
 
@@ -101,3 +102,39 @@ def test_an_option_that_an_artifact_predates_counts_as_its_default():
     assert not Identity.of(Later(4), "dim new").matches({"dim": 4, "new": "other"})
     with pytest.raises(AssertionError):
         Identity.of(Later(), "dim")
+
+
+TYPED = STORED.with_name("format-2")
+
+
+@pytest.mark.parametrize(("kind", "version"), [("graph", 2), ("order", 1), ("model", 2)])
+def test_format_2_is_whole(kind, version):
+    info = gemb("info", TYPED / kind, verify=True)
+    assert (info["kind"], info["format_version"]) == (kind, version)
+
+
+def test_format_2_gives_its_stored_results():
+    ranked = gemb("evaluate", TYPED / "model", graph=TYPED / "graph")
+    assert ranked["typed"] and ranked["mrr"] == pytest.approx(gemb("info", TYPED / "report")["mrr"])
+    answers = gemb("predict", TYPED / "model", head="Film 7", relation="has")["results"]
+    assert [each["type"] for each in answers] == ["genre"] * 3
+    gemb("export", TYPED / "graph", split="train", to="train.parquet")
+    genres = pq.read_table("train.parquet", filters=[("relation", "=", "has")]).to_pylist()
+    assert genres and all(int(row["tail"]) == int(row["head"]) % 3 + 1 for row in genres)
+
+
+def test_format_2_trains_on():
+    shutil.copytree(TYPED / "model", "model")
+    flags = {"order": TYPED / "order", "dim": 4, "device": "cpu", "out": "model"}
+    assert gemb("train-embeddings", TYPED / "graph", epochs=2, **flags)["reused"]
+    assert gemb("train-embeddings", TYPED / "graph", epochs=3, **flags)["epochs"] == 3
+
+
+def test_format_1_starts_a_typed_model():
+    old = named_vectors(STORED / "model")
+    types = [(name, "odd" if int(name[1:]) % 2 else "even") for name in old]
+    write_edges("nodes.tsv", [("node", "type"), *types])
+    gemb("partition", STORED / "edges.tsv", nodes="nodes.tsv", out="graph")
+    gemb("train-embeddings", "graph", init=STORED / "model", epochs=0, out="warm")
+    new = named_vectors("warm")
+    assert list(new) != list(old) and all(np.array_equal(new[name], old[name]) for name in old)
