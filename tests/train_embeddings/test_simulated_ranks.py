@@ -14,7 +14,7 @@ from stages.core.graph import rounds
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Job, Progress
 from stages.train_embeddings import hardware
-from stages.train_embeddings.table import run, steering
+from stages.train_embeddings.table import run, stage, steering
 from stages.train_embeddings.table.cpu.engine import CpuEngine
 from stages.train_embeddings.table.probe import Probe
 from stages.train_embeddings.table.ranks import meetings
@@ -104,7 +104,7 @@ def test_each_edge_trains_on_its_own_rows(graphs, overlapped, monkeypatch, name,
         ("even", "complex", None),
         pytest.param("even", "rotate", 3, marks=pytest.mark.slow),
         ("log", "dot", None),
-        ("typed", "distmult", None),
+        pytest.param("typed", "distmult", None, marks=pytest.mark.slow),
     ],
 )
 def test_ranks_learn_as_much_as_one_process(graphs, name, model, buffer):
@@ -186,12 +186,19 @@ def test_init_and_freeze(graphs):
     assert warm["loss"] < cold["loss"]
 
 
-def test_max_time_marks_the_nodes_that_any_rank_has_reached(graphs):
+def test_max_time_marks_the_nodes_that_any_rank_has_reached(graphs, monkeypatch):
+    """Time runs out after one stretch, in which each rank has trained rows of its own."""
+    reached, real = [], CpuEngine.train
+
+    def spy(self, batches):
+        source = batches[0].source
+        reached.append(len(np.unique(source.ends[:, : source.chunks[batches[-1].step, -1, 1]])))
+        return real(self, batches)
+
+    monkeypatch.setattr(CpuEngine, "train", spy)
     summary = train(graphs / "even", 3, max_time=1e-6, batch_size=4, negatives=1)
-    assert (summary["ended_by"], summary["epochs"]) == ("max_time", 0)
-    untrained = manifest("model")["meta"]["untrained_nodes"]
-    # Each rank took 8 steps of 4 edges among its own 67 nodes.
-    assert 3 * 32 < 200 - untrained < 3 * 64
+    assert (summary["ended_by"], summary["epochs"], len(reached)) == ("max_time", 0, 3)
+    assert manifest("model")["meta"]["untrained_nodes"] == 200 - sum(reached)
 
 
 @pytest.mark.parametrize(("name", "buffer"), [("uneven", 2), ("typed", None)])
@@ -231,6 +238,11 @@ def test_each_local_rank_takes_a_gpu_of_its_own():
         for local_rank in (1, 3, 6):
             assert hardware.choose_device("cuda", Progress(), local_rank) == "cuda"
     assert [call.args for call in torch.cuda.set_device.call_args_list] == [(1,), (3,), (2,)]
+
+
+def test_many_ranks_warn_of_accuracy(graphs, monkeypatch):
+    monkeypatch.setattr(stage, "_MANY_RANKS", 3)
+    assert "3 ranks can cost" in train(graphs / "even", 3, epochs=0)["warnings"][-1]
 
 
 def test_a_slow_rank_is_named(graphs, monkeypatch):

@@ -34,6 +34,8 @@ from stages.train_embeddings.table.warm_start import WarmStart
 
 # For the plan's rough forecast alone: what one AVX2 core sustains.
 _FLOPS_PER_THREAD = 5e10
+# From here on, the benchmarks' knowledge graphs lose more than 0.01 of MRR.
+_MANY_RANKS = 8
 
 
 def train(
@@ -122,6 +124,11 @@ def _begin(
     if settings.negatives == ALL_NEGATIVES:
         job.progress.no_effect(
             "when all nodes are negatives", degree_fraction=options.degree_fraction
+        )
+    if group.size >= _MANY_RANKS and settings.score.has_relations:
+        job.progress.warn(
+            f"{group.size} ranks can cost a knowledge graph accuracy, since each draws negatives "
+            "from its own share: if you can, use fewer ranks with more threads"
         )
     if warm:
         warm.check(settings)
