@@ -14,6 +14,7 @@ from benchmarks.harness import Bench, Figures, gemb, main, pick
 
 _QUIET = {"quiet": True}
 _ROUNDS = 3
+_SETTINGS = ("dim", "epochs", "negatives", "lr", "n3")
 _TYPES, _RELATIONS, _EDGES = 50, 1000, 2_000_000
 
 
@@ -44,16 +45,19 @@ def _wrong_share(bench: Bench, model: Path) -> float:
 
 
 def hetionet(bench: Bench) -> Figures:
-    """Both models are ranked within types: the untyped one is carried over to the typed graph."""
-    graphs, figures = _hetionet(bench), {}
-    for kind, graph in graphs.items():
-        model, ranked = bench.work / f"model-{kind}", bench.work / "ranked"
-        trained = gemb("train-embeddings", graph, out=model, **_QUIET)
+    """All are ranked within types: an untyped model is carried over to the typed graph."""
+    graphs = _hetionet(bench)
+    figures: Figures = {}
+    for name in ("typed", "untyped", "untyped-alike"):
+        model, ranked = bench.work / f"model-{name}", bench.work / "ranked"
+        flags = pick(figures["typed"], *_SETTINGS) if name == "untyped-alike" else {}
+        graph = graphs[name.partition("-")[0]]
+        trained = gemb("train-embeddings", graph, out=model, **flags, **_QUIET)
         gemb("train-embeddings", graphs["typed"], init=model, epochs=0, out=ranked, **_QUIET)
         metrics = gemb("evaluate", ranked, graph=graphs["typed"], protocol="full", **_QUIET)
-        figures[kind] = {
+        figures[name] = {
             **pick(metrics, "mrr", "hits_at_10"),
-            **pick(trained["settings"], "dim", "epochs", "negatives", "lr", "n3"),
+            **pick(trained["settings"], *_SETTINGS),
             "answers_of_a_wrong_type": _wrong_share(bench, model),
         }
     return figures
