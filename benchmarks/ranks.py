@@ -20,6 +20,7 @@ PLANTED: dict[str, tuple[int, int, dict[str, Any]]] = {
     "sparse": (1_000_000, 5_000_000, {"dim": 32}),
     "dense": (200_000, 4_000_000, {"dim": 100}),
 }
+RANKED = "fb15k-237", "wn18rr", "gowalla", "sparse"
 MOST_REAL_RANKS = 4
 ROUNDS = 3
 
@@ -106,11 +107,7 @@ def memory(bench: Bench) -> Figures:
 if __name__ == "__main__":
     main(
         {
-            **{
-                name: partial(accuracy, name, (1, 2, 4, 8, 16))
-                for name in ("fb15k-237", "wn18rr", "gowalla")
-            },
-            "sparse": partial(accuracy, "sparse", (1, 4, 16)),
+            **{name: partial(accuracy, name, (1, 2, 4, 8, 16)) for name in RANKED},
             "rate-gowalla": partial(rate, "gowalla", 4),
             "rate-fb15k-237": partial(rate, "fb15k-237", 3),
             "network": network,
