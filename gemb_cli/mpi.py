@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -67,31 +67,42 @@ def _joins(workers: int | None) -> bool:
     return under_launcher() and launched_processes() != 1 and workers != 1
 
 
-def run_on_ranks(stage: Stage, flags: MpiFlags, most: int = MAX_WORKERS) -> None:
+def run_on_ranks(
+    stage: Stage, flags: MpiFlags, most: int = MAX_WORKERS, own_out: Path | None = None
+) -> None:
+    """With `own_out`, a launcher's processes that each name another one work by themselves."""
     workers = 1 if flags.workers is None else flags.workers
     check_range("workers", workers, 1, most)
     timeout = parse_duration(flags.timeout)
+    doubt = _unjoined(1, flags)
     if _joins(flags.workers):
-        _join(stage, timeout, flags)
-        return
-    _check_world(1, flags)
+        size = _join(stage, timeout, flags, own_out if flags.workers is None else None)
+        if size is None:
+            return
+        doubt = _unjoined(size, flags)
+    if doubt and not own_out:
+        raise InputError(doubt)
     with flags.open_job() as job:
+        if doubt:
+            job.progress.warn(doubt)
         launch = Launch(workers, lambda: launcher.launch(workers, job.progress))
         summary = stage(job, launch if workers > 1 else ALONE)
     show(summary, flags.json, flags.quiet)
 
 
-def _check_world(size: int, flags: MpiFlags) -> None:
-    """Processes that cannot find each other would each do all the work, into the same --out."""
+def _unjoined(size: int, flags: MpiFlags) -> str | None:
+    """Processes that cannot find each other each do all the work."""
     launched = launched_processes() or size
-    if launched != size and flags.workers is None:
-        raise InputError(
-            f"the launcher started {launched} processes, and MPI joins {size}: use `srun "
-            "--mpi=pmix` or the mpiexec of gemb's MPI or, for a run on each, give --workers 1"
-        )
+    if launched == size or flags.workers is not None:
+        return None
+    return (
+        f"the launcher started {launched} processes, and MPI joins {size}: use `srun "
+        "--mpi=pmix` or the mpiexec of gemb's MPI or, for a run on each, give --workers 1"
+    )
 
 
-def _join(stage: Stage, timeout: float, flags: MpiFlags) -> None:
+def _join(stage: Stage, timeout: float, flags: MpiFlags, own_out: Path | None) -> int | None:
+    """Run the stage on all ranks. If they part ways instead, return how many had joined."""
     signals: list[int] = []
     # A rank that left in the middle of MPI's start would make the others fail noisily.
     with on_stop_signals(signals.append):
@@ -101,8 +112,12 @@ def _join(stage: Stage, timeout: float, flags: MpiFlags) -> None:
     try:
         if group.leads and signals:
             raise StoppedError(signals[0])
+        if own_out and len(set(group.all_gather(str(own_out)))) == group.size:
+            _part_ways(group)
+            return group.size
         if group.leads:
-            _check_world(group.size, flags)
+            if doubt := _unjoined(group.size, flags):
+                raise InputError(doubt)
             _lead(stage, group, flags, relayed)
         else:
             _follow(stage, group, flags)
@@ -116,6 +131,15 @@ def _join(stage: Stage, timeout: float, flags: MpiFlags) -> None:
             sys.exit(error.exit_code)
         raise
     exit_codes.append(0)
+    return None
+
+
+def _part_ways(group: ProcessGroup) -> None:
+    if not group.leads:
+        with suppress(Dismissed):
+            group.follow_to_the_end(None)
+    atexit.unregister(_leave)
+    _leave(group, [0])
 
 
 def _leave(group: ProcessGroup, exit_codes: list[int]) -> None:

@@ -141,6 +141,9 @@ def train_embeddings(
         "tls_ca": tls_ca,
         "timeout": None if timeout is None else parse_duration(timeout),
     }
+    # A network trains alone, and MPI may be its link to a sampler.
+    if workers is None and (batches or model == "sage"):
+        workers = 1
     if mpi.is_on_ranks(workers) and not batches:
         del given["timeout"]
 
@@ -150,4 +153,4 @@ def train_embeddings(
 
     resources = checkpoint_every, threads, memory, force, temp_dir
     run_flags = mpi.MpiFlags(workers, timeout or "60s", *resources, json, quiet)
-    mpi.run_on_ranks(train, run_flags, MAX_WORKERS)
+    mpi.run_on_ranks(train, run_flags, MAX_WORKERS, own_out=out)

@@ -104,10 +104,12 @@ def test_an_artifacts_own_files_are_never_replaced():
 
 @pytest.mark.parametrize("text", ["a\tb", "a\nb", "a\rb"])
 def test_a_tab_or_line_break_stays_one_field_or_is_refused(text):
-    for columns in ({"label": [text]}, {text: ["x"]}, {"labels": [[text]]}):
+    for columns in ({"label": [text]}, {"labels": [[text]]}):
         with pytest.raises(InputError, match="tab or a line break"):
             write_table(Path("p.tsv"), [pa.record_batch(columns)], Progress())
     assert not list(Path().iterdir())
+    write_table(Path("p.tsv"), [pa.record_batch({text: ["x"]})], Progress())
+    assert Path("p.tsv").read_text() == "a b\nx\n"
     write_table(Path("p.csv"), [pa.record_batch({f"{text},": [text]})], Progress())
     assert pd.read_csv("p.csv").to_dict("list") == {f"{text},": [text]}
 

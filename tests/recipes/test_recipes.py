@@ -301,7 +301,7 @@ def test_the_readmes_commands_run():
             assert re.search(
                 rf"^make .*\b{words[0]}\b", (ROOT / ".ci/run").read_text(), re.MULTILINE
             )
-    assert Path("report.html").exists()
+    assert gemb("info", "model")["nodes"] == 201
 
 
 def test_pruning_leaves_tonights_run_the_newest_the_current_one_and_strangers():

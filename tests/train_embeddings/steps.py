@@ -11,7 +11,7 @@ from stages.train_embeddings.table.settings import Settings
 def step_settings(**given):
     """Whatever an engine does not read is None."""
     unread = dict.fromkeys(each.name for each in fields(Settings))
-    usual = {"device": "cpu", "staleness": 0, "per_element": True, "buffer": 1}
+    usual = {"device": "cpu", "staleness": 0, "per_element": True, "buffer": 1, "workers": 1}
     return Settings(**unread | usual | given)
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from benchmarks import harness
@@ -29,10 +30,9 @@ def test_a_model_of_200_megabytes_trains_in_64(threads):
         assert large["peak_mib"] - small["peak_mib"] < BUDGET_MIB
 
 
-def test_the_default_batch_shrinks_to_fit(shared):
-    flags = {"dim": 2, "negatives": 250_000, "memory": "1M", "epochs": 0, "device": "cpu"}
-    gemb("train-embeddings", shared / "graph1", out="model", **flags)
+def test_the_default_batch_shrinks_to_fit():
+    gemb("partition", write_edges("e.tsv", np.arange(2**17).reshape(-1, 2)), out="graph")
+    flags = {"dim": 16, "negatives": "all", "memory": "12M", "epochs": 0, "device": "cpu"}
+    gemb("train-embeddings", "graph", out="model", **flags)
     assert manifest("model")["meta"]["settings"]["batch_size"] < 64
-    assert "--batch-size" in refusal(
-        "train-embeddings", shared / "graph1", batch_size=64, out="model", **flags
-    )
+    assert "--batch-size" in refusal("train-embeddings", "graph", batch_size=64, out="m", **flags)

@@ -126,3 +126,20 @@ def test_other_families_train_alone():
     gemb("partition", write_edges("e.tsv", edges), undirected=True, out="graph")
     summary = gemb("train-embeddings", "graph", model="spectral", dim=4, workers=2, out="m")
     assert "--workers has no effect on --model spectral" in summary["warnings"][0]
+
+
+def test_a_launchers_processes_that_name_different_folders_train_alone(shared):
+    first, second = (
+        command("train-embeddings", shared / "graph1", dim=dim, epochs=1, out=f"m{dim}", quiet=True)
+        for dim in (4, 8)
+    )
+    line = [*MPIEXEC, "-n", "1", *first, ":", "-n", "1", *second]
+    assert subprocess.check_output(line, stderr=subprocess.STDOUT, timeout=120) == b""
+    summaries = [gemb("info", name) for name in ("m4", "m8")]
+    assert [(each["dim"], each["workers"]) for each in summaries] == [(4, 1), (8, 1)]
+
+
+def test_tasks_that_mpi_does_not_join_train_alone_and_warn(shared, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    summary = gemb("train-embeddings", shared / "graph1", dim=4, epochs=1, out="model")
+    assert "MPI joins 1" in summary["warnings"][0]

@@ -213,8 +213,8 @@ def test_ranks_probe_the_scores_as_one_process_does(graphs, overlapped, monkeypa
     monkeypatch.setattr(shards, "_noise", lambda rng, shape, _: noise(rng, shape, 0.5))
     monkeypatch.setattr(Probe, "best_scale", spy)
     monkeypatch.setattr(steering, "_MOMENTS", np.array([0.4]))
-    train(graphs / name, 1, "one", lr=0, epochs=3)
-    train(graphs / name, 2, lr=0, epochs=3, **ordered(graphs / name, 2, buffer))
+    train(graphs / name, 1, "one", lr=0, epochs=3, model="rotate")
+    train(graphs / name, 2, lr=0, epochs=3, model="rotate", **ordered(graphs / name, 2, buffer))
     assert scales[1] == scales[2] == pytest.approx(scales[0], rel=1e-4)
 
 

@@ -106,6 +106,8 @@ def write_draft(
             rows += len(batch)
             columns = batch.columns
             for index, field in enumerate(batch.schema):
+                if suffix == ".tsv" and field.type == pa.list_(pa.string()):
+                    _one_field_each(columns[index].flatten(), field, path, progress)
                 if field.type not in (pa.string(), pa.large_string()):
                     continue
                 formulas += (is_formula := _is_formula(columns[index], field)).true_count
