@@ -27,17 +27,22 @@ class Race(NamedTuple):
 
 
 _FB_PEER = {"dimension": 200, "num_uniform_negs": 512, "lr": 0.2, "regularization_coef": 0.05}
-_SMALL_STEPS = {"batch_size": 256}
-_TO_MRR = Race(
+_FB_OURS = {"epochs": 3, "n3": 0.03, "batch_size": 256}
+_TO_030 = Race(
+    FB,
+    {
+        "dimension": 128,
+        "num_uniform_negs": 256,
+        "lr": 0.2,
+        "regularization_coef": 0.03,
+        "num_epochs": 6,
+    },
+    {"complex": (0.30, {"dim": 96, "negatives": 192, **_FB_OURS})},
+)
+_TO_BEST_MRR = Race(
     FB,
     {**_FB_PEER, "num_epochs": 6},
-    {
-        "to_0.30": (0.30, {"dim": 96, "negatives": 192, "epochs": 3, "n3": 0.03, **_SMALL_STEPS}),
-        "to_its_best": (
-            None,
-            {"dim": 128, "negatives": 256, "epochs": 3, "n3": 0.03, **_SMALL_STEPS},
-        ),
-    },
+    {"complex": (None, {"dim": 128, "negatives": 256, **_FB_OURS})},
 )
 _LOG_PEER = {"dimension": 100, "num_uniform_negs": 128, "lr": 0.3, "regularization_coef": 0.1}
 _TO_RECALL = Race(
@@ -108,9 +113,9 @@ def _run(bench: Bench, race: Race) -> Figures:
 
 
 def time_to_mrr(bench: Bench) -> Figures:
-    figures = _run(bench, _TO_MRR)
+    figures = {"to_0.30": _run(bench, _TO_030), "to_its_best": _run(bench, _TO_BEST_MRR)}
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-        seconds = _ours(bench, _TO_MRR, _TO_MRR.ours["to_0.30"][1])
+        seconds = _ours(bench, _TO_030, _TO_030.ours["complex"][1])
     return {**figures, "gemb_seconds_with_compiling": seconds}
 
 
