@@ -220,10 +220,13 @@ def test_the_passes_keep_within_a_quarter_of_the_models_memory():
     quarter = graph.layout.nodes * 64 * 4 // 4
     settings = replace(resolve(graph, 64, 0), rounds=(1, 2), diffusion_steps=2)
     plan = plan_for(graph, 64, quarter)
-    tracemalloc.start()
-    with open_team(2) as team, open_method(graph, settings, plan, team, Path()) as method:
-        for run_pass in method.passes():
-            run_pass()
+    # The team's own memory depends on the libraries that other tests have loaded.
+    with open_team(2) as team:
+        team.run(lambda _: None, 2)
+        tracemalloc.start()
+        with open_method(graph, settings, plan, team, Path()) as method:
+            for run_pass in method.passes():
+                run_pass()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < quarter
