@@ -16,6 +16,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
 from stages.core.runtime.mpi.launchers import launched_processes, under_launcher
 from stages.core.runtime.mpi.wire import Wire
@@ -135,8 +136,10 @@ def _join(stage: Stage, timeout: float, flags: MpiFlags, own_out: Path | None) -
 
 
 def _part_ways(group: ProcessGroup) -> None:
-    if not group.leads:
-        with suppress(Dismissed):
+    with suppress(Dismissed):
+        # Rank 0 waits for this, or its dismissal could overtake its last answer.
+        group.gather(Message())
+        if not group.leads:
             group.follow_to_the_end(None)
     atexit.unregister(_leave)
     _leave(group, [0])
