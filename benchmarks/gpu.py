@@ -1,15 +1,17 @@
 """`make check-gpu`: the GPU's engine against the CPU's, and its speed, on graphs made here."""
 
+import math
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +33,9 @@ from stages.train_embeddings.table.torch.engine import TorchEngine
 
 # The largest difference that passes, as a share of how far training moved the vectors.
 TOLERANCE = 0.02
+# bf16 keeps 8 bits of each factor. torch's CPU device differs from fp32 by about 0.01 with it.
+BF16_TOLERANCE = 0.05
+_ENGINES_IN_A_ROW = 5
 _SMALL = TableOptions(
     dim=32, epochs=2, negatives=64, batch_size=200, lr=0.05, n3=0.01, device="cpu", precision="fp32"
 )
@@ -80,6 +85,8 @@ class Check:
 
     device: type[Device]
     folder: Path
+    # Those that are still alive.
+    engines: WeakSet[TorchEngine] = field(default_factory=WeakSet)
 
     def graph(self, name: str, nodes: int, edges: int, features: bool, **options: Any) -> Path:
         """Relation r leads from a community of 10 nodes to the r-th one after it."""
@@ -103,10 +110,14 @@ class Check:
 
     def on_device(self, resident: bool, device: Device | None = None) -> Any:
         """Within this, a run that was planned for the CPU takes the same steps on the device."""
-        chosen = device or self.device()
-        return mock.patch.object(
-            run, "make_engine", partial(TorchEngine, device=chosen, resident=resident)
-        )
+
+        def make_engine(*parts: Any, **_: Any) -> TorchEngine:
+            # Each engine has its own pool and streams, as in a real run.
+            engine = partial(TorchEngine, device=device or self.device(), resident=resident)(*parts)
+            self.engines.add(engine)
+            return engine
+
+        return mock.patch.object(run, "make_engine", make_engine)
 
     def differences(self) -> Iterator[tuple[str, float]]:
         """For each case, the difference from the CPU's model as a share of the training's move."""
@@ -131,6 +142,15 @@ class Check:
                 self.train(graph, "resumed", options, replace(job, progress=_StopSoon(job)))
                 raise GembError("the run that was to be resumed did not stop")
             yield "resumed", share(self.train(graph, "resumed", options, tight()), expected)
+            halved = replace(options, precision="bf16")
+            yield "bf16", share(self.train(graph, "bf16", halved, tight()), expected)
+            # As in `gemb tune`, where a dead engine's graphs could break a later one's.
+            runs = (
+                self.train(graph, f"again-{n}", options, tight()) for n in range(_ENGINES_IN_A_ROW)
+            )
+            worst = max(share(each, expected) for each in runs)
+            yield "in-a-row", math.inf if self.engines else worst
+
         expected = self.train(graph, "cpu-lagging", lagging)
         with self.on_device(resident=False):
             yield "streamed", share(self.train(graph, "streamed", lagging), expected)
@@ -167,7 +187,7 @@ class Check:
         """Print each result, and return whether all cases agree."""
         passed = True
         for case, share in self.differences():
-            agrees = share <= TOLERANCE
+            agrees = share <= (BF16_TOLERANCE if case == "bf16" else TOLERANCE)
             passed &= agrees
             print(f"{case:10} {'ok' if agrees else 'FAILED':7} differs from the CPU by {share:.1e}")
         figures = self.speed(edges, epochs)

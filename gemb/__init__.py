@@ -7,6 +7,11 @@
 with its flags as keywords and its JSON as the result.
 """
 
+import sys
+
+if sys.platform != "linux":
+    raise ImportError(f"gemb needs Linux, and this is {sys.platform}: use WSL 2 or a container")
+
 from gemb.commands import *  # noqa: F403
 from gemb.errors import GateError as GateError
 from gemb.errors import GembError as GembError

@@ -20,19 +20,18 @@ from gemb._values import Result, Texts
 from gemb.errors import GateError, error_of, warn_caller
 
 ROOT = Path(__file__).parents[1]
-_ERROR = "gemb: error: "
+_ERROR, _QUIET_WARNING = "gemb: error: ", "gemb: warning: "
 _TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
 
 
 def run(function: Callable[..., Result], given: dict[str, Any]) -> Result:
     """`given` has the arguments of `function`, which is named after its command."""
+    warnings: list[str] = []
     with Texts(given.get("temp_dir")) as texts:
-        exit_code, result, message = _wait_for(_words(function, given, texts), texts)
+        exit_code, result, message = _wait_for(_words(function, given, texts), texts, warnings)
     if "warnings" in result:
         result["warnings"] = [texts.restore(each) for each in result["warnings"]]
-    # Otherwise they have been shown, among the progress.
-    if given.get("quiet", True):
-        warn_caller(result.get("warnings", []))
+    warn_caller(warnings)
     if exit_code:
         error = error_of(message, exit_code)
         if isinstance(error, GateError):
@@ -65,8 +64,11 @@ def _is_typed_edges(name: str, text: str) -> bool:
     return name == "edges" and bool(_TYPED_EDGES.match(text)) and not Path(text).exists()
 
 
-def _wait_for(words: list[str], texts: Texts) -> tuple[int, Result, str]:
-    """The exit code, the result if one was printed, and what went wrong."""
+def _wait_for(words: list[str], texts: Texts, warnings: list[str]) -> tuple[int, Result, str]:
+    """The exit code, the result if one was printed, and what went wrong.
+
+    The warnings of a quiet run are added to `warnings`. Any other shows them among its progress.
+    """
     with (
         tempfile.TemporaryFile() as printed,
         subprocess.Popen(
@@ -83,7 +85,7 @@ def _wait_for(words: list[str], texts: Texts) -> tuple[int, Result, str]:
     ):
         try:
             assert process.stderr
-            message = _relay(process.stderr, texts)
+            message = _relay(process.stderr, texts, warnings)
             exit_code = process.wait()
         except BaseException:
             _stop(process)
@@ -104,14 +106,17 @@ def _environment() -> dict[str, str]:
     return environment
 
 
-def _relay(lines: IO[str], texts: Texts) -> str:
+def _relay(lines: IO[str], texts: Texts, warnings: list[str]) -> str:
     """Show the progress where a notebook can see it. Returns the error, or else the last line."""
     line = ""
     for line in map(texts.restore, lines):
         if line.startswith(_ERROR):
             lines.read()
             return line.removeprefix(_ERROR).strip()
-        print(line, end="", file=sys.stderr, flush=True)
+        if line.startswith(_QUIET_WARNING):
+            warnings.append(line.removeprefix(_QUIET_WARNING).strip())
+        else:
+            print(line, end="", file=sys.stderr, flush=True)
     return line.strip()
 
 

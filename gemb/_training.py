@@ -1,5 +1,6 @@
 """`gemb.train`: `partition`, and then `train-embeddings`."""
 
+import os
 import shutil
 import weakref
 from collections.abc import Callable
@@ -29,8 +30,14 @@ def run_both(partition: Command, train_embeddings: Command, given: dict[str, Any
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    weakref.finalize(model, _delete, folder, os.getpid())
     return model
+
+
+def _delete(folder: str, owner: int) -> None:
+    """A forked child's copy of the model must not take the files from its parent."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _train_in(

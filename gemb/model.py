@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,11 +20,17 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from stages.core.graph.graph import Graph
-    from stages.core.new_nodes.embedder import Embedder
     from stages.core.runtime.job import Job
+    from stages.core.storage.artifact import Artifact
 
 # A call limits the process's thread pools and then restores them, so two must not interleave.
 _ONE_AT_A_TIME = threading.RLock()
+# A fork waits for the call in hand, whose locks no thread of the child would ever release.
+os.register_at_fork(
+    before=_ONE_AT_A_TIME.acquire,
+    after_in_parent=_ONE_AT_A_TIME.release,
+    after_in_child=_ONE_AT_A_TIME.release,
+)
 
 
 def load(
@@ -33,13 +38,12 @@ def load(
 ) -> Model:
     """Open a MODEL, or the `out` of `train` or a recipe. Vectors are read as they are needed.
 
-    `graph` is the one that it was trained on, for `predict(exclude=...)`. Ids come back as
-    integers if they were given in columns of integers; `integer_ids` overrides that.
+    `graph` has the edges that `predict` leaves out, and is by default the model's own. Ids come
+    back as integers if they were given in columns of integers; `integer_ids` overrides that.
     """
     if not Path(path, "manifest.json").exists() and Path(path, "model").is_dir():
         # Resolved, since a nightly run's link may move before the graph is read.
-        folder = Path(path).resolve()
-        path, graph = folder / "model", graph or folder / "graph"
+        path = Path(path).resolve() / "model"
     return Model(path, graph, integer_ids)
 
 
@@ -50,16 +54,28 @@ class Model:
         self, path: Location, graph: Location | None = None, integer_ids: bool | None = None
     ) -> None:
         find_stages()
-        _import_threadpoolctl()
-        from gemb._ids import Ids
-        from stages.core.graph.model import Model as Stored
-
         self.path = Path(path).absolute()
-        self.graph = None if graph is None else Path(graph).absolute()
         with _call():
-            self._stored = Stored.open(self.path)
-        self._ids = Ids(self._stored, integer_ids)
+            _import_threadpoolctl()
+            from gemb._ids import Ids
+            from stages.core.graph.graph import Graph
+            from stages.core.graph.model import Model as Stored
+            from stages.core.graph.origin import find_graph
+            from stages.core.new_nodes.embedder import Embedder
+
+            self._stored = Stored(_held(Stored.open(self.path).artifact))
+            found = (
+                find_graph(self._stored) if graph is None else Graph.open(Path(graph).absolute())
+            )
+            if found:
+                self._stored.check_graph(found)
+            self._graph = found and Graph(_held(found.artifact))
+            self._ids = Ids(self._stored, integer_ids)
+            # It keeps a sample of the vectors, which makes the next new node quick.
+            self._embedder = Embedder(self._stored)
+        self.graph = found.path if found else None
         self._last_graph: Graph | None = None
+        self._names: list[Any] | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -90,18 +106,20 @@ class Model:
         with _call():
             return self._stored.relation_names.to_pylist()
 
-    @cached_property
+    @property
     def names(self) -> list[Any]:
         """The id of each row of `vectors()`."""
-        import pyarrow as pa
-
-        names = []
         with _call():
-            for node_type in range(self._stored.layout.types):
-                batches = [batch for _, _, batch in self._stored.names.batches("node", node_type)]
-                column = pa.chunked_array(batches, pa.string())
-                names += self._ids.column(column, [node_type]).to_pylist()
-        return names
+            import pyarrow as pa
+
+            if self._names is None:
+                names = []
+                for node_type in range(self._stored.layout.types):
+                    batches = [each for _, _, each in self._stored.names.batches("node", node_type)]
+                    column = pa.chunked_array(batches, pa.string())
+                    names += self._ids.column(column, [node_type]).to_pylist()
+                self._names = names
+            return self._names
 
     def vectors(
         self, names: Repeated[Name] | None = None, *, type: str | None = None
@@ -110,29 +128,30 @@ class Model:
 
         `type` says where to look, for a name that several types have.
         """
-        import pyarrow as pa
-
-        from stages.predict.lookup import find_nodes
-
         with _call() as texts:
+            import pyarrow as pa
+
+            from stages.predict.lookup import find_nodes
+
             if names is None:
-                return self._stored.read(*self._range_of(type))
+                return self._all_of(type)[1]
             asked = pa.array(texts.spell("names", "Repeated[Name]", names), pa.string())
-            rows = self._stored.take(find_nodes(self._stored, asked, type))
+            nodes = find_nodes(self._stored, asked, type)
+            rows = self._stored.without_noise(nodes, self._stored.take(nodes))
         return rows[0] if is_single(names) else rows
 
     def to_arrow(self, *, type: str | None = None) -> pa.Table:
         """The table that `gemb export` writes as Parquet, for all nodes or those of one type."""
-        import numpy as np
-        import pyarrow as pa
-
         with _call():
-            stored, (start, stop) = self._stored, self._range_of(type)
-            nodes = np.arange(start, stop)
-            vectors = pa.FixedSizeListArray.from_arrays(stored.read(start, stop).ravel(), self.dim)
+            import pyarrow as pa
+
+            from stages.core.tables.vectors import id_marks
+
+            stored, (nodes, rows) = self._stored, self._all_of(type)
+            vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), self.dim)
             labels = {**stored.names.describe(nodes), "trained": stored.trained(nodes)}
-            table = pa.table(labels).add_column(1, "embedding", vectors)
-        return self._ids.table(table)
+            table = pa.table(labels, metadata=id_marks(stored.vector_ids[1:]))
+            return self._ids.table(table.add_column(1, "embedding", vectors))
 
     def predict(
         self,
@@ -150,7 +169,7 @@ class Model:
         top: int | None = None,
         graph: Location | None = None,
         exclude: str | None = None,
-        exclude_edges: Table | None = None,
+        exclude_edges: Repeated[Table] | None = None,
         with_edges: Table | None = None,
         min_weight: float | None = None,
         trained_only: bool = False,
@@ -162,27 +181,28 @@ class Model:
     ) -> pa.Table:
         """The table that `gemb predict --to` writes. The keywords are that command's flags.
 
-        With `exclude`, `graph` defaults to the model's own.
+        The edges of the model's graph are left out of the answers, unless `exclude` is `none`.
         """
         given = dict(locals())
-        from stages.predict.links import answer_table
-        from stages.predict.options import PredictOptions
-
         with _call() as texts:
+            from stages.predict.links import answer_table
+            from stages.predict.options import PredictOptions
+
             fields, job = _fields(Model.predict, given, texts), _job(threads, memory)
-            opened = self._open_graph(fields.pop("graph", self.graph if exclude else None))
+            opened = self._open_graph(fields.pop("graph", None))
             # A list of one name gives the columns that a longer list would.
             listed = any(not is_single(names) for names in (near, head, tail))
             options = PredictOptions(**fields, name_each_query=listed)
-            table, _ = answer_table(self._stored, opened, options, job, embedder=self._embedder)
+            table, _ = answer_table(self._stored, opened, options, job, self._embedder, self._graph)
+            table = self._ids.table(table, options.relation)
         warn_caller(map(texts.restore, job.progress.warnings))
-        return self._ids.table(table, options.relation)
+        return table
 
     def embed(
         self,
         edges: Repeated[Table] | None = None,
         *,
-        features: Table | None = None,
+        features: Repeated[Table] | None = None,
         graph: Location | None = None,
         classes: bool = False,
         relation: Name | None = None,
@@ -193,29 +213,26 @@ class Model:
     ) -> pa.Table:
         """The table that `gemb embed` writes as Parquet. The keywords are that command's flags."""
         given = dict(locals())
-        from stages.embed.options import EmbedOptions
-        from stages.embed.stage import embedded_table
-
         with _call() as texts:
+            from stages.embed.options import EmbedOptions
+            from stages.embed.stage import embedded_table
+
             options, job = EmbedOptions(**_fields(Model.embed, given, texts)), _job(threads, memory)
-            table = embedded_table(self._embedder, options, job)
+            opened = self._open_graph(options.graph)
+            table = self._ids.table(embedded_table(self._embedder, opened, options, job))
         warn_caller(map(texts.restore, job.progress.warnings))
-        return self._ids.table(table)
+        return table
 
-    @cached_property
-    def _embedder(self) -> Embedder:
-        """It keeps a sample of the vectors, which makes the next new node quick."""
-        from stages.core.new_nodes.embedder import Embedder
+    def _all_of(self, type: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes of a type, or all nodes, and their vectors."""
+        import numpy as np
 
-        return Embedder(self._stored)
-
-    def _range_of(self, type: str | None) -> tuple[int, int]:
         from stages.predict.lookup import type_number
 
-        layout = self._stored.layout
-        if type is None:
-            return 0, layout.nodes
-        return layout.type_range(type_number(self._stored, type))
+        stored, span = self._stored, (0, self._stored.layout.nodes)
+        if type is not None:
+            span = stored.layout.type_range(type_number(stored, type))
+        return (nodes := np.arange(*span)), stored.without_noise(nodes, stored.read(*span))
 
     def _open_graph(self, path: Path | None) -> Graph | None:
         """The last one is kept while it is unchanged, with the checks that it has passed."""
@@ -223,10 +240,17 @@ class Model:
 
         if path is None:
             return None
+        if path.absolute() == self.graph and not (path / "manifest.json").exists():
+            return self._graph
         graph = Graph.open(path.absolute())
         if graph != self._last_graph:
             self._last_graph = graph
         return self._last_graph
+
+
+def _held(artifact: Artifact) -> Artifact:
+    """So that it answers on when its folder is pruned or made again. Only training reads states."""
+    return artifact.holding([key for key in artifact.files if not key.startswith("state-")])
 
 
 def find_stages() -> None:
@@ -253,14 +277,14 @@ def _import_threadpoolctl() -> None:
 @contextmanager
 def _call() -> Iterator[Texts]:
     """For all work in this process. It raises gemb's public errors in place of the stages'."""
-    from stages.core.runtime import errors
-
     with _ONE_AT_A_TIME, Texts() as texts:
+        from stages.core.runtime import errors
+
         try:
             yield texts
         except (errors.GembError, OSError, MemoryError) as caught:
             error = errors.explain(caught)
-            raise error_of(texts.restore(str(error)), error.exit_code) from None
+            raise error_of(errors.visible(texts.restore(str(error))), error.exit_code) from None
 
 
 def _fields(method: Callable[..., Any], given: dict[str, Any], texts: Texts) -> dict[str, Any]:
@@ -272,7 +296,9 @@ def _fields(method: Callable[..., Any], given: dict[str, Any], texts: Texts) -> 
         if hint.startswith(("bool", "int", "float")):
             fields[name] = value
         elif hint.startswith("Repeated"):
-            fields[name] = tuple(texts.spell(name, hint, value))
+            # The edges of `embed` may have their types before the path.
+            kind = Path if "Table" in hint and name != "edges" else str
+            fields[name] = tuple(map(kind, texts.spell(name, hint, value)))
         else:
             (text,) = texts.spell(name, hint, value)
             fields[name] = Path(text) if hint.startswith(("Table", "Location")) else text

@@ -14,7 +14,7 @@ from typing import Any
 from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import write_out
 from stages.core.runtime.cache import private_folder
-from stages.core.runtime.errors import StoppedError
+from stages.core.runtime.errors import StoppedError, visible
 from stages.core.runtime.job import Job, Progress, Stop, Summary
 from stages.core.runtime.machine import machine_threads
 from stages.core.runtime.units import (
@@ -25,6 +25,13 @@ from stages.core.runtime.units import (
     parse_duration,
     parse_size,
 )
+
+
+class _Warnings(Progress):
+    """For `--quiet`, which hides progress and never a warning."""
+
+    def show_warning(self, message: str) -> None:
+        print("gemb: warning:", message, file=sys.stderr, flush=True)
 
 
 class _Lines(Progress):
@@ -39,7 +46,7 @@ class _Lines(Progress):
         self._first = 0
 
     def note(self, message: str) -> None:
-        print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), visible(message), file=sys.stderr, flush=True)
 
     def advance(self, task: str, done: int, total: int | None, unit: str) -> None:
         now = time.monotonic()
@@ -77,7 +84,9 @@ class _Bar(_Lines):
         self._bar = self.live.add_task("", pace="", total=None, visible=False)
 
     def note(self, message: str) -> None:
-        self.live.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.live.console.print(
+            visible(message), markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
 
     def _show(self, task: str, done: int, total: int | None, pace: str) -> None:
         self.live.update(
@@ -93,8 +102,10 @@ def open_job(
     force: bool = False,
     temp_dir: Path | None = None,
     checkpoint_every: str = "5m",
+    progress: Progress | None = None,
 ) -> Iterator[Job]:
-    progress = Progress() if quiet else _Bar() if sys.stderr.isatty() else _Lines()
+    """`progress` is for a rank that does not speak to the user itself."""
+    progress = progress or (_Warnings() if quiet else _Bar() if sys.stderr.isatty() else _Lines())
     size = None if memory is None else parse_size(memory)
     threads = machine_threads() if threads is None else threads
     job = Job(threads, size, temp_dir, force, progress, Stop(), parse_duration(checkpoint_every))
@@ -120,7 +131,8 @@ def show(summary: Summary, as_json: bool, quiet: bool) -> None:
     if as_json:
         write_out(json.dumps(summary, allow_nan=False))
     elif not quiet:
-        write_out("\n\n".join("\n".join(lines) for lines in _paragraphs(summary) if lines))
+        paragraphs = filter(None, _paragraphs(summary))
+        write_out("\n\n".join("\n".join(map(visible, lines)) for lines in paragraphs))
 
 
 def _paragraphs(summary: Summary) -> Iterator[list[str]]:

@@ -23,7 +23,8 @@ Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Local MPI ranks to start. Not under mpiexec.")
 ]
 Loss = Annotated[
-    Literal["logistic", "squared"], typer.Option(help="Fit the labels as classes, or as numbers.")
+    Literal["logistic", "squared"] | None,
+    typer.Option(help="Fit the labels as classes (the default), or as numbers."),
 ]
 L2 = Annotated[
     float | None, typer.Option(metavar="X", help="The penalty's weight. Default: 1/rows.")
@@ -39,8 +40,10 @@ Unit = Annotated[
     bool, typer.Option("--unit", help="Scale each row to length 1, here and when the FIT is used.")
 ]
 Holdout = Annotated[
-    float | None,
-    typer.Option(metavar="FRACTION", help="Keep this share of the rows back, for `evaluate`."),
+    str | None,
+    typer.Option(
+        metavar="auto|X", help="Keep this share of the rows back. `auto`: 0.2, if it has no splits."
+    ),
 ]
 IndexBase = Annotated[
     int | None, typer.Option(metavar="0|1", help="The index of a LIBSVM file's first feature.")

@@ -1,11 +1,42 @@
 """Flags that two or more commands share, each declared once."""
 
+from copy import copy
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import InputError, clip, clip_all
+
+
+class Command(TyperCommand):
+    """Refuses a flag that takes one value and was given two, of which typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [
+            each for each in self.params if isinstance(each, TyperOption) and not each.multiple
+        ]
+        probe = copy(self)
+        probe.params = [copy(each) for each in self.params]
+        for each in probe.params:
+            each.multiple = isinstance(each, TyperOption)
+        given = probe.make_parser(ctx).parse_args(list(args))[0]
+        for each in single:
+            if len(values := dict.fromkeys(given.get(each.name or "") or ())) > 1:
+                if each.secondary_opts:
+                    raise InputError(f"give {each.opts[0]} or {each.secondary_opts[0]}, not both")
+                raise InputError(
+                    f"{each.opts[0]} takes one value, and was given {clip_all(values)}: keep one"
+                )
+        return super().parse_args(ctx, args)
+
+
+def parse_auto(flag: str, text: str) -> float | None:
+    try:
+        return None if text.lower() == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a number or `auto`, not {clip(text)}") from None
 
 
 def utf8(value: str | None) -> str | None:
@@ -22,7 +53,9 @@ ModelArgument = Annotated[
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The directory to write.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors, and --json.")]
+Quiet = Annotated[
+    bool, typer.Option("--quiet", "-q", help="Print only warnings, errors and --json.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Redo the work, even if --out is up to date.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Fixes every random draw.")]
 Threads = Annotated[

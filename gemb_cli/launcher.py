@@ -35,10 +35,8 @@ def relay(kind: str, *values: Any) -> None:
 class RelayedProgress(Progress):
     _sent_at = 0.0
 
-    def warn(self, message: str) -> None:
+    def show_warning(self, message: str) -> None:
         relay("warn", message)
-        if message not in self.warnings:
-            self.warnings.append(message)
 
     def note(self, message: str) -> None:
         relay("note", message)

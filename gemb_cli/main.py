@@ -27,9 +27,10 @@ from gemb_cli.commands import (
     train_embeddings,
     tune,
 )
+from gemb_cli.flags import Command
 from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import set_up_streams, write_out
-from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
+from stages.core.runtime.errors import GembError, InputError, StoppedError, explain, visible
 
 app = typer.Typer(
     add_completion=False,
@@ -58,7 +59,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for command in COMMANDS:
     # The list of commands would otherwise cut each summary short.
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+    app.command(cls=Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -81,7 +82,7 @@ def gemb(
     Example:
       gemb partition edges.tsv --holdout 0.05 --out graph
       gemb train-embeddings graph --out model
-      gemb evaluate model --graph graph
+      gemb evaluate model
     """
 
 
@@ -122,5 +123,5 @@ def main() -> None:
     try:
         sys.exit(_run())
     except GembError as error:
-        print("gemb: error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("gemb: error:", visible(" ".join(str(error).splitlines())), file=sys.stderr)
         sys.exit(error.exit_code)

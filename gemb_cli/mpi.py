@@ -11,14 +11,15 @@ from typing import Any
 
 from gemb_cli import launcher
 from gemb_cli.console import open_job, show
+from gemb_cli.flags import parse_auto
 from gemb_cli.signals import on_stop_signals
 from stages.core.fitting.data.source import Data
-from stages.core.fitting.options import FitOptions
+from stages.core.fitting.options import AUTO_HOLDOUT, FitOptions
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
-from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
-from stages.core.runtime.mpi.launchers import launched_processes, under_launcher
+from stages.core.runtime.mpi.launchers import cores_left_idle, launched_processes, under_launcher
 from stages.core.runtime.mpi.wire import Wire
 from stages.core.runtime.options import check_range
 from stages.core.runtime.units import parse_duration
@@ -38,15 +39,25 @@ class MpiFlags:
     temp_dir: Path | None
     json: bool
     quiet: bool
+    # Raises if a result, which has been kept and shown, is still a failure.
+    verdict: Callable[[Summary], None] = lambda _: None
 
-    def open_job(self, quiet: bool = False) -> AbstractContextManager[Job]:
+    def show(self, summary: Summary) -> None:
+        show(summary, self.json, self.quiet)
+        self.verdict(summary)
+
+    def open_job(self, progress: Progress | None = None) -> AbstractContextManager[Job]:
         resources = self.threads, self.memory, self.force, self.temp_dir
-        return open_job(self.quiet or quiet, *resources, self.checkpoint_every)
+        return open_job(self.quiet, *resources, self.checkpoint_every, progress)
 
 
 def run_fit(stage: Callable[..., Summary], kind: type[FitOptions], given: dict[str, Any]) -> None:
     """`given` holds a command's flags, each of which has the name of the field that it sets."""
+    share = None if given["holdout"] is None else parse_auto("--holdout", given["holdout"])
+    is_auto = share is None and given["holdout"] is not None
+    given = given | {"holdout": AUTO_HOLDOUT if is_auto else share, "may_have_splits": is_auto}
     options = kind(**{each.name: given[each.name] for each in fields(kind)})
+    given["verdict"] = options.check_finished
     flags = MpiFlags(**{each.name: given[each.name] for each in fields(MpiFlags)})
     data = Data(given["data"], given["labels"], given["index_base"])
 
@@ -88,7 +99,7 @@ def run_on_ranks(
             job.progress.warn(doubt)
         launch = Launch(workers, lambda: launcher.launch(workers, job.progress))
         summary = stage(job, launch if workers > 1 else ALONE)
-    show(summary, flags.json, flags.quiet)
+    flags.show(summary)
 
 
 def _unjoined(size: int, flags: MpiFlags) -> str | None:
@@ -156,20 +167,24 @@ def _own_share(job: Job, group: ProcessGroup, flags: MpiFlags) -> Job:
     assert wire
     if flags.workers not in (None, group.size):
         raise InputError(f"--workers is {flags.workers}, but the job has {group.size}: drop it")
+    if not flags.threads and (idle := cores_left_idle(wire.on_this_host // wire.on_these_cores)):
+        job.progress.note(
+            f"mpiexec has bound each rank to {job.threads} core(s), and {idle} of this host's stay "
+            "idle: give it --bind-to none"
+        )
     threads = job.threads // (wire.on_this_host if flags.threads else wire.on_these_cores)
     return replace(job, threads=max(1, threads))
 
 
 def _lead(stage: Stage, group: ProcessGroup, flags: MpiFlags, relayed: bool) -> None:
-    with flags.open_job(quiet=relayed) as job:
+    with flags.open_job(launcher.RelayedProgress() if relayed else None) as job:
         if relayed:
             launcher.relay("leader", os.getpid())
-            job = replace(job, progress=launcher.RelayedProgress())
         summary = stage(_own_share(job, group, flags), group)
     if relayed:
         launcher.relay("result", summary)
     else:
-        show(summary, flags.json, flags.quiet)
+        flags.show(summary)
 
 
 def _follow(stage: Stage, group: ProcessGroup, flags: MpiFlags) -> None:
@@ -178,7 +193,7 @@ def _follow(stage: Stage, group: ProcessGroup, flags: MpiFlags) -> None:
     with on_stop_signals(lambda _: None):
         try:
             try:
-                with flags.open_job(quiet=True) as job, job.stop.deferred():
+                with flags.open_job(Progress()) as job, job.stop.deferred():
                     stage(_own_share(job, group, flags), group)
             except (GembError, OSError, MemoryError) as error:
                 failure = explain(error)

@@ -29,6 +29,12 @@ require = $(foreach name,$1,$(if $($(name)),,$(error give $(name)=...: see $(fir
 # The words of $2, with the flag $1 joined to its value, or without the two.
 joined = $(subst $1 ,$1=,$(strip $2))
 without = $(filter-out $1=%,$(joined))
+# Like option, but nothing if the step's own flags, in $3, have that one: gemb refuses two values.
+unless_in = $(if $(filter --$1 --$1=%,$3),,$(option))
+# The flags $1, less those that tell only where and how the work is done.
+idle_flags := --memory --threads --temp-dir --checkpoint-every --timeout --device
+without_all = $(if $1,$(call without_all,$(wordlist 2,99,$1),$(call without,$(firstword $1),$2)),$2)
+telling = $(call without_all,$(idle_flags),$1)
 # A word may be a path, or end in =PATH. This leaves the path in the shell's variable.
 find_path = until test -e "$$path" || test "$$path" = "$${path\#*=}"; do path=$${path\#*=}; done
 refuse_missing = $(foreach word,$($1),$(if $(shell path=$(call quote,$(word)); $(find_path); test -e "$$path" && echo y),,\
@@ -44,19 +50,24 @@ endif
 
 # `gemb recipes` writes gemb-path, since cron's PATH would not hold gemb.
 gemb := $(call quote,$(or $(GEMB),$(file <$(recipes)gemb-path),$(wildcard $(recipes)../.venv/bin/gemb),gemb))
-memory := $(call option,memory,$(MEMORY))
-holdout := $(or $(HOLDOUT),$(if $(filter --valid% --test%,$(PARTITION_FLAGS)),0,0.05))
+memory = $(call unless_in,memory,$(MEMORY),$1)
+flag_value = $(patsubst $1=%,%,$(filter $1=%,$(joined)))
+holdout := $(or $(call flag_value,--holdout,$(PARTITION_FLAGS)),$(HOLDOUT),$(if $(filter --valid% --test%,$(PARTITION_FLAGS)),0,0.05))
 # A word of EDGES that is no path is HEADTYPE:RELATION:TAILTYPE=PATH.
 edge_word = $(if $(shell test -e $(call quote,$1) && echo y),$(patsubst -%,./-%,$1),--edges=$1)
 edge_words := $(foreach word,$(EDGES),$(call edge_word,$(word)))
-partitioning := $(call quote_words,$(edge_words) $(addprefix --nodes=,$(NODES)) $(PARTITION_FLAGS)) $(memory) \
-	$(call option,holdout,$(holdout))
-sources := $(EDGES) $(NODES) $(PARTITION_FLAGS)
+reading = $(call quote_words,$(edge_words) $(addprefix --nodes=,$(NODES)) $(call without,--holdout,$1))
+partitioning = $(call reading,$(PARTITION_FLAGS)) $(call memory,$(PARTITION_FLAGS)) $(call option,holdout,$(holdout))
+sources := $(EDGES) $(NODES) $(call telling,$(PARTITION_FLAGS))
 # Such a model has no epochs, and follows no order.
 is_spectral := $(filter --model=spectral,$(call joined,--model,$(TRAIN_FLAGS)))
 require_edges = $(if $(filter --edges --edges=%,$(PARTITION_FLAGS)),,$(call require,EDGES))
 # These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.
-runtime_flags := $(call option,threads,$(THREADS)) $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
+quiet := $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
+runtime_flags = $(if $(findstring '--threads,$1),,$(call option,threads,$(THREADS))) $(quiet)
+# Open MPI would otherwise give each rank one core. A --bind-to in MPIEXEC still holds.
+export PRTE_MCA_hwloc_default_binding_policy ?= none
+export OMPI_MCA_hwloc_base_binding_policy ?= none
 
 # The name, size and time of each file that these words name, in directories too.
 fingerprint = $(shell for path in $(call quote_words,$1); do $(find_path); \
@@ -74,7 +85,7 @@ endif
 $(folder)/.steps/$1:
 	@mkdir -p $$(@D) && printf '%s\n' $$(call quote,$$($1.stamp)) > $$@
 $$($1): $(folder)/.steps/$1 $2
-	exec $$($1.command) $$(runtime_flags)
+	exec $$($1.command) $$(call runtime_flags,$$($1.command))
 .PRECIOUS: $$($1)
 endef
 folder = $(OUT)

@@ -16,7 +16,7 @@ sage-graph.command = $(gemb) partition $(partitioning) $(call option,features,$(
 	$(call option,labels,$(LABELS)) --out $(folder)/sage-graph
 sage-graph.inputs = $(sources) $(FEATURES) $(LABELS)
 $(eval $(call step,sage-graph))
-sampler = $(call with_token,$(gemb) $(call serving,$(folder)/sage-graph,grpc://127.0.0.1:0) $(memory))
+sampler = $(call with_token,$(gemb) $(call serving,$(folder)/sage-graph,grpc://127.0.0.1:0) $(call memory,$(SAMPLER_FLAGS)))
 scored_on = --graph $(folder)/sage-graph
 else
 $(call require,SAMPLER_GRAPH)

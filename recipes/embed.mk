@@ -4,24 +4,29 @@
 include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
 $(require_edges)
 
-dim := $(call option,dim,$(DIM))
-planned_dim ?= $(dim)
+planned_dim ?= $(or $(call flag_value,--dim,$(TRAIN_FLAGS)),$(DIM))
 epochs ?= $(EPOCHS)
 split ?= test
 workers ?= $(WORKERS)
 
-ranks := $(call option,workers,$(workers))
+# A spectral model trains alone.
+workers := $(if $(is_spectral),,$(workers))
+ranks = $(call unless_in,workers,$(workers),$1)
+# What a step that plans for training is told of it, unless its own flags $1 say otherwise.
+sizing = $(call unless_in,dim,$(planned_dim),$1) $(ranks)
 launcher := $(if $(workers),$(call quote_words,$(MPIEXEC)))
 # A launcher's ranks may start in another directory.
 for_ranks = $(if $(launcher),$(abspath $1),$1)
 artifact = $(if $(launcher),$(call quote,$(abspath $(folder)/$1)),$(folder)/$1)
 
 # In these, $1 is the prefix of the graph's and the order's names.
-partition_command = $(gemb) partition $(partitioning) $(planned_dim) $(ranks) --out $(folder)/$1graph
-order_command = $(gemb) order $(folder)/$1graph $(memory) $(ranks) $(call quote_words,$(ORDER_FLAGS)) \
-	--out $(folder)/$1order
+partition_command = $(gemb) partition $(partitioning) \
+	$(if $(filter --partitions%,$(PARTITION_FLAGS)),,$(call sizing,$(PARTITION_FLAGS))) --out $(folder)/$1graph
+order_command = $(gemb) order $(folder)/$1graph $(call memory,$(ORDER_FLAGS)) $(call sizing,$(ORDER_FLAGS)) \
+	$(call quote_words,$(ORDER_FLAGS)) --out $(folder)/$1order
 train_command = $(if $(launcher),$(launcher) )$(gemb) train-embeddings $(call artifact,$1graph) \
-	$(if $(is_spectral),,--order $(call artifact,$1order)) $(dim) $(memory) $(ranks)
+	$(if $(is_spectral)$(filter --order%,$(TRAIN_FLAGS)),,--order $(call artifact,$1order)) \
+	$(call unless_in,dim,$(DIM),$(TRAIN_FLAGS)) $(call memory,$(TRAIN_FLAGS)) $(call ranks,$(TRAIN_FLAGS))
 
 graph.command = $(call partition_command,)
 graph.inputs = $(sources)
@@ -32,12 +37,12 @@ $(eval $(call step,order,$(graph)))
 
 # Only a model that has not seen the held-out edges can be scored on them.
 scored := $(if $(REFIT_EPOCHS),scored-model,model)
-$(scored).command = $(call train_command,) $(call option,init,$(call for_ranks,$(init))) \
-	$(call option,epochs,$(epochs)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
+$(scored).command = $(call train_command,) $(call unless_in,init,$(call for_ranks,$(init)),$(TRAIN_FLAGS)) \
+	$(call unless_in,epochs,$(epochs),$(TRAIN_FLAGS)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
 $(scored).inputs = $(TRAIN_FLAGS)
 $(eval $(call step,$(scored),$(order)))
 
-evaluate_command = $(gemb) evaluate $(folder)/$(scored) --graph $(folder)/graph --split $(split) \
+evaluate_command = $(gemb) evaluate $(folder)/$(scored) --graph $(folder)/graph $(call unless_in,split,$(split),$1) \
 	$(memory) $(call quote_words,$1) --out $(folder)/scores
 scores.command = $(call evaluate_command,$(call without,--metric,$(EVALUATE_FLAGS)))
 $(eval $(call step,scores,$($(scored))))
@@ -51,7 +56,7 @@ full-order.command = $(call order_command,full-)
 $(eval $(call step,full-order,$(full-graph)))
 
 # The full graph has no edges to validate on.
-refit_flags := $(call without,--metric,$(call without,--patience,$(filter-out --validate,$(TRAIN_FLAGS))))
+refit_flags := $(call without_all,--metric --patience --epochs --init,$(filter-out --validate,$(TRAIN_FLAGS)))
 model.command = $(call train_command,full-) $(call quote_words,$(refit_flags)) \
 	--init $(call artifact,$(scored)) $(call option,epochs,$(if $(is_spectral),,$(REFIT_EPOCHS))) --out $(call artifact,model)
 $(eval $(call step,model,$(scored-model) $(full-order)))
@@ -61,8 +66,8 @@ vectors.command = $(gemb) export $(folder)/model --to $(folder)/vectors.parquet
 $(eval $(call step,vectors,$(model),vectors.parquet))
 
 ifneq ($(TOP_K),)
-top.command = $(gemb) predict $(folder)/model --all --graph $(folder)/graph $(call option,top,$(TOP_K)) \
-	$(memory) $(call quote_words,$(PREDICT_FLAGS)) --to $(folder)/top.parquet
+top.command = $(gemb) predict $(folder)/model --all --graph $(folder)/graph $(call unless_in,top,$(TOP_K),$(PREDICT_FLAGS)) \
+	$(call memory,$(PREDICT_FLAGS)) $(call quote_words,$(PREDICT_FLAGS)) --to $(folder)/top.parquet
 top.inputs = $(PREDICT_FLAGS)
 $(eval $(call step,top,$(model),top.parquet))
 endif

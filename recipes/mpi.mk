@@ -1,7 +1,7 @@
 # Embeddings, then three classifiers of their nodes, all across MPI ranks, and each evaluated.
 #   make -f mpi.mk EDGES=edges.tsv LABELS=labels.tsv OUT=runs/x [WORKERS=4] [FITS=lbfgs]
-# On a cluster give MPIEXEC='mpiexec --hostfile hosts' or MPIEXEC='srun --mpi=pmix'. All hosts
-# must then see gemb, LABELS and OUT at the same paths.
+# On a cluster give MPIEXEC='mpiexec --hostfile hosts --map-by ppr:1:node --bind-to none' or
+# MPIEXEC='srun --mpi=pmix'. All hosts must then see gemb, LABELS and OUT at the same paths.
 include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
 
 # The graph is cut for the ranks, so a launcher is asked how many it starts.
@@ -17,17 +17,19 @@ include $(recipes)embed.mk
 $(call require,LABELS)
 
 fit = $(call quote_words,$(MPIEXEC)) $(gemb) $1 $(call quote,$(abspath $(folder))/model) \
-	$(call option,labels,$(abspath $(LABELS))) $(call option,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2))) \
-	$(memory) $(call quote_words,$(FIT_FLAGS)) --out $(call quote,$(abspath $(folder))/$2)
+	$(call option,labels,$(abspath $(LABELS))) $(call unless_in,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2)),$(FIT_FLAGS)) \
+	$(call unless_in,holdout,auto,$(FIT_FLAGS)) $(call memory,$(FIT_FLAGS)) $(call quote_words,$(FIT_FLAGS)) --out $(call quote,$(abspath $(folder))/$2)
 score = $(gemb) evaluate $(folder)/$1 --data $(folder)/model $(call option,labels,$(LABELS)) \
 	--out $(folder)/$1-scores
 
 lbfgs.command = $(call fit,optimize-qn --method lbfgs,lbfgs)
 dave.command = $(call fit,optimize-qn --method dave,dave)
-gossip.command = $(call fit,gossip-avg --epochs 3,gossip)
+gossip.command = $(call fit,gossip-avg $(call unless_in,epochs,3,$(FIT_FLAGS)),gossip)
 known_fits := lbfgs dave gossip
 fits := $(filter $(or $(FITS),%),$(known_fits))
 $(if $(filter-out $(known_fits),$(FITS)),$(error FITS=$(FITS): choose from $(known_fits), between spaces))
+
+failed_ends := lost_shards $(if $(filter --max-iterations% --step%,$(FIT_FLAGS)),,max_iterations)
 
 define fit_and_score
 $1.inputs = $$(LABELS)
@@ -35,7 +37,7 @@ $1-scores.command = $$(call score,$1)
 $$(eval $$(call step,$1,$$(model)))
 $$(eval $$(call step,$1-scores,$$($1)))
 all: $$($1-scores)
-# A fit that lost a shard is run again, to finish it on all the data.
-$$(if $$(findstring "ended_by": "lost_shards",$$(file <$(folder)/$1/manifest.json)),$$($1)): FORCE
+# A fit that was kept unfinished has failed, so it is run again.
+$$(if $$(strip $$(foreach end,$(failed_ends),$$(findstring "ended_by": "$$(end)",$$(file <$(folder)/$1/manifest.json)))),$$($1)): FORCE
 endef
 $(foreach name,$(fits),$(eval $(call fit_and_score,$(name))))

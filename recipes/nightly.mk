@@ -9,13 +9,14 @@ $(error KEEP=$(KEEP): give a count from 1)
 endif
 $(if $(filter-out yes no,$(COMPARE)),$(error COMPARE=$(COMPARE): give yes or no))
 
-# Of two limits on one measure, the later holds.
-limits := swapped=0.1 new_nodes=0.5 lost_nodes=0.25 lost_edges=0.25 drift=0.5 $(MAX_CHANGE)
+usual_limits := swapped=0.1 new_nodes=0.5 lost_nodes=0.25 lost_edges=0.25 drift=0.5
+limits := $(filter-out $(foreach each,$(MAX_CHANGE),$(firstword $(subst =, ,$(each)))=%),$(usual_limits)) $(MAX_CHANGE)
 
 # A run is named by what it is made of, so a rerun resumes it, and the same edges make no new one.
-outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K) $(PREDICT_FLAGS))
-settings := $(partitioning) $(call quote_words,$(DIM) / $(EPOCHS) / $(WARM_EPOCHS) $(ORDER_FLAGS) $(TRAIN_FLAGS) $(outputs))
-run := run-$(shell echo $(call quote,$(call fingerprint,$(sources) $(if $(TOP_K),$(PREDICT_FLAGS))) $(settings)) | sha256sum | cut -c-12)
+outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K) $(call telling,$(PREDICT_FLAGS)))
+settings := $(call reading,$(call telling,$(PARTITION_FLAGS))) $(holdout) \
+	$(call quote_words,$(DIM) / $(EPOCHS) / $(WARM_EPOCHS) $(call telling,$(ORDER_FLAGS) $(TRAIN_FLAGS)) $(outputs))
+run := run-$(shell echo $(call quote,$(call fingerprint,$(sources) $(if $(TOP_K),$(call telling,$(PREDICT_FLAGS)))) $(strip $(settings))) | sha256sum | cut -c-12)
 folder := $(OUT)/$(run)
 current := $(notdir $(shell readlink $(OUT)/current))
 split := valid
@@ -25,8 +26,11 @@ ifneq ($(current),)
 # A refitted model has learnt edges that are held out again tonight, and would flatter the scores.
 init := $(or $(wildcard $(OUT)/$(current)/scored-model),$(OUT)/$(current)/model)
 # A warm model keeps its width, whatever the default is for tonight's graph.
-current_dim = $(shell $(gemb) info $(init) --json --quiet | grep -oE '"dim": [0-9]+' | head -n 1 | tr -dc 0-9)
-planned_dim := $(call option,dim,$(or $(DIM),$(if $(step),$(current_dim))))
+stored = $(shell sed -nE 's/^ *"$1": ([0-9][0-9.e-]*),?$$/\1/p' $2/manifest.json | tail -n 1)
+planned_dim := $(or $(DIM),$(if $(step),$(call stored,dim,$(init))))
+# Nor may the held-out share grow, as it would when a large graph shrinks: those edges have trained.
+shares := $(holdout) $(if $(step),$(call stored,held_out_share,$(OUT)/$(current)/graph))
+holdout := $(firstword $(shell printf '%s\n' $(call quote_words,$(shares)) | LC_ALL=C sort -g))
 epochs := $(or $(WARM_EPOCHS),$(if $(is_spectral),,3))
 endif
 previous := $(if $(filter no,$(COMPARE)),,$(addprefix $(OUT)/,$(current)))
@@ -48,7 +52,7 @@ ifneq ($(previous),)
 $(order): | edge-gate
 compare_edges = $(gemb) compare $(folder)/graph $(previous)/graph --model $(init) --out $(folder)/changes
 edge-gate: $(graph)
-	exec $(compare_edges) $(call each_option,max,$(filter-out drift=%,$(limits))) $(runtime_flags)
+	exec $(compare_edges) $(call each_option,max,$(filter-out drift=%,$(limits))) $(call runtime_flags)
 
 drift.command = $(gemb) compare $(folder)/$(scored) $(init) --out $(folder)/drift
 $(eval $(call step,drift,$($(scored))))
@@ -56,7 +60,7 @@ baseline := --baseline $(previous)/scores $(call option,max-drop,$(MAX_DROP))
 compared := $(folder)/changes $(folder)/drift --previous $(init) --previous $(previous)/scores
 endif
 
-report.command = $(gemb) report $(addprefix $(folder)/,graph $(scored) scores) $(compared) $(memory) \
+report.command = $(gemb) report $(addprefix $(folder)/,graph $(scored) scores) $(compared) $(call memory) \
 	--to $(folder)/report.html
 $(eval $(call step,report,$(scores) $(drift),report.html))
 

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness import mpiexec
-from tests.support import command, file_of
+from tests.support import command, file_of, manifest
 
 MPIEXEC = [*mpiexec(), "--mca", "pml", "ob1"]
 
@@ -115,3 +115,11 @@ def ending(process):
     out, err = process.communicate(timeout=90)
     wait_until(lambda: not rank_processes(), 10)
     return process.returncode, json.loads(out) if out else None, err
+
+
+def forget_rows(fit):
+    """Let a fit be scored on its own rows, for a test of arithmetic and not of honesty."""
+    record = manifest(fit)
+    record["meta"]["fitted"]["files"] = []
+    del record["files"]["fitted-rows"]
+    Path(fit, "manifest.json").write_text(json.dumps(record))

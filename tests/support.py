@@ -41,15 +41,18 @@ def call(*words, **flags):
 
 def gemb(*words, **flags):
     code, out, err = call(*words, "--json", "--quiet", **flags)
-    assert (code, err) == (0, "")
-    return json.loads(out)
+    assert code == 0, err
+    result = json.loads(out)
+    assert err.splitlines() == [f"gemb: warning: {each}" for each in result["warnings"]]
+    return result
 
 
 def refusal(*words, code=2, **flags):
     """The one line of a command that must fail."""
     got, out, err = call(*words, "--quiet", **flags)
-    assert (got, out, err.count("\n")) == (code, "", 1), err
-    return err
+    errors = [line for line in err.splitlines(True) if not line.startswith("gemb: warning: ")]
+    assert (got, out, len(errors)) == (code, "", 1), err
+    return errors[0]
 
 
 def command(*words, **flags):
@@ -125,6 +128,22 @@ def overwrite_vectors(model, table):
         np.save(path, table[row : row + count].astype(np.float32))
         row += count
     reseal(model)
+
+
+def mark_all_trained(model):
+    """For a model whose vectors a test has made up."""
+    record, path = manifest(model), Path(model, "trained.npy")
+    np.save(path, np.ones(sum(record["meta"]["sides"]), np.uint8))
+    record["files"]["trained"] = {"name": path.name, "size": path.stat().st_size}
+    record["meta"]["untrained_nodes"] = 0
+    (Path(model) / "manifest.json").write_text(json.dumps(record))
+    reseal(model)
+
+
+def exported_vectors(model):
+    """The stored ones, with zeros for the nodes that have learned nothing."""
+    key = "trained" if "trained" in manifest(model)["files"] else "degrees"
+    return vectors(model) * (np.load(file_of(model, key)) > 0)[:, None]
 
 
 def reseal(folder):

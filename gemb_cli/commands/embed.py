@@ -20,7 +20,7 @@ def embed(
         ),
     ] = None,
     features: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(metavar="FILE", help="For GraphSAGE: the nodes' features, as in training."),
     ] = None,
     graph: Annotated[
@@ -79,7 +79,14 @@ def embed(
 
     text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
     options = EmbedOptions(
-        tuple(edges or ()), features, graph, classes, relation, min_weight, columns, text
+        tuple(edges or ()),
+        tuple(features or ()),
+        graph,
+        classes,
+        relation,
+        min_weight,
+        columns,
+        text,
     )
     with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
         summary = stage.embed(model, to, options, job)

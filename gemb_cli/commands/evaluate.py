@@ -17,7 +17,9 @@ Direction = Annotated[
 
 def evaluate(
     model: fit_flags.ModelOrFit,
-    graph: Annotated[Path | None, typer.Option(metavar="DIR", help="A MODEL's GRAPH.")] = None,
+    graph: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The GRAPH. Default: the model's own.")
+    ] = None,
     data: fit_flags.Data = None,
     labels: fit_flags.Labels = None,
     index_base: fit_flags.IndexBase = None,
@@ -26,7 +28,7 @@ def evaluate(
     direction: Direction = "both",
     protocol: Annotated[
         Literal["auto", "full", "sampled"],
-        typer.Option(help="Rank against all nodes or a fixed sample. `auto` ends in minutes."),
+        typer.Option(help="Rank against all nodes or a sample. `auto` takes all, for fewer edges."),
     ] = "auto",
     candidates: Annotated[
         int | None, typer.Option(metavar="N", help="The sample's size. Default: 10,000.")
@@ -77,9 +79,9 @@ def evaluate(
 
     \b
     Examples:
-      gemb evaluate model --graph graph --min mrr=0.3
-      gemb evaluate model --graph graph --relation treats --direction tails
-      gemb evaluate model --graph log --baseline last-night --metric recall_at_20
+      gemb evaluate model --min mrr=0.3
+      gemb evaluate model --relation treats --direction tails
+      gemb evaluate model --baseline last-night --metric recall_at_20
       gemb evaluate fit --data test.svm
       gemb evaluate fit --data model --labels labels.tsv
     """

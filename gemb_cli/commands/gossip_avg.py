@@ -35,7 +35,7 @@ def gossip_avg(
     batch_size: Annotated[
         int | None, typer.Option(metavar="B", help="Rows a mini-batch, over all ranks.")
     ] = None,
-    loss: fit_flags.Loss = "logistic",
+    loss: fit_flags.Loss = None,
     l2: fit_flags.L2 = None,
     intercept: fit_flags.Intercept = True,
     hidden: fit_flags.Hidden = 0,

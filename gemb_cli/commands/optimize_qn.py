@@ -23,7 +23,7 @@ def optimize_qn(
         typer.Option(help="`dave` never waits for a slow worker, but takes weights² of memory."),
     ] = "lbfgs",
     workers: fit_flags.Workers = None,
-    loss: fit_flags.Loss = "logistic",
+    loss: fit_flags.Loss = None,
     l2: fit_flags.L2 = None,
     intercept: fit_flags.Intercept = True,
     hidden: fit_flags.Hidden = 0,
@@ -57,7 +57,7 @@ def optimize_qn(
 ) -> None:
     """Fit a classifier or a regression to its optimum.
 
-    If a rank is lost, the fit goes on without its shard and says so. The same command then
+    If a rank is lost, the fit goes on without its shard, and exits with 1. The same command then
     finishes it on all the data.
 
     \b

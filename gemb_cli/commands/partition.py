@@ -6,6 +6,7 @@ import typer
 
 from gemb_cli import flags
 from gemb_cli.console import open_job, show
+from stages.core.runtime.job import Progress
 
 
 def partition(
@@ -55,7 +56,8 @@ def partition(
         typer.Option("--train-all", help="The same nodes, but the held-out edges train too."),
     ] = False,
     min_weight: Annotated[
-        float | None, typer.Option(metavar="X", help="Leave out edges of a lower weight or rating.")
+        float | None,
+        typer.Option(metavar="X", help="Train on no edge of a lower weight or rating."),
     ] = None,
     format: Annotated[
         str | None,
@@ -90,14 +92,15 @@ def partition(
     ] = None,
     dim: flags.SizingDim = None,
     features: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(
             metavar="FILE|MODEL",
-            help="A table of `node` and numbers, NPY or LIBSVM rows, or a MODEL.",
+            help="A table of `node` and numbers, NPY or LIBSVM rows, or a MODEL. May be repeated.",
         ),
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of `node`, `label`, maybe `split`.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A table of `node`, `label`, maybe `split`."),
     ] = None,
     seed: flags.Seed = 0,
     memory: flags.Memory = None,
@@ -129,8 +132,8 @@ def partition(
         "nodes": nodes or [],
         "valid": valid or [],
         "test": test or [],
-        "features": [features] if features else [],
-        "labels": [labels] if labels else [],
+        "features": features or [],
+        "labels": labels or [],
     }
     options = PartitionOptions(
         holdout=holdout,
@@ -148,6 +151,8 @@ def partition(
         workers=workers,
         train_all=train_all,
     )
-    with open_job(quiet, threads, memory, force, temp_dir) as job:
+    # Under --strict the error has the warnings in it.
+    progress = Progress() if strict and quiet else None
+    with open_job(quiet, threads, memory, force, temp_dir, progress=progress) as job:
         summary = stage.partition(sources, out, options, job)
     show(summary, json, quiet)

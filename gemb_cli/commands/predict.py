@@ -46,13 +46,15 @@ def predict(
     ] = None,
     graph: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Leave out this GRAPH's edges. With --edges, mark them."),
+        typer.Option(metavar="DIR", help="The GRAPH of known edges. Default: the model's own."),
     ] = None,
     exclude: Annotated[
-        Literal["train", "train,valid", "all"] | None,
-        typer.Option(help="The splits of --graph to leave out. Default: all."),
+        Literal["none", "train", "train,valid", "all"] | None,
+        typer.Option(help="The graph's splits to leave out. Default: all."),
     ] = None,
-    exclude_edges: Annotated[Path | None, _file("Leave out these edges too.")] = None,
+    exclude_edges: Annotated[
+        list[Path] | None, _file("Leave out these edges too. May be repeated.")
+    ] = None,
     with_edges: Annotated[
         Path | None, _file("Edges of nodes that the model lacks, which can then be asked about.")
     ] = None,
@@ -61,7 +63,7 @@ def predict(
         typer.Option(metavar="X", help="For --with-edges. Default: as in training."),
     ] = None,
     trained_only: Annotated[
-        bool, typer.Option("--trained-only", help="Leave out nodes that had no training edge.")
+        bool, typer.Option("--trained-only", help="Leave out untrained nodes, as is always done.")
     ] = False,
     approximate: Annotated[
         bool, typer.Option("--approximate", help="Search an index, for many queries. Needs faiss.")
@@ -107,13 +109,13 @@ def predict(
     A NODE is an id, a readable name, or either as TYPE:TEXT. A higher score is better. For
     neighbours it is the cosine, from -1 to 1. For links it is the model's raw score (for TransE,
     minus a distance): it orders the answers to one query, and is not a probability. A node is
-    never its own answer. `trained` is false where a node had no training edge.
+    never its own answer, and nor is an untrained node or a known edge.
 
     \b
     Examples:
       gemb predict model --near git
-      gemb predict model --head git --relation suggests --graph graph --top 5
-      gemb predict model --all --graph graph --top 20 --to everyone.parquet
+      gemb predict model --head git --relation suggests --top 5
+      gemb predict model --all --top 20 --to everyone.parquet
       gemb predict fit --data new.svm --to predictions.parquet
     """
     from stages.core.tables.dialect import TextFormat
@@ -136,7 +138,7 @@ def predict(
         side=side,
         top=top,
         exclude=exclude,
-        exclude_edges=exclude_edges,
+        exclude_edges=tuple(exclude_edges or ()),
         with_edges=with_edges,
         min_weight=min_weight,
         trained_only=trained_only,
@@ -155,7 +157,7 @@ def predict(
 
 def _for_people(summary: dict[str, Any]) -> dict[str, Any]:
     """Without what did not happen, and with the splits spelt out."""
-    idle = {"unknown": 0, "trained_only": False, "exclude": "none"}
+    idle = {"unknown": 0, "trained_only": True, "exclude": "none"}
     shown = {key: value for key, value in summary.items() if idle.get(key, ...) != value}
     if splits := shown.get("exclude"):
         splits = "train,valid,test" if splits == "all" else splits

@@ -28,7 +28,9 @@ def recipes(
 
 
 def prune(
-    folder: Annotated[Path, typer.Argument(metavar="OUT", help="The nightly recipe's OUT.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="OUT", help="The nightly recipe's OUT, or an artifact.")
+    ],
     keep: Annotated[int, typer.Option(metavar="N", help="How many of the newest runs stay.")] = 7,
     tonight: Annotated[str | None, typer.Option(metavar="RUN", help="One that must stay.")] = None,
     json: flags.Json = False,
@@ -36,12 +38,15 @@ def prune(
 ) -> None:
     """Delete the nightly recipe's old runs, but never the current one.
 
+    It follows no link, and leaves any file that the recipe did not write. Given a MODEL or a FIT,
+    it deletes the checkpoints of other commands that were set aside there.
+
     \b
     Example:
       gemb prune /srv/vectors --keep 3
     """
-    from stages.recipes import stage
+    from stages.recipes import pruning
 
     with open_job(quiet) as job:
-        summary = stage.prune(folder, keep, tonight, job)
+        summary = pruning.prune(folder, keep, tonight, job)
     show(summary, json, quiet)

@@ -23,13 +23,6 @@ def _parse_negatives(text: str) -> int:
     return count
 
 
-def _parse_auto(flag: str, text: str) -> float | None:
-    try:
-        return None if text.lower() == "auto" else float(text)
-    except ValueError:
-        raise InputError(f"{flag} takes a number or `auto`, not {clip(text)}") from None
-
-
 def train_embeddings(
     out: flags.Out,
     graph: Annotated[
@@ -70,6 +63,12 @@ def train_embeddings(
         int | None, _flag("N", "Validate, stop after N epochs without a gain, keep the best.")
     ] = None,
     metric: Annotated[str | None, _flag("NAME", "To validate by. Default: mrr.")] = None,
+    ignore_direction: Annotated[
+        bool, typer.Option("--ignore-direction", help="For spectral: take each edge both ways.")
+    ] = False,
+    classes: Annotated[
+        bool, typer.Option("--classes", help="For sage: labels that are numbers name classes.")
+    ] = False,
     batches: Annotated[
         str | None, _flag("DIR|URL", "For sage: the --out or --serve of `sample-quantize`.")
     ] = None,
@@ -125,14 +124,16 @@ def train_embeddings(
         "init": init,
         "negatives": None if negatives is None else _parse_negatives(negatives),
         "degree_fraction": degree_fraction,
-        "n3": _parse_auto("--n3", n3),
-        "smooth": _parse_auto("--smooth", smooth),
+        "n3": flags.parse_auto("--n3", n3),
+        "smooth": flags.parse_auto("--smooth", smooth),
         "metric": metric and metric.lower(),
         "relation_weight": relation_weight,
         "staleness": staleness,
         "freeze": freeze,
         "validate": validate,
         "patience": patience,
+        "ignore_direction": ignore_direction,
+        "classes": classes,
         "batches": batches,
         "fanout": fanout,
         "dtype": dtype,

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS, Graph, Vocabulary
+from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.names import rows_in
 from stages.core.runtime.errors import InputError
-from stages.core.scores.queries import SCAN_EDGES, find
-from stages.core.storage.hashing import hash_edges
 
 ABSENT = -1
 
@@ -51,13 +49,4 @@ def match_edges(
 
 def holds(graph: Graph, edges: np.ndarray) -> np.ndarray:
     """Whether any split has each edge."""
-    if not len(edges):
-        return np.zeros(0, bool)
-    ways = np.vstack([edges, edges[:, ::-1]]) if graph.undirected else edges
-    hashes, index = np.unique(hash_edges(ways), return_inverse=True)
-    seen = np.zeros(len(hashes), bool)
-    for split in SPLITS:
-        for block in graph.scan(split, *graph.buckets(split), SCAN_EDGES):
-            places, hit = find(hashes, np.sort(hash_edges(block)))
-            seen[places[hit]] = True
-    return seen[index].reshape(-1, len(edges)).any(axis=0) & (edges != ABSENT).all(axis=1)
+    return graph.holds(edges) & (edges != ABSENT).all(axis=1)

@@ -34,7 +34,7 @@ class TooDifferentError(GateError):
 
 @dataclass(frozen=True)
 class CompareOptions(Options):
-    """Each of `limits` is written like `drift=0.3`. Of two for one measure, the later holds."""
+    """Each of `limits` is written like `drift=0.3`."""
 
     limits: tuple[str, ...] = ()
 
@@ -48,7 +48,7 @@ def compare(
     job: Job,
 ) -> Summary:
     """A result past a limit is raised, inside a `TooDifferentError`."""
-    limits = dict(map(_parse_limit, options.limits))
+    limits = _parse_limits(options.limits)
     now = Artifact.open(path)
     if now.kind not in ("graph", "model"):
         raise InputError(f"{path} is of kind {now.kind}: give two GRAPHs, or two MODELs")
@@ -56,6 +56,7 @@ def compare(
     if now.kind == "model":
         job.progress.no_effect("on two MODELs", model=model_path)
     model = Model.open(model_path) if model_path and now.kind == "graph" else None
+    _check_measured(limits, now.kind, bool(model))
     if out is None:
         job.progress.no_effect("without --out", force=job.force)
         summary = _measure(now, earlier, model)
@@ -64,9 +65,6 @@ def compare(
         inputs |= {"model": model.artifact.fingerprint} if model else {}
         with open_output(out, "comparison", Identity({}), inputs, job) as output:
             summary = output.reuse() or output.commit({}, {}, _measure(now, earlier, model))
-    for name in limits.keys() - summary.keys():
-        needs = {"drift": "two MODELs", "swapped": "two GRAPHs and --model"}.get(name, "two GRAPHs")
-        job.progress.warn(f"--max {name} has no effect: it needs {needs}")
     for name, meaning in _MEANINGS.items():
         if (summary.get(name) or 0) > limits.get(name, math.inf):
             raise TooDifferentError(
@@ -87,6 +85,26 @@ def _measure(now: Artifact, earlier: Artifact, model: Model | None) -> Summary:
     if model:
         model.check_graph(graphs[1])
     return {**node_changes(*graphs), **edge_changes(*graphs, model)}
+
+
+def _check_measured(limits: dict[str, float], kind: str, has_model: bool) -> None:
+    """A limit on what is not measured would be a gate that cannot fail."""
+    needs = {
+        "drift": (kind == "model", "two MODELs"),
+        "swapped": (has_model, "two GRAPHs and --model"),
+        **dict.fromkeys(("new_edges", "lost_edges"), (kind == "graph", "two GRAPHs")),
+    }
+    for name, (is_met, words) in needs.items():
+        if name in limits and not is_met:
+            raise InputError(f"--max {name} needs {words}: give those, or drop it")
+
+
+def _parse_limits(texts: tuple[str, ...]) -> dict[str, float]:
+    limits: dict[str, float] = {}
+    for name, limit in map(_parse_limit, texts):
+        if limits.setdefault(name, limit) != limit:
+            raise InputError(f"--max has two limits on {name}: keep one")
+    return limits
 
 
 def _parse_limit(text: str) -> tuple[str, float]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
-from stages.core.graph.node_tables import NodeKeys, Vectors, read_vectors
+from stages.core.graph.node_tables import FeatureColumns, NodeKeys, Vectors, read_vectors
 from stages.core.graph.node_types import SIDES, NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE
@@ -30,11 +30,11 @@ def names_beside(path: Path) -> list[Path]:
     return [names] if is_unnamed(path) and names.exists() else []
 
 
-def read_features(paths: list[Path], types: NodeTypes) -> Vectors:
+def read_features(paths: list[Path], types: NodeTypes, columns: FeatureColumns) -> Vectors:
     if paths[0].is_dir():
         return _from_model(Model.open(paths[0]), types)
     if not is_unnamed(paths[0]):
-        return read_vectors(paths, types)
+        return read_vectors(paths, types, columns)
     rows = _npy_rows(paths[0]) if paths[0].suffix.lower() == ".npy" else _libsvm_rows(paths[0])
     if names := names_beside(paths[0]):
         return _named(rows, paths[0], names[0], types)
@@ -51,7 +51,8 @@ def _from_model(model: Model, types: NodeTypes) -> Vectors:
     if not types.named and (model.types == SIDES) != (types == SIDES):
         raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
     by_type = not types.shared_names and model.types.column == types.column
-    for node_type, _, names, vectors in model.named_blocks(BLOCK_BYTES):
+    for node_type, first, names, vectors in model.named_blocks(BLOCK_BYTES):
+        vectors = model.without_noise(np.arange(first, first + len(names)), vectors)
         if not by_type:
             yield names, None if types.named else 0, vectors
         elif (name := model.types.names[node_type]) in types.names:

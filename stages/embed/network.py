@@ -10,9 +10,10 @@ from stages.core.features import read_features
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
+from stages.core.graph.node_tables import FeatureColumns
 from stages.core.new_nodes.edges import UNKNOWN, NewEdges, check_memory
 from stages.core.new_nodes.ends import Ends, find_nodes, locate
-from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
 from stages.core.sampling.adjacency import Adjacency
@@ -49,7 +50,7 @@ def embed_by_network(
     model: Model,
     graph: Graph | None,
     edges: NewEdges | None,
-    features: Path | None,
+    features: tuple[Path, ...],
     scratch: Scratch,
     job: Job,
 ) -> Embedded:
@@ -59,7 +60,7 @@ def embed_by_network(
     ends = locate(vocabulary, edges) if edges else _NO_ENDS
     owners, given = _NO_ENDS, stored[:0]
     if features:
-        owners, given = _read_features(features, vocabulary, ends, layers, job)
+        owners, given = _read_features(features, model, vocabulary, ends, layers, job)
     named = Ends(
         pa.concat_arrays([ends.names, owners.names]),
         np.append(ends.types, owners.types),
@@ -70,7 +71,7 @@ def embed_by_network(
     numbers, rows = (named if graph else named.forgotten()).numbered(first)
     linked, described = np.split(numbers, [len(ends.nodes)])
     count = first + len(rows)
-    table = _Features(stored, given, _rows_of(described, count, owners.names, features))
+    table = _Features(stored, given, _rows_of(described, count, owners.names, clip_all(features)))
     nodes = np.arange(count)
     if graph and edges:
         nodes = np.union1d(linked[~_has_learned(model, graph, ends)], nodes[first:])
@@ -84,7 +85,7 @@ def embed_by_network(
         vectors = layers.apply(nodes, neighbours, table.of, scratch, team, job)
     trained = neighbours.degrees(nodes) > 0
     if not trained.all():
-        job.progress.warn(
+        job.progress.note(
             f"{np.count_nonzero(~trained)} node(s) have no neighbour: their vectors come from "
             "their own features alone, and are marked untrained"
         )
@@ -99,7 +100,7 @@ def embed_by_network(
     )
 
 
-def _stored_features(graph: Graph | None, features: Path | None, layers: Layers) -> np.ndarray:
+def _stored_features(graph: Graph | None, features: tuple[Path, ...], layers: Layers) -> np.ndarray:
     if graph and "features" in graph.artifact.files:
         stored = np.load(graph.checked("features"), mmap_mode="r")
         layers.check_width(stored.shape[1], graph.path)
@@ -112,18 +113,49 @@ def _stored_features(graph: Graph | None, features: Path | None, layers: Layers)
 
 
 def _read_features(
-    path: Path, vocabulary: Vocabulary, ends: Ends, layers: Layers, job: Job
+    paths: tuple[Path, ...],
+    model: Model,
+    vocabulary: Vocabulary,
+    ends: Ends,
+    layers: Layers,
+    job: Job,
+) -> tuple[Ends, np.ndarray]:
+    """Files that each have all features are parts of one table. Others stand side by side."""
+    columns = FeatureColumns(model.artifact.meta.get("label_columns", ()))
+    owners, tables = zip(
+        *(_read_file(path, columns, vocabulary, ends, job) for path in paths), strict=True
+    )
+    named = Ends(
+        pa.concat_arrays([each.names for each in owners]),
+        *map(np.concatenate, list(zip(*owners, strict=True))[1:]),
+    )
+    widths = [table.shape[1] for table in tables]
+    if set(widths) == {layers.width}:
+        return named, tables[0] if len(tables) == 1 else np.concatenate(tables)
+    layers.check_width(sum(widths), " and ".join(map(str, paths)))
+    numbers, firsts = named.forgotten().numbered(0)
+    rows, start = np.zeros((len(firsts), layers.width), np.float32), 0
+    for path, own, table, stop in zip(paths, owners, tables, np.cumsum(widths), strict=True):
+        places = numbers[start : (start := start + len(table))]
+        _rows_of(places, len(firsts), own.names, str(path))
+        rows[places, stop - table.shape[1] : stop] = table
+    return Ends(named.names.take(firsts), named.types[firsts], named.nodes[firsts]), rows
+
+
+def _read_file(
+    path: Path, columns: FeatureColumns, vocabulary: Vocabulary, ends: Ends, job: Job
 ) -> tuple[Ends, np.ndarray]:
     """Whose the rows are, and the rows. One whose type nothing tells is left out."""
-    blocks, size = [(_NO_ENDS.names, _NO_ENDS.types, np.zeros((0, layers.width), np.float32))], 0
+    blocks, size = [], 0
     paths = [path] if is_artifact(path) else list_files([path])
-    for names, node_type, rows in read_features(paths, vocabulary.types):
-        layers.check_width(rows.shape[1], path)
+    for names, node_type, rows in read_features(paths, vocabulary.types, columns):
         blocks.append(
             (names, np.full(len(names), UNKNOWN if node_type is None else node_type), rows)
         )
         size += 2 * (names.nbytes + rows.nbytes)
         check_memory(size, path, "`gemb partition` the graph with them, and give --graph", job)
+    if not blocks:
+        raise InputError(f"{path} has no node of these types: give other --features")
     all_names, all_types, all_rows = zip(*blocks, strict=True)
     names, types = pa.concat_arrays(all_names), np.concatenate(all_types)
     if vocabulary.types.named and vocabulary.types.shared_names:
@@ -143,7 +175,7 @@ def _read_features(
     return Ends(names.filter(kept), types[kept], nodes[kept]), rows if kept.all() else rows[kept]
 
 
-def _rows_of(described: np.ndarray, count: int, names: pa.Array, path: Path | None) -> np.ndarray:
+def _rows_of(described: np.ndarray, count: int, names: pa.Array, path: str) -> np.ndarray:
     """For each of `count` nodes, its place in `described`, or -1."""
     rows, places = np.full(count, -1, np.int32), np.arange(len(described))
     rows[described] = places

@@ -12,7 +12,7 @@ class EmbedOptions(Options):
     """Each of `edges` is FILE or HEAD:RELATION:TAIL=FILE."""
 
     edges: tuple[str | Path, ...] = ()
-    features: Path | None = None
+    features: tuple[Path, ...] = ()
     graph: Path | None = None
     classes: bool = False
     relation: str | None = None

@@ -17,6 +17,7 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.storage.drafts import check_not_input
 from stages.core.storage.spill import Scratch
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
+from stages.core.tables.predictions import class_columns
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
 from stages.embed.embedded import Embedded
 from stages.embed.options import EmbedOptions
@@ -26,11 +27,12 @@ _TABLE_BLOCK_ROWS = 1 << 16
 
 def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summary:
     suffix = check_suffix(to, TABLE_SUFFIXES if options.classes else VECTOR_SUFFIXES)
-    inputs = [options.features, *(split_flag(each)[1] for each in options.edges)]
+    inputs = [*options.features, *(split_flag(each)[1] for each in options.edges)]
     for path in (to, to.with_suffix(".names.tsv"), to.with_suffix(".untrained.tsv")):
         check_not_input(path, *inputs)
     model = Model.open(model_path)
-    with _embedded(Embedder(model), options, job) as nodes:
+    graph = Graph.open(options.graph) if options.graph and model.name == "sage" else None
+    with _embedded(Embedder(model), graph, options, job) as nodes:
         rows, count = _block_rows(model, job), len(nodes.trained)
         untrained = count - int(nodes.trained.sum())
         if options.classes:
@@ -41,16 +43,26 @@ def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summar
         else:
             marks = nodes.untrained(rows) if untrained else None
             shape, shared_names = (count, model.dim), nodes.vocabulary.types.shared_names
-            files = write_vectors(to, nodes.blocks(rows), shape, marks, job.progress, shared_names)
+            files = write_vectors(
+                to,
+                nodes.blocks(rows),
+                shape,
+                marks,
+                job.progress,
+                shared_names,
+                model.vector_ids[1:],
+            )
             more = {}
     summary = {"rows": count, "dim": model.dim, "untrained_nodes": untrained, **nodes.counts}
     return job.result({**summary, **more, "files": list(map(str, files))})
 
 
-def embedded_table(embedder: Embedder, options: EmbedOptions, job: Job) -> pa.Table:
+def embedded_table(
+    embedder: Embedder, graph: Graph | None, options: EmbedOptions, job: Job
+) -> pa.Table:
     """What `embed` would write to a Parquet file, for a model that stays loaded."""
     model = embedder.model
-    with _embedded(embedder, options, job) as nodes:
+    with _embedded(embedder, graph, options, job) as nodes:
         return pa.Table.from_batches(
             _classes(model, block, with_lists=True) if options.classes else block.batch()
             for block in nodes.blocks(_TABLE_BLOCK_ROWS)
@@ -58,7 +70,9 @@ def embedded_table(embedder: Embedder, options: EmbedOptions, job: Job) -> pa.Ta
 
 
 @contextmanager
-def _embedded(embedder: Embedder, options: EmbedOptions, job: Job) -> Iterator[Embedded]:
+def _embedded(
+    embedder: Embedder, graph: Graph | None, options: EmbedOptions, job: Job
+) -> Iterator[Embedded]:
     model = embedder.model
     if options.classes and not model.classes:
         raise InputError(
@@ -73,7 +87,6 @@ def _embedded(embedder: Embedder, options: EmbedOptions, job: Job) -> Iterator[E
     # Only this needs scipy.
     from stages.embed.network import embed_by_network
 
-    graph = Graph.open(options.graph) if options.graph else None
     edges = _edges(graph or model, options, job) if options.edges else None
     if not edges:
         idle = {name: getattr(options, name) for name in ("relation", "min_weight", "columns")}
@@ -86,7 +99,7 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
     model = embedder.model
     if not options.edges:
         raise InputError(f"a {model.name} model places new nodes by their edges: give --edges FILE")
-    idle = {"features": options.features, "graph": options.graph}
+    idle = {"features": options.features or None, "graph": options.graph}
     job.progress.no_effect(f"on a {model.name} model, which needs only --edges", **idle)
     edges = _edges(model, options, job)
     new = embedder.embed(edges, job)
@@ -126,9 +139,5 @@ def _classes(model: Model, block: Block, with_lists: bool) -> pa.RecordBatch:
     """The columns of `gemb predict --classes`, and `trained`."""
     probabilities, columns = np.exp(model.log_probabilities(block.vectors)), dict(block.labels)
     trained = columns.pop("trained")
-    columns["prediction"] = pa.array(model.classes).take(probabilities.argmax(axis=1))
-    columns["probability"] = pa.array(probabilities.max(axis=1))
-    if with_lists:
-        lists = pa.FixedSizeListArray.from_arrays(probabilities.ravel(), len(model.classes))
-        columns["probabilities"] = lists
+    columns |= class_columns(probabilities, pa.array(model.classes), with_lists)
     return pa.record_batch({**columns, "trained": trained})

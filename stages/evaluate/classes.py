@@ -9,6 +9,7 @@ import pyarrow as pa
 from stages.core.graph.graph import Graph
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.graph.seen import labels_were_seen, node_keys, seen_labels
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.fields import Identity
@@ -24,6 +25,11 @@ def evaluate_classes(
     if graph_path:
         model.check_graph(graph := Graph.open(graph_path))
         holder = graph.artifact if "labels" in graph.artifact.files else holder
+
+    seen = seen_labels(model)
+    scored = (node_keys(model, nodes) for nodes, _ in stored_labels(holder.file("labels"), split))
+    if count := sum(int(np.isin(keys, seen).sum()) for keys in scored):
+        raise labels_were_seen(model, count)
 
     def measure() -> Summary:
         rows = 0

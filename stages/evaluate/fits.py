@@ -1,5 +1,6 @@
 """`gemb evaluate FIT`: how well it predicts the labels of DATA."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job)
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
     identity = Identity({"split": split, "index_base": data.index_base})
-    return reported(lambda: _measure(fit, data, split, job), out, identity, inputs, job)
+    # An earlier release scored seen rows and other vectors, with only a warning.
+    measure = partial(_measure, fit, data, split, job)
+    return reported(measure, out, identity, inputs, job, lambda old: not old["warnings"])
 
 
 def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.graph.model import Model
+from stages.core.graph.seen import check_unseen
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.options import MAX_SEED, Options, one_of, within
 from stages.core.runtime.threads import open_team
 from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
 from stages.core.scores.held_out import DEFAULT_CANDIDATES, Protocol, batches
 from stages.core.scores.popularity import Popularity
-from stages.core.scores.queries import CANDIDATE_BLOCK, SCAN_EDGES
+from stages.core.scores.queries import CANDIDATE_BLOCK
 from stages.core.scores.question import DIRECTIONS, Question
 from stages.core.scores.ranking import Ranker
 from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
@@ -45,6 +46,7 @@ def evaluate_links(
     protocol = Protocol.choose(
         graph, options.split, options.protocol, candidates, options.seed, question=question
     )
+    check_unseen(model, graph, options.split)
     job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
     if protocol.name == "full":
         sampling = {"candidates": options.candidates, "seed": options.seed or None}
@@ -56,7 +58,10 @@ def evaluate_links(
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(measure_links, model, graph, protocol, options.top, job)
     identity = Identity.of(options, "split protocol candidates seed top relation direction")
-    return reported(measure, out, identity, inputs, job)
+    # What `auto` stands for has changed, and an earlier result of it may be a sampled one.
+    return reported(
+        measure, out, identity, inputs, job, lambda old: old["protocol"] == protocol.name
+    )
 
 
 def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job: Job) -> Summary:

@@ -13,12 +13,20 @@ from stages.core.storage.store import open_output
 
 
 def reported(
-    measure: Callable[[], Summary], out: Path | None, identity: Identity, inputs: Any, job: Job
+    measure: Callable[[], Summary],
+    out: Path | None,
+    identity: Identity,
+    inputs: Any,
+    job: Job,
+    holds: Callable[[Summary], bool] = lambda _: True,
 ) -> Summary:
+    """`holds` tells whether a stored result of the same command is still the right one."""
     if out is None:
         return job.result(measure())
     with open_output(out, "report", identity, inputs, job) as output:
-        if stored := output.reuse():
+        if stored := output.reuse(
+            lambda earlier: output.matches(earlier) and holds(earlier.summary)
+        ):
             return stored
         summary, files = measure(), {}
         if "per_relation" in summary:

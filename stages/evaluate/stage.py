@@ -8,7 +8,8 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.scored import is_fit
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.runtime.errors import InputError
+from stages.core.graph.origin import own_graph
+from stages.core.graph.seen import check_unseen
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import Options, refuse, within
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
@@ -105,9 +106,11 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
         job.progress.no_effect("on a model of classes", **refused, **unused)
         return evaluate_classes(model, graph, ranking.split, out, job)
     job.progress.no_effect("on edges", per_class=options.per_class)
-    if not graph:
-        raise InputError(f"{path} is scored on its graph: give --graph")
-    return evaluate_links(model, Graph.open(graph), out, ranking, job)
+    return evaluate_links(model, _graph_of(model, graph), out, ranking, job)
+
+
+def _graph_of(model: Model, given: Path | None) -> Graph:
+    return Graph.open(given) if given else own_graph(model, "for the held-out edges")
 
 
 def _comparable(
@@ -123,23 +126,28 @@ def _comparable(
         if "all" in (earlier["split"], summary["split"]):
             job.progress.warn(f"{path} was measured on {wanted}, and this result on {used}")
             return summary
-        job.progress.warn(
+        job.progress.note(
             f"{path} was measured on {wanted}, and this result on {used}: for the comparison, "
             "it is measured again as the baseline was"
         )
-    if "protocol" not in earlier or not inputs.graph:
+    if "protocol" not in earlier:
         split = options.ranking.split if wanted == used else earlier["split"]
         ranking = replace(options.ranking, split=split)
         return _measure(inputs, None, replace(options, ranking=ranking), job)
-    graph = Graph.open(inputs.graph)
+    model = Model.open(inputs.path)
+    graph = _graph_of(model, inputs.graph)
+    check_unseen(model, graph, earlier["split"])
     protocol = Protocol.choose(
         graph,
         earlier["split"],
-        earlier["protocol"],
+        # One that left edges out is matched in the same time.
+        "auto"
+        if earlier["protocol"] == "full" and earlier.get("edges_not_ranked")
+        else earlier["protocol"],
         earlier["candidates"],
         baseline.seed,
         most_edges=max(SAMPLE_EDGES, earlier["edges"]),
         question=Question.of(graph, options.ranking.relation, options.ranking.direction),
     )
     top = top_of(metric) or options.ranking.top
-    return measure_links(Model.open(inputs.path), graph, protocol, top, job)
+    return measure_links(model, graph, protocol, top, job)

@@ -67,13 +67,15 @@ def _export_vectors(model_path: Path, to: Path, options: ExportOptions, job: Job
     untrained = 0 if options.relations else model.artifact.meta["untrained_nodes"]
     with open_team(job.threads):
         marks = _untrained(model) if untrained else None
-        files = write_vectors(to, blocks, (rows, dim), marks, progress, model.types.shared_names)
+        files = write_vectors(
+            to, blocks, (rows, dim), marks, progress, model.types.shared_names, model.vector_ids[1:]
+        )
 
     summary: Summary = {"rows": rows, "dim": dim}
     if not options.relations:
         summary["untrained_nodes"] = untrained
     if untrained:
-        progress.warn(f"{untrained} node(s) have learned from no edge: {files[-1]} marks them")
+        progress.note(f"{untrained} node(s) have learned from no edge: {files[-1]} marks them")
     return job.result({**summary, "files": list(map(str, files))})
 
 
@@ -95,7 +97,7 @@ def _node_blocks(model: Model, job: Job) -> Iterator[Block]:
     for start, labels in _labels(model):
         for first, vectors in model.blocks(start, start + len(labels["node"]), rows):
             own = {title: each.slice(first - start, len(vectors)) for title, each in labels.items()}
-            yield Block(own, vectors)
+            yield Block(own, model.without_noise(np.arange(first, first + len(vectors)), vectors))
             job.progress.advance("exporting", first + len(vectors), model.layout.nodes, "nodes")
 
 

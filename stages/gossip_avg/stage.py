@@ -60,6 +60,7 @@ class _GossipTask(FitTask[GossipOptions]):
             self.options,
             "loss hidden l2 intercept seed topology rounds accelerate epochs batch_size "
             "multilabel unit holdout",
+            loss=self.options.loss or "logistic",
             index_base=self.data.index_base,
             stage="GossipAvg",
             workers=workers,
@@ -135,10 +136,8 @@ class _GossipTask(FitTask[GossipOptions]):
         return Node(group, local, learner, network, rounds, options.epochs)
 
     def _resume(self, output: Output, node: Node, job: Job) -> Journal:
-        group, earlier = node.group, output.earlier(CHECKPOINT)
-        if not (earlier and output.matches(earlier)):
-            if earlier:
-                job.progress.note(output.stale_checkpoint)
+        group, earlier = node.group, output.checkpoint()
+        if not earlier:
             group.broadcast(Message())
             return Journal([], node.local.seconds)
         trace, states = Fit.checked(earlier).trace, npy.load(earlier.file("states"))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from stages.core.fitting.options import FitOptions
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import GembError, InputError
+from stages.core.runtime.job import Summary
 from stages.core.runtime.options import one_of, within
 
 
@@ -24,6 +25,20 @@ class QnOptions(FitOptions):
             raise InputError("--method dave needs a convex objective: drop it, or --hidden")
         if self.method == "dave" and (self.batch_fraction < 1 or self.step or self.deadline):
             raise InputError("--batch-fraction, --step and --deadline are for --method lbfgs")
+
+    def check_finished(self, summary: Summary) -> None:
+        if lost := summary["lost_shards"]:
+            raise GembError(
+                f"the fit lacks {summary['lost_rows']} rows, of rank(s) {', '.join(map(str, lost))}"
+                ": it is kept, and the same command finishes it on all the data"
+            )
+        # A limit or a fixed step that the user gave may be meant to end it early.
+        is_unasked = self.max_iterations == QnOptions.max_iterations and not self.step
+        if is_unasked and not summary["converged"] and summary["ended_by"] != "stalled":
+            raise GembError(
+                f"the fit has not converged in {self.max_iterations} iterations: it is kept, and "
+                "goes on with a higher --max-iterations"
+            )
 
     @property
     def tolerance(self) -> float:

@@ -20,7 +20,7 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import Team, open_pool, open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST
+from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output
 from stages.optimize_qn.dave import Dave, check_matrix_room
@@ -66,6 +66,7 @@ class _QnTask(FitTask[QnOptions]):
             self.options,
             "loss hidden l2 intercept seed method batch_fraction overlap sampling step tol "
             "max_iterations deadline multilabel unit holdout",
+            loss=self.options.loss or "logistic",
             index_base=self.data.index_base,
             stage="OptimizeQn",
             workers=workers,
@@ -125,19 +126,21 @@ class _QnTask(FitTask[QnOptions]):
         return stats, worker
 
     def _earlier_fit(self, output: Output, job: Job) -> Fit | None:
-        for record in (CHECKPOINT, MANIFEST):
-            if not (earlier := output.earlier(record)):
-                continue
+        def is_on_the_way(earlier: Artifact) -> bool:
             # A finished fit with other workers is done afresh, so that its figures are its own.
-            unfinished = record == CHECKPOINT or not earlier.summary.get("converged")
-            if unfinished and output.matches(earlier, _ROUTE_OPTIONS):
-                fit = Fit.checked(earlier)
-                if len(fit.trace) < self.options.max_iterations:
-                    job.progress.note(f"going on from {output.path / record}")
-                    return fit
-            elif record == CHECKPOINT:
-                job.progress.note(output.stale_checkpoint)
-        return None
+            return (
+                not earlier.summary.get("converged")
+                and output.matches(earlier, _ROUTE_OPTIONS)
+                and len(Fit.checked(earlier).trace) < self.options.max_iterations
+            )
+
+        if earlier := output.checkpoint(is_on_the_way):
+            job.progress.note(f"going on from {output.path / CHECKPOINT}")
+        elif (earlier := output.earlier()) and is_on_the_way(earlier):
+            job.progress.note(f"going on from {output.path / MANIFEST}")
+        else:
+            return None
+        return Fit.checked(earlier)
 
     def _solve(
         self, stats: Statistics, pool: WorkerPool, journal: Journal, earlier: Fit | None
@@ -169,12 +172,7 @@ class _QnTask(FitTask[QnOptions]):
         workers, job = len(stats.rows_by_rank), journal.clock.job
         lost = sorted(set(range(workers)) - set(result.responders))
         lost_rows = sum(stats.rows_by_rank[rank] for rank in lost)
-        if lost:
-            job.progress.warn(
-                f"this fit lacks {lost_rows} rows, of rank(s) {', '.join(map(str, lost))}: run "
-                "the same command again to finish it on all the data"
-            )
-        elif ended_by != "converged":
+        if not lost and ended_by != "converged":
             remedy = "raise --tol" if ended_by == "stalled" else "raise --max-iterations to go on"
             job.progress.warn(f"the fit has not converged: {remedy}")
         return {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import SPLITS, weights_key
+from stages.core.graph.graph import LOW_SPLITS, SPLITS, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
 from stages.core.runtime.job import Progress
@@ -51,7 +51,7 @@ class Bucketing:
         self._options = reader.inputs.options
         self._typed = reader.inputs.sources.is_typed
         self.split = reader.split()
-        self._runs = {split: Runs(scratch) for split in SPLITS}
+        self._runs = {split: Runs(scratch) for split in (*SPLITS, *LOW_SPLITS)}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
         self.first_rows = [
             (block.first_row, self._ends(block)[:, 0].tolist())
@@ -81,7 +81,7 @@ class Bucketing:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {split: runs.rows for split, runs in self._runs.items()}
+        return {split: self._runs[split].rows for split in SPLITS}
 
     def mentions(self, node: int) -> int:
         """How often all splits touch a node of `first_rows`."""
@@ -130,13 +130,49 @@ class Bucketing:
         starts = np.pad(self._bucket_sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         checksums["buckets.npy"] = npy.save(folder / "buckets.npy", starts)
         checksums["degrees.npy"] = npy.save(folder / "degrees.npy", self.degrees)
+        if self._reader.below_min_weight.total():
+            self._write_low_rows(folder, team, budget, progress, checksums)
         return checksums
+
+    def _write_low_rows(
+        self, folder: Path, team: Team, budget: int, progress: Progress, checksums: dict[str, str]
+    ) -> None:
+        """The rows below `--min-weight`, in the splits that they would have had."""
+        sizes = np.zeros_like(self._bucket_sizes)
+        for runs in team.map(self._sort_low_block, self._reader.low_blocks):
+            for number, run, bucket_sizes in runs:
+                self._runs[LOW_SPLITS[number]].add(run)
+                sizes[number] += bucket_sizes
+        for split in LOW_SPLITS:
+            in_order = self._in_order(split, team, budget, progress)
+            for _ in self._written(split, in_order, folder, checksums):
+                pass
+        starts = np.pad(sizes.cumsum(axis=1), ((0, 0), (1, 0)))
+        checksums["low-buckets.npy"] = npy.save(folder / "low-buckets.npy", starts)
+
+    def _sort_low_block(self, block: SpilledEdges) -> list[tuple[int, Run, np.ndarray]]:
+        """Only a row that could be an answer is kept: its nodes and its types are the graph's."""
+        edges = self._numbered(block, self._ends(block))
+        usable = edges.min(axis=1) >= 0
+        edges[~usable] = 0
+        if self._typed:
+            known = np.ravel_multi_index(np.array(list(self.signatures)).T, self._signature_shape)
+            usable &= np.isin(self._signature_keys(edges), known)
+        (buckets, keys), runs = self._keys(edges), []
+        for split, rows in self._rows_by_split(block, len(edges)).items():
+            number, chosen = SPLITS.index(split), rows[usable[rows]]
+            order = chosen[keys[chosen].argsort()]
+            run = self._runs[LOW_SPLITS[number]].write(keys[order], [keys[order], edges[order]])
+            runs.append(
+                (number, run, np.bincount(buckets[order], None, self._layout.partitions**2))
+            )
+        return runs
 
     def _written(
         self, split: str, in_order: Iterator[_Merged], folder: Path, checksums: dict[str, str]
     ) -> Iterator[_Merged]:
         """Passes on a split's edges as it writes them. At the end `checksums` has its files."""
-        rows, names = self.counts[split], [f"{split}.npy"]
+        rows, names = self._runs[split].rows, [f"{split}.npy"]
         with ExitStack() as stack:
             files = [stack.enter_context(npy.NpyWriter(folder / names[0], (rows, 3), np.int32))]
             if split in self._weighted:
@@ -159,7 +195,8 @@ class Bucketing:
         sort_columns = (_KEYS, _WEIGHTS) if split in self._weighted else (_KEYS,)
         for merged in team.map(self._merge, runs.bounded_groups(budget, sort_columns, team.map)):
             # The repeats of one edge may fill several groups.
-            self.duplicates += merged.duplicates + (merged.edges[0].tolist() == last)
+            if split in SPLITS:
+                self.duplicates += merged.duplicates + (merged.edges[0].tolist() == last)
             done, last = done + len(merged.edges), merged.edges[-1].tolist()
             yield merged
             progress.advance(f"writing {split} edges", done, runs.rows, "edges")
@@ -168,9 +205,9 @@ class Bucketing:
         numbers = [self._reader.numbering.numbers(mentions) for mentions in block.mentions]
         return np.concatenate(numbers).reshape(2, -1)
 
-    def _sort_block(self, block: SpilledEdges) -> _Sorted:
-        scratch = self._reader.scratch
-        heads, tails = ends = self._ends(block)
+    def _numbered(self, block: SpilledEdges, ends: np.ndarray) -> np.ndarray:
+        """Rows of (head, relation, tail), with -1 for what the graph lacks."""
+        scratch, (heads, tails) = self._reader.scratch, ends
         if self._options.undirected:
             turned = heads > tails
             if self._typed:
@@ -178,17 +215,25 @@ class Bucketing:
             heads, tails = np.where(turned, tails, heads), np.where(turned, heads, tails)
         numbers = rows_in(block.relation_names.get(scratch), self._relations)
         relations = numbers[scratch.get(block.relations)]
-        edges = np.stack([heads, relations, tails], axis=1, dtype=np.int32)
-        weights, given_split = None, "train" if self._options.train_all else block.source.split
+        return np.stack([heads, relations, tails], axis=1, dtype=np.int32)
+
+    def _given_split(self, block: SpilledEdges) -> str:
+        return "train" if self._options.train_all else block.source.split
+
+    def _rows_by_split(self, block: SpilledEdges, count: int) -> dict[str, np.ndarray]:
+        if not (self.split and block.holdout_keys):
+            return {self._given_split(block): np.arange(count)}
+        valid, test = self.split.held_out(self._reader.scratch.get(block.holdout_keys))
+        masks = (~valid & ~test, valid, test)
+        return {split: np.flatnonzero(mask) for split, mask in zip(SPLITS, masks, strict=True)}
+
+    def _sort_block(self, block: SpilledEdges) -> _Sorted:
+        scratch, ends = self._reader.scratch, self._ends(block)
+        edges = self._numbered(block, ends)
+        weights, given_split = None, self._given_split(block)
         if given_split in self._weighted:
             weights = scratch.get(block.weights) if block.weights else np.ones(len(edges), "f4")
-
-        rows = {given_split: np.arange(len(edges))}
-        if self.split and block.holdout_keys:
-            valid, test = self.split.held_out(scratch.get(block.holdout_keys))
-            masks = (~valid & ~test, valid, test)
-            rows = {split: np.flatnonzero(mask) for split, mask in zip(SPLITS, masks, strict=True)}
-
+        rows = self._rows_by_split(block, len(edges))
         buckets, keys = self._keys(edges)
         runs, sizes, train = {}, {}, edges[:0]
         mentions = np.zeros(len(self._first_nodes), np.int64)
@@ -210,12 +255,16 @@ class Bucketing:
     def _signatures(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
         if not self._typed:
             return []
+        distinct = np.unravel_index(np.unique(self._signature_keys(edges)), self._signature_shape)
+        return list(zip(*(each.tolist() for each in distinct), strict=True))
+
+    @property
+    def _signature_shape(self) -> tuple[int, int, int]:
+        return len(self._relations), self._layout.types, self._layout.types
+
+    def _signature_keys(self, edges: np.ndarray) -> np.ndarray:
         heads, tails = self._layout.type_of(edges[:, ::2].T)
-        shape = len(self._relations), self._layout.types, self._layout.types
-        distinct = np.unique(np.ravel_multi_index((edges[:, 1], heads, tails), shape))
-        return list(
-            zip(*(each.tolist() for each in np.unravel_index(distinct, shape)), strict=True)
-        )
+        return np.ravel_multi_index((edges[:, 1], heads, tails), self._signature_shape)
 
     def _count_first_nodes(self, ends: np.ndarray) -> np.ndarray:
         nodes = self._first_nodes

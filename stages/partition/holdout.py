@@ -27,21 +27,21 @@ def pair_hashes(heads: np.ndarray, tails: np.ndarray, as_sides: bool) -> np.ndar
     return (mix(heads + tails) >> np.uint64(32)).astype(np.uint32)
 
 
-def holdout_cut(fraction: float, edges: int) -> int:
-    """Pair hashes below the cut go to validation, and as many from the top to test.
-
-    The cap only lowers the cut as a graph grows, so a trained edge is never held out later.
-    """
-    return int(min(fraction, MAX_HELD_OUT / edges) * _PAIR_HASHES)
-
-
 @dataclass(frozen=True)
 class HashSplit:
-    cut: int
+    """The lowest `share` of the pair hashes go to validation, and as many from the top to test."""
+
+    share: float
+
+    @classmethod
+    def of(cls, fraction: float, edges: int) -> "HashSplit":
+        """The cap only lowers the share as a graph grows, so no trained edge is held out later."""
+        return cls(min(fraction, MAX_HELD_OUT / edges))
 
     def held_out(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The masks of validation and test."""
-        return hashes < self.cut, hashes > _PAIR_HASHES - 1 - self.cut
+        cut = int(self.share * _PAIR_HASHES)
+        return hashes < cut, hashes > _PAIR_HASHES - 1 - cut
 
 
 @dataclass(frozen=True)

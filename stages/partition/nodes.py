@@ -58,7 +58,7 @@ def number_nodes(
             integers = integers * len(details.sizes)
         types, sizes = details.types, details.sizes
         details.write(path)
-    layout = _plan_layout(sizes, types.named, options, memory)
+    layout = plan_layout(sizes, types.named, options, memory)
     return Nodes(NodeNames(path, layout, types, options.seed), digest, integers)
 
 
@@ -69,7 +69,7 @@ def _check_memory(nodes: int, node_bytes: int, memory: int) -> None:
         )
 
 
-def _plan_layout(
+def plan_layout(
     sizes: tuple[int, ...], named: bool, options: PartitionOptions, memory: int
 ) -> Layout:
     nodes, cut = sum(sizes), Layout.with_small_types if named else Layout

@@ -58,15 +58,20 @@ def _order_and_rank(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Numbering:
     """Each of `types` is a name space, with a sort of its own, so that sizes may differ widely."""
 
-    def __init__(self, scratch: Scratch, types: NodeTypes, seed: int) -> None:
-        self.types = types
+    def __init__(
+        self, scratch: Scratch, types: NodeTypes, seed: int, may_look_up: bool = False
+    ) -> None:
+        """With `may_look_up`, names can also be spilled that make no node."""
+        self.types, self._may_look_up = types, may_look_up
         # For each type, whether all of its names were given as integers.
         self.integers = [True] * len(types.names)
         self._scratch, self._seed = scratch, seed
         self._runs = [Runs(scratch) for _ in types.names]
         self._new_numbers: np.ndarray | None = None
 
-    def spill(self, names: pa.Array, node_type: int) -> tuple[Mentions, np.ndarray]:
+    def spill(
+        self, names: pa.Array, node_type: int, makes_nodes: bool = True
+    ) -> tuple[Mentions, np.ndarray]:
         """Write names down, on any thread. Also returns each one's key."""
         encoded = names.dictionary_encode()
         if self.types.named:
@@ -75,7 +80,8 @@ class Numbering:
             keys = self.types.keys(encoded.dictionary, node_type, self._seed)
         order, rank = _order_and_rank(keys)
         indices, ordered, runs = encoded.indices.to_numpy(), keys[order], self._runs[node_type]
-        run = runs.write(ordered, [ordered], encoded.dictionary.take(order), answered=True)
+        marks = [np.full(len(ordered), makes_nodes)] if self._may_look_up else []
+        run = runs.write(ordered, [ordered, *marks], encoded.dictionary.take(order), answered=True)
         return Mentions(node_type, run, self._scratch.put(rank[indices])), keys[indices]
 
     def add(self, mentions: Mentions) -> None:
@@ -88,11 +94,11 @@ class Numbering:
             self.integers[node_type] = not pc.match_substring_regex(names, _INTEGER).false_count
 
     def numbers(self, mentions: Mentions) -> np.ndarray:
-        """The node of each spilled name, once `assign` has run."""
+        """The node of each spilled name, once `assign` has run, or -1 if it makes none."""
         assert mentions.run.answers
         nodes = self._scratch.get(mentions.run.answers)
         if self._new_numbers is not None:
-            nodes = self._new_numbers[nodes]
+            nodes = np.where(nodes < 0, nodes, self._new_numbers[nodes])
         return nodes[self._scratch.get(mentions.positions)]
 
     def renumber(self, new_numbers: np.ndarray | None) -> None:
@@ -110,7 +116,9 @@ class Numbering:
                 for group, names, keys, ranks in team.map(self._distinct, groups):
                     if sum(sizes) + len(names) > MAX_NODES:
                         raise InputError(f"the graph has more than {MAX_NODES} nodes, the limit")
-                    group.answer(ranks + np.int32(sum(sizes)))
+                    group.answer(np.where(ranks < 0, ranks, ranks + np.int32(sum(sizes))))
+                    if not len(names):
+                        continue
                     sizes[node_type] += len(names)
                     digest.update(keys.data)
                     write([names, pa.repeat(self.types.names[node_type], len(names))], names)
@@ -118,12 +126,15 @@ class Numbering:
                     progress.advance("numbering nodes", done, len(sizes) * CELLS, "cells")
         return tuple(sizes), digest.hexdigest()
 
-    @staticmethod
-    def _distinct(group: Group) -> tuple[Group, pa.Array, np.ndarray, np.ndarray]:
+    def _distinct(self, group: Group) -> tuple[Group, pa.Array, np.ndarray, np.ndarray]:
         """The distinct names and keys of a group, in order, and each mention's rank among them."""
         encoded = group.names().dictionary_encode()
         indices = encoded.indices.to_numpy()
         keys = np.empty(len(encoded.dictionary), np.uint64)
         keys[indices] = group.column(0)
         order, rank = _order_and_rank(keys)
+        if self._may_look_up:
+            is_node = np.bincount(indices, group.column(1))[order] > 0
+            rank = np.where(is_node, is_node.cumsum(dtype=np.int32) - 1, np.int32(-1))[rank]
+            order = order[is_node]
         return group, encoded.dictionary.take(order), keys[order], rank[indices]

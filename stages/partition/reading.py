@@ -16,7 +16,7 @@ from stages.core.tables.edges.file import EdgeFile
 from stages.core.tables.edges.networkx import NetworkxReader
 from stages.core.tables.edges.ntriples import TripleReader
 from stages.core.tables.edges.typed import EdgeType
-from stages.partition.holdout import HashSplit, Times, TimeSplit, holdout_cut
+from stages.partition.holdout import HashSplit, Times, TimeSplit
 from stages.partition.inputs import EdgeInputs
 from stages.partition.numbering import Numbering
 from stages.partition.samples import FileSample
@@ -34,6 +34,8 @@ class EdgeReader:
     scratch: Scratch
     progress: Progress
     blocks: list[SpilledEdges] = field(default_factory=list)
+    # Of the rows below `--min-weight`.
+    low_blocks: list[SpilledEdges] = field(default_factory=list)
     relations: set[str] = field(default_factory=set)
     samples: list[FileSample] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
@@ -48,12 +50,16 @@ class EdgeReader:
     def read(self, team: Team) -> None:
         inputs = self.inputs
         spiller = Spiller(inputs.options, self.numbering, self.scratch, bool(inputs.sources.nodes))
-        for source, spilled, dropped, times in team.map(spiller.spill, self._parse()):
+        for source, spilled, dropped, times, low in team.map(spiller.spill, self._parse()):
             self.below_min_weight[source] += dropped
             if times:
                 self._times = self._times.merged(times) if self._times else times
             if spilled:
                 self._keep(spilled)
+            if low:
+                self.low_blocks.append(low)
+                for mentions in low.mentions:
+                    self.numbering.add(mentions)
         self._check_needed_roles()
         self._check_what_is_left()
 
@@ -63,7 +69,7 @@ class EdgeReader:
             return None
         if self._times:
             return self._times.split(fraction, self._first_with["time"], self.progress)
-        return HashSplit(holdout_cut(fraction, self.edges))
+        return HashSplit.of(fraction, self.edges)
 
     def _keep(self, spilled: SpilledEdges) -> None:
         self.blocks.append(spilled)

@@ -65,8 +65,8 @@ class NodeSource(NamedTuple):
 class Sources:
     edges: list[EdgeSource]
     nodes: list[NodeSource]
-    # A MODEL, or files.
-    features: list[Path]
+    # For each flag, a MODEL or files.
+    features: list[list[Path]]
     labels: list[Path]
 
     @classmethod
@@ -77,10 +77,7 @@ class Sources:
         features, labels = (list(map(Path, given.get(role, []))) for role in ("features", "labels"))
         paths = [path for source in edges for path in source.given]
         _check_paths([*paths, *(source.given for source in nodes), *features, *labels], out)
-        if not any(map(is_artifact, features)):
-            features = list_files(features)
-            features += names_beside(features[0]) if features else []
-        return cls(edges, nodes, features, list_files(labels))
+        return cls(edges, nodes, list(map(_feature_files, features)), list_files(labels))
 
     @property
     def is_typed(self) -> bool:
@@ -103,12 +100,14 @@ class Sources:
             for split in SPLITS
         }
         files["nodes"] = [file for each in self.nodes for file in each.files]
-        files |= {"features": self.features, "labels": self.labels}
+        files |= {"labels": self.labels}
         prints: dict[str, object] = {
             role: fingerprint(paths) for role, paths in files.items() if paths
         }
-        if self.features and is_artifact(self.features[0]):
-            prints["features"] = Model.open(self.features[0]).artifact.fingerprint
+        for place, paths in enumerate(self.features, 1):
+            model = Model.open(paths[0]) if is_artifact(paths[0]) else None
+            role = "features" if place == 1 else f"features-{place}"
+            prints[role] = model.artifact.fingerprint if model else fingerprint(paths)
         return prints
 
     @property
@@ -117,6 +116,13 @@ class Sources:
         types = [each.edge_type and str(each.edge_type) for each in self.edges for _ in each.files]
         types += [each.node_type for each in self.nodes for _ in each.files]
         return types if any(types) else None
+
+
+def _feature_files(path: Path) -> list[Path]:
+    if is_artifact(path):
+        return [path]
+    files = list_files([path])
+    return files + names_beside(files[0])
 
 
 def _check_flags(given: Given, options: PartitionOptions) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +62,13 @@ class SpilledEdges(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`spilled` is None if `--min-weight` dropped all of the block."""
+    """`spilled` is None if `--min-weight` dropped all of the block. `low` has what it dropped."""
 
     source: EdgeSource
     spilled: SpilledEdges | None
     dropped: int
     times: Times | None
+    low: SpilledEdges | None
 
 
 @dataclass(frozen=True)
@@ -78,44 +80,53 @@ class Spiller:
 
     def spill(self, parsed: Parsed) -> Outcome:
         with parsed.source.advising():
-            rows = len(parsed.block)
-            parsed, weights = self._weighed(parsed)
-            block, roles = parsed.block, parsed.roles
-            if not len(block):
-                return Outcome(parsed.source, None, rows, None)
-            times = read_times(block, roles.index("time")) if "time" in roles else None
-            spilled = self._spill(parsed, weights, times)
-        tally = None if times is None else Times.of(times)
-        return Outcome(parsed.source, spilled, rows - len(block), tally)
+            kept, weights, below = self._weighed(parsed)
+            dropped, low = len(parsed.block) - len(kept.block), None
+            if below and len(below := _whole_rows(below)):
+                # Such a row makes no node, and is kept only if other rows make both of its own.
+                known = parsed._replace(block=below, first_row=None)
+                low = self._spill(known, None, _times(known), makes_nodes=False)
+            if not len(kept.block):
+                return Outcome(parsed.source, None, dropped, None, low)
+            spilled = self._spill(kept, weights, times := _times(kept))
+        return Outcome(
+            parsed.source, spilled, dropped, None if times is None else Times.of(times), low
+        )
 
-    def _weighed(self, parsed: Parsed) -> tuple[Parsed, np.ndarray | None]:
-        """The edges that `--min-weight` leaves, and their weights."""
+    def _weighed(self, parsed: Parsed) -> tuple[Parsed, np.ndarray | None, Block | None]:
+        """The edges that `--min-weight` leaves, their weights, and the rows that it does not."""
         least = self.options.min_weight
         if "weight" not in parsed.roles:
-            return parsed, None
+            return parsed, None, None
         if parsed.source.split != "train" and least is None:
             # Nothing but `export` uses these, so they need not be numbers.
             with suppress(InputError):
-                return parsed, _not_negative(parsed.block, _weights(parsed))
-            return parsed, None
-        weights = _weights(parsed)
+                return parsed, _not_negative(parsed.block, _weights(parsed)), None
+            return parsed, None, None
+        weights, below = _weights(parsed), None
         if least is not None:
             compared = np.ones(len(parsed.block), np.float32) if weights is None else weights
             keep = compared >= np.float32(min(least, float(np.finfo(np.float32).max)))
             first_row = parsed.first_row if keep[0] else None
+            below = parsed.block.filter(~keep)
             parsed = parsed._replace(block=parsed.block.filter(keep), first_row=first_row)
             weights = None if weights is None else weights[keep]
-        return parsed, _not_negative(parsed.block, weights)
+        return parsed, _not_negative(parsed.block, weights), below
 
     def _spill(
-        self, parsed: Parsed, weights: np.ndarray | None, times: np.ndarray | None
+        self,
+        parsed: Parsed,
+        weights: np.ndarray | None,
+        times: np.ndarray | None,
+        makes_nodes: bool = True,
     ) -> SpilledEdges:
         block, put, types = parsed.block, self.scratch.put, self._end_types(parsed.edge_type)
         places = [parsed.roles.index(end) for end in ("head", "tail")]
         names = [block.names(places[0], "head"), block.names(places[1], "tail")]
         if types[0] == types[1]:
             names = [pa.concat_arrays(names)]
-        mentions, keys = zip(*map(self.numbering.spill, names, types), strict=True)
+        spill = partial(self.numbering.spill, makes_nodes=makes_nodes)
+        mentions, keys = zip(*map(spill, names, types), strict=True)
         holdout_keys = times
         if self.options.holdout and not self.options.by_time:
             as_sides = parsed.edge_type is not None and types[0] != types[1]
@@ -141,6 +152,21 @@ class Spiller:
     def _end_types(self, edge_type: EdgeType | None) -> list[int]:
         names = self.numbering.types.names
         return [names.index(end) for end in edge_type.ends] if edge_type else [0, len(names) - 1]
+
+
+def _times(parsed: Parsed) -> np.ndarray | None:
+    return read_times(parsed.block, parsed.roles.index("time")) if "time" in parsed.roles else None
+
+
+def _whole_rows(block: Block) -> Block:
+    """Those with no empty field. One that trains nothing is no reason to refuse the file."""
+    is_whole = np.ones(len(block), bool)
+    for column in block.columns:
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            is_whole &= pc.not_equal(column.fill_null(""), "").to_numpy(False)
+        else:
+            is_whole &= column.is_valid().to_numpy(False)
+    return block.filter(is_whole)
 
 
 def _is_text(column: pa.Array) -> bool:

@@ -2,12 +2,14 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stages.core.graph.graph import Graph
 from stages.core.graph.labels import Labels
 from stages.core.graph.names import NodeNames
 from stages.core.graph.node_types import SIDES, NodeTypes
@@ -15,17 +17,17 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import digest_of
+from stages.core.storage.artifact import Artifact, digest_of
 from stages.core.storage.fields import Identity
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
 from stages.core.tables.files import is_parquet
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
-from stages.partition.holdout import TimeSplit
+from stages.partition.holdout import HashSplit, TimeSplit
 from stages.partition.inputs import EdgeInputs
 from stages.partition.node_details import NodeDetails
-from stages.partition.nodes import Nodes, number_nodes
+from stages.partition.nodes import Nodes, number_nodes, plan_layout
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
 from stages.partition.reading import EdgeReader
@@ -60,15 +62,25 @@ def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> S
         _STORED_OPTIONS,
         memory=job.memory_flag,
         file_types=sources.file_types,
+        # An earlier release could take the labels for features, so its graph is not reused.
+        labels_apart=True if sources.labels and sources.features else None,
     )
     with open_output(out, "graph", identity, sources.fingerprints, job) as output:
-        earlier = output.earlier()
-        # A graph from before there were checks cannot vouch for its input.
-        unchecked = options.strict and earlier and "columns" not in earlier.summary
-        if not unchecked and (reused := output.reuse()):
+        if reused := output.reuse(partial(_is_same, output, options, job)):
             _stop_if_strict(options, job.progress)
             return {**reused, **{key: reused.get(key) for key in _LATER_KEYS}}
         return _build(sources, output, options, job)
+
+
+def _is_same(output: Output, options: PartitionOptions, job: Job, earlier: Artifact) -> bool:
+    """`--memory` counts only by the partitions that it leads to."""
+    graph = Graph(earlier)
+    # A graph from before there were checks cannot vouch for its input.
+    unchecked = options.strict and "columns" not in earlier.summary
+    if unchecked or graph.lacks_low_rows or not output.matches(earlier, ("memory",)):
+        return False
+    cut = partial(plan_layout, graph.layout.sizes, graph.types.named, options, job.memory)
+    return output.matches(earlier) or cut() == graph.layout
 
 
 def _stop_if_strict(options: PartitionOptions, progress: Progress) -> None:
@@ -89,17 +101,17 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
         inputs = EdgeInputs(sources, options, block_bytes, progress)
         options, types = inputs.options, inputs.name_spaces
-        numbering = Numbering(scratch, types, seed)
+        numbering = Numbering(scratch, types, seed, may_look_up=options.min_weight is not None)
         reader = EdgeReader(inputs, numbering, scratch, progress)
         details = features = labels = None
         if sources.nodes:
             details = NodeDetails(sources.nodes, types, scratch, seed, block_bytes, progress)
             types = types if types.named else _TYPES_TO_COME
-        if sources.features:
-            features = Features(sources.features, types, seed, numbering, scratch)
         if sources.labels:
             labels = Labels(sources.labels, scratch, types, seed)
             labels.warn_of_twins(progress)
+        if sources.features:
+            features = Features(sources.features, labels, types, seed, numbering, scratch)
         reader.read(team)
         _stop_if_strict(options, progress)
 
@@ -123,7 +135,7 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         if features:
             written.append("features.npy")
             summary["features"] = features.write(work / written[-1], names, edges.degrees, budget)
-            _warn_of_features(summary["features"], sources.features[0], progress)
+            _warn_of_features(summary["features"], sources.features[0][0], progress)
         if labels:
             written.append("labels.parquet")
             summary["labels"] = write_labels(labels, work / written[-1], names, budget)
@@ -135,7 +147,12 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         )
     _stop_if_strict(options, progress)
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
-    return output.commit(entries, _meta(nodes, relations, edges, options, untrained), summary)
+    meta = _meta(nodes, relations, edges, options, untrained)
+    if features:
+        seen_files, seen_meta = features.stage_seen(output)
+        entries, meta = entries | seen_files, meta | seen_meta
+        meta |= {"label_columns": features.left_out} if features.left_out else {}
+    return output.commit(entries, meta, summary)
 
 
 def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summary:
@@ -148,6 +165,7 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
         "relations": len(reader.relations),
         "edges": edges.counts,
         "held_out_from": edges.split.summary if isinstance(edges.split, TimeSplit) else None,
+        "held_out_share": edges.split.share if isinstance(edges.split, HashSplit) else None,
         "partitions": layout.partitions,
         "columns": {
             name: role

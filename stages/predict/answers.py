@@ -40,8 +40,8 @@ class Answerer:
 
     def table(self, asked: Asked) -> pa.RecordBatch:
         model, trained = self.nodes.model, self.nodes.trained(asked.anchors)
-        self.untrained_queries += int((~trained).sum())
-        wanted = trained | (not self.search.trained_only)
+        wanted = self.nodes.is_meaningful(asked.anchors)
+        self.untrained_queries += int((~wanted).sum())
         none = np.zeros(0, np.int64)
         parts = [_Found(none, none, none, np.zeros(0))]
         for types, rows in self._by_answer_types(asked, np.flatnonzero(wanted)):
@@ -55,7 +55,7 @@ class Answerer:
                 "rank": ranks,
                 **model.names.describe(nodes),
                 "score": scores,
-                "trained": model.trained(nodes) & trained[rows],
+                "trained": trained[rows],
             }
         )
 
@@ -83,7 +83,7 @@ class Answerer:
             if asked.answer_type in types:
                 types = [asked.answer_type]
             if len(types) > 1:
-                self.progress.warn(
+                self.progress.note(
                     f"the relation {clip(model.relation_names[relation])} has answers of the types "
                     f"{clip_all(model.types.names[each] for each in types)}, and training never "
                     "compared their scores: each type is ranked by itself"
@@ -111,11 +111,11 @@ class Answerer:
             vectors = queries.vectors(model, vectors)
             metric = "distance" if score_of(model).distance else "product"
             hidden.append(known.listed_pairs(queries))
-            hidden += known.graph_pairs(queries) if self.approximation else []
+            hidden += known.graph_pairs(queries, model) if self.approximation else []
         else:
             vectors = unit(vectors)
         batch = Batch(vectors, metric, types, sorted_distinct(np.concatenate(hidden)))
         if self.approximation:
             return self.approximation.best(self.search, batch).for_users(batch)
-        windows = known.windows(queries) if are_links else None
+        windows = known.windows(queries, model) if are_links else None
         return self.search.exact(batch, windows).for_users(batch)

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.runtime.job import Progress, Summary
-from stages.core.scores.queries import find, pack
+from stages.core.scores.queries import pack
+from stages.core.storage.hashing import find
 from stages.predict.index import Index, Indexes
 from stages.predict.resolver import equal_rows
 from stages.predict.search import Batch, Best, Search
 
 _SAMPLE = 512
 _TARGET_RECALL = 0.98
+# If the measured recall is below this after all, the queries are answered exactly.
 _LOW_RECALL = 0.95
 # An index cannot be trained on fewer nodes, and would save nothing.
 _MIN_NODES = 256
@@ -51,12 +53,8 @@ class Approximation:
 
     def finish(self, progress: Progress) -> Summary:
         measured = self._recall_sum / self.queries if self.queries else 1.0
-        if measured < _LOW_RECALL:
-            progress.warn(
-                f"the recall is only {measured:.3f}: drop --approximate for exact answers"
-            )
         if self.queries <= _SAMPLE:
-            progress.warn(
+            progress.note(
                 f"--approximate saves no time on up to {_SAMPLE} queries, since it answers as many "
                 "exactly to measure its recall"
             )
@@ -83,7 +81,9 @@ class Approximation:
         effort = self._tuned(trial, batch.subset(tuning), exact_of(tuning))
         best = self._search(search, batch, effort) if effort else search.exact(batch)
         found = Best(*(each[measuring] for each in best))
-        self._recall_sum += len(batch) * float(recall(found, exact_of(measuring)).mean())
+        if (measured := float(recall(found, exact_of(measuring)).mean())) < _LOW_RECALL:
+            best, measured = trial.exact(batch), 1.0
+        self._recall_sum += len(batch) * measured
         self.queries += len(batch)
         self.sampled += len(measuring)
         return best

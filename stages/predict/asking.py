@@ -168,10 +168,10 @@ class Asker:
         if len(relations) != 1 and not options.neighbours:
             if type is None:
                 raise self.resolver.needs_relation(relations)
-            self.progress.warn(
-                f"the type {clip(model.types.names[type])} has {len(relations)} relations, so the "
-                "answers are neighbours: confirm that with --neighbours, or give --relation, one "
-                f"of {clip_all(model.relation_names.take(relations[:13]).to_pylist(), 12)}"
+            raise InputError(
+                f"the type {clip(model.types.names[type])} has {len(relations)} relations: give "
+                "--neighbours, or give --relation, one of "
+                f"{clip_all(model.relation_names.take(relations[:13]).to_pylist(), 12)}"
             )
         if len(relations) != 1 or options.neighbours:
             return "node", list(range(model.layout.types)) if type is None else [type], None

@@ -18,14 +18,15 @@ _SCORED_VALUES = 1 << 18
 def score_edges(
     questions: Questions, resolver: Resolver, known: Known, team: Team
 ) -> pa.RecordBatch:
-    """A row for each edge. Its score is null if the model lacks a part of it."""
+    """A row for each edge. Its score is null if the model has not learned a part of it."""
     nodes, edges = resolver.nodes, resolver.edges(questions)
     resolver.count(usable := edges.min(axis=1) >= 0)
-    scores, trained, is_known = (np.zeros(len(edges), kind) for kind in (float, bool, bool))
+    scores, (trained, has_score, is_known) = np.zeros(len(edges)), np.zeros((3, len(edges)), bool)
     if usable.any():
         whole = edges[usable]
         scores[usable] = _scores(nodes, whole, team)
         trained[usable] = nodes.trained(whole[:, 0]) & nodes.trained(whole[:, 2])
+        has_score[usable] = nodes.is_meaningful(whole[:, 0]) & nodes.is_meaningful(whole[:, 2])
         if known:
             is_known[usable] = known.holds(whole)
 
@@ -35,7 +36,7 @@ def score_edges(
         columns |= {f"head_{key}": column for key, column in head.items() if key != "node"} | tail
     else:
         columns["node"] = questions["tail"]
-    columns |= {"score": pa.array(scores, mask=~usable), "trained": pa.array(trained)}
+    columns |= {"score": pa.array(scores, mask=~has_score), "trained": pa.array(trained)}
     if known:
         columns["known"] = pa.array(is_known)
     batch = pa.record_batch(columns)

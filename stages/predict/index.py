@@ -7,6 +7,8 @@ suit it best. Each pair of floats is kept as 4 bits, so its scores serve only fo
 import json
 import math
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +22,7 @@ from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, explain
 from stages.core.runtime.job import Job
 from stages.core.storage.drafts import replace_file
+from stages.core.storage.store import INDEXES
 from stages.predict.search import Metric, unit
 
 # A change to what is stored takes a new number, so that the old files are built again.
@@ -32,10 +35,7 @@ def import_faiss() -> ModuleType:
     try:
         import faiss
     except ImportError as error:
-        raise InputError(
-            "--approximate needs faiss: run `pip install faiss-cpu`, which the extra "
-            "`gemb[approximate]` names"
-        ) from error
+        raise InputError("--approximate needs faiss: run `pip install faiss-cpu`") from error
     return faiss
 
 
@@ -77,9 +77,10 @@ class Indexes:
             if stored is None:
                 self.job.progress.note(f"building {path}")
                 started = time.monotonic()
-                with threadpool_limits(self.job.threads):
-                    stored = self._build(type, metric)
-                self._save(path, type, metric, stored)
+                stored = self._build(type, metric)
+                # A loaded model may outlive its folder, which must not come back for an index.
+                if self.folder.name != INDEXES or self.folder.parent.exists():
+                    self._save(path, type, metric, stored)
                 self.built += 1
                 self.build_seconds += time.monotonic() - started
             self._open[type, metric] = Index(stored, self.model.layout.type_range(type)[0])
@@ -132,10 +133,22 @@ class Indexes:
             return _prepared(unit(vectors) if metric == "cosine" else vectors)
 
         # Nodes are in the order of their hashes, so the first are a fair sample.
-        index.train(prepared(model.read(start, min(stop, start + _SAMPLE_PER_LIST * lists))))
+        self._on_threads(
+            index.train, prepared(model.read(start, min(stop, start + _SAMPLE_PER_LIST * lists)))
+        )
         for first, vectors in model.blocks(start, stop, max(1, _BLOCK_BYTES // (4 * dim))):
-            index.add(prepared(vectors))
+            self._on_threads(index.add, prepared(vectors))
             self.job.progress.advance(
                 "indexing", first + len(vectors) - start, stop - start, "nodes"
             )
         return index
+
+    def _on_threads(self, step: Callable[[np.ndarray], None], vectors: np.ndarray) -> None:
+        """From a thread that then ends: a forked child would hang on the caller's OpenMP pool."""
+
+        def run() -> None:
+            with threadpool_limits(self.job.threads):
+                step(vectors)
+
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(run).result()

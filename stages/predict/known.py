@@ -5,17 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import Graph, is_among
+from stages.core.graph.model import Model
+from stages.core.graph.origin import own_graph
+from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.scores.queries import (
-    SCAN_EDGES,
-    KnownAnswers,
-    Queries,
-    find,
-    pack,
-    sorted_distinct,
-)
-from stages.core.storage.hashing import hash_edges
+from stages.core.scores.queries import KnownAnswers, Queries, pack, sorted_distinct
+from stages.core.storage.hashing import find
 from stages.predict.nodes import Nodes
 from stages.predict.options import EXCLUDED_SPLITS, PredictOptions
 from stages.predict.questions import QuestionFile
@@ -26,20 +22,33 @@ _PART_ROWS = 1 << 20
 
 @dataclass(frozen=True)
 class Known:
-    """Some splits of a graph, and `listed` rows of (head, relation, tail) from other files."""
+    """Some splits of a graph, and `listed` rows of (head, relation, tail) from other files.
+
+    `lack` is raised if the graph is needed and was not found.
+    """
 
     graph: Graph | None
     exclude: str
     listed: np.ndarray
     undirected: bool
     memory: int
+    lack: InputError | None = None
 
     def __bool__(self) -> bool:
         return bool(self.graph or len(self.listed))
 
     @property
     def splits(self) -> tuple[str, ...]:
-        return EXCLUDED_SPLITS[self.exclude]
+        splits = EXCLUDED_SPLITS[self.exclude]
+        return splits + self.graph.low_rows_of(splits) if self.graph else ()
+
+    def _graph_for(self, queries: Queries, model: Model) -> Graph | None:
+        """New nodes have no edge there, so they are answered without it."""
+        if queries.anchors.min() >= model.layout.nodes:
+            return None
+        if self.lack:
+            raise self.lack
+        return self.graph
 
     @property
     def summary(self) -> Summary:
@@ -55,43 +64,30 @@ class Known:
             found.append(pack(index[hit], answers[hit]))
         return np.concatenate(found)
 
-    def graph_pairs(self, queries: Queries) -> Iterator[np.ndarray]:
+    def graph_pairs(self, queries: Queries, model: Model) -> Iterator[np.ndarray]:
         """The same from the graph, in blocks."""
-        if self.graph:
+        if graph := self._graph_for(queries, model):
             for split in self.splits:
-                yield from map(sorted_distinct, queries.pairs(self.graph, split))
+                yield from map(sorted_distinct, queries.pairs(graph, split))
 
-    def windows(self, queries: Queries) -> Iterator[tuple[np.ndarray, KnownAnswers]] | None:
+    def windows(
+        self, queries: Queries, model: Model
+    ) -> Iterator[tuple[np.ndarray, KnownAnswers]] | None:
         """The candidates in runs, each with the graph's answers among them, within the memory."""
-        return queries.windows(self.graph, self.memory, splits=self.splits) if self.graph else None
+        graph = self._graph_for(queries, model)
+        return queries.windows(graph, self.memory, splits=self.splits) if graph else None
 
     def holds(self, edges: np.ndarray) -> np.ndarray:
-        """Whether each row of (head, relation, tail) is known.
-
-        Both sides are sorted by a hash of 64 bits, which two edges of one relation never share.
-        """
-        keys = self._keys(edges)
-        order, is_known = keys.argsort(), np.zeros(len(edges), bool)
-        keys = keys[order]
-        for block in filter(len, self._blocks(max(len(edges), SCAN_EDGES))):
-            is_known[order[find(np.sort(self._keys(block)), keys)[1]]] = True
-        return is_known
-
-    def _blocks(self, rows: int) -> Iterator[np.ndarray]:
-        yield self.listed
-        if graph := self.graph:
-            for split in self.splits:
-                yield from graph.scan(split, *graph.buckets(split), rows)
-
-    def _keys(self, edges: np.ndarray) -> np.ndarray:
-        if self.undirected:
-            edges = np.where(edges[:, :1] > edges[:, 2:], edges[:, ::-1], edges)
-        return hash_edges(edges)
+        """Whether each row of (head, relation, tail) is known."""
+        is_listed = is_among(edges, [self.listed], self.undirected)
+        return is_listed | self.graph.holds(edges, self.splits) if self.graph else is_listed
 
 
-def read_known(nodes: Nodes, graph: Graph | None, options: PredictOptions, job: Job) -> Known:
+def read_known(
+    nodes: Nodes, graph: Graph | None, own: Graph | None, options: PredictOptions, job: Job
+) -> Known:
     listed = [nodes.new_edges.astype(np.int32)]
-    if path := options.exclude_edges:
+    for path in options.exclude_edges:
         columns, text = options.side_file_layout
         file, resolver = QuestionFile(path, text, nodes.model, job.progress), Resolver(nodes)
         for questions in file.edges(columns, options.relation, _PART_ROWS, keep_others=False):
@@ -106,5 +102,20 @@ def read_known(nodes: Nodes, graph: Graph | None, options: PredictOptions, job: 
                 f"{resolver.unknown} of the {resolver.rows} edge(s) of {path} name something that "
                 f"the model lacks, such as {resolver.first_unknown}"
             )
-    exclude = options.exclude or "all"
-    return Known(graph, exclude, np.concatenate(listed), nodes.model.undirected, job.memory)
+    exclude, lack = options.exclude or "all", None
+    if exclude == "none":
+        graph = None
+    elif not graph and not (options.near or options.neighbours):
+        try:
+            remedy = ", or --exclude none to allow those among the answers"
+            graph = own or own_graph(nodes.model, "to leave out the edges that it knows", remedy)
+        except InputError as error:
+            if options.exclude:
+                raise
+            lack = error
+    if graph and graph.lacks_low_rows:
+        job.progress.warn(
+            f"{graph.path} is from a release that did not keep the rows below --min-weight, so "
+            "they can be answers: run its `gemb partition` again; the model need not train again"
+        )
+    return Known(graph, exclude, np.concatenate(listed), nodes.model.undirected, job.memory, lack)

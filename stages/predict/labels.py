@@ -19,6 +19,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.tables.files import BLOCK_BYTES
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
+from stages.core.tables.predictions import class_columns, probability_columns
 from stages.predict.lookup import type_number
 from stages.predict.options import PredictOptions
 
@@ -71,11 +72,7 @@ def _write(
             if multilabel:
                 columns = _likely_labels(columns, probabilities, classes, with_lists)
             else:
-                columns["prediction"] = classes.take(probabilities.argmax(axis=1))
-                columns["probability"] = pa.array(probabilities.max(axis=1))
-            if with_lists:
-                lists = pa.FixedSizeListArray.from_arrays(probabilities.ravel(), len(classes))
-                columns["probabilities"] = lists
+                columns |= class_columns(probabilities, classes, with_lists)
             yield pa.record_batch(columns)
 
     summary = {"rows": write_table(to, batches(), job.progress), "to": str(to), "results": []}
@@ -94,6 +91,7 @@ def _likely_labels(
         return keys | {
             "prediction": pa.ListArray.from_arrays(offsets, classes.take(order[likely])),
             "probability": pa.ListArray.from_arrays(offsets, ranked[likely]),
+            **probability_columns(probabilities, classes, with_lists),
         }
     # A node with no likely label keeps one row, whose fields are empty.
     shown = likely | (np.arange(len(classes)) == 0)
@@ -101,4 +99,5 @@ def _likely_labels(
     return {name: column.take(rows) for name, column in keys.items()} | {
         "prediction": classes.take(pa.array(order[shown], mask=empty)),
         "probability": pa.array(ranked[shown], mask=empty),
+        **probability_columns(probabilities[rows], classes, with_lists),
     }

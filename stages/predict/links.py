@@ -14,6 +14,7 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import Team, open_team
+from stages.core.storage.store import INDEXES
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, printable, write_table
 from stages.predict.answers import Answerer
 from stages.predict.approximate import Approximation
@@ -61,17 +62,19 @@ def answer_table(
     options: PredictOptions,
     job: Job,
     embedder: Embedder | None = None,
+    own: Graph | None = None,
 ) -> tuple[pa.Table, Summary]:
     """The rows that `--to` would hold, and the rest of the result.
 
-    An `embedder` of the model that has served before is quicker for `with_edges`.
+    An `embedder` of the model that has served before is quicker for `with_edges`. `own` is the
+    model's GRAPH, if the caller has found it.
     """
-    with _open_run(embedder or Embedder(model), graph, options, job) as run:
+    with _open_run(embedder or Embedder(model), graph, options, job, own) as run:
         table = pa.Table.from_batches(list(run.batches()))
     return table, job.result(run.summary)
 
 
-def _check(options: PredictOptions, graph: Graph | None) -> None:
+def _check(options: PredictOptions) -> None:
     if len(options.asked) != 1 and (options.asked or not options.with_edges):
         raise InputError("give just one of --near, --head, --tail, --queries, --edges and --all")
     if options.relation is not None and (options.near or options.neighbours):
@@ -81,8 +84,6 @@ def _check(options: PredictOptions, graph: Graph | None) -> None:
         raise InputError(
             "--columns describes the file of --edges: name a query file's columns in its header"
         )
-    if options.exclude and not graph:
-        raise InputError("--exclude chooses among the splits of a GRAPH: give that as --graph")
     if options.neighbours and set(options.asked) - {"all"}:
         raise InputError("--neighbours goes with --all: for single nodes, use --near")
     refuse("a MODEL's links", unlabelled=options.unlabelled)
@@ -90,9 +91,13 @@ def _check(options: PredictOptions, graph: Graph | None) -> None:
 
 @contextmanager
 def _open_run(
-    embedder: Embedder, graph: Graph | None, options: PredictOptions, job: Job
+    embedder: Embedder,
+    graph: Graph | None,
+    options: PredictOptions,
+    job: Job,
+    own: Graph | None = None,
 ) -> Iterator["_Run"]:
-    _check(options, graph)
+    _check(options)
     if graph:
         embedder.model.check_graph(graph)
     if options.approximate:
@@ -102,7 +107,7 @@ def _open_run(
         job.progress.no_effect("without --approximate", index=options.index)
     with open_team(job.threads) as team:
         nodes = read_nodes(embedder, options, job)
-        yield _Run(nodes, read_known(nodes, graph, options, job), options, job, team)
+        yield _Run(nodes, read_known(nodes, graph, own, options, job), options, job, team, graph)
 
 
 @dataclass
@@ -114,6 +119,7 @@ class _Run:
     options: PredictOptions
     job: Job
     team: Team
+    given_graph: Graph | None
     summary: Summary = field(default_factory=dict)
     _done: float = 0.0
     _total: int | None = None
@@ -153,7 +159,7 @@ class _Run:
     def _edge_scores(self, resolver: Resolver) -> Iterator[pa.RecordBatch]:
         model, graph, options = self.nodes.model, self.known.graph, self.options
         assert options.edges
-        unused = options.given("side top type trained_only approximate")
+        unused = options.given("side top type approximate")
         self.job.progress.no_effect("with --edges", **unused)
         # A part costs a pass over the model and the graph. Parts that grow with those keep the
         # time in proportion to the edges.
@@ -170,10 +176,10 @@ class _Run:
         model, options, progress = self.nodes.model, self.options, self.job.progress
         asker = Asker(resolver, options, progress)
         top = min(options.top or DEFAULT_TOP, model.layout.nodes)
-        search = Search(model, top, options.trained_only, self.team, self._advance)
+        search = Search(model, top, self.team, self._advance)
         approximation = None
         if options.approximate:
-            folder = options.index or (model.artifact.folder or model.path) / "indexes"
+            folder = options.index or (model.artifact.folder or model.path) / INDEXES
             approximation = Approximation(Indexes(model, folder, self.job), self.job.memory)
         answerer = Answerer(self.nodes, self.known, search, approximation, progress)
         row_bytes = 16 * model.dim + 512 * top
@@ -181,16 +187,17 @@ class _Run:
         for asked in self._asked(asker, max(1, rows)):
             if asked.relations is None:
                 unused = options.given("exclude exclude_edges")
-                progress.no_effect("on neighbours", graph=self.known.graph, **unused)
+                progress.no_effect("on neighbours", graph=self.given_graph, **unused)
             else:
                 self.summary |= self.known.summary
             yield answerer.table(asked)
 
-        self.summary["trained_only"] = options.trained_only
+        self.summary["trained_only"] = True
         if count := answerer.untrained_queries:
             self.summary["untrained_queries"] = count
-            outcome = "they have no answers" if options.trained_only else "expect noise"
-            progress.warn(f"{count} node(s) asked about had no training edge: {outcome}")
+            # A graph with held-out edges has some, and nobody named them.
+            tell = progress.note if options.all else progress.warn
+            tell(f"{count} node(s) asked about had no training edge, and so have no answers")
         if approximation:
             self.summary |= approximation.finish(progress)
 

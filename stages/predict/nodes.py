@@ -11,7 +11,7 @@ from stages.core.graph.model import Model
 from stages.core.new_nodes.edges import read_edges
 from stages.core.new_nodes.embedder import Embedder, NewNodes
 from stages.core.runtime.job import Job
-from stages.core.scores.queries import find
+from stages.core.storage.hashing import find
 from stages.predict.options import PredictOptions
 
 
@@ -60,6 +60,10 @@ class Nodes:
         if self.new:
             trained[is_new] = self.new.trained[rows]
         return trained
+
+    def is_meaningful(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether each can be asked about."""
+        return self.trained(nodes) if self.new else self.model.is_meaningful(nodes)
 
     def types(self, nodes: np.ndarray) -> np.ndarray:
         stored, is_new, rows = self._split(nodes)

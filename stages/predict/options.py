@@ -10,7 +10,7 @@ from stages.core.tables.dialect import TextFormat
 
 DEFAULT_TOP = 10
 # The splits of the graph that each value of `--exclude` leaves out of the answers.
-EXCLUDED_SPLITS = {"train": SPLITS[:1], "train,valid": SPLITS[:2], "all": SPLITS}
+EXCLUDED_SPLITS = {"none": (), "train": SPLITS[:1], "train,valid": SPLITS[:2], "all": SPLITS}
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class PredictOptions(Options):
     side: str | None = one_of(None, SIDES.names)
     top: int | None = within(None, 1, 100_000)
     exclude: str | None = one_of(None, EXCLUDED_SPLITS)
-    exclude_edges: Path | None = None
+    exclude_edges: tuple[Path, ...] = ()
     with_edges: Path | None = None
     min_weight: float | None = within(None, 0)
+    # It is always so, and the flag only says it.
     trained_only: bool = False
     approximate: bool = False
     index: Path | None = None
@@ -56,7 +57,7 @@ class PredictOptions(Options):
 
     @property
     def files(self) -> list[Path]:
-        paths = self.queries, self.edges, self.exclude_edges, self.with_edges
+        paths = self.queries, self.edges, *self.exclude_edges, self.with_edges
         return [path for path in paths if path]
 
     @property

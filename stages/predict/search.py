@@ -89,7 +89,6 @@ class Search:
 
     model: Model
     top: int
-    trained_only: bool
     team: Team
     advance: Callable[[float], None]
 
@@ -145,7 +144,8 @@ class Search:
     def _blocks(self, nodes: np.ndarray) -> Iterator[_Block]:
         model = self.model
         rows = max(1, min(_MOST_BLOCK_ROWS, _BLOCK_BYTES // (4 * model.dim)))
-        wanted = model.trained(nodes) if self.trained_only else np.ones(len(nodes), bool)
+        # An untrained vector is noise, so its node is never an answer.
+        wanted = model.trained(nodes)
         for start in range(0, len(nodes), rows):
             part, kept = nodes[start : start + rows], wanted[start : start + rows]
             vectors = model.read(part[0], part[-1] + 1) if is_range(part) else model.take(part)

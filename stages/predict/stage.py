@@ -33,8 +33,7 @@ def predict(
         return job.result(predict_links(path, graph, to, options, job))
     refuse("predicting labels", **options.asked, with_edges=options.with_edges)
     unused = options.given(
-        "relation side top columns neighbours exclude exclude_edges min_weight trained_only "
-        "approximate index"
+        "relation side top columns neighbours exclude exclude_edges min_weight approximate index"
     )
     job.progress.no_effect("on predicted labels", graph=graph, **unused)
     if not to:

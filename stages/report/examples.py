@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.threads import Team
-from stages.core.scores.queries import SCAN_EDGES, Queries, pack, unpack
+from stages.core.scores.queries import Queries, pack, unpack
 from stages.core.scores.question import Question
 from stages.predict.answers import Answerer
 from stages.predict.asking import Asked
@@ -95,7 +95,7 @@ class Examples:
         """For each anchor, the columns of `predict`."""
         model, rows = self.model, pa.array(range(len(anchors)))
         known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self.memory)
-        search = Search(model, min(_ANSWERS, model.layout.nodes), True, self.team, lambda _: None)
+        search = Search(model, min(_ANSWERS, model.layout.nodes), self.team, lambda _: None)
         answerer = Answerer(Nodes(model), known, search, None, Progress())
         table = answerer.table(Asked(anchors, relations, reverse, {"row": rows}, None))
         parts = (table.filter(pc.equal(table["row"], row)) for row in rows)

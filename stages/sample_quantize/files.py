@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.graph.seen import SEEN_EDGES
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
@@ -68,8 +69,12 @@ def _write(
             batches = team.map(make, (request(kind, number) for number in range(count)))
             written, arrays[kind], sizes[kind] = _write_kind(output, kind, batches, count, job)
             files |= written
-    for key in description.files:
-        files[key] = output.stage_copy(graph.artifact, key)
+    files |= {
+        key: output.stage_copy(graph.artifact, key)
+        for key in description.files
+        if key != SEEN_EDGES
+    }
+    files[SEEN_EDGES] = output.stage_array(SEEN_EDGES, sampler.seen_edges)
     summary = {
         "batches": counts["train"],
         "bytes": sizes["train"],
@@ -79,7 +84,8 @@ def _write(
         "seed": seed,
         **sampler.quality,
     }
-    return output.commit(files, {"description": description.stored, "arrays": arrays}, summary)
+    meta = {"description": description.stored, "arrays": arrays}
+    return output.commit(files, {**meta, "graph_path": str(graph.path.resolve())}, summary)
 
 
 def _write_kind(

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.join import Joined, NamedRows
 from stages.core.graph.model import MAX_VALUE, Model, is_sound
 from stages.core.graph.node_tables import Vectors, read_vectors
 from stages.core.graph.node_types import SIDES
+from stages.core.graph.seen import SEEN_EDGES, SeenEdges, has_whole_split
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary
 from stages.core.storage.artifact import is_artifact
@@ -84,6 +85,26 @@ class EarlierVectors:
                     for side, own in self._types.items()
                 }
         return summary
+
+    def seen_edges(self) -> SeenEdges:
+        """Those that the vectors have learnt from. Nothing is known of a file's."""
+        model, graph = self.model, self._graph
+        if not model:
+            return SeenEdges()
+        seen = SeenEdges.stored_in(model)
+        if not len(seen.rows) and SEEN_EDGES not in model.artifact.files:
+            for split in SPLITS[1:]:
+                if has_whole_split(model, graph, split):
+                    seen |= SeenEdges.of_graph(graph, split)
+        if model.relation_count == 1 < graph.relation_count and not graph.types.shared_names:
+            # The same two ids are other nodes under a relation of other types.
+            pairs = [
+                [self._types.get(each) for each in pair] for pair in model.signatures.pairs.tolist()
+            ]
+            if all(None not in pair for pair in pairs):
+                alike = [row[0] for row in graph.signatures.rows.tolist() if row[1:] in pairs]
+                seen = seen.as_relations(graph.relation_names.take(np.array(alike, np.int64)))
+        return seen
 
     def _blocks(self, most_bytes: int) -> Iterator[tuple[pa.Array, int | None, int, np.ndarray]]:
         if self.model:

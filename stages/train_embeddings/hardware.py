@@ -1,11 +1,13 @@
 """Which device and precision to train with. Importing torch takes seconds, so it comes last."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import GembError, InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.matrices.products import cpu_gains_from_bf16
 
@@ -13,8 +15,8 @@ from stages.core.runtime.matrices.products import cpu_gains_from_bf16
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
 # With fewer products in a query, rounding the factors takes longer than bf16 saves.
 _BF16_PRODUCTS = 1024
-# Of the largest value. A GPU sums in another order, and may round factors to 10 bits.
-_STEP_TOLERANCE = 0.01
+# Of the largest value. A GPU sums in another order, and may round factors to 10 bits, or bf16's 7.
+_STEP_TOLERANCES = {"fp32": 0.01, "bf16": 0.05}
 
 
 def choose_device(asked: str, progress: Progress, local_rank: int = 0) -> str:
@@ -46,14 +48,22 @@ def choose_device(asked: str, progress: Progress, local_rank: int = 0) -> str:
     return "cuda"
 
 
-def gpu_agrees(one_step: Callable[[str], list[np.ndarray]], progress: Progress) -> bool:
-    """Whether `one_step(device)` gives the same arrays on the GPU as on the CPU. If not, warns."""
-    expected = one_step("cpu")
+def gpu_agrees(
+    one_step: Callable[[str, str], list[np.ndarray]], precision: str, progress: Progress
+) -> bool:
+    """Whether `one_step(device, precision)` gives the CPU's arrays on the GPU. If not, warns.
+
+    It is tried in fp32, where a small fault shows, and in the `precision` that the run will use.
+    """
+    expected = one_step("cpu", "fp32")
     try:
-        pairs = zip(one_step("cuda"), expected, strict=True)
-        if all(_close(*pair) for pair in pairs):
+        for each in dict.fromkeys(("fp32", precision)):
+            pairs = zip(one_step("cuda", each), expected, strict=True)
+            if not all(_close(*pair, _STEP_TOLERANCES[each]) for pair in pairs):
+                symptom = f"differs from the CPU's in {each}"
+                break
+        else:
             return True
-        symptom = "differs from the CPU's"
     except RuntimeError as error:
         symptom = f"failed ({_first_line(error)})"
     progress.warn(
@@ -62,9 +72,24 @@ def gpu_agrees(one_step: Callable[[str], list[np.ndarray]], progress: Progress) 
     return False
 
 
-def _close(got: np.ndarray, expected: np.ndarray) -> bool:
+@contextmanager
+def explaining_gpu_memory() -> Iterator[None]:
+    """Another process may take the memory that the plan counted on."""
+    try:
+        yield
+    except RuntimeError as error:
+        torch = sys.modules.get("torch")
+        if not torch or not isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise GembError(
+            "the GPU is out of memory: free it, or give --device cpu, and the same command goes on "
+            "from its last checkpoint"
+        ) from error
+
+
+def _close(got: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
     largest = np.abs(expected).max(initial=0)
-    return np.allclose(got, expected, rtol=0, atol=_STEP_TOLERANCE * largest)
+    return np.allclose(got, expected, rtol=0, atol=tolerance * largest)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,20 +1,38 @@
 """Writing a MODEL, or a checkpoint of one. Every trainer family ends here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from stages.core.graph.graph import Graph, vocabulary_meta
-from stages.core.graph.layout import Layout
+from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.model import is_sound
+from stages.core.graph.seen import SEEN_EDGES, SeenEdges
 from stages.core.runtime.job import Summary
 from stages.core.storage.artifact import CHECKPOINT, FileEntry
 from stages.core.storage.npy import NpyWriter
 from stages.core.storage.store import Output
 from stages.train_embeddings.record import Record, diverged
 from stages.train_embeddings.trained import nodes_with_an_edge, weighted_degrees
+
+
+def by_shard(
+    layout: Layout, blocks: Iterable[np.ndarray]
+) -> Iterator[tuple[Shard, Iterator[np.ndarray]]]:
+    """Each shard with its own part of the rows of all nodes. Take all of one before the next."""
+    blocks, rest = iter(blocks), np.zeros(0)
+
+    def part(left: int) -> Iterator[np.ndarray]:
+        nonlocal rest
+        while left:
+            rest = rest if len(rest) else next(blocks)
+            rows, rest = rest[:left], rest[left:]
+            left -= len(rows)
+            yield rows
+
+    return ((shard, part(shard.size)) for shard in layout.all_shards)
 
 
 @dataclass
@@ -32,18 +50,14 @@ class ModelWriter:
         self, blocks: Iterable[np.ndarray], content: str = "vectors"
     ) -> dict[str, FileEntry]:
         """Cut the rows of all nodes, in order and in blocks of any size, into a file a shard."""
-        layout = Layout.of(self.vocabulary)
-        files, dim, blocks = {}, self.settings["dim"], iter(blocks)
-        rest = np.zeros((0, dim), np.float32)
-        for shard in layout.all_shards:
-            name, left = f"{shard.key(content)}.npy", shard.size
-            with NpyWriter(self.output.work / name, (left, dim), np.float32) as writer:
-                while left:
-                    rest = rest if len(rest) else next(blocks)
-                    if not is_sound(rows := rest[:left]):
+        files, dim = {}, self.settings["dim"]
+        for shard, own in by_shard(Layout.of(self.vocabulary), blocks):
+            name = f"{shard.key(content)}.npy"
+            with NpyWriter(self.output.work / name, (shard.size, dim), np.float32) as writer:
+                for rows in own:
+                    if not is_sound(rows):
                         raise diverged("a vector overflowed", self.settings.get("lr", 0))
                     writer.append(rows)
-                    rest, left = rest[len(rows) :], left - len(rows)
             files[shard.key(content)] = self.output.stage(name, writer.checksum)
         return files
 
@@ -62,7 +76,19 @@ class ModelWriter:
                 "min_weight": graph.artifact.manifest["options"].get("min_weight"),
             }
             arrays["weighted-degrees"] = weighted_degrees(graph)
-        return {key: self.output.stage_array(key, array) for key, array in arrays.items()}
+        # Under other names than those of `--init`'s marks, which a checkpoint may still need.
+        return {key: self.output.stage_array(f"all-{key}", each) for key, each in arrays.items()}
+
+    def write_seen(
+        self, own: SeenEdges, inherited: SeenEdges | None = None
+    ) -> dict[str, FileEntry]:
+        """The edges that the vectors have learnt from: in this run, and before it."""
+        seen = own | (inherited or SeenEdges())
+        self.more = self.more | {
+            "seen": seen.meta,
+            "inherits": bool(inherited and len(inherited.rows)),
+        }
+        return {SEEN_EDGES: self.output.stage_array(SEEN_EDGES, seen.rows)}
 
     def meta(self, record: Record) -> dict[str, Any]:
         return {

@@ -4,13 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stages.core.runtime.errors import GembError
-from stages.core.runtime.job import Progress, Summary
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.runtime.job import Summary
 from stages.core.storage.fields import spell_out
-from stages.core.storage.store import Output
 
-# A run may be taken further under other values of these.
-_LENGTH_OPTIONS = ("epochs", "max_time")
 _STORED = """epoch piece step edges_done decay_start clock_seconds train_seconds io_wait_seconds
     bytes_moved epoch_loss epoch_edges history best_epoch best_mrr init n3 n3_moves probe_edges
     bytes_sent network_wait_seconds idle_seconds"""
@@ -86,28 +82,12 @@ class Record:
         }
 
 
+class DivergedError(GembError):
+    """The settings are at fault, so the same run would fail again."""
+
+
 def diverged(symptom: str, lr: float) -> GembError:
-    return GembError(
+    return DivergedError(
         f"training diverged: {symptom}: lower --lr (now {lr:g}), or look for extreme values in "
         "the data"
     )
-
-
-def where_to_start(
-    output: Output, epochs: int, progress: Progress
-) -> tuple[Artifact | None, Record]:
-    """Go on from a checkpoint of this run, or from a shorter run that is otherwise the same."""
-    for name in (CHECKPOINT, MANIFEST):
-        if not (earlier := output.earlier(name)):
-            continue
-        record, same = Record(**earlier.meta["record"]), output.matches(earlier)
-        if same or (output.matches(earlier, _LENGTH_OPTIONS) and record.epoch < epochs):
-            if not same:
-                record.decay_start, record.clock_seconds = record.edges_done, 0.0
-                if name == MANIFEST:
-                    record.best_epoch = record.best_mrr = None
-            progress.note(f"going on from {output.path / name}, in epoch {record.epoch + 1}")
-            return earlier, record
-        if name == CHECKPOINT:
-            progress.note(output.stale_checkpoint)
-    return None, Record()

@@ -22,9 +22,8 @@ def linked_nodes(graph: Graph) -> np.ndarray:
 
 def weighted_degrees(graph: Graph) -> np.ndarray:
     """The weight of the training edges at each node."""
-    degrees, edges = np.zeros(graph.layout.nodes, np.float32), graph.edge_count("train")
-    for start in range(0, edges, _BLOCK):
-        span = np.array([start]), np.array([min(_BLOCK, edges - start)])
+    degrees = np.zeros(graph.layout.nodes, np.float32)
+    for span in graph.spans("train", _BLOCK):
         weights = graph.read_weights(*span).astype(np.float32, copy=False)
         for ends in graph.read_edges("train", *span).T[::2]:
             np.add.at(degrees, ends, weights)

@@ -11,6 +11,7 @@ from stages.core.graph.graph import Graph, share_of_slices
 from stages.core.graph.node_types import SIDES
 from stages.core.runtime.job import Job, Progress
 from stages.core.storage.hashing import mix
+from stages.core.storage.searches import CORE_EDGES, CORE_NODES
 from stages.core.tables.output import write_table
 from stages.partition.options import PartitionOptions
 from stages.partition.stage import partition
@@ -21,7 +22,7 @@ _HOLDOUT = 0.05
 
 def dense_core(graph: Graph, share: float, folder: Path, job: Job) -> Graph:
     """About `share` of the training edges. It holds out validation edges of its own."""
-    edges, nodes, out = folder / "core.parquet", folder / "core-nodes.parquet", folder / "core"
+    edges, nodes, out = folder / CORE_EDGES, folder / CORE_NODES, folder / "core"
     job = replace(job, force=False, progress=Progress())
     sources = {"train": [edges], **({"nodes": [nodes]} if graph.types.named else {})}
     if not edges.exists():

@@ -7,12 +7,13 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_duration
+from stages.train_embeddings.spectral.sides import has_direction
 from stages.tune import space
 from stages.tune.dense_core import dense_core
-from stages.tune.options import Flags, TuneOptions
+from stages.tune.options import TUNABLE, Flags, TuneOptions
 from stages.tune.sizes import Forecast, at_most_all, edge_work, negatives_of, resized
 from stages.tune.space import Candidate, Result
-from stages.tune.trials import PROBE, SPECTRAL, Trial, Trials
+from stages.tune.trials import DEFAULTS, PROBE, SPECTRAL, Trial, Trials
 
 # Shares of the time that is left when each step begins.
 _DEFAULTS_SHARE = 0.8
@@ -71,20 +72,25 @@ class Search:
             self._search_grid(ground)
         else:
             self._search_around_defaults(ground)
+        self._trials.catch_up()
 
     def _check_time(self, ground: _Ground) -> None:
-        epoch = self._forecast(ground.graph).total(ground.defaults | {"epochs": 1}, eligible=True)
-        if 3 * epoch > self._trials.left:
-            enough = 2 * self._trials.elapsed + 8 * self._seconds(ground, {}, 1, eligible=True)
-            raise InputError(
-                f"--max-time is too short to compare any settings on {ground.graph.path}: give "
-                f"{math.ceil(enough / 60)}m or more, or run `gemb train-embeddings --max-time`"
-            )
+        epoch = self._forecast(ground.graph).total(ground.defaults | {"epochs": 1})
+        if 3 * epoch > self._trials.left and not self._trials.best:
+            raise self._too_short(ground)
+
+    def _too_short(self, ground: _Ground) -> InputError:
+        """With less than the default run's time, the result could be worse than that."""
+        enough = 2 * self._trials.elapsed + 8 * self._seconds(ground, {}, 1)
+        return InputError(
+            f"--max-time is too short to compare any settings on {ground.graph.path}: give "
+            f"{math.ceil(enough / 60)}m or more, or run `gemb train-embeddings --max-time`"
+        )
 
     def _search_grid(self, ground: _Ground) -> None:
         candidates = space.grid(self._options.values, self._options.seed)
         rounds = max(2, math.ceil(math.log2(len(candidates))))
-        full_run = max(self._seconds(ground, each, 1, eligible=True) for each in candidates)
+        full_run = max(self._seconds(ground, each, 1) for each in candidates)
         left = _LAST_STEP_SHARE * self._trials.left
         seconds = max(min(left - 2 * full_run, _GRID_ROUNDS_SHARE * left), _ROUNDS_SHARE * left)
         if len(candidates) > 2 or 2 * full_run > left:
@@ -100,25 +106,23 @@ class Search:
                 candidates = _leaders(results, max(2, math.ceil(len(results) / 2)))
         for candidate in candidates[:2]:
             left = _LAST_STEP_SHARE * self._trials.left
-            size = self._largest_size(ground, [candidate], left, 1, eligible=True)
+            size = self._largest_size(ground, [candidate], left, 1)
             if size == 1 or not self._trials.best:
-                self._run_eligible("final", ground, self._flags(ground, candidate, size))
+                self._run_long("final", ground, self._flags(ground, candidate, size))
 
     def _search_around_defaults(self, ground: _Ground) -> None:
         trials, warn = self._trials, self._job.progress.warn
-        default_run = self._seconds(ground, {}, 1, eligible=True)
-        if default_run <= _DEFAULTS_SHARE * trials.left:
-            defaults = self._run_eligible("defaults", ground, self._pinned)
-            ground = _Ground(ground.graph, defaults.settings or ground.defaults)
-            default_run = defaults.seconds
-            # It wins on some small logs, and takes a fraction of the default run's time.
-            if self._suits_spectral(ground) and trials.left > default_run:
-                self._try_spectral(ground.graph)
-        else:
-            warn(
-                f"the default run takes about {format_duration(default_run)}, too long for "
-                "--max-time: the result is a shorter run, and may be worse"
-            )
+        default_run = self._seconds(ground, {}, 1)
+        if default_run > _DEFAULTS_SHARE * trials.left and not trials.best:
+            raise self._too_short(ground)
+        defaults = self._same_trial(ground, self._pinned) or trials.run(
+            DEFAULTS, self._pinned, ground.graph
+        )
+        ground = _Ground(ground.graph, defaults.settings or ground.defaults)
+        default_run = defaults.seconds
+        # It wins on some small logs, and takes a fraction of the default run's time.
+        if self._suits_spectral(ground) and trials.left > default_run:
+            self._try_spectral(ground.graph)
         if trials.best and trials.left < default_run:
             warn(
                 f"the default run took {format_duration(default_run)}, which left no time for a "
@@ -130,18 +134,25 @@ class Search:
             self._polish(ground, trials.best)
 
     def _suits_spectral(self, ground: _Ground) -> bool:
-        return ground.graph.relation_count == 1 and set(self._pinned) <= {"dim"}
+        graph = ground.graph
+        return (
+            graph.relation_count == 1 and set(self._pinned) <= {"dim"} and not has_direction(graph)
+        )
 
     def _try_spectral(self, graph: Graph) -> None:
         """Its one setting is the floats, which double for as long as that leads."""
         trials = self._trials
-        trial = trials.run(SPECTRAL, {"model": SPECTRAL, **self._pinned}, graph, eligible=True)
+
+        def run(flags: Flags) -> Trial:
+            same = (each for each in trials.done if (each.step, each.flags) == (SPECTRAL, flags))
+            return next(same, None) or trials.run(SPECTRAL, flags, graph)
+
+        trial = run({"model": SPECTRAL, **self._pinned})
         for _ in range(0 if self._pinned else _SPECTRAL_DOUBLINGS):
             # Twice the floats take up to four times as long.
             if trials.best != trial or 4 * trial.seconds > _FINAL_SHARE * trials.left:
                 return
-            flags = {"model": SPECTRAL, "dim": 2 * trial.settings["dim"]}
-            trial = trials.run(SPECTRAL, flags, graph, eligible=True)
+            trial = run({"model": SPECTRAL, "dim": 2 * trial.settings["dim"]})
 
     def _halve(self, ground: _Ground) -> Candidate:
         seconds = _ROUNDS_SHARE * self._trials.left / 3
@@ -169,7 +180,7 @@ class Search:
         self._job.progress.note(f"searching on a dense core of about {round(share * edges)} edges")
         core = dense_core(ground.graph, share, self._trials.folder, self._job)
         try:
-            self._trials.protocols(core)
+            self._trials.protocol(core)
         except InputError:
             # The core has no validation edge, or none of --relation.
             return ground
@@ -188,35 +199,33 @@ class Search:
         """All at one size, so that they compare fairly. Slow trials cost the last their turn."""
         trials = self._trials
         size = self._largest_size(ground, candidates, seconds, largest)
-        eligible = size >= 1 and ground.graph == trials.graph and not self._is_grid
         end = trials.elapsed + _ROUND_SLACK * seconds
         results: list[Result] = []
         for candidate in candidates:
             if results and trials.elapsed + self._seconds(ground, candidate, size) > end:
                 break
             flags = self._flags(ground, candidate, size)
-            trial = trials.run(f"round {number}", flags, ground.graph, eligible)
+            trial = self._same_trial(ground, flags) or trials.run(
+                f"round {number}", flags, ground.graph
+            )
             results.append(Result(candidate, trial.score))
         return results
 
     def _final(self, ground: _Ground, winner: Candidate) -> None:
         trials = self._trials
-        if (
-            trials.best
-            and self._seconds(ground, winner, _SMALLEST_SIZE, eligible=True) > trials.left
-        ):
+        if trials.best and self._seconds(ground, winner, _SMALLEST_SIZE) > trials.left:
             return
-        has_room = self._seconds(ground, winner, 1, eligible=True) < _FINAL_SHARE * trials.left
+        has_room = self._seconds(ground, winner, 1) < _FINAL_SHARE * trials.left
         will_polish = has_room and self._can_polish(ground, ground.defaults)
 
         def largest_size() -> float:
             seconds = (_FINAL_SHARE if will_polish else _LAST_STEP_SHARE) * trials.left
-            return self._largest_size(ground, [winner], seconds, _LARGEST_FINAL, eligible=True)
+            return self._largest_size(ground, [winner], seconds, _LARGEST_FINAL)
 
         if (size := largest_size()) < _LARGEST_FINAL:
             # A larger model trains at another rate than the forecast's, often a better one.
             self._probe(self._flags(ground, winner, size), ground.graph)
-        self._run_eligible("final", ground, self._flags(ground, winner, largest_size()))
+        self._run_long("final", ground, self._flags(ground, winner, largest_size()))
 
     def _can_polish(self, ground: _Ground, settings: Flags) -> bool:
         has_all = negatives_of(settings, ground.graph) >= max(ground.graph.layout.sizes)
@@ -232,8 +241,8 @@ class Search:
             negatives = at_most_all(factor * best.settings["negatives"], ground.graph)
             for epochs in range(math.ceil(best.settings["epochs"] / 8), 0, -1):
                 flags = same | {"negatives": negatives, "epochs": epochs}
-                if forecast.total(best.settings | flags, eligible=True) <= seconds:
-                    self._run_eligible("polish", ground, flags, init=best)
+                if forecast.total(best.settings | flags) <= seconds:
+                    self._run_long("polish", ground, flags, init=best)
                     return
 
     def _probe(self, flags: Flags, graph: Graph) -> Trial:
@@ -249,16 +258,39 @@ class Search:
         # Making the model took the time, and the first steps are slow.
         return self._trials.run(PROBE, flags | {"max_time": seconds + trial.seconds}, graph)
 
-    def _run_eligible(
+    def _run_long(
         self, step: str, ground: _Ground, flags: Flags, init: Trial | None = None
     ) -> Trial:
         """A run that may overrun gets a limit. Any other repeats to the byte, so gets none."""
+        if not init and (same := self._same_trial(ground, flags)):
+            return same
         forecast, left = self._forecast(ground.graph), self._trials.left
         settings = _settings(ground, flags)
-        if 2 * forecast.total(settings, eligible=True) > left:
-            limit = left - _CLOSING_SECONDS - 2 * forecast.overhead(settings, eligible=True)
+        if 2 * forecast.total(settings) > left:
+            limit = left - _CLOSING_SECONDS - 2 * forecast.overhead(settings)
             flags = flags | {"max_time": round(max(limit, left / 2, 0.1), 1)}
-        return self._trials.run(step, flags, ground.graph, eligible=True, init=init)
+        return self._trials.run(step, flags, ground.graph, init=init)
+
+    def _same_trial(self, ground: _Ground, flags: Flags) -> Trial | None:
+        """One that had these settings already, however its flags spelt them."""
+
+        def settings_of(given: Flags) -> list[object]:
+            settings = _settings(ground, given)
+            # A penalty that was left to `auto` does not stay where the default run's ended.
+            n3 = given.get("n3") if space.is_steered(ground.defaults) else settings["n3"]
+            return [n3, *(settings[name] for name in TUNABLE if name != "n3")]
+
+        on_core = ground.graph != self._trials.graph
+        return next(
+            (
+                each
+                for each in self._trials.done
+                if each.step not in (PROBE, SPECTRAL)
+                and (each.on_core, each.init) == (on_core, None)
+                and settings_of(each.flags) == settings_of(flags)
+            ),
+            None,
+        )
 
     def _largest_size(
         self,
@@ -266,10 +298,9 @@ class Search:
         candidates: list[Candidate],
         seconds: float,
         size: float,
-        eligible: bool = False,
     ) -> float:
         while size > _SMALLEST_SIZE and seconds < sum(
-            self._seconds(ground, each, size, eligible) for each in candidates
+            self._seconds(ground, each, size) for each in candidates
         ):
             size *= _SIZE_STEP
         return size
@@ -283,11 +314,9 @@ class Search:
         settings, given = _settings(ground, flags) | {"relation_weight": 0}, self._options.values
         return flags | resized(settings, size, given, ground.graph, self._job.memory)
 
-    def _seconds(
-        self, ground: _Ground, candidate: Candidate, size: float, eligible: bool = False
-    ) -> float:
+    def _seconds(self, ground: _Ground, candidate: Candidate, size: float) -> float:
         settings = _settings(ground, self._flags(ground, candidate, size))
-        return self._forecast(ground.graph).total(settings, eligible)
+        return self._forecast(ground.graph).total(settings)
 
     def _forecast(self, graph: Graph) -> Forecast:
         on_core = graph != self._trials.graph
@@ -300,7 +329,7 @@ class Search:
         fastest = max(
             known[-2:], key=lambda each: each.edges_per_second * edge_work(each.settings, graph)
         )
-        return Forecast(graph, fastest, self._trials.protocols(graph))
+        return Forecast(graph, fastest)
 
 
 def _settings(ground: _Ground, flags: Flags) -> Flags:

@@ -7,7 +7,6 @@ from stages.core.graph.budget import plan_buffer
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.scores.function import score_function
-from stages.core.scores.held_out import Protocol
 from stages.train_embeddings.table.options import ALL_NEGATIVES
 from stages.tune.options import Flags
 from stages.tune.trials import Trial
@@ -44,23 +43,20 @@ class Forecast:
 
     graph: Graph
     known: Trial
-    protocols: dict[bool, Protocol]
 
     def training(self, settings: Flags) -> float:
         work = edge_work(settings, self.graph) / edge_work(self.known.settings, self.graph)
         edges = settings["epochs"] * self.graph.edge_count("train")
         return edges * work / self.known.edges_per_second
 
-    def overhead(self, settings: Flags, eligible: bool) -> float:
+    def overhead(self, settings: Flags) -> float:
         """Making, writing and validating the model."""
         known = self.known
-        edges, known_edges = (self.protocols[each].edges for each in (eligible, known.eligible))
-        files = max(0.0, known.seconds - known.train_seconds - known.validation_seconds)
-        seconds = files + known.validation_seconds * edges / known_edges
+        seconds = max(known.seconds - known.train_seconds, known.validation_seconds)
         return seconds * (1 + settings["dim"] / known.settings["dim"]) / 2
 
-    def total(self, settings: Flags, eligible: bool) -> float:
-        return self.training(settings) + self.overhead(settings, eligible)
+    def total(self, settings: Flags) -> float:
+        return self.training(settings) + self.overhead(settings)
 
 
 def resized(

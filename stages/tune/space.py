@@ -75,10 +75,13 @@ def with_more_n3(candidate: Candidate) -> Candidate:
     return {**candidate, "n3": Times(1.6 * candidate.get("n3", Times(1)).factor)}
 
 
+def is_steered(defaults: Flags) -> bool:
+    return score_function(defaults["model"]).steers_n3 and not defaults.get("type_spread")
+
+
 def for_a_large_run(candidate: Candidate, defaults: Flags) -> Candidate:
     """`--n3 auto` is aimed for the default's size, and leaves a much larger model too free."""
-    is_steered = score_function(defaults["model"]).steers_n3 and not defaults.get("type_spread")
-    if not is_steered or not defaults["n3"] or {"n3", "model"} & set(candidate):
+    if not is_steered(defaults) or not defaults["n3"] or {"n3", "model"} & set(candidate):
         return candidate
     return {**candidate, "n3": Times(1.2)}
 

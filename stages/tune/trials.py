@@ -6,7 +6,6 @@ so after a kill it comes to the same trial again, which goes on from its own che
 
 import json
 import math
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,14 +14,18 @@ from typing import Any
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.runtime.errors import GembError, StoppedError
+from stages.core.runtime.errors import GembError, UnsuitedError
 from stages.core.runtime.job import Job, Progress
 from stages.core.runtime.threads import open_team
-from stages.core.scores.held_out import Protocol
+from stages.core.scores.held_out import FEWEST_EDGES, Protocol
 from stages.core.scores.question import Question
 from stages.core.scores.validation import validate
+from stages.core.storage.artifact import digest_of
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
+from stages.core.storage.searches import JOURNAL, TRIALS, delete_search, set_aside_searches
+from stages.core.storage.store import delete_artifact, is_worth_keeping
+from stages.train_embeddings.record import DivergedError
 from stages.train_embeddings.stage import make_options, train_embeddings
 from stages.tune.options import Flags, TuneOptions
 
@@ -30,15 +33,16 @@ from stages.tune.options import Flags, TuneOptions
 PROBE = "probe"
 # The step, and the model, of the one trial that has no epochs and no rate.
 SPECTRAL = "spectral"
-_JOURNAL = "trials.json"
+DEFAULTS = "defaults"
+OUT_OF_TIME = "the time ran out"
 _STORED = """index number step on_core eligible flags init settings value error warnings
     edges_per_second train_seconds validation_seconds seconds elapsed"""
-# Edges times candidates in the validation of a short trial: a few seconds of two cores.
-_VALIDATION_SCORES = 10**9
-_MIN_VALIDATION_EDGES = 1000
-_SAMPLED_VALIDATION_EDGES = 25_000
-# A trial that may become the result is measured on this many times the edges.
-_CLOSER_LOOK = 4
+# Edges times candidates in the validation of a trial: a few seconds of two cores.
+_VALIDATION_SCORES = 2 * 10**9
+
+
+class _OutOfTimeError(GembError):
+    pass
 
 
 @dataclass
@@ -46,6 +50,7 @@ class Trial:
     """`index` and `init`, the trial that it started from, are places in `Trials.done`.
 
     `number` is for users, and skips the probes. `elapsed` is the search's clock at its end.
+    An `eligible` one may become the result.
     """
 
     index: int
@@ -70,14 +75,6 @@ class Trial:
         return -math.inf if self.value is None else self.value
 
 
-def _validation_protocol(graph: Graph, question: Question, eligible: bool) -> Protocol:
-    name, edges = "full", _VALIDATION_SCORES // question.most_candidates(graph)
-    if edges < _MIN_VALIDATION_EDGES:
-        name, edges = "sampled", _SAMPLED_VALIDATION_EDGES
-    edges *= _CLOSER_LOOK if eligible else 1
-    return Protocol.choose(graph, "valid", name, most_edges=edges, question=question)
-
-
 class _TrialProgress(Progress):
     """Shows a trial's advance as the search's own, and ends a trial that outlasts the search."""
 
@@ -87,7 +84,7 @@ class _TrialProgress(Progress):
 
     def advance(self, task: str, done: int, total: int | None, unit: str) -> None:
         if time.monotonic() > self._deadline:
-            raise GembError("the time ran out")
+            raise _OutOfTimeError(OUT_OF_TIME)
         self._parent.advance(f"{self._task}: {task}", done, total, unit)
 
 
@@ -99,13 +96,10 @@ class Trials:
         self.folder, self.graph, self.metric = folder, graph, metric
         self.done: list[Trial] = []
         self._key, self._options, self._job = key, options, job
-        self._protocols: dict[Path, dict[bool, Protocol]] = {}
-        self._recorded = [] if job.force else self._read_journal()
+        self._protocols: dict[Path, Protocol] = {}
+        self._recorded = self._open_folder()
         if self._recorded:
             job.progress.note(f"going on from the trials in {folder}")
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(exist_ok=True)
         self._started = time.monotonic() - (self._recorded[-1].elapsed if self._recorded else 0)
 
     @property
@@ -117,19 +111,25 @@ class Trials:
         return self._options.max_time - self.elapsed
 
     @property
+    def has_work(self) -> bool:
+        return any(
+            each.value is not None and each.step != PROBE for each in self.done + self._recorded
+        )
+
+    @property
     def best(self) -> Trial | None:
         """The earliest, if several tie."""
         eligible = [trial for trial in self.done if trial.eligible and trial.value is not None]
         return max(eligible, key=lambda trial: trial.score, default=None)
 
-    def protocols(self, graph: Graph) -> dict[bool, Protocol]:
-        """How a trial on the graph, or on its core, is measured, by whether it is eligible."""
+    def protocol(self, graph: Graph) -> Protocol:
+        """All trials on the graph, or on its core, are measured alike, and so can be compared."""
         if graph.path not in self._protocols:
             question = Question.of(graph, self._options.relation, self._options.direction)
-            self._protocols[graph.path] = {
-                eligible: _validation_protocol(graph, question, eligible)
-                for eligible in (False, True)
-            }
+            edges = max(FEWEST_EDGES, _VALIDATION_SCORES // question.most_candidates(graph))
+            self._protocols[graph.path] = Protocol.choose(
+                graph, "valid", "full", most_edges=edges, question=question
+            )
         return self._protocols[graph.path]
 
     def path_of(self, trial: Trial) -> Path:
@@ -140,25 +140,22 @@ class Trials:
         step: str,
         flags: Flags,
         graph: Graph,
-        eligible: bool = False,
         init: Trial | None = None,
         counted_seconds: float = math.inf,
     ) -> Trial:
         """The clock counts at most `counted_seconds` of it."""
-        index = len(self.done)
-        if index < len(self._recorded):
-            self.done.append(self._recorded[index])
-            return self.done[-1]
-        number = 1 + sum(each.step != PROBE for each in self.done)
         flags = {name: value for name, value in flags.items() if value is not None}
-        start = init.index if init else None
-        trial = Trial(index, number, step, graph != self.graph, eligible, flags, start, {})
+        on_core = graph != self.graph
+        if replayed := self._replay(step, flags, on_core):
+            return replayed
+        number = 1 + max((each.number for each in self.done if each.step != PROBE), default=0)
+        eligible, start = not on_core and step != PROBE, init.index if init else None
+        trial = Trial(len(self.done), number, step, on_core, eligible, flags, start, {})
         started = time.monotonic()
         try:
             self._train_and_measure(trial, graph, init)
-        except StoppedError:
-            raise
-        except GembError as error:
+        except (DivergedError, UnsuitedError, _OutOfTimeError) as error:
+            # Any other failure, like a full disk, says nothing of the settings, and ends the run.
             trial.error = str(error)
         wall = time.monotonic() - started
         # A trial that went on from a checkpoint has also used the time before it.
@@ -173,10 +170,24 @@ class Trials:
             self._job.progress.note(f"trial {number}, {step}: {shown or 'no flags'}: {outcome}")
         return trial
 
+    def catch_up(self) -> None:
+        """Count all recorded trials as done, also where the search now takes another way."""
+        self.done += self._recorded[len(self.done) :]
+
+    def _replay(self, step: str, flags: Flags, on_core: bool) -> Trial | None:
+        if len(self.done) < len(self._recorded):
+            recorded = self._recorded[len(self.done)]
+            if (recorded.step, recorded.flags, recorded.on_core) == (step, flags, on_core):
+                self.done.append(recorded)
+                return recorded
+            self.catch_up()
+        return None
+
     def _train_and_measure(self, trial: Trial, graph: Graph, init: Trial | None) -> None:
         options, path = self._options, self.path_of(trial)
-        # A trial with its own limit ends by itself, with a usable model.
-        deadline = math.inf if "max_time" in trial.flags else self._started + options.max_time
+        # A trial with its own limit ends by itself. The defaults are the floor, so always finish.
+        has_no_deadline = "max_time" in trial.flags or trial.step == DEFAULTS
+        deadline = math.inf if has_no_deadline else self._started + options.max_time
         progress = _TrialProgress(self._job.progress, f"trial {trial.number}", deadline)
         job = replace(self._job, force=False, progress=progress)
         given = {
@@ -190,27 +201,57 @@ class Trials:
         trial.settings, trial.warnings = result["settings"], tuple(result["warnings"])
         trial.edges_per_second = result.get("edges_per_second", 0.0)
         trial.train_seconds = result["train_seconds"]
-        started, protocol = time.monotonic(), self.protocols(graph)[trial.eligible]
+        started, protocol = time.monotonic(), self.protocol(graph)
         with open_team(job.threads) as team:
             trial.value = validate(Model.open(path), graph, self.metric, team, job.memory, protocol)
         trial.validation_seconds = time.monotonic() - started
 
     def _save(self) -> None:
         """Then only the best model is still needed."""
-        journal = {"key": self._key, "trials": [spell_out(trial, _STORED) for trial in self.done]}
-        with replace_file(self.folder / _JOURNAL) as draft:
+        trials = [spell_out(trial, _STORED) for trial in self.done]
+        journal = {"key": self._key, "memory": self._job.memory, "trials": trials}
+        with replace_file(self.folder / JOURNAL) as draft:
             draft.write_text(json.dumps(journal))
         best = self.best
         for trial in self.done:
             if trial is not best:
-                shutil.rmtree(self.path_of(trial), ignore_errors=True)
+                delete_artifact(self.path_of(trial))
 
-    def _read_journal(self) -> list[Trial]:
-        with suppress(FileNotFoundError, ValueError):
-            journal = json.loads((self.folder / _JOURNAL).read_text())
-            if journal["key"] == self._key:
-                return [Trial(**each) for each in journal["trials"]]
+    def _open_folder(self) -> list[Trial]:
+        """The trials that this search has had. Another's are set aside, for its own command."""
+        folder, out = self.folder, self.folder.parent
+        if self._job.force:
+            for each in (folder, *set_aside_searches(out)):
+                delete_search(each)
+        if (key := _read_journal(folder).get("key", self._key)) != self._key:
             self._job.progress.note(
-                "the earlier trials had other inputs or options: starting again"
+                "the earlier trials had other inputs or options: starting again, and keeping them "
+                "for their own command, or until `gemb prune`"
             )
-        return []
+            (folder / JOURNAL).touch()
+            folder.rename(out / f"{TRIALS}-{digest_of(key)[:12]}")
+        if (own := out / f"{TRIALS}-{digest_of(self._key)[:12]}").exists():
+            delete_search(folder)
+            own.rename(folder)
+        for place, each in enumerate(set_aside_searches(out)):
+            seconds = max(
+                (trial["elapsed"] for trial in _read_journal(each).get("trials", [])), default=0
+            )
+            if not is_worth_keeping(place, seconds):
+                delete_search(each)
+        if not (journal := _read_journal(folder)):
+            delete_search(folder)
+        folder.mkdir(exist_ok=True)
+        trials = [Trial(**each) for each in journal.get("trials", [])]
+        if journal.get("memory") != self._job.memory:
+            # It may fit now. As a probe it keeps its place, and counts for nothing.
+            trials = [
+                replace(each, step=PROBE, flags={}) if each.error else each for each in trials
+            ]
+        return trials
+
+
+def _read_journal(folder: Path) -> dict[str, Any]:
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads((folder / JOURNAL).read_text())
+    return {}

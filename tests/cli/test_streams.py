@@ -45,7 +45,7 @@ def test_a_closed_stdout_fails_only_a_command_that_has_something_to_print(shared
 
 def test_names_in_an_ascii_locale():
     gemb("partition", write_edges("e.tsv", [("é", "ü"), ("ü", "é")]), out="graph")
-    gemb("train-embeddings", "graph", epochs=0, out="model")
+    gemb("train-embeddings", "graph", epochs=1, out="model")
     done = shell(command("predict", "model", near="é"), env=os.environ | ASCII)
     assert done.returncode == 0 and "\\xfc" in done.stdout, done.stderr
 

@@ -97,12 +97,13 @@ def test_drift_is_one_less_the_mean_cosine_and_a_limit_fails_again(shared):
         v @ after[n] / np.linalg.norm(v) / np.linalg.norm(after[n]) for n, v in before.items()
     ]
     words = "compare", "model", shared / "model1", "--out", "drift"
-    result = gemb(*words, "--max=drift=0", max="drift=0.9")
+    result = gemb(*words, max="drift=0.9")
+    assert "two limits" in refusal(*words, "--max=drift=0", max="drift=0.9")
     assert result["drift"] == pytest.approx(1 - np.mean(cosines), abs=1e-5)
     assert result["new_nodes"] == pytest.approx(20 / 220)
     code, out, err = call(*words, "--json", "--quiet", max="drift=0")
     assert code == 3 and "above the limit of 0" in err and json.loads(out)["reused"]
-    assert "needs two GRAPHs" in gemb(*words, max="lost_edges=0")["warnings"][0]
+    assert "needs two GRAPHs" in refusal(*words, max="lost_edges=0")
     overwrite_vectors("model", 0 * vectors("model"))
     assert gemb(*words)["drift"] == 1 and gemb("compare", "model", "model")["drift"] == 0
 

@@ -69,6 +69,7 @@ def test_only_the_drafts_of_dead_runs_are_cleared(shared):
 def test_only_the_temporary_folders_of_dead_runs_are_cleared(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     Path("gemb-run-dead/inner").mkdir(parents=True)
+    Path("gemb-run-dead/.gemb-temporary").touch()
     with temporary_folder() as live:
         with temporary_folder():
             pass
@@ -76,8 +77,11 @@ def test_only_the_temporary_folders_of_dead_runs_are_cleared(tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
     edges = write_edges("e.tsv", [(1, 2)])
     gemb("partition", edges, out="graph")
+    gemb("partition", edges, out="gemb-run-20260101")
     Path("gemb-run-dead").mkdir()
+    Path("gemb-run-dead/.gemb-temporary").touch()
     assert gemb("partition", edges, out="graph")["reused"] and not Path("gemb-run-dead").exists()
+    assert gemb("info", "gemb-run-20260101", verify=True)["nodes"] == 2
 
 
 def test_an_input_is_known_under_any_name(shared):

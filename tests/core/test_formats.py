@@ -116,7 +116,9 @@ def test_format_2_is_whole(kind, version):
 def test_format_2_gives_its_stored_results():
     ranked = gemb("evaluate", TYPED / "model", graph=TYPED / "graph")
     assert ranked["typed"] and ranked["mrr"] == pytest.approx(gemb("info", TYPED / "report")["mrr"])
-    answers = gemb("predict", TYPED / "model", head="Film 7", relation="has")["results"]
+    answers = gemb("predict", TYPED / "model", head="Film 7", relation="has", exclude="none")[
+        "results"
+    ]
     assert [each["type"] for each in answers] == ["genre"] * 3
     gemb("export", TYPED / "graph", split="train", to="train.parquet")
     genres = pq.read_table("train.parquet", filters=[("relation", "=", "has")]).to_pylist()

@@ -11,6 +11,7 @@ import scipy.special
 
 from stages.core.graph.model import Model
 from stages.core.new_nodes import sample, spectral, table
+from stages.core.scores.centres import type_centres
 from tests.matrices import adjacency_matrix
 from tests.support import (
     community_edges,
@@ -55,8 +56,15 @@ def textbook_row(model, links, content="vectors"):
     start = sum(w * textbook_query(name, nodes[v], operands[back]) for _, back, v, w in links)
     start /= total
 
+    centre, settings = 0, meta["settings"]
+    if settings["centre_seed"] is not None:
+        (centre,) = type_centres(
+            ["user"], meta["dim"], settings["type_spread"], settings["centre_seed"]
+        )
+
     def loss(x):
-        moduli = np.hypot(*x.reshape(2, -1)) if name in ("complex", "rotate") else abs(x)
+        off = x - centre
+        moduli = np.hypot(*off.reshape(2, -1)) if name in ("complex", "rotate") else abs(off)
         value = (
             total * meta["settings"]["n3"] / 2 * (moduli**3).sum() + ((x - start) ** 2).sum() / 2
         )

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from stages.core.scores import held_out
 from tests.support import gemb, manifest, refusal
 
 
@@ -31,15 +30,14 @@ def test_a_model_equals_its_own_baseline_however_each_is_measured(shared, earlie
     before = gemb(*words, out="report", **earlier)["mrr"]
     result = gemb(*words, baseline="report", max_drop=0, **now)
     assert result["baseline"] == {"metric": "mrr", "earlier": before, "now": before}
-    assert result["mrr"] != before and "measured again" in result["warnings"][0]
+    assert result["mrr"] != before and not result["warnings"]
 
 
-def test_the_night_that_auto_changes_protocol(shared, graph, monkeypatch):
-    monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 1000)
-    flags = {"graph": graph, "candidates": 3}
+def test_a_night_with_another_protocol(shared, graph, monkeypatch):
+    flags = {"graph": graph, "protocol": "sampled", "candidates": 3}
     assert "below" in refusal("evaluate", "untrained", baseline="full", code=3, **flags)
     tonight = gemb("evaluate", shared / "model1", baseline="full", out="sampled", **flags)
-    assert tonight["protocol"] == "sampled" and len(tonight["warnings"]) == 1
+    assert tonight["protocol"] == "sampled" and tonight["baseline"]["now"] < tonight["mrr"]
     assert not gemb("evaluate", shared / "model1", baseline="sampled", **flags)["warnings"]
 
 

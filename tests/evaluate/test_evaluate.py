@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from stages.core.scores import held_out, queries, ranking
+from stages.evaluate import links
 from tests.support import (
     call,
     community_edges,
@@ -112,6 +113,7 @@ def test_a_nan_row_fails(shared, flags):
 @pytest.mark.parametrize("flags", [{}, {"protocol": "sampled", "candidates": 50}])
 def test_partitions_do_not_change_the_figure(shared, flags, monkeypatch):
     monkeypatch.setattr(held_out, "SAMPLE_EDGES", 100)
+    monkeypatch.setattr(held_out, "FEWEST_EDGES", 10)
     monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 100 * 200)
     gemb("partition", shared / "edges.tsv", holdout=0.1, partitions=16, out="graph")
     gemb("train-embeddings", "graph", init=shared / "model1", epochs=0, out="model")
@@ -120,12 +122,15 @@ def test_partitions_do_not_change_the_figure(shared, flags, monkeypatch):
     assert report["edges"] == 100 and report["edges_not_ranked"] > 0
 
 
-def test_a_huge_graph_is_sampled_by_default(shared, monkeypatch):
-    full = gemb("evaluate", shared / "model6", graph=shared / "graph6")
+def test_a_huge_graph_has_fewer_edges_ranked_against_all_nodes(shared, monkeypatch):
+    full = gemb("evaluate", shared / "model6")
     monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 1000)
-    sampled = gemb("evaluate", shared / "model6", graph=shared / "graph6", candidates=199)
-    assert (full["protocol"], sampled["protocol"]) == ("full", "sampled")
-    assert 0 < full["mean_rank"] - sampled["mean_rank"] < 1
+    monkeypatch.setattr(held_out, "FEWEST_EDGES", 120)
+    monkeypatch.setattr(links, "DEFAULT_CANDIDATES", 20)
+    cut = gemb("evaluate", shared / "model6")
+    assert (cut["protocol"], cut["edges"], cut["candidates"]) == ("full", 120, 200)
+    # A reciprocal rank has a deviation of about 0.3, and each edge has two.
+    assert cut["mrr"] == pytest.approx(full["mrr"], abs=3 * 0.3 / 240**0.5)
 
 
 def test_reports_and_floors(shared):

@@ -9,7 +9,14 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from tests.fitting import classification, frame, weights_of, write_libsvm, write_parquet
+from tests.fitting import (
+    classification,
+    forget_rows,
+    frame,
+    weights_of,
+    write_libsvm,
+    write_parquet,
+)
 from tests.support import call, gemb, named_vectors, refusal
 
 
@@ -56,6 +63,7 @@ def test_regression_metrics_and_the_gate():
     gemb("optimize-qn", write_parquet("a.pq", x, y), loss="squared", out="fit")
     gemb("predict", "fit", data="a.pq", to="out.tsv")
     guesses = pd.read_csv("out.tsv", sep="\t")["prediction"]
+    forget_rows("fit")
     result = gemb("evaluate", "fit", data="a.pq", min="r2=0.1", out="report")
     assert result["rmse"] == pytest.approx(metrics.root_mean_squared_error(y, guesses))
     assert result["r2"] == pytest.approx(metrics.r2_score(y, guesses))
@@ -68,6 +76,7 @@ def test_a_test_file_may_have_fewer_or_more_columns():
     x, y = classification(density=0.5)
     signs = np.where(y, "+1", "-1")
     gemb("optimize-qn", write_libsvm("train", x, signs), out="fit")
+    forget_rows("fit")
     full = gemb("evaluate", "fit", data=write_libsvm("test", x, 2 * y - 1.0))
     wider = gemb("evaluate", "fit", data=write_libsvm("test", np.hstack([x, x]), signs))
     assert wider["log_loss"] == full["log_loss"] and wider["ignored_values"] == np.count_nonzero(x)
@@ -103,7 +112,9 @@ def test_a_model_with_labels_uses_their_split(shared):
     found = pd.read_parquet("out.parquet").set_index("node")["prediction"]
     assert found[test["node"]].tolist() == expected.predict(x_test).tolist() and len(found) == 40
     assert gemb("predict", "fit", data=model, to="out.csv")["rows"] == 200
-    assert not gemb("evaluate", "fit", data=shared / "model1", labels="labels.csv")["same_model"]
+    assert "other vectors" in refusal(
+        "evaluate", "fit", data=shared / "model1", labels="labels.csv"
+    )
     assert "--labels" in refusal("optimize-qn", model, out="other")
 
 
@@ -144,7 +155,6 @@ def test_classes_that_differ_in_case_are_reported():
 def test_flags_of_the_other_kind_are_refused(shared):
     gemb("optimize-qn", write_libsvm("a", *classification()), out="fit")
     assert "--data" in refusal("evaluate", "fit", graph=shared / "graph1")
-    assert "--graph" in refusal("evaluate", shared / "model1")
     assert "not fit" in refusal("evaluate", shared / "model1", data="a")
     assert "--near" in refusal("predict", "fit", data="a", near="n1", to="x.csv")
     assert "--to" in refusal("predict", "fit", data="a")

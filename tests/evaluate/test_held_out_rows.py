@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.fitting import classification, frame, optimum, write_libsvm, write_parquet
+from tests.fitting import classification, forget_rows, frame, optimum, write_libsvm, write_parquet
 from tests.support import gemb, manifest, node_names, refusal
 
 
@@ -46,16 +46,16 @@ def test_ranks_hold_out_the_same_rows_and_other_files_are_scored_whole():
     assert "lower --holdout" in refusal("optimize-qn", "a.svm", holdout=1 - 1e-9, out="fit")
 
 
-def test_scoring_the_fitted_file_gets_a_warning():
+def test_scoring_the_fitted_file_is_refused():
     x, y = classification()
     gemb("optimize-qn", write_libsvm("a.svm", x, y), out="fit")
     shutil.copy("a.svm", "copy.svm")
-    assert "was fitted on copy.svm" in warnings_of("evaluate", "fit", data="copy.svm")
+    assert "was fitted on copy.svm" in refusal("evaluate", "fit", data="copy.svm")
     assert not warnings_of("predict", "fit", data="a.svm", to="out.csv")
     stored = manifest("fit")
     del stored["meta"]["fitted"], stored["meta"]["objective"]["multilabel"]
     Path("fit/manifest.json").write_text(json.dumps(stored))
-    assert "was fitted on a.svm" in warnings_of("evaluate", "fit", data="a.svm")
+    assert "was fitted on a.svm" in refusal("evaluate", "fit", data="a.svm")
 
     frame(x, y).assign(split=["train", "test"] * 300).to_csv("a.csv", index=False)
     assert "own splits" in warnings_of("optimize-qn", "a.csv", holdout=0.1, out="fit")
@@ -70,7 +70,7 @@ def test_fitted_nodes_are_known_in_any_labels_file(shared):
         rows.to_csv(f"{name}.csv", index=False)
     gemb("optimize-qn", model, labels="train.csv", out="fit")
     assert not warnings_of("evaluate", "fit", data=model, labels="apart.csv")
-    assert "on 10 of these nodes" in warnings_of("evaluate", "fit", data=model, labels="mixed.csv")
+    assert "on 10 of these nodes" in refusal("evaluate", "fit", data=model, labels="mixed.csv")
 
 
 def uneven(seed):
@@ -99,8 +99,10 @@ def test_a_first_feature_that_is_never_used():
     gemb("optimize-qn", write_libsvm("whole.svm", x, y, first=0), out="fit")
     x[:, 0] = 0
     rare = write_libsvm("rare.svm", x, y, first=0)
+    forget_rows("fit")
     assert not warnings_of("evaluate", "fit", data=rare)
     gemb("optimize-qn", rare, out="fit")
+    forget_rows("fit")
     assert "one off" in warnings_of("evaluate", "fit", data=write_libsvm("one.svm", x, y))
     result = gemb("optimize-qn", rare, index_base=0, out="fit")
     assert (result["features"], result["objective"]) == (12, pytest.approx(optimum(x, y)))

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from stages.evaluate.metrics import measure_labels
-from tests.fitting import frame, weights_of
+from tests.fitting import forget_rows, frame, weights_of
 from tests.support import gemb, named_vectors, refusal
 
 
@@ -82,6 +82,7 @@ def test_each_form_gives_scikit_learns_fit_and_scores(form, flags):
     assert (result["rows"], result["classes"], result["warnings"]) == (400, 5, [])
     expected = np.concatenate([each.coef_ for each in model.estimators_]).T
     np.testing.assert_allclose(weights_of("fit")[0], expected, atol=1e-4)
+    forget_rows("fit")
     result, probabilities = gemb("evaluate", "fit", data=data), model.predict_proba(x)
     assert_metrics(result, probabilities, truth)
     loss = 5 * metrics.log_loss(truth.ravel(), probabilities.ravel())

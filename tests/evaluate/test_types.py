@@ -109,10 +109,15 @@ class BruteForce:
             others = self.of_type(min(own)) - earlier[user, relation, reverse] - own - {user}
             scores = scores_of(user, relation, reverse)[[*own, *others]]
             truth = np.arange(len(scores)) < len(own)
+            wins = np.sign(scores[truth, None] - scores[~truth]) / 2 + 0.5
+            if scores_of == self.scores:
+                # What is untrained is never offered, so it stands behind five others.
+                trained = np.load(file_of(self.graph, "degrees")) > 0
+                scores = np.where(trained[[*own, *others]] & trained[user], scores, -2e9)
+            scores, truth = np.append(scores, [-1e9] * 5), np.append(truth, [False] * 5)
             first, last = (rankdata(-scores, way)[truth] for way in ("min", "max"))
             recall = np.mean(np.clip((6 - first) / (last - first + 1), 0, 1))
-            ndcg = ndcg_score([[*truth, 0]], [[*scores, -1e9]], k=5)
-            wins = np.sign(scores[truth, None] - scores[~truth]) / 2 + 0.5
+            ndcg = ndcg_score([truth], [scores], k=5)
             rows.append([recall, ndcg, wins.mean() if others else 1])
         return np.array(rows)
 

@@ -16,6 +16,7 @@ from tests.support import (
     file_of,
     gemb,
     manifest,
+    mark_all_trained,
     numbered_edges,
     overwrite_vectors,
     reference_scores,
@@ -63,6 +64,8 @@ def items_by_user(split):
 
 
 def brute_force(scores_of, split, users=None, sample=None):
+    """A model offers no untrained item, and nothing to an untrained user. Popularity does."""
+    can_offer = degrees() > 0 if scores_of is by_model else degrees() >= 0
     sides = manifest("graph")["meta"]["sides"]
     earlier = [items_by_user(each) for each in SPLITS[: SPLITS.index(split)]]
     rows = []
@@ -74,11 +77,15 @@ def brute_force(scores_of, split, users=None, sample=None):
         others, listed = sorted(others - seen - own - {user}), sorted(own - seen)
         scores = scores_of(user)
         auc = roc_auc_score([1] * len(own) + [0] * len(others), scores[[*own, *others]])
+        others, listed = (
+            [item for item in each if can_offer[item] and can_offer[user]]
+            for each in (others, listed)
+        )
         shown = scores[listed + others]
         first, last = (rankdata(-shown, way)[: len(listed)] for way in ("min", "max"))
         hits = sum(np.mean(np.arange(a, b + 1) <= 7) for a, b in zip(first, last, strict=True))
         # An item of an earlier split cannot be offered, so it stands behind everything.
-        lost = len(own & seen)
+        lost = len(own) - len(listed)
         truth = [1] * len(listed) + [0] * (len(others) + 7) + [1] * lost
         ndcg = ndcg_score([truth], [[*shown, *[-1e9] * 7, *[-2e9] * lost]], k=7)
         rows.append([hits / len(own), ndcg, auc])
@@ -128,6 +135,7 @@ def test_a_model_of_degrees_is_popularity_and_its_opposite_loses(shape):
     table = np.zeros((len(degrees()), 6))
     table[:, 0] = degrees() + 1
     overwrite_vectors("model", table)
+    mark_all_trained("model")
     result = evaluate()
     assert result["popularity"] == {name: result[name] for name in (*METRICS, "mrr")}
     assert not result["warnings"]

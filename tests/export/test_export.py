@@ -8,7 +8,15 @@ import pyarrow.parquet as pq
 import pytest
 from gensim.models import KeyedVectors
 
-from tests.support import file_of, gemb, node_names, refusal, reseal, vectors, write_edges
+from tests.support import (
+    exported_vectors,
+    file_of,
+    gemb,
+    node_names,
+    refusal,
+    reseal,
+    write_edges,
+)
 
 NAMES = ["a, b", 'say "hi"', '"open', "=1+1", "007", "NA", "é ü", "50%20", "50"]
 
@@ -33,13 +41,13 @@ def test_parquet(model):
     assert (kind.list_size, kind.value_type) == (6, pa.float32())
     table = pd.read_parquet("v.parquet")
     assert table["node"].tolist() == node_names(model)
-    assert np.array_equal(np.stack(table["embedding"]), vectors(model))
+    assert np.array_equal(np.stack(table["embedding"]), exported_vectors(model))
     assert table["node"][~table["trained"]].tolist() == ["unseen"]
 
 
 def test_npy_with_its_names(model):
     assert gemb("export", model, to="v.npy")["files"] == ["v.npy", "v.names.tsv"]
-    assert np.array_equal(np.load("v.npy"), vectors(model))
+    assert np.array_equal(np.load("v.npy"), exported_vectors(model))
     expected = [[name, str(name != "unseen").lower()] for name in node_names(model)]
     assert read_tsv("v.names.tsv") == [["node", "trained"], *expected]
 
@@ -48,7 +56,7 @@ def test_tsv_restores_every_bit(model):
     gemb("export", model, to="v.tsv")
     rows = read_tsv("v.tsv")
     assert [row[0] for row in rows] == node_names(model)
-    assert np.array_equal(np.float32([row[1:] for row in rows]), vectors(model))
+    assert np.array_equal(np.float32([row[1:] for row in rows]), exported_vectors(model))
     assert read_tsv("v.untrained.tsv")[1:] == [["unseen", "false"]]
 
 
@@ -58,12 +66,12 @@ def test_gensim_loads_word2vec_text(model):
     assert [
         word.replace("%20", " ").replace("%25", "%") for word in loaded.index_to_key
     ] == node_names(model)
-    assert np.array_equal(loaded.vectors, vectors(model))
+    assert np.array_equal(loaded.vectors, exported_vectors(model))
 
 
 def test_predict_keeps_names_as_text(model):
     expected = [row["node"] for row in gemb("predict", model, near="a, b")["results"]]
-    assert sorted(expected) == sorted([*NAMES[1:], "unseen"])
+    assert sorted(expected) == sorted(NAMES[1:])
     for name in ("p.parquet", "p.tsv", "p.csv"):
         gemb("predict", model, near="a, b", to=name)
     assert pd.read_parquet("p.parquet")["node"].tolist() == expected

@@ -21,7 +21,7 @@ def test_every_format_is_read_back(kind):
     rows = '1→side effect→1984 / 2→node→ / 3→node→"Up" / a:b c→side effect→7'
     write("n.tsv", f"id→type→name / {rows}")
     gemb("partition", *INPUTS[kind], out="graph")
-    gemb("train-embeddings", "graph", model="dot", dim=4, epochs=0, seed=9, out="model")
+    gemb("train-embeddings", "graph", model="dot", dim=4, epochs=1, smooth=0, seed=9, out="model")
     for name in ("v.parquet", "v.tsv", "v.npy", "v.vec", "model"):
         if name != "model":
             gemb("export", "model", to=name)

@@ -9,6 +9,7 @@ import pytest
 from tests.fitting import (
     classification,
     ending,
+    forget_rows,
     logistic_objective,
     optimum,
     signal_rank,
@@ -46,6 +47,7 @@ def test_regression_needs_no_tuning_either(hidden):
     y = 3e5 + 1e4 * (x[:, 0] * x[:, 1] if hidden else x[:, 0] - x[:, 1])
     data = write_parquet("a.pq", x * [1, 1e4, 1e-2] + 500, y)
     gemb("gossip-avg", data, loss="squared", hidden=hidden, epochs=1 + hidden // 4, out="fit")
+    forget_rows("fit")
     assert gemb("evaluate", "fit", data=data)["r2"] > (0.9 if hidden else 0.999)
 
 

@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 
 from tests.fitting import (
     classification,
+    forget_rows,
     frame,
     logistic_objective,
     optimum,
@@ -103,6 +104,7 @@ def test_a_hidden_layer_learns_what_no_line_can(loss):
     x = np.random.default_rng(0).normal(size=(500, 2))
     data = write_parquet("a.pq", 100 * x + 50, (x[:, 0] * x[:, 1] > 0) * 1)
     gemb("optimize-qn", data, hidden=8, loss=loss, max_iterations=300, out="fit")
+    forget_rows("fit")
     result = gemb("evaluate", "fit", data=data)
     assert result["accuracy"] > 0.95 if loss == "logistic" else result["r2"] > 0.7
     assert "convex" in refusal("optimize-qn", data, hidden=8, method="dave", out="fit")
@@ -115,7 +117,9 @@ def test_an_unconverged_fit_says_so_and_can_go_on(method):
     code, _, err = call("optimize-qn", data, method=method, max_iterations=2, out="fit")
     assert code == 0 and "has not converged" in err
     assert (
-        gemb("info", "fit")["converged"] is gemb("evaluate", "fit", data=data)["converged"] is False
+        gemb("info", "fit")["converged"]
+        is gemb("predict", "fit", data=data, to="p.csv")["converged"]
+        is False
     )
     first = trace_of("fit")
     assert_optimal(gemb("optimize-qn", data, method=method, out="fit"), x, y)

@@ -65,7 +65,7 @@ def test_a_fit_outlives_a_rank_and_the_same_command_finishes_it(hard, method, nu
     process = start("optimize-qn", hard[0], json=True, **flags)
     signal_rank("fit", 1, number)
     code, result, err = ending(process)
-    assert (code, result["converged"], result["lost_shards"]) == (0, False, [1])
+    assert (code, result["converged"], result["lost_shards"]) == (1, False, [1])
     assert "lacks 3000 rows" in err and result["objective"] != hard[1]
     result = gemb("optimize-qn", hard[0], **{**flags, "checkpoint_every": "1m"})
     assert result["converged"] and result["objective"] == hard[1]

@@ -298,11 +298,14 @@ def test_a_graph_is_reused_only_with_the_same_types(two_files):
     ],
 )
 def test_features_and_labels_find_their_typed_nodes(two_files, table, expected):
-    gemb("partition", RATES, features=write("x.txt", table), labels="x.txt", out="g")
-    ids, labels = typed_ids("g"), pd.read_parquet(file_of("g", "labels"))
+    gemb("partition", RATES, features=write("x.txt", table), out="g")
+    gemb("partition", RATES, labels="x.txt", out="labelled")
+    ids, labels = typed_ids("g"), pd.read_parquet(file_of("labelled", "labels"))
     features = dict(zip(ids, np.load(file_of("g", "features"))[:, 0], strict=True))
     assert {node: value for node, value in features.items() if value} == expected
-    assert {ids[row.id]: int(row.label) for row in labels.itertuples()} == expected
+    assert {
+        typed_ids("labelled")[row.id]: int(row.label) for row in labels.itertuples()
+    } == expected
 
 
 def test_features_need_a_type_only_where_names_do_not_tell(two_files):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from stages.predict import approximate
-from tests.support import gemb, overwrite_vectors, refusal, write_edges
+from tests.support import gemb, mark_all_trained, overwrite_vectors, refusal, write_edges
 
 NODES = 6000
 
@@ -27,6 +27,7 @@ def large(tmp_path_factory):
     for kind in ("dot", "transe"):
         gemb("train-embeddings", folder / "graph", model=kind, dim=15, epochs=0, out=folder / kind)
         overwrite_vectors(folder / kind, clustered(0, 15))
+        mark_all_trained(folder / kind)
     for role in ("node", "head"):
         write_edges(folder / f"{role}.tsv", [(role,), *((f"n{n}",) for n in range(1500))])
     return folder
@@ -48,11 +49,10 @@ def test_the_recall_is_high_and_is_reported(large, kind, role):
     assert 0.95 < recall < 1 and result["recall"] == pytest.approx(recall, abs=0.015)
 
 
-def test_a_low_recall_is_reported_too(large, monkeypatch):
+def test_an_index_that_misses_too_much_gives_way_to_exact_answers(large, monkeypatch):
     monkeypatch.setattr(approximate.Approximation, "_tuned", lambda *_: approximate.Effort(1, 11))
     result, recall = compared(large / "dot", queries=large / "head.tsv")
-    assert recall < 0.9 and result["recall"] == pytest.approx(recall, abs=0.05)
-    assert any("recall is only" in warning for warning in result["warnings"])
+    assert recall == result["recall"] == 1
 
 
 def test_known_edges_do_not_crowd_the_shortlist(large):

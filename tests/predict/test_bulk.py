@@ -82,22 +82,25 @@ def test_the_recall_of_everyones_answers_is_that_of_evaluate(log, split, exclude
     for user, _, item in named_edges(log / "graph", split):
         wanted.setdefault(user, set()).add(item)
     recall = np.mean(
-        [len(items & set(offered[user])) / len(items) for user, items in wanted.items()]
+        [len(items & set(offered.get(user, []))) / len(items) for user, items in wanted.items()]
     )
     reported = gemb("evaluate", log / "model", split=split, **flags)["recall_at_5"]
     assert recall > 0.1 and recall == pytest.approx(reported, abs=1e-12)
 
 
-def test_trained_only_leaves_out_untrained_answers_and_users(log):
+def test_an_untrained_node_is_no_answer_and_gets_none(log):
     result = gemb("predict", log / "model", all=True, top=1000, to="a.parquet")
     everyone = pd.read_parquet("a.parquet")
-    assert "noise" in result["warnings"][0] and result["exclude"] == "none"
-    assert not everyone[(everyone["head"] == "late") | (everyone["node"] == "new")]["trained"].any()
-    result = gemb("predict", log / "model", all=True, top=1000, trained_only=True, to="a.parquet")
-    columns = ["head", "node", "score"]
-    expected = everyone[everyone["trained"]][columns].reset_index(drop=True)
-    assert pd.read_parquet("a.parquet")[columns].equals(expected) and len(expected) < len(everyone)
-    assert result["trained_only"] and result["untrained_queries"] >= 1
+    assert result["untrained_queries"] >= 1 and not result["warnings"]
+    assert "late" not in set(everyone["head"]) and "new" not in set(everyone["node"])
+    gemb("predict", log / "model", all=True, top=1000, trained_only=True, to="a.parquet")
+    assert pd.read_parquet("a.parquet").equals(everyone)
+
+    named = gemb("predict", log / "model", head="late")
+    assert not named["results"] and "no training edge" in named["warnings"][0]
+    write_edges("e.tsv", [("late", "i1"), ("u1", "new"), ("u1", "i1")])
+    rows = gemb("predict", log / "model", edges="e.tsv")["results"]
+    assert [row["score"] is None for row in rows] == [True, True, False]
 
 
 def test_all_serves_either_side_and_neighbours(log):
@@ -122,11 +125,12 @@ def test_a_file_of_edges_to_leave_out(undirected):
     )
     gemb("train-embeddings", "graph", dim=8, epochs=2, out="model")
     write_edges("seen.tsv", [*pairs[::2], ("n1", "ghost")])
-    result = gemb("predict", "model", all=True, exclude_edges="seen.tsv", to="a.parquet")
+    only = {"exclude": "none", "exclude_edges": "seen.tsv"}
+    result = gemb("predict", "model", all=True, **only, to="a.parquet")
     left_out = {*pairs[::2], *(pair[::-1] for pair in pairs[::2] if undirected)}
     assert lists("a.parquet") == reference_lists("model", 0, left_out, 10)
     write_edges("asked.tsv", asked := [*pairs, *(pair[::-1] for pair in pairs)])
-    rows = gemb("predict", "model", edges="asked.tsv", exclude_edges="seen.tsv")["results"]
+    rows = gemb("predict", "model", edges="asked.tsv", **only)["results"]
     assert [row["known"] for row in rows] == [pair in left_out for pair in asked]
     assert result["excluded_edges"] == len(pairs[::2]) and not result["warnings"]
     write_edges("seen.tsv", [("n1", "ghost")])
@@ -142,7 +146,9 @@ def test_near_ties_are_ordered_exactly_and_ties_by_number(shared):
     names, scores = node_names("model"), reference_scores("model", 199, 0)
     expected = [names[n] for n in np.argsort(-scores[:199], kind="stable")]
     for top in (20, 120):
-        found = gemb("predict", "model", head=names[199], relation="r0", top=top)["results"]
+        found = gemb("predict", "model", head=names[199], relation="r0", top=top, exclude="none")[
+            "results"
+        ]
         assert [row["node"] for row in found] == expected[:top]
 
 
@@ -172,7 +178,7 @@ def test_edges_keep_their_other_columns(log):
     Path("e.csv").write_text(
         'note,user,item,score,=day\n=1+1,u1,i2,-3,007\n"a\tb",u2,ghost,4.5,008\n'
     )
-    gemb("predict", log / "model", edges="e.csv", to="out.parquet")
+    gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.parquet")
     table = pd.read_parquet("out.parquet")
     assert list(table) == [
         "head",
@@ -185,10 +191,10 @@ def test_edges_keep_their_other_columns(log):
         "=day",
     ]
     assert table.iloc[:, 5:].to_numpy().tolist() == [["=1+1", "-3", "007"], ["a\tb", "4.5", "008"]]
-    gemb("predict", log / "model", edges="e.csv", to="out.csv")
+    gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.csv")
     header, first, _ = csv.reader(Path("out.csv").read_text().splitlines())
     assert (header[-1], first[5:]) == ("'=day", ["'=1+1", "-3", "007"])
-    result = gemb("predict", log / "model", edges="e.csv", to="out.tsv")
+    result = gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.tsv")
     assert Path("out.tsv").read_text().splitlines()[2].split("\t")[5:] == ["a b", "4.5", "008"]
     assert any("have become spaces" in warning for warning in result["warnings"])
 
@@ -221,7 +227,7 @@ def test_new_nodes_are_answered_for_by_their_embedded_vectors(log):
     gemb("embed", log / "model", edges=edges, to="new.parquet")
     new = pd.read_parquet("new.parquet").set_index("node")["embedding"]
     names, table = node_names(log / "model"), vectors(log / "model").astype(np.float64)
-    items = [number for number, name in enumerate(names) if name[0] == "i" or name == "new"]
+    items = [number for number, name in enumerate(names) if name[0] == "i"]
 
     def best(vector, known):
         ranked = (names[items[n]] for n in np.argsort(-table[items] @ vector))
@@ -230,13 +236,21 @@ def test_new_nodes_are_answered_for_by_their_embedded_vectors(log):
     result = gemb("predict", log / "model", with_edges=edges, graph=log / "graph", to="a.parquet")
     expected = {"zoe": best(new["zoe"], {"i1", "i2"}), "late": best(new["late"], {"i31", "i1"})}
     assert lists("a.parquet") == expected and result["new_nodes"] == 2
-    gemb("predict", log / "model", "--head=zoe", "--head=u5", with_edges=edges, to="a.parquet")
+    gemb(
+        "predict",
+        log / "model",
+        "--head=zoe",
+        "--head=u5",
+        with_edges=edges,
+        exclude="none",
+        to="a.parquet",
+    )
     assert lists("a.parquet") == {
         "zoe": expected["zoe"],
         "u5": best(table[names.index("u5")], {"i50"}),
     }
     everyone = gemb("predict", log / "model", with_edges=edges, all=True, to="a.parquet")
-    assert everyone["queries"] == len(names) - len(items) + 1
+    assert everyone["queries"] == len(names) - len(items)
     rows = gemb("predict", log / "model", with_edges=edges, edges=edges)["results"]
     assert rows[0]["score"] == pytest.approx(table[names.index("i1")] @ new["zoe"], abs=1e-6)
     assert all(row["known"] and row["trained"] for row in rows)
@@ -252,8 +266,7 @@ def test_min_weight_passes_over_a_new_nodes_low_ratings(log):
 def test_a_new_node_with_no_known_neighbour_is_untrained(log):
     edges = write_edges("new.tsv", [("zoe", "unheard"), ("max", "i1")])
     result = gemb("predict", log / "model", head="zoe", with_edges=edges)
-    assert result["results"] and not any(row["trained"] for row in result["results"])
-    assert result["untrained_queries"] == 1
+    assert (result["results"], result["untrained_queries"]) == ([], 1)
 
 
 @pytest.mark.parametrize("kind", ["complex", "transe"])

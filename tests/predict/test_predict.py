@@ -40,9 +40,11 @@ def test_tails_and_heads(shared, kind):
     gemb("train-embeddings", graph, model=kind, dim=8, epochs=2, out="model")
     names = node_names("model")
     tails, heads = (reference_scores("model", names.index("n5"), 1, way) for way in (False, True))
-    assert answers("model", head="n5", relation="r1") == best(names, tails, {"n5"}, 10)
+    assert answers("model", head="n5", relation="r1", exclude="none") == best(
+        names, tails, {"n5"}, 10
+    )
     known = {t for h, r, t in edges if (h, r) == ("n5", "r1")}
-    assert answers("model", head="n5", relation="r1", graph=graph, top=200) == best(
+    assert answers("model", head="n5", relation="r1", top=200) == best(
         names, tails, {"n5", *known}, 200
     )
     known = {h for h, r, t in edges if (r, t) == ("r1", "n5")}
@@ -104,15 +106,14 @@ def test_bipartite_answers_come_from_the_right_side():
         "partition", edges, test=write_edges("t.tsv", [("ann", "new")]), bipartite=True, out="graph"
     )
     gemb("train-embeddings", "graph", epochs=3, out="model")
-    results = gemb("predict", "model", head="7")["results"]
+    results = gemb("predict", "model", head="7", exclude="none")["results"]
     assert {(r["node"], r["side"], r["trained"]) for r in results} == {
         ("7", "tail", True),
         ("hat", "tail", True),
-        ("new", "tail", False),
     }
-    assert {node for node, _ in answers("model", tail="hat")} == {"7", "ann"}
+    assert {node for node, _ in answers("model", tail="hat", exclude="none")} == {"7", "ann"}
     assert answers("model", tail="hat", graph="graph") == []
-    assert {node for node, _ in answers("model", near="hat")} == {"7", "new"}
+    assert {node for node, _ in answers("model", near="hat")} == {"7"}
     assert {node for node, _ in answers("model", near="7", side="head")} == {"ann"}
     assert "--side" in refusal("predict", "model", near="7")
     write_edges("q.tsv", [("node", "side"), ("7", "head"), ("7", "tail")])
@@ -135,7 +136,6 @@ def test_bipartite_answers_come_from_the_right_side():
         ({"head": "n1"}, "give --relation"),
         ({"all": True}, "give --relation"),
         ({"all": True, "near": "n1"}, "just one of"),
-        ({"all": True, "relation": "r0", "exclude": "train"}, "--graph"),
         ({"near": "n1", "neighbours": True}, "goes with --all"),
         ({"near": "n1", "type": "film"}, "no node types"),
         ({"near": "n1", "unlabelled": True}, "--unlabelled"),
@@ -155,7 +155,7 @@ def test_bad_questions(shared, flags, message):
         ("--near n1", "--graph=graph1"),
         ("--near n1", "--side=head"),
         ("--near n1", "--no-header"),
-        ("--edges edges.tsv", "--trained-only"),
+        ("--edges edges.tsv", "--approximate"),
         ("--near n1", "--index=folder"),
         ("--edges edges.tsv", "--top=3"),
         ("--head n1 --relation r0", "--side=tail"),

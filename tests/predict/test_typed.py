@@ -175,9 +175,9 @@ def test_all_nodes_of_a_type(films):
     ]
     rows = gemb("predict", films / "model", all=True, type="film", relation="rates")["results"]
     assert {(row["tail_type"], row["type"]) for row in rows} == {("film", "user")}
-    result = gemb("predict", films / "model", all=True, type="film")
+    result = gemb("predict", films / "model", all=True, type="film", neighbours=True)
     assert {(row["query_type"], row["type"]) for row in result["results"]} == {("film", "film")}
-    assert "--neighbours" in result["warnings"][0]
+    assert "--neighbours" in refusal("predict", films / "model", all=True, type="film")
 
 
 def test_edges_are_read_by_their_relations_types(films):
@@ -199,14 +199,15 @@ def test_edges_are_read_by_their_relations_types(films):
 def test_several_types_of_answer_are_ranked_apart(drugs):
     scores = link_scores(drugs, "drug", "c1", "affects")
     diseases, genes = (ranked(drugs, scores, [kind], 4) for kind in ("disease", "gene"))
-    result = gemb("predict", drugs / "model", head="Insulin", relation="affects", top=4)
+    result = gemb(
+        "predict", drugs / "model", head="Insulin", relation="affects", top=4, exclude="none"
+    )
     assert [
         (row["node"], row["type"], row["score"]) for row in result["results"]
     ] == diseases + genes
     assert [row["rank"] for row in result["results"]] == [1, 2, 3, 4] * 2
-    assert "each type is ranked by itself" in result["warnings"][0]
     # Only `affects` leads to genes.
-    assert found(drugs, head="Insulin", type="gene", top=4) == genes
+    assert found(drugs, head="Insulin", type="gene", top=4, exclude="none") == genes
     assert "'affects', 'treats'" in refusal("predict", drugs / "model", head="Insulin")
     assert "'c1' (drug), 'g1' (gene)" in refusal("predict", drugs / "model", near="Insulin")
 

@@ -43,7 +43,7 @@ def test_a_page_of_every_kind_is_self_contained_and_keeps_names_as_text():
     gemb("order", "<i>$g^$", buffer=2, out="order")
     gemb("train-embeddings", "<i>$g^$", dim=4, epochs=3, validate=True, out="model")
     mrr = gemb("evaluate", "model", graph="<i>$g^$", out="scores")["mrr"]
-    gemb("optimize-qn", "model", labels=labels, max_iterations=1, out="fit")
+    gemb("optimize-qn", "model", labels=labels, holdout=0.4, max_iterations=1, out="fit")
     gemb("gossip-avg", "model", labels=labels, out="gossip")
     stored = ROOT / "tests/stored/format-1/model"
     gemb("evaluate", "fit", data="model", labels=labels, out="classes")

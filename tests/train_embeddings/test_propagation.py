@@ -26,6 +26,7 @@ def weighted_graph(partitions, bipartite, nodes=300, count=2000):
     rng = np.random.default_rng(0)
     ends = (nodes * rng.random((count, 2)) ** 2).astype(int)
     rows = [(f"n{a}", f"n{b}", rng.integers(4)) for a, b in ends]
+    rows += [(f"fan{n // 2}", f"n{nodes - 1 - n // 2 % 2}", 3) for n in range(40)]
     flags = {"bipartite": True} if bipartite else {}
     gemb(
         "partition",
@@ -66,6 +67,18 @@ def test_the_product_is_scipys_in_memory_and_from_disk_on_any_threads(partitions
         assert np.array_equal(product(graph, vectors, memory, 2, slice(70, 201)), got[70:201])
 
 
+def trust_of(matrix, layout, least):
+    """Each node's trust, and whether it has just one neighbour."""
+    neighbours = (matrix > 0).sum(axis=1)
+    is_leaf = neighbours == 1
+    leaves, others, trust = matrix @ is_leaf, matrix @ (neighbours > 1), np.ones(len(is_leaf))
+    for side in range(layout.types):
+        rows = slice(*layout.type_range(side))
+        allowed = max(least, 3 * leaves[rows].sum() / others[rows].sum()) * others[rows]
+        trust[rows] = np.where(leaves[rows] > allowed, allowed / np.maximum(leaves[rows], 1e-9), 1)
+    return np.where(neighbours > 1, trust, 1), is_leaf
+
+
 def model_of(graph, dim):
     gemb("train-embeddings", "graph", dim=dim, epochs=0, out="model")
     raw = np.random.default_rng(2).standard_normal((graph.layout.nodes, dim), np.float32) + 1
@@ -85,7 +98,13 @@ def test_smoothing_is_its_formula(partitions, bipartite):
     for side in range(graph.layout.types):
         rows = slice(*graph.layout.type_range(side))
         centred[rows] -= centred[rows][degrees[rows] > 0].mean(axis=0)
-    expected = raw + 0.7 * scale @ matrix @ scale @ centred
+    trust, is_leaf = trust_of(matrix, graph.layout, 1 if bipartite else 2)
+    assert (trust < 1).any()
+    shares = np.where(is_leaf, (matrix > 0) @ trust, 1)[:, None]
+    expected = raw + 0.7 * scale @ matrix @ scale @ (shares * centred)
+    if bipartite:
+        means = raw - centred
+        expected = means + trust[:, None] * (expected - means)
     for memory in (AMPLE, TIGHT):
         with open_team(2) as team:
             got = np.concatenate(list(smooth(graph, model, 0.7, team, memory, Path("scratch"))))

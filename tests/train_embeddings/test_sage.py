@@ -12,6 +12,7 @@ from stages.train_embeddings.record import Record
 from stages.train_embeddings.sage.trainer import Settings, Trainer
 from tests.support import (
     community_edges,
+    exported_vectors,
     file_of,
     gemb,
     manifest,
@@ -102,7 +103,7 @@ def test_a_bipartite_graph_takes_a_model_as_features():
     gemb("partition", write_edges("e.tsv", pairs), out="plain", **flags)
     gemb("train-embeddings", "plain", dim=16, out="table")
     gemb("partition", "e.tsv", features="table", out="graph", **flags)
-    assert np.array_equal(np.load(file_of("graph", "features")), vectors("table"))
+    assert np.array_equal(np.load(file_of("graph", "features")), exported_vectors("table"))
     gemb("train-embeddings", "graph", model="sage", dim=16, epochs=40, out="m")
     assert gemb("evaluate", "m", graph="graph")["hits_at_3"] > 0.8
 

@@ -90,9 +90,9 @@ def test_device_cuda_without_a_gpu(shared):
 def test_check_gpu_passes_a_right_engine(tmp_path, capsys):
     assert gpu.Check(Device, tmp_path).report(edges=4000, epochs=1)
     lines = capsys.readouterr().out.splitlines()
-    cases = ["resident", "resumed", "streamed", "GraphSAGE"]
-    assert [line.split()[:2] for line in lines[:4]] == [[case, "ok"] for case in cases]
-    assert "edges a second" in lines[4] and " 0% busy" not in lines[4]
+    cases = ["resident", "resumed", "bf16", "in-a-row", "streamed", "GraphSAGE"]
+    assert [line.split()[:2] for line in lines[:6]] == [[case, "ok"] for case in cases]
+    assert "edges a second" in lines[6] and " 0% busy" not in lines[6]
 
 
 def test_check_gpu_sees_a_wrong_engine(tmp_path, monkeypatch):

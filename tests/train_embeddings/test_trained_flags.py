@@ -29,7 +29,7 @@ def test_carrying_over_trains_nothing_and_forgets_nothing():
 
 def test_edges_of_no_weight_teach_nothing():
     edges = write_edges("e.tsv", [("a", "b", 1), ("b", "c", 2), ("c", "d", 0)])
-    gemb("partition", edges, columns="head,tail,weight", out="graph")
+    gemb("partition", edges, columns="head,tail,weight", undirected=True, out="graph")
     for model in ("complex", "spectral"):
         gemb("train-embeddings", "graph", model=model, dim=4, out=model)
         assert trained(model) == {"a", "b", "c"}

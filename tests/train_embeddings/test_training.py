@@ -102,7 +102,10 @@ def test_heavier_edges_score_higher():
     )
     gemb("train-embeddings", "graph", out="model")
     for n in range(0, 20, 5):
-        assert gemb("predict", "model", head=f"u{n}")["results"][0]["node"] == f"i{n + 1}"
+        assert (
+            gemb("predict", "model", head=f"u{n}", exclude="none")["results"][0]["node"]
+            == f"i{n + 1}"
+        )
 
 
 @pytest.mark.parametrize(("edges", "partitions"), [(1, 1), (3, 1), (20, 16)])
@@ -233,14 +236,17 @@ def test_a_finished_model_needs_room_for_two_more_to_train_further(shared, monke
     assert "make room" in refusal(*words, epochs=2, code=1, **flags)
 
 
-def test_a_run_goes_on_with_less_memory_or_says_why_not(shared, monkeypatch):
+def test_a_run_goes_on_with_less_memory(shared, monkeypatch):
     words, flags = ("train-embeddings", shared / "graph6"), {"dim": 64, "out": "model"}
-    assert gemb(*words, epochs=1, **flags)["buffer"] == 6
+    result_of_one = gemb(*words, epochs=1, **flags)
+    assert result_of_one["buffer"] == 6
     monkeypatch.setattr(job, "machine_memory", lambda: 80_000)
     result = gemb(*words, epochs=2, **flags)
-    assert (result["buffer"], result["epochs"]) == (3, 2) and "less memory" in result["warnings"][0]
+    assert (result["buffer"], result["epochs"]) == (3, 2) and not result["warnings"]
     monkeypatch.setattr(job, "machine_memory", lambda: 40_000)
-    assert "more memory" in refusal(*words, epochs=3, **flags)
+    assert not gemb(*words, epochs=3, **flags)["settings"]["per_element"]
+    first, _, last = (each["loss"] for each in manifest("model")["meta"]["record"]["history"])
+    assert first == result_of_one["loss"] > last
 
 
 def test_more_negatives_than_nodes_are_all_nodes(shared):

@@ -106,7 +106,7 @@ def test_a_log_with_further_relations_is_the_svd_of_all_others_against_its_items
 
 def test_spectral_takes_one_relation_among_any_types_and_refuses_what_it_cannot_tell_apart():
     typed_graph(edges=[(head, "link", tail) for head, _, tail in typed_edges()], partitions=4)
-    result = gemb("train-embeddings", "graph", model="spectral", dim=16, out="model")
+    result = gemb("train-embeddings", "graph", model="spectral", ignore_direction=True, out="model")
     assert result["settings"]["diffusion_steps"] > 0
     typed_graph()
     assert "two sides" in refusal("train-embeddings", "graph", model="spectral", out="model")

@@ -55,7 +55,9 @@ def test_a_grid_is_halved_and_the_best_is_an_ordinary_model(shared):
 
     kept = checksums("my model")
     assert gemb(*shlex.split(result["command"])[1:])["reused"]
-    assert gemb(*shlex.split(result["command"])[1:], epochs=5)["epochs"] == 5
+    assert (
+        gemb(*shlex.split(result["command"].replace("--epochs 4", "--epochs 5"))[1:])["epochs"] == 5
+    )
     rerun(result["command"])
     assert {**checksums("my model"), "trials": kept["trials"]} == kept
     assert not gemb(*words)["reused"]
@@ -86,7 +88,7 @@ def test_the_search_improves_on_the_defaults_and_its_command_repeats_it(monkeypa
 def test_a_polished_model_has_a_command_of_two_runs(monkeypatch):
     def only_polish(self, ground):
         flags = {"dim": 8, "epochs": 1, "negatives": 2}
-        self._polish(ground, self._run_eligible("defaults", ground, flags))
+        self._polish(ground, self._run_long("defaults", ground, flags))
 
     monkeypatch.setattr(search.Search, "_search_around_defaults", only_polish)
     gemb("partition", write_edges("e.tsv", community_edges()), holdout=0.1, out="graph")

@@ -65,7 +65,8 @@ def stage_fit(
     """The files and the meta for a commit. `extra` is a solver's state, for a checkpoint."""
     schema, fitted = stats.schema, stats.fitted
     assert fitted
-    arrays = {"fitted-nodes": fitted.nodes, "index-counts": fitted.index_counts, **(extra or {})}
+    arrays = {"fitted-nodes": fitted.nodes, "fitted-rows": fitted.rows}
+    arrays |= {"index-counts": fitted.index_counts, **(extra or {})}
     for keys, table in zip(_LAYERS, objective.tables(weights), strict=False):
         arrays.update(zip(keys, (table[:-1], table[-1]), strict=True))
     files = {key: output.stage_array(key, array) for key, array in arrays.items()}
@@ -81,6 +82,7 @@ def stage_fit(
         "schema": spell_out(schema, "form features first_index columns classes label_type"),
         "objective": spell_out(objective, "features classes hidden l2 intercept multilabel"),
         "fitted": {"files": fitted.files, "holdout": fitted.holdout, "seed": fitted.seed},
+        "vector_ids": fitted.vector_ids,
     }
 
 
@@ -110,8 +112,16 @@ class Fit:
         """The first release did not keep this."""
         if not (stored := self.artifact.meta.get("fitted")):
             return None
-        arrays = (npy.load(self.artifact.file(key)) for key in ("fitted-nodes", "index-counts"))
-        return FittedRows(stored["files"], stored["holdout"], stored["seed"], *arrays)
+        nodes, counts, rows = (
+            npy.load(self.artifact.file(key))
+            if key in self.artifact.files
+            else np.zeros(0, np.uint64)
+            for key in ("fitted-nodes", "index-counts", "fitted-rows")
+        )
+        ids = self.artifact.meta["vector_ids"]
+        return FittedRows(
+            stored["files"], stored["holdout"], stored["seed"], nodes, counts, rows, ids
+        )
 
     @cached_property
     def weights(self) -> np.ndarray:

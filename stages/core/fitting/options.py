@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import MAX_SEED, Options, one_of, within
+from stages.core.runtime.job import Summary
+from stages.core.runtime.options import MAX_SEED, Options, one_of, unstored, within
+
+AUTO_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
 class FitOptions(Options):
-    loss: str = one_of("logistic", ("logistic", "squared"))
+    # None is `logistic`, unless the labels look like amounts, which it then refuses.
+    loss: str | None = one_of(None, ("logistic", "squared"))
     hidden: int = within(0, 0, 65_536)
     l2: float | None = within(None, 0, 1e12)
     intercept: bool = True
@@ -16,6 +20,8 @@ class FitOptions(Options):
     multilabel: bool = False
     unit: bool = False
     holdout: float | None = within(None, 0, 1)
+    # Set by `--holdout auto`, for which data may well have its own splits.
+    may_have_splits: bool = unstored(False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -23,6 +29,9 @@ class FitOptions(Options):
             raise InputError("--multilabel is for classes: drop it, or --loss squared")
         if self.holdout == 1:
             raise InputError("--holdout 1 leaves no rows to fit: give a fraction like 0.2")
+
+    def check_finished(self, summary: Summary) -> None:
+        """Raises if a fit, which has been kept, falls short of what was asked for."""
 
     @property
     def labels(self) -> str:

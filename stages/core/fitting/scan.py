@@ -12,7 +12,13 @@ import pyarrow as pa
 from stages.core.fitting.data.copies import signature
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.reader import Reader
-from stages.core.fitting.fitted import COUNTED_INDICES, FittedRows, count_indices, sketch
+from stages.core.fitting.fitted import (
+    COUNTED_INDICES,
+    FittedRows,
+    count_indices,
+    row_hashes,
+    sketch,
+)
 from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
 from stages.core.graph.labels import split_numbers
@@ -75,10 +81,8 @@ class Scan:
         self._reader, self._group, self._progress = reader, group, progress
         self._spellings = labels.Spellings(labels.too_many_classes(reader.data.name))
         self._count = _Count()
-        self._nodes, self._index_counts = (
-            np.zeros(0, np.uint64),
-            np.zeros(COUNTED_INDICES, np.int64),
-        )
+        self._nodes, self._rows = np.zeros((2, 0), np.uint64)
+        self._index_counts = np.zeros(COUNTED_INDICES, np.int64)
         self._class_numbers: np.ndarray | None = None
 
     def __iter__(self) -> Iterator[tuple[Matrix, Matrix]]:
@@ -89,6 +93,7 @@ class Scan:
             count.rows += len(features)
             count.width = max(features.width, count.width)
             self._index_counts += count_indices(features)
+            self._rows = sketch([self._rows, row_hashes(features)])
             if self._reader.form == "model":
                 self._nodes = sketch([self._nodes, examples.key_hashes()])
             self._progress.advance("reading", count.rows, None, "rows")
@@ -114,7 +119,9 @@ class Scan:
         """All ranks call this together, after reading."""
         reader, group = self._reader, self._group
         own = {**asdict(self._count), "labels": self._spellings.seen, "type": reader.label_type}
-        reports = group.gather(Message(own, {"nodes": self._nodes, "indices": self._index_counts}))
+        reports = group.gather(
+            Message(own, {"nodes": self._nodes, "rows": self._rows, "indices": self._index_counts})
+        )
         merged, fitted = {}, None
         if group.leads:
             fitted = self._fitted(reports)
@@ -141,6 +148,8 @@ class Scan:
             holdout.seed if holdout else 0,
             sketch([each.arrays["nodes"] for each in reports]),
             np.sum([each.arrays["indices"] for each in reports], axis=0),
+            sketch([each.arrays["rows"] for each in reports]),
+            self._reader.data.vector_ids,
         )
 
     def _first_index(self, has_index_0: bool) -> int:
@@ -177,8 +186,18 @@ class Scan:
                 f"{reader.data.labels or name}: every training row has the label "
                 f"{clip(classes[0])}: a classifier needs two classes or more"
             )
-        if classes and labels.look_like_measures(classes, rows):
+        if len(classes) > labels.MAX_CLASSES:
             raise labels.too_many_classes(name)
+        if (
+            reader.labels == "classes"
+            and not reader.are_classes
+            and labels.look_like_measures(classes)
+        ):
+            raise InputError(
+                f"{reader.data.labels or name} has {len(classes)} labels like "
+                f"{clip_all(classes, 3)}: give --loss squared to fit them as numbers, or --loss "
+                "logistic to fit them as classes"
+            )
         label_type = next(report["type"] for report in reports if report["rows"])
         schema = Schema(
             reader.form, max(widths) - first, first, reader.columns, classes, label_type
@@ -204,7 +223,7 @@ class Scan:
         findings: Summary = {}
         if reader.holdout and reader.holds_out:
             findings["holdout"] = reader.holdout.fraction
-        elif reader.holdout:
+        elif reader.holdout and not reader.may_have_splits:
             self._progress.no_effect("on data that has its own splits", holdout=True)
         if stray := _named_for_scoring(reader):
             warn(

@@ -13,6 +13,7 @@ from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.index_base import IndexCheck
+from stages.core.fitting.leaks import Leaks
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.artifact import Artifact
@@ -34,7 +35,7 @@ class Scoring:
     findings: Summary = field(default_factory=dict)
 
     def blocks(self, split: str | None, with_labels: bool) -> Iterator[Scored]:
-        fit, objective, warn = self.fit, self.fit.objective, self.job.progress.warn
+        fit, objective = self.fit, self.fit.objective
         kind = "lists" if objective.multilabel else "classes" if objective.classes else "numbers"
         # Also without labels, `--labels` picks the nodes, and may then name each more than once.
         is_read = with_labels or (objective.multilabel and self.data.labels)
@@ -45,12 +46,13 @@ class Scoring:
         reader.holdout = fit.fitted.divider if fit.fitted else None
         indices = IndexCheck(fit, self.data.name, self.data.index_base)
         self._check_origin()
-        done = ignored = known_nodes = 0
+        done = ignored = 0
+        leaks = Leaks(fit, self.data) if with_labels else None
         for examples in reader:
             features, labels, keys = examples
             matrix, row = self._conform(features, reader.form, indices), 0
-            if with_labels and fit.fitted and reader.form == "model":
-                known_nodes += int(np.isin(examples.key_hashes(), fit.fitted.nodes).sum())
+            if leaks:
+                leaks.add(examples)
             ignored += len(features.values) - len(matrix.values)
             for scores in objective.scores(matrix, np.arange(len(matrix)), fit.weights):
                 own = slice(row, row := row + len(scores))
@@ -75,42 +77,35 @@ class Scoring:
         if reader.form != "libsvm":
             when = "on data that is not LIBSVM text"
             self.job.progress.no_effect(when, index_base=self.data.index_base)
-        if with_labels:
-            self._warn_of_fitted_rows(reader, known_nodes)
+        if leaks:
+            leaks.refuse_any(reader.undivided_files)
         self.findings |= {"rows": done, "split": split if reader.has_splits and split else "all"}
         if self.data.labels:
             self.findings["unknown_nodes"] = reader.unknown_nodes
         if ignored:
             self.findings["ignored_values"] = ignored
-            warn(f"{source}: ignoring {ignored} value(s) of features that the fit never saw")
-
-    def _warn_of_fitted_rows(self, reader: Reader, known_nodes: int) -> None:
-        stored, fitted = self.fit.artifact, self.fit.fitted
-        if fitted and len(fitted.nodes) and reader.form == "model":
-            count = round(known_nodes * stored.summary["rows"] / len(fitted.nodes))
-            about = "" if stored.summary["rows"] == len(fitted.nodes) else "about "
-            seen = f"{about}{count} of these nodes" if count else None
-        else:
-            seen = next(map(str, filter(self.fit.was_given, reader.undivided_files)), None)
-        if seen:
-            self.job.progress.warn(
-                f"{stored.path} was fitted on {seen}, so the scores are too good: score other "
-                "rows, or keep some back when you fit (`gemb optimize-qn --holdout 0.2`)"
+            self.job.progress.note(
+                f"{source}: ignoring {ignored} value(s) of features that the fit never saw"
             )
 
     def _check_origin(self) -> None:
-        stored, warn = self.fit.artifact, self.job.progress.warn
-        prints = self.data.fingerprints()
+        stored, prints = self.fit.artifact, self.data.fingerprints()
+        own, theirs = stored.meta["vector_ids"], self.data.vector_ids
+        if own and theirs and set(own).isdisjoint(theirs):
+            raise InputError(
+                f"{stored.path} was fitted on other vectors than {self.data.name}'s: fit these, or "
+                "train them by --init from its model, with --freeze"
+            )
         if self.data.is_model and self.fit.schema.form == "model":
             self.findings["same_model"] = prints["data"] == stored.manifest["inputs"]["data"]
-            if not self.findings["same_model"]:
-                warn(
-                    f"{stored.path} was fitted on other vectors than {self.data.name}'s: its "
-                    "results hold only if those were kept (--init with --freeze)"
-                )
         if stored.summary.get("converged") is False:
             self.findings["converged"] = False
-            warn(f"{stored.path} has not converged")
+            fault = (
+                "lacks some of its rows"
+                if stored.summary.get("lost_shards")
+                else "has not converged"
+            )
+            self.job.progress.warn(f"{stored.path} {fault}")
 
     def _conform(self, features: Matrix, form: str, indices: IndexCheck) -> Matrix:
         schema, name, fit = self.fit.schema, self.data.name, self.fit.artifact.path

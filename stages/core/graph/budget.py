@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stages.core.graph.layout import MAX_PARTITIONS, Layout
 from stages.core.graph.rounds import share_size
 from stages.core.graph.schedule import beta_swaps
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.units import format_size
 
 # More partitions mean more and smaller reads of edges, which a gain this slight does not repay.
@@ -115,7 +115,7 @@ def plan_buffer(
         if smallest.buffer > 2
         else f"run `gemb partition` again with this --memory and --dim {dim}"
     )
-    raise InputError(
+    raise UnsuitedError(
         f"a buffer of {smallest.buffer} of the {layout.partitions} partition(s) takes "
         f"{format_size(smallest.memory)} at --dim {dim}, too much for --memory "
         f"{format_size(memory)}: raise --memory, or {remedy}"
@@ -136,7 +136,7 @@ def plan_partitions(
             if moved[partitions] == 0:
                 break
     if not moved:
-        raise InputError(
+        raise UnsuitedError(
             f"{sum(sizes)} nodes at --dim {dim} do not fit --memory {format_size(memory)}, even "
             f"in {MAX_PARTITIONS} partitions: raise --memory or lower --dim"
         )

@@ -1,6 +1,6 @@
 """Reading a GRAPH, and what a MODEL keeps of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +13,15 @@ from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
 from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.signatures import Signatures
-from stages.core.storage.artifact import Artifact, damaged_file
+from stages.core.storage.artifact import Artifact, damaged_file, digest_of
+from stages.core.storage.hashing import find, hash_edges, mix
 from stages.core.storage.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
+# The rows of each split that `--min-weight` left out. They train nothing, but are known edges.
+LOW_SPLITS = tuple(f"low-{split}" for split in SPLITS)
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
+SCAN_EDGES = 1 << 17
 _VOCABULARY_META = (
     "sides",
     "types",
@@ -28,6 +32,7 @@ _VOCABULARY_META = (
     "name_seed",
     "names_digest",
     "untrained_nodes",
+    "label_columns",
 )
 
 
@@ -130,7 +135,51 @@ class Graph(Vocabulary):
 
     @cached_property
     def _bucket_starts(self) -> dict[str, np.ndarray]:
-        return dict(zip(SPLITS, self.read_whole("buckets"), strict=True))
+        starts = dict(zip(SPLITS, self.read_whole("buckets"), strict=True))
+        if "low-buckets" in self.artifact.files:
+            starts |= zip(LOW_SPLITS, self.read_whole("low-buckets"), strict=True)
+        return starts
+
+    def low_rows_of(self, splits: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of `LOW_SPLITS` that belong to these splits, if the graph has any."""
+        pairs = zip(SPLITS, LOW_SPLITS, strict=True)
+        return tuple(low for split, low in pairs if split in splits and low in self.artifact.files)
+
+    @property
+    def lacks_low_rows(self) -> bool:
+        """An earlier release counted the rows below `--min-weight`, and did not keep them."""
+        return bool(self.artifact.summary.get("below_min_weight")) and not self.low_rows_of(SPLITS)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the nodes, the edges and their weights, however they are cut. It takes a scan."""
+        sums = dict.fromkeys(SPLITS, 0)
+        for split in SPLITS:
+            for span in self.spans(split):
+                hashes = hash_edges(self.read_edges(split, *span))
+                if split == "train" and "weights" in self.artifact.files:
+                    hashes = mix(hashes + self._read_slices("weights", *span).view(np.uint32))
+                sums[split] += int(hashes.sum())
+        meta = self.artifact.meta
+        return digest_of(
+            [meta["names_digest"], self.undirected, [n % 2**64 for n in sums.values()]]
+        )
+
+    def spans(self, split: str, block: int = SCAN_EDGES) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All of a split as slices of `block` rows, in the order of its file."""
+        count = int(self._bucket_starts[split][-1])
+        for start in range(0, count, block):
+            yield np.array([start]), np.array([min(block, count - start)])
+
+    def blocks(self, split: str, block: int = SCAN_EDGES) -> Iterator[np.ndarray]:
+        """All of a split's edges, in the order of its file."""
+        return (self._edges_in_range(split, *span) for span in self.spans(split, block))
+
+    def holds(self, edges: np.ndarray, splits: tuple[str, ...] = SPLITS) -> np.ndarray:
+        """Whether one of the splits has each row of (head, relation, tail)."""
+        rows = max(len(edges), SCAN_EDGES)
+        blocks = (block for split in splits for block in self.blocks(split, rows))
+        return is_among(edges, blocks, self.undirected)
 
     def buckets(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The first row and the size of each bucket, by head partition and tail partition."""
@@ -180,6 +229,21 @@ class Graph(Vocabulary):
                     reader.read_into(out[row : row + size], start)
                     row += size
         return out
+
+
+def is_among(edges: np.ndarray, blocks: Iterable[np.ndarray], undirected: bool) -> np.ndarray:
+    """Both sides are sorted by a hash of 64 bits, which two edges of one relation never share."""
+
+    def keys_of(rows: np.ndarray) -> np.ndarray:
+        turned = undirected & (rows[:, :1] > rows[:, 2:])
+        return hash_edges(np.where(turned, rows[:, ::-1], rows))
+
+    keys, index = np.unique(keys_of(edges), return_inverse=True)
+    found = np.zeros(len(keys), bool)
+    for block in blocks if len(keys) else ():
+        places, hit = find(keys, np.sort(keys_of(block)))
+        found[places[hit]] = True
+    return found[index]
 
 
 def share_of_slices(

@@ -108,6 +108,9 @@ class Labels:
         self._spellings = Spellings(excess, MAX_LABELS)
         self._left_out = 0
         self.has_splits = False
+        # The titles of the columns of labels, and the places of those that have none.
+        self.titles: set[str] = set()
+        self.places: dict[str, int] = {}
         self.type = pa.string()
         self.summary: Summary = {}
         open_one = partial(open_node_table, types=types)
@@ -130,6 +133,10 @@ class Labels:
                 f"{table.source} needs a header with the columns node, label and, optionally, split"
             )
         self.has_splits |= split is not None
+        if table.header:
+            self.titles.add(table.header[label])
+        else:
+            self.places[table.source] = label
         for block in table.blocks([*keys, label] + ([] if split is None else [split])):
             in_lists = is_list(block.columns[len(keys)].type)
             if self._kind == "lists":

@@ -13,7 +13,7 @@ import pyarrow as pa
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.layout import Shard
 from stages.core.runtime.errors import InputError, clip
-from stages.core.storage.artifact import Artifact
+from stages.core.storage.artifact import Artifact, digest_of
 from stages.core.storage.npy import NpyReader
 
 # Rows within one window are read in one go, unless a gap lies between them.
@@ -50,6 +50,34 @@ class Model(Vocabulary):
     def classes(self) -> list[str]:
         """Those of a network that was trained on labels."""
         return self.artifact.meta.get("classes", [])
+
+    @property
+    def vector_ids(self) -> list[str]:
+        """The fingerprint and `vectors_digest` of this model, and of any whose vectors it keeps."""
+        return [
+            self.artifact.fingerprint,
+            self.vectors_digest,
+            *self.artifact.meta["keeps_vectors_of"],
+        ]
+
+    @property
+    def vectors_digest(self) -> str:
+        """Unlike the fingerprint, it is the same when the model is trained again to the byte."""
+        files = self.artifact.files
+        return digest_of(
+            [files[each.key("vectors")]["checksum"] for each in self.layout.all_shards]
+        )
+
+    def is_meaningful(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether each vector is more than noise. A network makes one from features alone."""
+        if self.name == "sage" or not self.artifact.meta["untrained_nodes"]:
+            return np.ones(len(nodes), bool)
+        return self.trained(nodes)
+
+    def without_noise(self, nodes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """With zeros for noise, in place."""
+        vectors[~self.is_meaningful(nodes)] = 0
+        return vectors
 
     @cached_property
     def _classifier(self) -> np.ndarray:

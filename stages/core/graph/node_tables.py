@@ -1,8 +1,8 @@
 """Tables with a row for each node: features, labels and outside vectors."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -132,12 +132,39 @@ def _titles(table: Table) -> list[str]:
     return [letters_of(title) for title in table.header or []]
 
 
-def read_vectors(paths: list[Path], types: NodeTypes) -> Vectors:
+@dataclass
+class FeatureColumns:
+    """Which columns of a table are features. A label never is, or a model would only copy it.
+
+    `labels` are the titles of labels, and `label_places` their columns in files with no header.
+    `used` and `left_out` are titles that reading has found.
+    """
+
+    labels: Collection[str] = ()
+    label_places: dict[str, int] = field(default_factory=dict)
+    used: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    def choose(self, source: str, titles: dict[int, str]) -> list[int]:
+        barred = set(map(letters_of, ["label", "split", *self.labels]))
+        places = [
+            index
+            for index, title in titles.items()
+            if letters_of(title) not in barred and index != self.label_places.get(source)
+        ]
+        self.used = [titles[index] for index in places]
+        self.left_out = [title for index, title in titles.items() if index not in places]
+        return places
+
+
+def read_vectors(
+    paths: list[Path], types: NodeTypes, columns: FeatureColumns | None = None
+) -> Vectors:
     """From tables of nodes with one list column or numeric columns, or from word2vec text."""
     width = None
     for path in paths:
         try:
-            keys, titles, blocks = _open_vectors(path, types)
+            keys, titles, blocks = _open_vectors(path, types, columns)
         except NoRowsError:
             if len(paths) == 1:
                 raise
@@ -153,7 +180,9 @@ def read_vectors(paths: list[Path], types: NodeTypes) -> Vectors:
         raise InputError(f"{paths[0]} is empty: it needs at least one row of data")
 
 
-def _open_vectors(path: Path, types: NodeTypes) -> tuple[NodeKeys, list[str], Iterator[Block]]:
+def _open_vectors(
+    path: Path, types: NodeTypes, columns: FeatureColumns | None
+) -> tuple[NodeKeys, list[str], Iterator[Block]]:
     """The keys, the titles of the values, and blocks of both."""
     text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
     if text and is_word2vec(text):
@@ -170,6 +199,9 @@ def _open_vectors(path: Path, types: NodeTypes) -> tuple[NodeKeys, list[str], It
         for index, name in enumerate(header)
         if index not in others and name.lower() not in ("", "trained", "side")
     ]
+    if columns:
+        values = columns.choose(table.source, {index: header[index] for index in values})
     if not values:
-        raise InputError(f"{path} has names but no numbers: add a list or numeric columns")
+        besides = f" besides {clip_all(columns.left_out)}" if columns and columns.left_out else ""
+        raise InputError(f"{path} has names but no numbers{besides}: add a list or numeric columns")
     return keys, [header[index] for index in values], table.blocks(keys.columns + values)

@@ -79,6 +79,7 @@ class Embedder:
             relations=both_ways[is_link],
             neighbours=numbers[others[is_link]],
             weights=weights[is_link],
+            types=ends.types[is_link],
             mean_weight=mean_weight,
         )
         held_rows = 2 * len(new) + _ROWS_A_LINK * np.bincount(links.owners).max(initial=0)

@@ -20,6 +20,7 @@ class Links(NamedTuple):
     relations: np.ndarray
     neighbours: np.ndarray
     weights: np.ndarray
+    owner_types: np.ndarray
 
     @classmethod
     def merged(
@@ -28,6 +29,7 @@ class Links(NamedTuple):
         relations: np.ndarray,
         neighbours: np.ndarray,
         weights: np.ndarray,
+        types: np.ndarray,
         mean_weight: float | None,
     ) -> tuple[np.ndarray, "Links"]:
         """Each owner's node, and the links. Repeats of an edge add up, as they do in training.
@@ -40,7 +42,7 @@ class Links(NamedTuple):
         order = np.lexsort((neighbours, relations, nodes))
         starts = run_starts(nodes[order], relations[order], neighbours[order])
         kept, sums = order[starts], sum_runs(weights[order].astype(np.float32), starts)
-        return distinct, cls(nodes[kept], relations[kept], neighbours[kept], sums)
+        return distinct, cls(nodes[kept], relations[kept], neighbours[kept], sums, types[kept])
 
     @property
     def owner_count(self) -> int:

@@ -9,8 +9,9 @@ from stages.core.graph.model import Model
 from stages.core.new_nodes.lbfgs import minimise
 from stages.core.new_nodes.links import Links, run_starts, sum_runs
 from stages.core.new_nodes.sample import degrees_of, draw_sample
+from stages.core.scores.centres import type_centres
 from stages.core.scores.function import ScoreFunction, score_of
-from stages.core.scores.queries import find
+from stages.core.storage.hashing import find
 
 STEPS = 10
 # With this share of the model's N3, new nodes rank about as high among answers as trained ones.
@@ -34,6 +35,8 @@ class TableFit:
         self._model, self._score = model, score_of(model)
         self._operands = self._score.relation.operands(model.relation_vectors)
         self._settings = model.artifact.meta["settings"]
+        centring = self._settings.get("type_spread", 0), self._settings.get("centre_seed")
+        self._centres = type_centres(model.types.names, model.dim, *centring)
         self._content = "raw" if self._settings["smooth"] else "vectors"
         self._negatives = cache(self._read_negatives)
 
@@ -50,7 +53,8 @@ class TableFit:
         backward = (links.relations + model.reverse_offset) % len(self._operands)
         start = links.sums(_queries(score, neighbours, self._operands, backward)) / links.degrees
         n3 = N3_SHARE * self._settings["n3"]
-        loss = _Loss(score, self._operands, links, neighbours, types, negatives, start, n3)
+        centres = self._centres[links.owner_types[run_starts(links.owners)]]
+        loss = _Loss(score, self._operands, links, neighbours, types, negatives, start, centres, n3)
         vectors = minimise(loss, start, STEPS)
         if strength := self._settings["smooth"]:
             for node_type, sample in negatives.items():
@@ -84,8 +88,10 @@ class _Loss:
         types: np.ndarray,
         negatives: dict[int, Negatives],
         start: np.ndarray,
+        centres: np.ndarray,
         n3: float,
     ) -> None:
+        self._centres = centres
         self._score, self._start, self._n3, self._degrees = score, start, n3, links.degrees
         self._neighbours, self._offsets = neighbours, score.candidate_offsets(neighbours)
         self._shares = links.weights / self._degrees[links.owners, 0]
@@ -114,9 +120,10 @@ class _Loss:
             False, anchors, self._operands, self._rows, d_queries, d_anchors, unused
         )
         starts = run_starts(self._owners)
-        moduli = np.tile(np.hypot(*np.hsplit(points, 2)), 2) if self._score.paired else abs(points)
-        n3_third, pull = self._n3 * moduli * points, (points - self._start) / self._degrees
-        penalties = np.vecdot(n3_third, points) + np.vecdot(pull, points - self._start) / 2
+        off = points - self._centres
+        moduli = np.tile(np.hypot(*np.hsplit(off, 2)), 2) if self._score.paired else abs(off)
+        n3_third, pull = self._n3 * moduli * off, (points - self._start) / self._degrees
+        penalties = np.vecdot(n3_third, off) + np.vecdot(pull, points - self._start) / 2
         gradients = sum_runs(d_anchors, starts) + 3 * n3_third + pull
         return sum_runs(losses, starts) + penalties, gradients
 

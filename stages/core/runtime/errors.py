@@ -30,6 +30,10 @@ class InputError(GembError):
     exit_code = 2
 
 
+class UnsuitedError(InputError):
+    """The settings of a model do not suit its graph, each other or `--memory`."""
+
+
 class GateError(GembError):
     """A metric is below the floor that `--min` set."""
 
@@ -72,6 +76,13 @@ def with_exit_code(message: str, exit_code: int) -> GembError:
     error = GembError(message)
     error.exit_code = exit_code
     return error
+
+
+def visible(text: str) -> str:
+    """For all text that reaches a terminal: a control character is spelt out, and so cannot act."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def clip(text: object, limit: int = 60) -> str:

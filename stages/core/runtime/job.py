@@ -7,6 +7,7 @@ from pathlib import Path
 from signal import SIGINT
 from typing import Any
 
+from stages.core.runtime.errors import visible
 from stages.core.runtime.machine import machine_memory, machine_threads
 from stages.core.runtime.options import check_range, flag_of
 
@@ -27,9 +28,12 @@ class Progress:
 
     def warn(self, message: str) -> None:
         """Something that may make the result other than the user meant."""
-        if message not in self.warnings:
+        if (message := visible(message)) not in self.warnings:
             self.warnings.append(message)
-            self.note(f"warning: {message}")
+            self.show_warning(message)
+
+    def show_warning(self, message: str) -> None:
+        self.note(f"warning: {message}")
 
     def no_effect(self, when: str, **given: object) -> None:
         """Warn of each flag that was given: `when` completes "--flag has no effect ..."."""

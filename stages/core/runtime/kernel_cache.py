@@ -65,7 +65,8 @@ def _has_kernels(module: str, importer: str) -> bool:
 
 def _clear_unused(root: Path) -> None:
     for folder in root.iterdir():
-        if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
+        is_ours = re.fullmatch("[0-9a-f]{32}", folder.name)
+        if is_ours and time.time() - folder.lstat().st_mtime > _UNUSED_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.errors import InputError, clip, visible
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(?:i?B)?", re.IGNORECASE)
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhd])"
@@ -74,6 +74,4 @@ def format_value(value: Any, key: str) -> str:
         if 0 < abs(value) < 0.001:
             return f"{value:.2e}"
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
-    text = "-" if value is None else str(value)
-    # A name must not be able to send the terminal a command.
-    return text if text.isprintable() else repr(text)
+    return "-" if value is None else visible(str(value))

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from stages.core.graph.seen import SEEN_EDGES, SEEN_LABELS
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.message import Message
 from stages.core.sampling.options import MAX_BATCH_SIZE
 from stages.core.storage.fields import spell_out
 
 KINDS = ("describe", "file", "train", "all")
-SHARED_FILES = ("nodes", "relations", "degrees", "labels")
+SHARED_FILES = ("nodes", "relations", "degrees", "labels", SEEN_EDGES, SEEN_LABELS)
 _FILE_PART_BYTES = 16 << 20
 # Training takes at least this many steps by default, however few the labels.
 _DEFAULT_STEPS = {"classes": 200, "links": 600}
@@ -64,13 +65,13 @@ class Description:
     seeds: int
     blocks: int
     offset_columns: list[list[float]] = field(default_factory=list)
+    # A MODEL's meta on the edges that it has seen. An earlier release's sampler has none.
+    seen: dict[str, Any] = field(default_factory=dict)
 
     @property
     def stored(self) -> dict[str, Any]:
         names = "fingerprint graph vocabulary files fanout dtype typical classes seeds blocks"
-        stored = spell_out(self, names + " offset_columns")
-        # An earlier release refuses a field that it does not know.
-        return {key: value for key, value in stored.items() if value or key != "offset_columns"}
+        return spell_out(self, names + " offset_columns seen")
 
     @property
     def task(self) -> str:

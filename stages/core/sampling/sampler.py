@@ -12,9 +12,11 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from stages.core.graph.graph import Graph, vocabulary_meta
 from stages.core.graph.labels import stored_labels
+from stages.core.graph.seen import SEEN_EDGES, SeenEdges
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
@@ -31,8 +33,9 @@ from stages.core.sampling.features import Features
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
-from stages.core.storage.artifact import digest_of
+from stages.core.storage.artifact import FileEntry, digest_of
 from stages.core.storage.fields import spell_out
+from stages.core.storage.npy import header_bytes
 from stages.core.storage.spill import Scratch
 from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
 
@@ -82,7 +85,13 @@ class Sampler:
         links = min(self._pass_fanout, len(self._adjacency.neighbours) // self._nodes)
         self._block = max(1, _PASS_BLOCK_WORDS // (len(self._features.typical) + links + 256))
         self._order, self._shuffling = lru_cache(_KEPT_SHUFFLES)(self._shuffle), threading.Lock()
-        files = graph.artifact.files
+        inherited = SeenEdges.stored_in(graph)
+        seen = SeenEdges.of_graph(graph) | inherited
+        self.seen_edges = seen.rows
+        self._seen_file = header_bytes(seen.rows.shape, np.uint64) + seen.rows.tobytes()
+        checksum = xxhash.xxh3_64_hexdigest(self._seen_file)
+        entry = FileEntry(name=f"{SEEN_EDGES}.npy", size=len(self._seen_file), checksum=checksum)
+        files = {**graph.artifact.files, SEEN_EDGES: entry}
         self.description = Description(
             fingerprint=sampling_fingerprint(graph, sampling),
             graph=graph.artifact.fingerprint,
@@ -95,6 +104,7 @@ class Sampler:
             classes=classes,
             seeds=len(self._seeds),
             blocks=-(-self._nodes // self._block),
+            seen={"seen": seen.meta, "inherits": bool(len(inherited.rows))},
         )
 
     @property
@@ -116,6 +126,10 @@ class Sampler:
             )
         if request.kind == "describe":
             return Reply(Message(description.stored))
+        if request.kind == "file" and request.file == SEEN_EDGES:
+            # It is smaller than one part of a file.
+            content = b"" if request.index else self._seen_file
+            return Reply(Message(arrays={"bytes": np.frombuffer(content, np.uint8)}))
         if request.kind == "file" and request.file in description.files:
             return Reply(file_part(self._graph.checked(request.file), request.index))
         if request.kind == "all" and request.index < description.blocks:

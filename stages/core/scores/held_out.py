@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.runtime.errors import InputError, clip
-from stages.core.scores.queries import SCAN_EDGES, Queries, pack, unpack
+from stages.core.scores.queries import Queries, pack, unpack
 from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
@@ -16,6 +16,8 @@ DEFAULT_CANDIDATES = 10_000
 SAMPLE_EDGES = 100_000
 # Edges times nodes: about two minutes of two cores at 200 floats a node.
 _AUTO_FULL_LIMIT = 15 * 10**9
+# However many nodes there are. The MRR of so many edges is within about 0.015 of that of all.
+FEWEST_EDGES = 2000
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,11 @@ class Protocol:
                 "FILE, or with a --holdout large enough to take some"
             )
         edges, largest = min(all_edges, most_edges or all_edges), question.most_candidates(graph)
-        if name == "sampled" or (name == "auto" and edges * largest > _AUTO_FULL_LIMIT):
+        if name == "sampled":
             edges = min(edges, SAMPLE_EDGES)
-        if name == "auto":
-            name = "full" if edges * largest <= _AUTO_FULL_LIMIT else "sampled"
+        elif name == "auto":
+            # Fewer edges only add noise, where fewer candidates would raise every figure.
+            name, edges = "full", min(edges, max(FEWEST_EDGES, _AUTO_FULL_LIMIT // largest))
         candidates = largest if name == "full" else min(candidates, largest)
         return cls(question, split, name, edges, all_edges, candidates, seed)
 

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
-from stages.core.scores.queries import SCAN_EDGES
+from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.scores.question import Question
 
 _BLOCK_NODES = 1 << 16

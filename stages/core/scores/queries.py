@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS, Graph
-from stages.core.graph.layout import Layout, Shard
+from stages.core.graph.graph import SCAN_EDGES, SPLITS, Graph
+from stages.core.graph.layout import RESIDENT, Layout, Shard
 from stages.core.graph.model import Model
 from stages.core.scores.function import score_of
+from stages.core.storage.hashing import find
 
 CANDIDATE_BLOCK = 2048
-SCAN_EDGES = 1 << 17
 # So few known answers count as part of the runtime, and spare a tiny budget endless scans.
 _MIN_WINDOW_PAIRS = 1 << 17
 _PAIR_BYTES = 96
@@ -103,12 +103,13 @@ class Queries:
     ) -> tuple[np.ndarray, KnownAnswers]:
         """As many of the first `nodes` as have about `most` known answers."""
         found, size, layout = [np.zeros(0, np.int64)], 0, graph.layout
+        asked = np.unique(layout.partition_of(self.anchors[self.anchors < layout.nodes]))
         for partition in range(layout.partitions):
             if _holds_any(layout.shards(partition), nodes):
-                anchor_partitions = slice(None)
+                anchor_partitions = np.unique(np.where(asked == RESIDENT, partition, asked))
             elif _holds_any(layout.resident_shards, nodes):
                 # A resident node's edges are all in diagonal buckets.
-                anchor_partitions = slice(partition, partition + 1)
+                anchor_partitions = np.array([partition])
             else:
                 continue
             blocks = self._edges(graph, splits, anchor_partitions, partition)
@@ -152,7 +153,11 @@ class Queries:
         return self._anchor_table[anchors & (len(self._anchor_table) - 1)]
 
     def _edges(
-        self, graph: Graph, splits: tuple[str, ...], anchors: slice, answers: int | slice
+        self,
+        graph: Graph,
+        splits: tuple[str, ...],
+        anchors: np.ndarray | slice,
+        answers: int | slice,
     ) -> Iterator[np.ndarray]:
         """The edges between some partitions, as rows of anchors, relations and answers."""
         for split in splits:
@@ -184,12 +189,6 @@ def pack(high: np.ndarray, low: np.ndarray | int) -> np.ndarray:
 
 def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys >> 32, keys & 0xFFFFFFFF
-
-
-def find(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's place, and whether it is there."""
-    index = np.minimum(ordered.searchsorted(values), len(ordered) - 1)
-    return index, ordered[index] == values
 
 
 def sorted_distinct(values: np.ndarray) -> np.ndarray:

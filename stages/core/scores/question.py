@@ -5,9 +5,8 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.runtime.errors import InputError, clip, clip_all
-from stages.core.scores.queries import SCAN_EDGES
 
 _PASSES: dict[str, list[tuple[bool, ...]]] = {
     "both": [(False,), (True,)],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import Graph
+from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
@@ -24,9 +24,11 @@ class Standing(NamedTuple):
     """For each answer, among the candidates of its type that no split holds for its query.
 
     `model` and `popularity` have two columns: the better candidates, and the equal ones.
+    `offered` is `model` among the trained candidates, which are those that a list can hold.
     """
 
     model: np.ndarray
+    offered: np.ndarray
     popularity: np.ndarray
     candidates: np.ndarray
 
@@ -74,6 +76,11 @@ class Ranker:
         """Half of the memory is for the vectors of queries and answers, and half for windows."""
         return max(_MIN_BATCH, self.memory // (32 * self.model.dim + 512))
 
+    @property
+    def low_rows(self) -> tuple[str, ...]:
+        """Those of earlier splits are known edges, which `predict` would not offer."""
+        return self.graph.low_rows_of(SPLITS[: SPLITS.index(self.protocol.split)])
+
     def sample(self, queries: Queries) -> np.ndarray | None:
         return self.protocol.sample(self.graph, queries.answer_types)
 
@@ -96,10 +103,12 @@ class Ranker:
     def _standing(self, queries: Queries, pairs: np.ndarray) -> Standing:
         layout, groups = self.graph.layout, self._groups(queries, pairs)
         counts = np.zeros((len(pairs), 2), np.int64)
-        standing = Standing(counts, counts.copy(), np.zeros(len(pairs), np.int64))
+        standing = Standing(counts, counts.copy(), counts.copy(), np.zeros(len(pairs), np.int64))
         done, total = 0, sum(min(self.protocol.candidates, layout.sizes[each]) for each in groups)
         task = f"ranking {'heads' if queries.reverse else 'tails'}"
-        windows = queries.windows(self.graph, self.memory // 2, self.sample(queries))
+        windows = queries.windows(
+            self.graph, self.memory // 2, self.sample(queries), SPLITS + self.low_rows
+        )
         for window, all_known in windows:
             for node_type, group in groups.items():
                 run = window[slice(*window.searchsorted(layout.type_range(node_type)))]
@@ -112,7 +121,13 @@ class Ranker:
                         self.popularity, group, run, known
                     )
                 for nodes, vectors in vector_blocks(self.model, run):
-                    standing.model[group.pairs] += self._count(group, nodes, vectors, known)
+                    is_trained = self.model.trained(nodes)
+                    for own, is_offered in ((is_trained, True), (~is_trained, False)):
+                        if own.any():
+                            part = slice(None) if own.all() else own
+                            counts = self._count(group, nodes[part], vectors[part], known)
+                            standing.model[group.pairs] += counts
+                            standing.offered[group.pairs] += is_offered * counts
                     done += len(nodes)
                     self.progress.advance(task, done, total, "nodes")
         return standing

@@ -1,8 +1,9 @@
 """Recall@K, NDCG@K and AUC by user, for one relation. A user is a query, and its items are answers.
 
-A user's list holds every candidate but those of an earlier split. So their held-out items compete
-with each other, and on validation a test item is a candidate like any other. A tie counts as the
-mean over all of its orders. A query whose items have several types counts as a user for each.
+A user's list holds every trained candidate but those of an earlier split, as in `predict`. So their
+held-out items compete with each other, and on validation a test item is a candidate like any other.
+A tie counts as the mean over all of its orders. A query whose items have several types counts as a
+user for each.
 """
 
 from dataclasses import dataclass, field
@@ -11,8 +12,9 @@ import numpy as np
 
 from stages.core.graph.graph import SPLITS, Graph
 from stages.core.scores.held_out import Batch
-from stages.core.scores.queries import Queries, find, pack, sorted_distinct, unpack
+from stages.core.scores.queries import Queries, pack, sorted_distinct, unpack
 from stages.core.scores.ranking import Ranker, Standing, count_within
+from stages.core.storage.hashing import find
 
 DEFAULT_TOP = 20
 MAX_TOP = 100_000
@@ -43,7 +45,7 @@ class _Lists:
         if not graph.signatures.is_log:
             found.append(pack(np.arange(len(queries.keys)), queries.anchors))
         pairs = sorted_distinct(np.concatenate(found))
-        first = _first_split(graph, queries, pairs)
+        first = _first_split(graph, queries, pairs, ranker.low_rows)
         owners, nodes = unpack(pairs)
         sample, is_user = ranker.sample(queries), nodes == queries.anchors[owners]
         drawn = True if sample is None else find(sample, nodes)[1]
@@ -58,11 +60,18 @@ class _Lists:
         )
 
     def sums(
-        self, scores: np.ndarray, counts: np.ndarray, candidates: np.ndarray, top: int
+        self,
+        scores: np.ndarray,
+        counts: np.ndarray,
+        candidates: np.ndarray,
+        top: int,
+        offered: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> np.ndarray:
-        """Recall, NDCG and AUC, each summed over the users."""
-        all_users = self.users
-        users, listed = all_users[self.held_out], self.listed[self.held_out]
+        """Recall, NDCG and AUC, each summed over the users.
+
+        If a list cannot hold every pair, `offered` marks those that it can, and has their counts.
+        """
+        all_users, users = self.users, self.users[self.held_out]
 
         def among(mask: np.ndarray) -> np.ndarray:
             return count_within(users, scores[self.held_out], all_users[mask], scores[mask])
@@ -72,8 +81,15 @@ class _Lists:
         negatives = candidates + np.bincount(all_users, change)[users]
         auc = 1 - (better + equal / 2) / np.maximum(negatives, 1)
 
+        in_list = self.listed
+        if offered:
+            shown, in_list = offered[0], self.listed & offered[0]
+            better, equal = (
+                offered[1] + among(self.restored & shown) - among(self.removed & shown)
+            ).T
+        listed = in_list[self.held_out]
         # An item and those that tie with it share the places from `start` to `stop`.
-        own_better, own_equal = among(self.listed).T
+        own_better, own_equal = among(in_list).T
         start = better + own_better
         stop = start + np.maximum(equal + own_equal, 1)
         share = listed / (stop - start)
@@ -85,9 +101,11 @@ class _Lists:
         return np.array([recall.sum(), ndcg.sum(), (auc / items).sum()])
 
 
-def _first_split(graph: Graph, queries: Queries, pairs: np.ndarray) -> np.ndarray:
+def _first_split(
+    graph: Graph, queries: Queries, pairs: np.ndarray, low_rows: tuple[str, ...]
+) -> np.ndarray:
     first = np.full(len(pairs), _NO_SPLIT)
-    for number, split in reversed(list(enumerate(SPLITS))):
+    for number, split in [*reversed(list(enumerate(SPLITS))), *((0, each) for each in low_rows)]:
         for block in queries.pairs(graph, split):
             index, hit = find(pairs, np.sort(block))
             first[index[hit]] = number
@@ -108,11 +126,17 @@ class UserMetrics:
     def add(self, ranker: Ranker, batch: Batch, standing: Standing) -> None:
         lists = _Lists.of(ranker, batch)
         scores = ranker.scores(batch.queries, lists.pairs)
-        self._model += lists.sums(scores, standing.model, standing.candidates, self.top)
+        owners, nodes = unpack(lists.pairs)
+        shown = (
+            ranker.model.trained(nodes) & ranker.model.is_meaningful(batch.queries.anchors)[owners]
+        )
+        self._model += lists.sums(
+            scores, standing.model, standing.candidates, self.top, (shown, standing.offered)
+        )
         users = lists.users[lists.held_out]
         self.users += len(sorted_distinct(users))
         if popularity := ranker.popularity:
-            degrees = popularity.of(unpack(lists.pairs)[1])
+            degrees = popularity.of(nodes)
             self._popularity += lists.sums(
                 degrees, standing.popularity, standing.candidates, self.top
             )

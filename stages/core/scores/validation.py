@@ -4,6 +4,7 @@ import re
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
+from stages.core.graph.seen import check_held_out
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
@@ -42,6 +43,7 @@ def check_metric(metric: str, graph: Graph, question: Question | None = None) ->
                 f"{', '.join(BY_EDGE)}"
             )
     Protocol.choose(graph, "valid", question=question)
+    check_held_out(graph, "valid")
 
 
 def validate(

@@ -1,20 +1,26 @@
 """Reading an artifact: a directory of files, described by its manifest."""
 
 import json
+import resource
 import stat
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 import xxhash
 
 from stages.core.runtime.errors import InputError
-from stages.core.storage.checksums import FileCheck, damaged_file
+from stages.core.storage.checksums import HELD_FILES, FileCheck, damaged_file, open_stored
 from stages.core.storage.upgrade import upgrade
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINT = "checkpoint.json"
+LOCK = ".gemb-lock"
+SET_ASIDE = "checkpoint.{}.json"
 MADE_BY = {
     "graph": "partition",
     "order": "order",
@@ -51,6 +57,8 @@ class Artifact:
     fingerprint: str = ""
     # Where a link in `path` led at first, so that a reader stays there when the link moves.
     folder: Path | None = None
+    # For each key of a file that is held open, a path to it that outlasts its name.
+    held: dict[str, Path] = field(default_factory=dict, compare=False)
     _checks: dict[Path, FileCheck] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
@@ -94,6 +102,19 @@ class Artifact:
         artifact.check(checksums=False)
         return artifact
 
+    def holding(self, keys: Collection[str]) -> "Artifact":
+        """The same artifact, whose files of `keys` stay readable after they are deleted."""
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if len(keys) > soft // 4:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + len(keys), hard), hard))
+        holder = replace(self, held={})
+        streams = ExitStack()
+        weakref.finalize(holder, streams.close)
+        for key in keys:
+            stream = streams.enter_context(open_stored(self.locate(key)))
+            holder.held[key] = HELD_FILES / str(stream.fileno())
+        return holder
+
     @property
     def kind(self) -> str:
         return self.manifest["kind"]
@@ -116,7 +137,7 @@ class Artifact:
 
     def locate(self, key: str) -> Path:
         """A file that will be read in parts, unchecked."""
-        return (self.folder or self.path) / self.files[key]["name"]
+        return self.held.get(key) or (self.folder or self.path) / self.files[key]["name"]
 
     def check_of(self, key: str, path: Path) -> FileCheck:
         entry = self.files[key]
@@ -131,6 +152,21 @@ class Artifact:
                 raise damaged_file(path, f"has {size} bytes, not {entry['size']}")
             if checksums:
                 self.file(key)
+
+
+def set_aside(path: Path) -> list[str]:
+    """The records of checkpoints that made way for another command's run, the newest first."""
+    found = sorted(path.glob(SET_ASIDE.format("*")), key=lambda each: -each.stat().st_mtime_ns)
+    return [each.name for each in found]
+
+
+def stored_names(path: Path) -> set[str]:
+    """The files that any record in the folder names."""
+    names: set[str] = set()
+    for record in (MANIFEST, CHECKPOINT, *set_aside(path)):
+        with suppress(OSError, InputError):
+            names |= {file["name"] for file in Artifact.read(path, record).files.values()}
+    return names
 
 
 def is_artifact(path: Path) -> bool:

@@ -13,6 +13,8 @@ from stages.core.runtime.errors import InputError
 # A block that is still in the CPU's cache when it is hashed.
 _BLOCK_BYTES = 1 << 18
 _SMALL_FILE_BYTES = 1 << 20
+# Here Linux has a link to each open file, which still opens once the file is deleted.
+HELD_FILES = Path("/proc/self/fd")
 
 
 class ReplacedError(InputError):
@@ -22,6 +24,7 @@ class ReplacedError(InputError):
 
 
 def damaged_file(path: Path, fault: str) -> InputError:
+    path = path.readlink() if path.parent == HELD_FILES else path
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         files = json.loads((path.parent / "manifest.json").read_bytes())["files"]
         if not path.exists() and path.name not in {entry["name"] for entry in files.values()}:

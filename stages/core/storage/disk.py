@@ -1,15 +1,17 @@
-"""Syncs and locks, which some network file systems lack."""
+"""Syncs and locks, which some network file systems lack, and deleting with care."""
 
 import errno
 import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 UNSUPPORTED = (errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOLCK)
+# A user may well have a folder with a name like ours, but not with this file in it.
+_MARK = ".gemb-temporary"
 
 
 def sync(path: Path) -> bool:
@@ -39,11 +41,23 @@ def try_lock(descriptor: int, shared: bool = False) -> bool | None:
     return True
 
 
+def delete_files(folder: Path, names: Iterable[str]) -> None:
+    """Delete these files of a folder, and then the folder if it is empty. Links all stay."""
+    if folder.is_symlink():
+        return
+    for path in (folder / name for name in names):
+        if path.is_file() and not path.is_symlink():
+            path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def clear_temporary_folders() -> None:
     """Delete those that killed runs have left."""
     for old in Path(tempfile.gettempdir()).glob("gemb-run-*"):
         with suppress(OSError), _opened_folder(old) as descriptor:
-            if os.fstat(descriptor).st_uid == os.getuid() and try_lock(descriptor):
+            is_ours = os.fstat(descriptor).st_uid == os.getuid() and (old / _MARK).exists()
+            if is_ours and try_lock(descriptor):
                 shutil.rmtree(old)
 
 
@@ -53,6 +67,7 @@ def temporary_folder() -> Iterator[str]:
     new = Path(tempfile.mkdtemp(prefix="gemb-new-"))
     with _opened_folder(new) as descriptor:
         try_lock(descriptor)
+        (new / _MARK).touch()
         # Only now may another run look at it.
         folder = new.rename(new.with_name(new.name.replace("new", "run", 1)))
         try:

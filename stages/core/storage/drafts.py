@@ -9,7 +9,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stages.core.runtime.errors import InputError
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact, is_artifact
+from stages.core.storage.artifact import (
+    CHECKPOINT,
+    LOCK,
+    MANIFEST,
+    is_artifact,
+    set_aside,
+    stored_names,
+)
 from stages.core.storage.disk import sync, try_lock
 
 # Letters of a name that its draft keeps, so that the draft's name is never too long.
@@ -106,13 +113,10 @@ def _draft(path: Path) -> Iterator[Path]:
 
 
 def _check_not_stored(target: Path, shown: Path) -> None:
-    for record in (MANIFEST, CHECKPOINT):
-        try:
-            files = Artifact.read(target.parent, record).files
-        except (OSError, InputError):
-            continue
-        if target.name in {record, *(entry["name"] for entry in files.values())}:
-            raise InputError(f"{shown} is part of a gemb artifact: write to another file")
+    folder = target.parent
+    is_ours = is_artifact(folder) and ((folder / LOCK).exists() or stored_names(folder))
+    if is_ours and target.name in {MANIFEST, CHECKPOINT, *set_aside(folder), *stored_names(folder)}:
+        raise InputError(f"{shown} is part of a gemb artifact: write to another file")
 
 
 def _copy_access(target: Path, draft: Path) -> None:

@@ -30,17 +30,19 @@ def as_stored(value: Any) -> Any:
 class Identity:
     """The options that decide an artifact. One at its default is no part of that.
 
-    So an artifact from before an option existed is still the same command's.
+    So an artifact from before an option existed is still the same command's. Those in `idle` are
+    stored for readers, but tell only how the work is done, and so are never compared.
     """
 
     values: dict[str, Any]
     defaults: dict[str, Any] = field(default_factory=dict)
+    idle: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, options: Any, names: str, **more: Any) -> "Identity":
+    def of(cls, options: Any, names: str, idle: tuple[str, ...] = (), **more: Any) -> "Identity":
         """`more` are further values that count, each with the default None."""
         values, defaults = (spell_out(each, names) for each in (options, type(options)()))
-        return cls(as_stored(values | more), as_stored(defaults))
+        return cls(as_stored(values | more), as_stored(defaults), idle)
 
     def matches(self, stored: dict[str, Any], ignoring: tuple[str, ...] = ()) -> bool:
         def same(name: str, value: Any) -> bool:
@@ -49,4 +51,5 @@ class Identity:
                 return value == default | stored.get(name, {})
             return value == stored.get(name, default)
 
-        return all(same(name, value) for name, value in self.values.items() if name not in ignoring)
+        compared = self.values.keys() - {*ignoring, *self.idle}
+        return all(same(name, self.values[name]) for name in compared)

@@ -44,3 +44,9 @@ def hash_names(names: pa.Array, seed: int) -> np.ndarray:
 def hash_edges(edges: np.ndarray) -> np.ndarray:
     heads, relations, tails = (column.astype(np.uint64) for column in edges.T)
     return mix(mix(heads << np.uint64(32) | tails) + relations)
+
+
+def find(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's place, and whether it is there."""
+    index = np.minimum(ordered.searchsorted(values), len(ordered) - 1)
+    return index, ordered[index] == values

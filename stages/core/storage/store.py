@@ -7,7 +7,7 @@ their checksums, replaces one JSON record, and then deletes what no record names
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,18 +20,26 @@ from stages.core.runtime.units import format_size
 from stages.core.storage import npy
 from stages.core.storage.artifact import (
     CHECKPOINT,
+    LOCK,
     MANIFEST,
+    SET_ASIDE,
     Artifact,
     FileEntry,
+    digest_of,
     format_version,
+    set_aside,
+    stored_names,
 )
 from stages.core.storage.checksums import checksum_file, damaged_file, open_stored
-from stages.core.storage.disk import clear_temporary_folders, sync, try_lock
+from stages.core.storage.disk import clear_temporary_folders, delete_files, sync, try_lock
 from stages.core.storage.fields import Identity, as_stored
 
-LOCK = ".gemb-lock"
 WORK = ".work"
+# Where `predict --approximate` keeps a MODEL's indexes, outside its manifest.
+INDEXES = "indexes"
 _JOURNAL = "journal.json"
+# Of the runs that were set aside, the last stays, and so does any with this much work in it.
+_WORTH_KEEPING_SECONDS = 600
 
 
 class Output:
@@ -46,10 +54,9 @@ class Output:
         # Earlier warnings are of this call's flags. Later ones are of the work, and are stored.
         self._earlier_warnings = len(job.progress.warnings)
         self._staged: dict[str, Path] = {}
-
-    @property
-    def stale_checkpoint(self) -> str:
-        return f"the checkpoint in {self.path} is for other inputs or options: starting again"
+        # The record that holds this run's own checkpoint, and the work that it had when found.
+        self._own_checkpoint: str | None = CHECKPOINT if job.force else None
+        self._earlier_seconds = 0.0
 
     def earlier(self, record: str = MANIFEST) -> Artifact | None:
         """What an earlier run committed here, if it is whole and `--force` is not set."""
@@ -60,21 +67,43 @@ class Output:
             artifact.check(checksums=False)
         except InputError:
             self._job.progress.note(f"{self.path} is damaged: making it again")
+            if record == CHECKPOINT:
+                self._own_checkpoint = record
             return None
         return artifact
 
+    def checkpoint(self, is_own: Callable[[Artifact], bool] | None = None) -> Artifact | None:
+        """The checkpoint that this run goes on from: by default, one that `matches`.
+
+        Another run's is set aside at the first commit, and its own command finds it here again.
+        """
+        for record in (CHECKPOINT, *set_aside(self.path)):
+            if (earlier := self.earlier(record)) and (is_own or self.matches)(earlier):
+                self._own_checkpoint, self._earlier_seconds = record, _work_seconds(earlier)
+                return earlier
+        if not self._own_checkpoint and (self.path / CHECKPOINT).exists():
+            self._job.progress.note(
+                f"the checkpoint in {self.path} is for other inputs or options: starting again, "
+                "and keeping that one for its own command, or until `gemb prune`"
+            )
+        return None
+
     def matches(self, artifact: Artifact, ignoring: tuple[str, ...] = ()) -> bool:
-        """Whether `artifact` came from this run's inputs and options."""
+        """Whether `artifact` came from this run's inputs and options, but for those named."""
+        stored, present = (
+            {role: each for role, each in inputs.items() if role not in ignoring}
+            for inputs in (artifact.manifest["inputs"], self._inputs)
+        )
         return (
-            None not in self._inputs.values()
-            and _same_inputs(artifact.manifest["inputs"], self._inputs)
+            None not in present.values()
+            and _same_inputs(stored, present)
             and self._identity.matches(artifact.manifest["options"], ignoring)
         )
 
-    def reuse(self) -> Summary | None:
-        """The stored result, if the same run has already finished."""
+    def reuse(self, is_own: Callable[[Artifact], bool] | None = None) -> Summary | None:
+        """The stored result, if the same run has already finished: by default, if it `matches`."""
         artifact = self.earlier()
-        if artifact is None or not self.matches(artifact):
+        if artifact is None or not (is_own or self.matches)(artifact):
             return None
         (self.path / MANIFEST).touch()
         # That run may have been killed between its commit and its end.
@@ -127,6 +156,7 @@ class Output:
         record: str = MANIFEST,
     ) -> Summary:
         warnings = self._job.progress.warnings[self._earlier_warnings :]
+        seconds = time.monotonic() - self._started
         manifest = {
             "kind": self._kind,
             "options": self._identity.values,
@@ -135,21 +165,29 @@ class Output:
             "files": files,
             "meta": meta,
             "summary": {**summary, "warnings": warnings},
-            "seconds": round(time.monotonic() - self._started, 3),
+            "seconds": round(seconds, 3),
         }
+        if record == CHECKPOINT:
+            manifest["work_seconds"] = round(self._earlier_seconds + seconds, 3)
+        self._claim_checkpoint()
         draft = self._draft(record, manifest)
         names = {entry["name"] for entry in files.values()}
         outdated = {CHECKPOINT} if record == MANIFEST else set()
         # Listed first, so that the next run can clear up after a death in mid-commit.
-        journal = self._draft(_JOURNAL, sorted(names | self._named() | outdated))
-        _move_in(journal, self.work / _JOURNAL)
+        self._list(names | outdated)
         for name in sorted(names & set(self._staged)):
             sync(self._staged[name])
             self._staged.pop(name).replace(self.path / name)
         sync(self.path)
         _move_in(draft, self.path / record)
+        self._drop_set_aside(all_of_them=self._job.force)
         self._sweep()
         return self._job.result({**summary, "reused": False})
+
+    def clear_set_aside(self) -> None:
+        self._list(set())
+        self._drop_set_aside(all_of_them=True)
+        self._sweep()
 
     def clear_work(self) -> None:
         self._sweep()
@@ -161,12 +199,28 @@ class Output:
         sync(draft)
         return draft
 
-    def _named(self) -> set[str]:
-        names: set[str] = set()
-        for record in (MANIFEST, CHECKPOINT):
-            with suppress(FileNotFoundError, InputError):
-                names |= {file["name"] for file in Artifact.read(self.path, record).files.values()}
-        return names
+    def _list(self, names: set[str]) -> None:
+        """Write the journal: these names, and all that the folder has now."""
+        journal = self._draft(_JOURNAL, sorted(names | stored_names(self.path)))
+        _move_in(journal, self.work / _JOURNAL)
+
+    def _claim_checkpoint(self) -> None:
+        """Make `checkpoint.json` this run's own, to replace or to delete."""
+        current = self.path / CHECKPOINT
+        if self._own_checkpoint != CHECKPOINT and current.exists():
+            name = digest_of(current.read_text())[:12]
+            current.touch()
+            _move_in(current, self.path / SET_ASIDE.format(name))
+        if self._own_checkpoint not in (None, CHECKPOINT):
+            _move_in(self.path / str(self._own_checkpoint), current)
+        self._own_checkpoint = CHECKPOINT
+
+    def _drop_set_aside(self, all_of_them: bool) -> None:
+        for place, record in enumerate(set_aside(self.path)):
+            with suppress(InputError):
+                seconds = _work_seconds(Artifact.read(self.path, record))
+                if all_of_them or not is_worth_keeping(place, seconds):
+                    (self.path / record).unlink()
 
     def _sweep(self) -> None:
         journal = self.work / _JOURNAL
@@ -176,9 +230,41 @@ class Output:
         # Once the manifest has left its draft, the checkpoint that led to it is outdated.
         if CHECKPOINT in listed and not (self.work / f"{MANIFEST}.draft").exists():
             (self.path / CHECKPOINT).unlink(missing_ok=True)
-        for name in listed - self._named() - {CHECKPOINT}:
+        for name in listed - stored_names(self.path) - {CHECKPOINT}:
             (self.path / Path(name).name).unlink(missing_ok=True)
         journal.unlink()
+
+
+def is_worth_keeping(place: int, seconds: float) -> bool:
+    """Whether a run that was set aside stays. The newest has the place 0."""
+    return place == 0 or seconds >= _WORTH_KEEPING_SECONDS
+
+
+def _work_seconds(checkpoint: Artifact) -> float:
+    return checkpoint.manifest.get("work_seconds") or checkpoint.manifest.get("seconds", 0.0)
+
+
+def delete_artifact(path: Path) -> bool:
+    """Delete what gemb wrote there, and the folder if nothing else is in it.
+
+    No link is followed. Returns False, and deletes nothing, if a run holds the folder.
+    """
+    if path.is_symlink() or not (path / LOCK).is_file():
+        return True
+    with (path / LOCK).open("a") as lock:
+        if try_lock(lock.fileno()) is False:
+            return False
+        names, journal = stored_names(path), path / WORK / _JOURNAL
+        if not journal.parent.is_symlink() and journal.exists():
+            names |= {Path(name).name for name in json.loads(journal.read_text())} - {CHECKPOINT}
+        delete_files(path, sorted(names))
+        delete_files(
+            path / INDEXES, [each.name for each in (path / INDEXES).glob("*-[0-9]*.index")]
+        )
+        shutil.rmtree(path / WORK, ignore_errors=True)
+        # The records go last, so that a later call finishes what a kill leaves.
+        delete_files(path, [*set_aside(path), CHECKPOINT, MANIFEST, LOCK])
+    return True
 
 
 def _move_in(draft: Path, path: Path) -> None:

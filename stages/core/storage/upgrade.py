@@ -16,5 +16,14 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
             meta["settings"] = {"smooth": 0.0, "cold_lr": None, **meta["settings"]}
         if meta["model"] == "spectral":
             meta.setdefault("item_types", list(range(1, len(meta["sides"]))))
+        inputs, options = manifest["inputs"], manifest["options"]
+        meta.setdefault("graph", {"fingerprint": inputs.get("graph")})
+        # A MODEL has a fingerprint, where a file of vectors has a list.
+        keeps = options.get("freeze") or options.get("epochs") == 0
+        kept = keeps and isinstance(inputs.get("init"), str)
+        meta.setdefault("keeps_vectors_of", [inputs["init"]] if kept else [])
         summary.setdefault("settings", meta["settings"])
+    if manifest["kind"] == "fit":
+        on_model = meta["schema"]["form"] == "model"
+        meta = {"vector_ids": [manifest["inputs"]["data"]] if on_model else [], **meta}
     return {**manifest, "meta": meta, "summary": summary}

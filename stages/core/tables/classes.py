@@ -1,5 +1,6 @@
 """Labels as classes: which spellings are one class, and in what order the classes stand."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +14,8 @@ from stages.core.tables.block import Block
 from stages.core.tables.words import is_number
 
 MAX_CLASSES = 10_000
+_FEW_CLASSES = 20
+_CODE = re.compile(r"0\d")
 _WRITTEN_LIST = r"^(\[.*\]|[({].*,.*[)}])$"
 
 
@@ -31,8 +34,8 @@ def class_key(label: str) -> str:
 
 def too_many_classes(source: str) -> InputError:
     return InputError(
-        f"{source} has too many distinct labels for classes (the limit is {MAX_CLASSES}, and "
-        "fractions must repeat): give --loss squared to fit them as numbers"
+        f"{source} has too many distinct labels for classes (the limit is {MAX_CLASSES}): give "
+        "--loss squared to fit them as numbers"
     )
 
 
@@ -102,10 +105,15 @@ def class_numbers(spellings: Iterable[str], classes: list[str]) -> np.ndarray:
     return np.array([places.get(class_key(each), -1) for each in spellings], np.int64)
 
 
-def look_like_measures(classes: list[str], rows: int) -> bool:
-    numeric = all(map(_is_decimal, classes))
-    fractions = numeric and not all(float(label).is_integer() for label in classes)
-    return len(classes) > MAX_CLASSES or (fractions and len(classes) > max(20, rows // 2))
+def look_like_measures(classes: list[str]) -> bool:
+    """Whether labels are likelier amounts than names: fractions, or many that do not count up."""
+    if len(classes) <= 2 or not all(is_number(each) and not _CODE.match(each) for each in classes):
+        return False
+    values = [float(each.replace(",", ".")) for each in classes]
+    if not all(each.is_integer() for each in values):
+        return True
+    counts_up = min(values) in (-1, 0, 1) and max(values) < 2 * len(values)
+    return len(values) > _FEW_CLASSES and not counts_up
 
 
 def differing_by_case(classes: list[str]) -> list[str]:

@@ -20,8 +20,9 @@ from stages.core.storage.drafts import replace_file
 from stages.core.storage.hashing import string_buffers
 
 TABLE_SUFFIXES = (".parquet", ".tsv", ".csv")
-_FORMULA = r"^([=+@-])"
-_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# A spreadsheet passes over blanks before a formula, and may take the full-width signs too.
+_FORMULA = r"^([\pZ\pC]*[=+@\-\x{ff1d}\x{ff0b}\x{ff20}\x{ff0d}])"
+_SIGNED_NUMBER = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _BREAK = r"[\t\r\n]"
 _COPIED = {b"gemb": b"copied"}
 

@@ -1,6 +1,7 @@
 """Writing vectors for other tools, as Parquet, NPY, TSV or word2vec text."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.storage.drafts import clear_drafts, replace_files
 from stages.core.storage.npy import as_bytes, header_bytes
@@ -16,6 +18,7 @@ from stages.core.tables.output import check_suffix, join_fields, write_draft, wr
 
 VECTOR_SUFFIXES = (".parquet", ".npy", ".tsv", ".vec")
 _BLOCK_BYTES = 4 << 20
+_IDS = b"gemb.vectors"
 # Vectors swell this much as text, in the few copies that joining it takes.
 _TEXT_SWELL = 16
 # These formats list the untrained nodes in a second file.
@@ -40,6 +43,15 @@ class Block(NamedTuple):
         return pa.record_batch({key: names, "embedding": self.embedding(), **dict(flags)})
 
 
+def id_marks(ids: Sequence[str]) -> dict[bytes, bytes] | None:
+    """A table's metadata, by which a FIT knows which model these vectors are from."""
+    return {_IDS: " ".join(ids).encode()} if ids else None
+
+
+def marked_ids(schema: pa.Schema) -> list[str]:
+    return (schema.metadata or {}).get(_IDS, b"").decode(errors="replace").split()
+
+
 def block_bytes(memory: int) -> int:
     """The most that the vectors of a block should take."""
     return min(_BLOCK_BYTES, memory // _TEXT_SWELL)
@@ -52,17 +64,23 @@ def write_vectors(
     untrained: Iterator[pa.RecordBatch] | None,
     progress: Progress,
     shared_names: bool = False,
+    ids: Sequence[str] = (),
 ) -> list[Path]:
     """Write at least one block, whole or not at all. The last of the files marks the untrained.
 
     `untrained` has the labels of those nodes, if there are any. With `shared_names` an id alone
-    tells its node, so word2vec's words need no type.
+    tells its node, so word2vec's words need no type. Parquet keeps the `ids` of their model.
     """
     suffix = check_suffix(to, VECTOR_SUFFIXES)
     files, stale = _files(to, suffix, untrained is not None)
     with replace_files(files, stale) as drafts:
         if suffix == ".parquet":
-            write_draft(drafts[0], to, map(Block.batch, blocks), progress)
+            write_draft(
+                drafts[0],
+                to,
+                (each.batch().replace_schema_metadata(id_marks(ids)) for each in blocks),
+                progress,
+            )
         elif suffix == ".tsv":
             typed = "type" in (first := next(blocks)).labels
             rows = map(_with_titles if typed else _without_flag, chain([first], blocks))
@@ -83,10 +101,18 @@ def _files(to: Path, suffix: str, untrained: bool) -> tuple[list[Path], list[Pat
     if suffix not in _NO_ROOM_FOR_FLAG:
         return [to], []
     flags = to.with_suffix(".untrained.tsv")
+    is_ours = flags.is_file() and _lists_untrained(flags)
     if untrained:
+        if flags.is_file() and not is_ours:
+            raise InputError(f"{flags} is not gemb's, and would be replaced: give another --to")
         return [to, flags], []
     clear_drafts(flags)
-    return [to], [flags] if flags.is_file() else []
+    return [to], [flags] if is_ours else []
+
+
+def _lists_untrained(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(re.fullmatch(rb"node\t(\w+\t)*trained\n", stream.readline(100)))
 
 
 def _without_flag(block: Block) -> pa.RecordBatch:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.units import format_size
 
 # An edge as it is read, with its weight, and as the matrix's two entries.
@@ -41,7 +41,7 @@ def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) 
     # The whole table is read once for each stripe, so stripes get the largest share.
     stripe_rows = min(nodes, memory // 2 // (row_bytes + 8))
     if stripe_rows * _MAX_STRIPES < nodes:
-        raise InputError(
+        raise UnsuitedError(
             f"{nodes} nodes of {width} floats are too many for --memory {format_size(memory)}: "
             "raise --memory or lower --dim"
         )

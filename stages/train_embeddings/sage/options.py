@@ -14,6 +14,7 @@ class SageOptions(GradientOptions):
     model: str = "sage"
     dim: int = within(128, 1, MAX_DIM)
     dropout: float | None = within(None, 0, 0.99)
+    classes: bool = unstored(False)
     batches: str | None = unstored()
     fanout: str | None = unstored()
     dtype: str | None = unstored()

@@ -28,12 +28,16 @@ _AHEAD = 2
 
 @dataclass
 class Source:
-    """`stored` is the summary of BATCHES, whose seed and batch size are fixed."""
+    """`stored` is the summary of BATCHES, whose seed and batch size are fixed.
+
+    `graph` is where the GRAPH lies, if that is known on this host.
+    """
 
     answer: Callable[[Request], Message]
     fingerprint: str
     pool: ThreadPoolExecutor
     stored: Summary | None = None
+    graph: Path | None = None
 
     def describe(self) -> Description:
         return Description(**self.answer(Request("describe")).fields)
@@ -42,7 +46,7 @@ class Source:
         return in_order(self.pool, self.answer, requests, _AHEAD + 1)
 
     def copy_file(self, key: str, entry: FileEntry, output: Output) -> FileEntry:
-        name = key + (".npy" if key == "degrees" else ".parquet")
+        name = key + (".npy" if entry["name"].endswith(".npy") else ".parquet")
         with (output.work / name).open("wb") as file:
             index = 0
             while len(part := self.answer(Request("file", index, file=key)).arrays["bytes"]):
@@ -77,7 +81,7 @@ def open_source(
             raise InputError("give a GRAPH or, for --model sage, --batches")
         if batches and graph and source.describe().graph != Graph.open(graph).artifact.fingerprint:
             raise InputError(f"{batches} holds another graph than {graph}")
-        yield source
+        yield replace(source, graph=graph) if graph else source
 
 
 def _pool(stack: ExitStack) -> ThreadPoolExecutor:
@@ -104,7 +108,10 @@ def _local(graph: Graph, options: SageOptions, scratch: Path, stack: ExitStack, 
 
 def _from_files(path: Path, stack: ExitStack) -> Source:
     stored = StoredBatches.open(path)
-    return Source(stored.answer, stored.artifact.fingerprint, _pool(stack), stored.artifact.summary)
+    artifact, graph = stored.artifact, stored.artifact.meta.get("graph_path")
+    return Source(
+        stored.answer, artifact.fingerprint, _pool(stack), artifact.summary, graph and Path(graph)
+    )
 
 
 def _remote(url: str, options: SageOptions, stack: ExitStack, job: Job) -> Source:

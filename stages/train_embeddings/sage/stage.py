@@ -6,12 +6,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stages.core.graph.origin import place_of
 from stages.core.runtime.clock import Clock
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE, MAX_BATCH_SIZE
@@ -21,9 +22,10 @@ from stages.core.storage.artifact import FileEntry
 from stages.core.storage.fields import Identity, spell_out
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
+from stages.core.tables.classes import look_like_measures
 from stages.train_embeddings import hardware
+from stages.train_embeddings.earlier_run import IDLE_OPTIONS, EarlierRun
 from stages.train_embeddings.model_writer import ModelWriter
-from stages.train_embeddings.record import where_to_start
 from stages.train_embeddings.sage.options import STORED_OPTIONS, SageOptions
 from stages.train_embeddings.sage.source import Source, open_source
 
@@ -42,31 +44,40 @@ def train(graph: Path | None, out: Path, options: SageOptions, job: Job) -> Summ
     started = time.monotonic()
     with open_source(graph, options, job.temp_dir or out, job) as source:
         inputs = {"batches": source.fingerprint}
-        with open_output(out, "model", Identity.of(options, STORED_OPTIONS), inputs, job) as output:
+        identity = Identity.of(options, STORED_OPTIONS, IDLE_OPTIONS)
+        with open_output(out, "model", identity, inputs, job) as output:
             clock = Clock(job, started, options.max_time)
-            if stored := output.reuse():
+            if stored := EarlierRun(output).reuse():
                 return stored
             description = source.describe()
-            with _own_torch_state(job.threads):
-                return _train(source, description, output, options, clock, job)
+            if not options.classes and look_like_measures(description.classes):
+                raise InputError(
+                    f"the labels are numbers like {clip_all(description.classes, 3)}, and "
+                    "GraphSAGE predicts classes: train it without --labels, and fit its vectors by "
+                    "`gemb optimize-qn --loss squared` or, if they name classes, give --classes"
+                )
+            device = hardware.choose_device(options.device, job.progress)
+            with _own_torch_state(job.threads, device), hardware.explaining_gpu_memory():
+                return _train(source, description, output, options, device, clock, job)
 
 
 @contextmanager
-def _own_torch_state(threads: int) -> Iterator[None]:
+def _own_torch_state(threads: int, device: str) -> Iterator[None]:
     # Only now, since importing torch takes seconds that a finished run or an error can spare.
     import torch
 
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with torch.random.fork_rng(range(min(1, torch.cuda.device_count()))):
+        # Asking for a GPU's state would start CUDA, which fails under an old driver.
+        with torch.random.fork_rng([torch.cuda.current_device()] if device == "cuda" else []):
             yield
     finally:
         torch.set_num_threads(before)
 
 
 def _resolve(
-    options: SageOptions, description: Description, source: Source, job: Job
+    options: SageOptions, description: Description, source: Source, device: str, job: Job
 ) -> "Settings":
     from stages.train_embeddings.sage.trainer import Settings, trial_step
 
@@ -79,11 +90,11 @@ def _resolve(
             f"a batch for {description.task} may have {most} nodes: lower --batch-size"
         )
     batch_seed = stored["seed"] if stored else options.seed
-    device = hardware.choose_device(options.device, job.progress)
     if (options.device, device) == ("auto", "cuda"):
         batch = source.answer(Request("train", 0, 0, batch_seed, size))
         one_step = partial(trial_step, description, options.dim, batch)
-        device = "cuda" if hardware.gpu_agrees(one_step, job.progress) else "cpu"
+        precision = hardware.choose_precision(options.precision, device, products=0)
+        device = "cuda" if hardware.gpu_agrees(one_step, precision, job.progress) else "cpu"
     lr, dropout = _DEFAULTS[description.task]
     decay = 1 / description.seeds if description.classes else 0.0
     return Settings(
@@ -107,6 +118,7 @@ def _train(
     description: Description,
     output: Output,
     options: SageOptions,
+    device: str,
     clock: Clock,
     job: Job,
 ) -> Summary:
@@ -114,8 +126,8 @@ def _train(
 
     from stages.train_embeddings.sage.trainer import STORED_SETTINGS, Trainer
 
-    settings = _resolve(options, description, source, job)
-    earlier, record = where_to_start(output, settings.epochs, job.progress)
+    settings = _resolve(options, description, source, device, job)
+    earlier, record = EarlierRun(output).resume(settings.epochs, job.progress)
     if earlier:
         settings = replace(settings, centred=earlier.meta["settings"].get("centred", False))
     nodes = sum(description.vocabulary["sides"])
@@ -131,7 +143,9 @@ def _train(
         npy.load_checked(earlier.file("network"), earlier.files["network"]["checksum"], state)
         trainer.state.copy_(torch.from_numpy(state))
     clock.started -= record.clock_seconds
-    more = {"classes": description.classes, "fanout": description.fanout}
+    more: dict[str, Any] = {"classes": description.classes, "fanout": description.fanout}
+    place = place_of(source.graph, output.path) if source.graph else {}
+    more["graph"] = {**place, "fingerprint": description.graph}
     stored = spell_out(settings, STORED_SETTINGS)
     writer = ModelWriter(output, description.vocabulary, "sage", "dot", stored, more)
 
@@ -168,6 +182,8 @@ def _write_model(
         for key, each in description.files.items()
         if key in SHARED_FILES
     }
+    if description.seen:
+        writer.more |= description.seen
     arrays = {"network": trainer.state.cpu().numpy(), **trainer.network.named_arrays()}
     files |= {key: output.stage_array(key, array) for key, array in arrays.items()}
 

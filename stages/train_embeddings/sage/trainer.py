@@ -46,11 +46,14 @@ class Settings:
     centred: bool
 
 
-def trial_step(description: Description, dim: int, batch: Message, device: str) -> list[np.ndarray]:
+def trial_step(
+    description: Description, dim: int, batch: Message, device: str, precision: str
+) -> list[np.ndarray]:
     """A new network's loss and gradients, by which `--device auto` checks a GPU."""
     torch.manual_seed(0)
     network = Network(description, dim, dropout=0).to(device)
-    loss = network.loss(batch)
+    with torch.autocast(device, torch.bfloat16, precision == "bf16"):
+        loss = network.loss(batch)
     gradients = torch.autograd.grad(loss, list(network.parameters()))
     together = torch.cat([each.flatten() for each in gradients])
     return [each.detach().cpu().numpy() for each in (loss, together)]

@@ -13,6 +13,7 @@ STORED_OPTIONS = "model dim seed"
 class SpectralOptions(TrainOptions):
     model: str = "spectral"
     init: Path | None = unstored()
+    ignore_direction: bool = unstored(False)
     # The recipes give an order to every model.
     order: Path | None = unstored()
 

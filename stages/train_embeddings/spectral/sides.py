@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from stages.core.graph.graph import Graph
-from stages.core.runtime.errors import InputError, clip
+from stages.core.graph.graph import SPLITS, Graph
+from stages.core.runtime.errors import UnsuitedError, clip
+from stages.core.storage.hashing import hash_edges
 
 
 class Sides(NamedTuple):
@@ -37,7 +38,7 @@ def sides_of(graph: Graph) -> Sides | None:
         users, items = ([ranges[at] for at in ranges if is_item[at] == side] for side in (0, 1))
         return Sides(users, items)
     if graph.relation_count > 1:
-        raise InputError(
+        raise UnsuitedError(
             "--model spectral takes several relations only if their types fall into two sides with "
             f"no edge inside either, as users and genres against films do, and those of "
             f"{graph.path} do not: drop --model"
@@ -45,10 +46,21 @@ def sides_of(graph: Graph) -> Sides | None:
     return None
 
 
+def has_direction(graph: Graph) -> bool:
+    """Whether some edges hold one way only, and their ends' types do not tell which."""
+    pairs = graph.signatures.pairs
+    if graph.undirected or not any(graph.signatures.has_pairs(pair[None, ::-1]) for pair in pairs):
+        return False
+    # Of all splits, since a pair may be listed one way in training and the other way held out.
+    blocks = (edges for split in SPLITS for edges in graph.blocks(split))
+    lead = sum(int((hash_edges(each) - hash_edges(each[:, ::-1])).sum()) for each in blocks)
+    return lead % 2**64 != 0
+
+
 def _check_relations(graph: Graph) -> None:
     """A spectral model has no vectors for relations, so only the types can tell them apart."""
     if not graph.types.named and graph.relation_count > 1:
-        raise InputError(
+        raise UnsuitedError(
             f"--model spectral needs a graph of one relation, and {graph.path} has "
             f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
         )
@@ -56,7 +68,7 @@ def _check_relations(graph: Graph) -> None:
     for relation, head, tail in graph.signatures.rows.tolist():
         if (first := relations.setdefault(frozenset((head, tail)), relation)) != relation:
             names, types = graph.relation_names, graph.types.names
-            raise InputError(
+            raise UnsuitedError(
                 f"--model spectral cannot tell {clip(names[first])} from {clip(names[relation])}, "
                 f"which both join {clip(types[head])} and {clip(types[tail])} in {graph.path}: "
                 "drop --model, or partition them as one relation"

@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.graph.graph import VOCABULARY_FILES, Graph
+from stages.core.graph.origin import origin_of
+from stages.core.graph.seen import SeenEdges
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import CHECKPOINT, FileEntry
+from stages.core.storage.artifact import CHECKPOINT, Artifact, FileEntry
 from stages.core.storage.fields import Identity, as_stored, spell_out
 from stages.core.storage.store import Output, open_output
+from stages.train_embeddings.earlier_run import EarlierRun
 from stages.train_embeddings.earlier_vectors import EarlierVectors
 from stages.train_embeddings.model_writer import ModelWriter
 from stages.train_embeddings.propagation.plan import Plan
@@ -25,7 +28,7 @@ from stages.train_embeddings.spectral.factorise import method_for, open_method, 
 from stages.train_embeddings.spectral.method import Method
 from stages.train_embeddings.spectral.options import STORED_OPTIONS, SpectralOptions
 from stages.train_embeddings.spectral.settings import STORED_SETTINGS, Settings, resolve
-from stages.train_embeddings.spectral.sides import sides_of
+from stages.train_embeddings.spectral.sides import has_direction, sides_of
 from stages.train_embeddings.trained import linked_nodes
 
 
@@ -48,18 +51,31 @@ def train(graph_path: Path | None, out: Path, options: SpectralOptions, job: Job
             f"the features of {graph.path} are not used: only --model sage reads them"
         )
     with open_output(out, "model", Identity.of(options, STORED_OPTIONS), inputs, job) as output:
-        return output.reuse() or _train(graph, settings, init, output, job)
+        chosen = ("graph",) if graph.artifact.manifest["options"]["partitions"] else ()
+        earlier_run = EarlierRun(output, graph, chosen)
+        if stored := earlier_run.reuse():
+            return stored
+        if not options.ignore_direction and has_direction(graph):
+            raise InputError(
+                f"--model spectral takes each edge both ways, and {graph.path} is directed: give "
+                "`gemb partition` --undirected, or give --ignore-direction, or drop --model to "
+                "keep the direction"
+            )
+        return _train(graph, settings, init, earlier_run, job)
 
 
 def _train(
-    graph: Graph, settings: Settings, init: EarlierVectors | None, output: Output, job: Job
+    graph: Graph, settings: Settings, init: EarlierVectors | None, earlier_run: EarlierRun, job: Job
 ) -> Summary:
-    clock = Clock(job)
+    clock, output = Clock(job), earlier_run.output
     plan = plan_for(graph, settings.dim, job.memory, more_tables=1 if init else 0)
     _announce(graph, settings, plan, output, job)
     stored = as_stored(spell_out(settings, STORED_SETTINGS))
     items = sides.items if (sides := sides_of(graph)) else []
-    more = {"item_types": graph.layout.type_of(np.array([each.start for each in items])).tolist()}
+    more = {
+        "item_types": graph.layout.type_of(np.array([each.start for each in items])).tolist(),
+        "graph": origin_of(graph, output.path),
+    }
     writer = ModelWriter(output, graph.artifact.meta, "spectral", "dot", stored, more)
     with (
         open_team(job.threads) as team,
@@ -68,7 +84,7 @@ def _train(
         earlier, matches = (
             load_earlier(init, method.space, output.scratch, job.memory) if init else (None, None)
         )
-        record = _resume(method, writer, job)
+        record = _resume(method, writer, earlier_run, job)
         record.init = matches
         # From here a signal waits for a checkpoint, or for the last commit.
         with job.stop.deferred():
@@ -76,6 +92,8 @@ def _train(
             files = _write_rows(method, earlier, writer)
             files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
             files |= writer.write_trained(graph, linked_nodes(graph))
+            # `--init` only turns the vectors, so what it has seen changes no score.
+            files |= writer.write_seen(SeenEdges.of_graph(graph))
             summary = {
                 "passes": record.step,
                 "in_memory": plan.resident,
@@ -94,12 +112,12 @@ def _announce(graph: Graph, settings: Settings, plan: Plan, output: Output, job:
     job.progress.note(f"plan: spectral, dim {settings.dim}, {where}")
 
 
-def _resume(method: Method, writer: ModelWriter, job: Job) -> Record:
+def _resume(method: Method, writer: ModelWriter, earlier_run: EarlierRun, job: Job) -> Record:
+    def is_own(earlier: Artifact) -> bool:
+        return earlier_run.matches(earlier) and earlier.meta["settings"] == writer.settings
+
     output = writer.output
-    if not (checkpoint := output.earlier(CHECKPOINT)):
-        return Record()
-    if not output.matches(checkpoint) or checkpoint.meta["settings"] != writer.settings:
-        job.progress.note(output.stale_checkpoint)
+    if not (checkpoint := output.checkpoint(is_own)):
         return Record()
     checkpoints.restore(method, checkpoint)
     record = Record(**checkpoint.meta["record"])

@@ -10,7 +10,7 @@ from stages.core.graph.budget import (
     working_memory,
 )
 from stages.core.graph.graph import Graph
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
 from stages.core.scores.function import ScoreFunction, score_function
 from stages.train_embeddings import hardware
@@ -24,12 +24,11 @@ Number = TypeVar("Number", int, float)
 _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
 _PLAIN_DIM = 128
-# Negatives of other types would teach a type's nodes a common part, in which a query finds what is
-# popular. So with several pairs of types they start with one, and a lower rate keeps it.
+# With several pairs of types, nodes start around their types' centres. A lower rate keeps those.
 _TYPE_SPREAD, _TYPED_RATE, _TYPED_N3 = 0.25, 0.3, 0.07
 _SPARSE_EDGES_A_NODE = 8
 _FEW_EDGES = 50_000
-_PIECE_EDGE_BYTES = 128
+PIECE_EDGE_BYTES = 128
 _MAX_PIECE_EDGES = 1 << 22
 
 
@@ -41,11 +40,12 @@ def resolve(
     fixed: dict[str, Any],
     inherited: dict[str, Any],
     workers: int = 1,
+    local_ranks: int = 1,
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
     `buffer` comes from an ORDER. Of an `--init`, `fixed` has the dim and perhaps the model, and
-    `inherited` the settings of a table model.
+    `inherited` the settings of a table model. `local_ranks` of the `workers` are on this host.
     """
     nodes, edges = graph.layout.nodes, graph.edge_count("train")
     plain = graph.relation_count == 1
@@ -54,9 +54,9 @@ def resolve(
     score = score_function(model)
     dim = options.dim or fixed.get("dim") or _default_dim(nodes, score)
     if score.paired and dim % 2:
-        raise InputError(f"--dim counts floats, and {model} pairs them: {dim} must be even")
+        raise UnsuitedError(f"--dim counts floats, and {model} pairs them: {dim} must be even")
     if options.relation_weight and not score.has_relations:
-        raise InputError(
+        raise UnsuitedError(
             f"--relation-weight needs a model with relations: drop it, or --model {model}"
         )
 
@@ -102,9 +102,11 @@ def resolve(
         per_element=plan.per_element,
         workers=workers,
         type_spread=_TYPE_SPREAD if is_mixed else 0.0,
+        # Earlier vectors lie around the centres that they were trained with, if any.
+        centre_seed=(inherited.get("centre_seed") if fixed else options.seed) if is_mixed else None,
         chunks=chunk_count(batch_size, negatives or nodes, device),
         piece_edges=min(
-            _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // _PIECE_EDGE_BYTES)
+            _MAX_PIECE_EDGES, max(1 << 16, working_memory(job.memory) // PIECE_EDGE_BYTES)
         ),
     )
     products = dim * max(settings.negative_counts(graph))
@@ -112,12 +114,19 @@ def resolve(
         settings, precision=hardware.choose_precision(options.precision, device, products)
     )
     if (options.device, device) == ("auto", "cuda") and not hardware.gpu_agrees(
-        partial(trial_step, settings, graph), job.progress
+        partial(trial_step, settings, graph), settings.precision, job.progress
     ):
         return resolve(
-            replace(options, device="cpu"), graph, job, buffer, fixed, inherited, workers
+            replace(options, device="cpu"),
+            graph,
+            job,
+            buffer,
+            fixed,
+            inherited,
+            workers,
+            local_ranks,
         )
-    return fit_step(settings, graph, job, may_shrink=options.batch_size is None)
+    return fit_step(settings, graph, job, options.batch_size is None, local_ranks)
 
 
 def _given(value: Number | None, default: Number) -> Number:

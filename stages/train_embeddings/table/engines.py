@@ -1,6 +1,7 @@
 """The engine for a run's device."""
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.mpi.group import ALONE, ProcessGroup
 from stages.core.runtime.threads import Team
 from stages.train_embeddings.table.cpu.engine import CpuEngine
 from stages.train_embeddings.table.pipeline import Engine, NodeRows
@@ -9,7 +10,12 @@ from stages.train_embeddings.table.state.shards import Learned
 
 
 def make_engine(
-    settings: Settings, graph: Graph, buffer: NodeRows, relations: Learned, team: Team
+    settings: Settings,
+    graph: Graph,
+    buffer: NodeRows,
+    relations: Learned,
+    team: Team,
+    group: ProcessGroup = ALONE,
 ) -> Engine:
     if settings.device == "cpu":
         return CpuEngine(settings, graph, buffer, relations, team)
@@ -18,5 +24,9 @@ def make_engine(
 
     gpu = device.CudaDevice()
     table_bytes = buffer.vectors.nbytes + buffer.state.nbytes
-    resident = memory.fits_resident(settings, graph, table_bytes, gpu.free_memory())
+    # Every rank looks before any takes its part, and those on one GPU divide what is free.
+    free, own = gpu.free_memory(), gpu.identity() if group.size > 1 else ""
+    resident = memory.fits_resident(
+        settings, graph, table_bytes, free // group.all_gather(own).count(own)
+    )
     return TorchEngine(settings, graph, buffer, relations, team, gpu, resident)

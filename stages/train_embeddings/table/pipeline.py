@@ -39,6 +39,9 @@ class Engine(Protocol):
 
     def set_relations(self, table: Learned) -> None: ...
 
+    def close(self) -> None:
+        """Give back what it holds of a device, now and not when the garbage is collected."""
+
 
 def run_pipeline(
     start: Callable[[Batch], Finish], batches: Iterable[Batch], staleness: int

@@ -10,8 +10,8 @@ from stages.core.runtime.mpi.group import ALONE, ProcessGroup
 from stages.core.runtime.share import Share
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import ScoreFunction
-from stages.core.scores.queries import CANDIDATE_BLOCK, Queries, find, unpack
-from stages.core.storage.hashing import hash_edges
+from stages.core.scores.queries import CANDIDATE_BLOCK, Queries, unpack
+from stages.core.storage.hashing import find, hash_edges
 from stages.train_embeddings.table.chunks import Edges
 from stages.train_embeddings.table.streams import Stream
 

@@ -1,17 +1,20 @@
 """A run from where it stands to the finished MODEL: put the parts together, train, and smooth."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import numpy as np
 
 from stages.core.graph.budget import working_memory
 from stages.core.graph.graph import Graph
+from stages.core.graph.seen import SeenEdges
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.threads import Team, open_team
 from stages.core.scores import validation
+from stages.train_embeddings.hardware import explaining_gpu_memory
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.table.engines import make_engine
 from stages.train_embeddings.table.epoch_plan import EpochPlan
@@ -37,13 +40,13 @@ _MIN_SMOOTHING_MEMORY = 8 << 20
 
 @dataclass(frozen=True)
 class Run:
-    """`states` is the buffer's schedule, and `kept` an `--init` whose vectors do not train."""
+    """`states` is the buffer's schedule."""
 
     graph: Graph
     states: np.ndarray
     checkpoints: Checkpoints
     record: Record
-    kept: WarmStart | None
+    warm: WarmStart | None
     options: TableOptions
     settings: Settings
     job: Job
@@ -59,13 +62,19 @@ class Run:
     def metric(self) -> str:
         return self.options.metric or "mrr"
 
+    @property
+    def kept(self) -> WarmStart | None:
+        """An `--init` whose vectors do not train."""
+        return self.warm if self.options.freeze or not self.settings.epochs else None
+
     def finish(self, clock: Clock) -> Summary:
         """Rank 0 alone finishes the model, and only its summary says anything."""
         checkpoints, record, job = self.checkpoints, self.record, self.job
         # From here a request to stop waits for a checkpoint, or for the last commit.
         with job.stop.deferred(), open_team(job.threads) as team:
             finishing = Finishing(self.graph, self.settings, checkpoints, self.kept, team)
-            ended_by, gpu_mode = self._train(finishing, team, clock)
+            with explaining_gpu_memory():
+                ended_by, gpu_mode = self._train(finishing, team, clock)
             if ended_by == "max_time" and not record.epoch:
                 job.progress.warn("--max-time ended the run before every edge had trained once")
             if self.settings.smooth:
@@ -76,6 +85,10 @@ class Run:
             files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             files = finishing.smoothed(files, max(job.memory, _MIN_SMOOTHING_MEMORY))
             files = finishing.marked(files, self.plan, record)
+            own = SeenEdges.of_graph(self.graph) if record.edges_done else SeenEdges()
+            files |= checkpoints.writer.write_seen(
+                own, self.warm.seen_edges() if self.warm else None
+            )
             if record.n3:
                 checkpoints.writer.settings["n3"] = record.n3
             return checkpoints.writer.finish(files, record, self._summary(ended_by, gpu_mode))
@@ -101,8 +114,9 @@ class Run:
             ThreadPoolExecutor(1) as disk,
             ThreadPoolExecutor(1) as reader,
             self.group.abandoning(),
+            ExitStack() as stack,
         ):
-            buffer, engine = self._buffer_and_engine(disk, team)
+            buffer, engine = self._buffer_and_engine(disk, team, stack)
             ended_by = Trainer(
                 settings=settings,
                 graph=graph,
@@ -123,22 +137,31 @@ class Run:
             ).run()
         return ended_by, engine.gpu_mode
 
-    def _buffer_and_engine(self, disk: ThreadPoolExecutor, team: Team) -> tuple[Buffer, Engine]:
+    def _buffer_and_engine(
+        self, disk: ThreadPoolExecutor, team: Team, stack: ExitStack
+    ) -> tuple[Buffer, Engine]:
         graph, settings, checkpoints = self.graph, self.settings, self.checkpoints
         plan, relations = settings.plan(graph), checkpoints.load_relations()
+        # Ranks may share a GPU.
+        sharing = {"group": self.group} if settings.device == "cuda" else {}
+
+        def engine_for(buffer: Buffer) -> Engine:
+            engine = make_engine(settings, graph, buffer, relations, team, **sharing)
+            return stack.enter_context(closing(engine))
+
         if not isinstance(checkpoints, SharedCheckpoints):
             buffer = Buffer(plan, graph, checkpoints.files, disk)
-            return buffer, make_engine(settings, graph, buffer, relations, team)
+            return buffer, engine_for(buffer)
         buffer = RankBuffer(plan, graph, checkpoints, disk, self.group)
-        engine = make_engine(settings, graph, buffer, relations, team)
-        return buffer, ReplicatedEngine(engine, buffer, self.group)
+        return buffer, ReplicatedEngine(engine_for(buffer), buffer, self.group)
 
     def _validate(self, finishing: Finishing, team: Team) -> float:
         graph, checkpoints, memory = self.graph, self.checkpoints, self.job.memory
         # Half of what the buffer leaves, since the allocator keeps it while the ranking takes more.
         half = (memory - self.settings.plan(graph).memory) // 2
         beside_buffer = max(half, working_memory(memory), _MIN_SMOOTHING_MEMORY)
-        model = checkpoints.as_model(finishing.smoothed(checkpoints.latest(), beside_buffer))
+        files = finishing.smoothed(checkpoints.latest(), beside_buffer)
+        model = checkpoints.as_model(finishing.marked(files, self.plan, self.record))
         return validation.validate(model, graph, self.metric, team, working_memory(memory))
 
     def _summary(self, ended_by: str, gpu_mode: str | None) -> Summary:
@@ -159,8 +182,8 @@ class Run:
             summary["network_wait_seconds"] = record.network_wait_seconds
             summary["idle_seconds"] = record.idle_seconds
         # A run that the clock ended has moved on since its last validation.
-        if record.best_mrr is not None and ended_by != "max_time":
-            key = f"valid_{self.metric}"
+        key = f"valid_{self.metric}"
+        if record.best_mrr is not None and ended_by != "max_time" and key in record.history[-1]:
             summary[key] = record.best_mrr if self.options.patience else record.history[-1][key]
             summary["best_epoch"] = record.best_epoch
         if record.init:

@@ -11,6 +11,7 @@ from stages.core.graph.budget import (
 )
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout
+from stages.core.scores.centres import type_centres
 from stages.core.scores.function import ScoreFunction, score_function
 from stages.core.storage.fields import spell_out
 from stages.train_embeddings.table.options import ALL_NEGATIVES
@@ -27,7 +28,7 @@ _TILE_EDGES = 64
 _COMBINE_STEPS, _COMBINES = 8, 16
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges smooth cold_lr workers
-    type_spread"""
+    type_spread centre_seed"""
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class Settings:
     # The rate of the run that began from noise. A warm start takes a share of it.
     cold_lr: float | None = None
     workers: int = 1
-    # The standard deviation of the centres, one for each type, around which nodes start.
+    # The standard deviation of the types' centres, and their seed, which is None if there are none.
     type_spread: float = 0.0
+    centre_seed: int | None = None
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)
@@ -83,6 +85,9 @@ class Settings:
         That raises the recall of logs. Knowledge graphs gain more from the larger pool.
         """
         return self.workers > 1 and not self.score.has_relations
+
+    def centres(self, graph: Graph) -> np.ndarray:
+        return type_centres(graph.types.names, self.dim, self.type_spread, self.centre_seed)
 
     def plan(self, graph: Graph) -> BufferPlan:
         return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element, self.workers)

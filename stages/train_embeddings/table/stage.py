@@ -8,6 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.order import read_order
+from stages.core.graph.origin import origin_of
 from stages.core.graph.rounds import check_partitions
 from stages.core.graph.schedule import make_schedule
 from stages.core.runtime.clock import Clock
@@ -17,10 +18,12 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.units import format_duration, format_size
 from stages.core.scores import validation
+from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
 from stages.train_embeddings import hardware
-from stages.train_embeddings.record import Record, where_to_start
+from stages.train_embeddings.earlier_run import IDLE_OPTIONS, EarlierRun
+from stages.train_embeddings.record import Record
 from stages.train_embeddings.table.defaults import resolve
 from stages.train_embeddings.table.options import ALL_NEGATIVES, STORED_OPTIONS, TableOptions
 from stages.train_embeddings.table.ranks import joining
@@ -61,7 +64,7 @@ def _lead(
         raise InputError("--freeze keeps the rows of --init as they are: give --init, or drop it")
     graph = Graph.open(graph_path)
     inputs = {"graph": graph.artifact.fingerprint}
-    states = None
+    order = states = None
     if options.order:
         order, states = read_order(options.order, graph, group.size)
         inputs["order"] = order.fingerprint
@@ -72,22 +75,38 @@ def _lead(
             raise InputError("--workers cannot pass a pipe on: put --init in a file")
     if options.validate or options.patience:
         validation.check_metric(options.metric or "mrr", graph)
-    identity = Identity.of(options, STORED_OPTIONS, memory=job.memory_flag)
+        if warm:
+            warm.check_unseen("valid")
+    identity = Identity.of(options, STORED_OPTIONS, IDLE_OPTIONS, memory=job.memory_flag)
     _warn_of_idle_flags(options, graph, job.progress)
     with open_output(out, "model", identity, inputs, job) as output:
-        if stored := output.reuse():
+        earlier_run = _earlier_run(output, graph, order, options)
+        if stored := earlier_run.reuse():
             return stored
         check_partitions(graph.path, graph.layout.partitions, group.size, job.progress)
         if isinstance(group, ProcessGroup):
             if group.size > 1:
                 joining.check_code(group)
                 job = joining.compare_commands(graph, options, job, group)
-            run = _begin(graph, states, warm, output, options, job, group)
+            run = _begin(graph, order, states, warm, earlier_run, options, job, group)
             clock = Clock(job, started - run.record.clock_seconds, options.max_time)
             group.broadcast(Message({"elapsed": clock.elapsed}))
             return run.finish(clock)
     # The lock is free again, for the new rank 0.
     return group.start()
+
+
+def _earlier_run(
+    output: Output, graph: Graph, order: Artifact | None, options: TableOptions
+) -> EarlierRun:
+    chosen = ["graph"] if graph.artifact.manifest["options"]["partitions"] else []
+    asked = order.manifest["options"] if order else {}
+    if asked.get("buffer") or asked.get("seed") or asked.get("strategy", "best") != "best":
+        chosen.append("order")
+    # Under `--patience` the metric decides where the run ends.
+    watching = ("validate",) if options.patience else ("validate", "metric")
+    wanted = watching if options.validate and not options.patience else ()
+    return EarlierRun(output, graph, tuple(chosen), watching, wanted)
 
 
 def _follow(
@@ -110,17 +129,20 @@ def _follow(
 
 def _begin(
     graph: Graph,
+    order: Artifact | None,
     states: np.ndarray | None,
     warm: WarmStart | None,
-    output: Output,
+    earlier_run: EarlierRun,
     options: TableOptions,
     job: Job,
     group: ProcessGroup,
 ) -> Run:
     """From a checkpoint, from a shorter run, from `--init` or from noise."""
-    buffer = None if states is None else states.shape[1]
+    output, buffer = earlier_run.output, None if states is None else states.shape[1]
     fixed, inherited = (warm.fixed, warm.usual) if warm else ({}, {})
-    settings = resolve(options, graph, job, buffer, fixed, inherited, group.size)
+    settings = resolve(
+        options, graph, job, buffer, fixed, inherited, group.size, group.on_this_host
+    )
     if settings.negatives == ALL_NEGATIVES:
         job.progress.no_effect(
             "when all nodes are negatives", degree_fraction=options.degree_fraction
@@ -132,9 +154,9 @@ def _begin(
         )
     if warm:
         warm.check(settings)
-    earlier, record = where_to_start(output, settings.epochs, job.progress)
+    earlier, record = earlier_run.resume(settings.epochs, job.progress)
     if earlier:
-        settings = carried_over(earlier, settings, record, graph, bool(buffer), job)
+        settings = carried_over(earlier, settings, record, graph, order, job)
     # Edges that a model has trained on would tell nothing of unseen ones.
     elif options.n3 is None and settings.steers_n3 and not warm:
         record.probe_edges = probe_size(graph, settings)
@@ -151,13 +173,19 @@ def _begin(
         checkpoints: Checkpoints = SharedCheckpoints(output, graph, settings, earlier, group)
     else:
         checkpoints = Checkpoints(output, graph, settings, earlier)
-    if warm and not earlier:
+    kept = warm if options.freeze or not settings.epochs else None
+    checkpoints.writer.more = {
+        "graph": origin_of(graph, output.path, earlier),
+        "keeps_vectors_of": kept.vector_ids if kept else [],
+    }
+    if earlier:
+        checkpoints.recut(earlier)
+    elif warm:
         record.init = warm.write(
             checkpoints.files, settings, options.freeze, output, job.memory // 4
         )
     checkpoints.share_files()
-    kept = warm if options.freeze or not settings.epochs else None
-    return Run(graph, states, checkpoints, record, kept, options, settings, job, group)
+    return Run(graph, states, checkpoints, record, warm, options, settings, job, group)
 
 
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from stages.core.graph.budget import working_memory
 from stages.core.graph.graph import Graph
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_size
 from stages.train_embeddings.table.settings import Settings
@@ -41,7 +41,9 @@ def chunk_count(batch_size: int, negatives: int, device: str) -> int:
     return chunks
 
 
-def fit_step(settings: Settings, graph: Graph, job: Job, may_shrink: bool) -> Settings:
+def fit_step(
+    settings: Settings, graph: Graph, job: Job, may_shrink: bool, local_ranks: int = 1
+) -> Settings:
     """Take fewer chunks, and then a smaller batch, if a step's arrays would break the budget."""
     free = job.memory - settings.plan(graph).memory - working_memory(job.memory)
     fitted = settings
@@ -50,20 +52,26 @@ def fit_step(settings: Settings, graph: Graph, job: Job, may_shrink: bool) -> Se
     half = settings.batch_size // 2
     may_shrink = may_shrink and half >= _MIN_CHUNK_EDGES
     # A step that stays too large for the GPU is refused by its engine, as it is on a resume.
-    if need <= free + _RUNTIME_SCRATCH and (not may_shrink or _fits_device(fitted, graph)):
+    if need <= free + _RUNTIME_SCRATCH and (
+        not may_shrink or _fits_device(fitted, graph, local_ranks)
+    ):
         return fitted
     if may_shrink:
         chunks = chunk_count(half, max(settings.negative_counts(graph)), settings.device)
-        return fit_step(replace(settings, batch_size=half, chunks=chunks), graph, job, may_shrink)
-    raise InputError(
+        return fit_step(
+            replace(settings, batch_size=half, chunks=chunks), graph, job, may_shrink, local_ranks
+        )
+    raise UnsuitedError(
         f"one step takes {format_size(need)}, more than the buffer leaves of --memory "
         f"{format_size(job.memory)}: lower --negatives, --batch-size or --dim, or raise --memory"
     )
 
 
-def _fits_device(settings: Settings, graph: Graph) -> bool:
+def _fits_device(settings: Settings, graph: Graph, local_ranks: int) -> bool:
     if settings.device == "cpu":
         return True
     from stages.train_embeddings.table.torch import device, memory
 
-    return memory.step_fits(settings, graph, device.CudaDevice().free_memory())
+    # The other ranks have not taken their GPUs yet, so they are reckoned to take them in turn.
+    gpu = device.CudaDevice()
+    return memory.step_fits(settings, graph, gpu.free_memory() // -(-local_ranks // gpu.count()))

@@ -11,4 +11,3 @@ class Stream(IntEnum):
     NEGATIVES = 4
     RELATION_START = 5
     PROBE_CANDIDATES = 6
-    TYPE_CENTRES = 7

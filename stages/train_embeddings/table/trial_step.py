@@ -1,5 +1,6 @@
 """One step on made-up rows, by which `--device auto` checks a GPU against the CPU."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,10 +25,10 @@ class _Rows:
     mirror: Mirror | None = None
 
 
-def trial_step(settings: Settings, graph: Graph, device: str) -> list[np.ndarray]:
+def trial_step(settings: Settings, graph: Graph, device: str, precision: str) -> list[np.ndarray]:
     """The loss, and the gradients of the nodes and the relations, for the run's own model."""
     settings = replace(settings, batch_size=_EDGES, chunks=2, negatives=_NEGATIVES)
-    settings = replace(settings, device=device, precision="fp32", staleness=0)
+    settings = replace(settings, device=device, precision=precision, staleness=0)
     rng, graph = np.random.default_rng(0), made_up_graph(graph, _TYPE_NODES)
     nodes, relations = (
         rng.standard_normal(each, np.float32) / np.float32(settings.dim**0.25)
@@ -37,11 +38,10 @@ def trial_step(settings: Settings, graph: Graph, device: str) -> list[np.ndarray
 
     rows = _Rows(nodes.copy(), np.full((len(nodes), settings.accumulators), _SQUARES, np.float32))
     learned = relations.copy(), np.full_like(relations, _SQUARES)
-    with open_team(1) as team:
-        engine = make_engine(settings, graph, rows, learned, team)
+    with open_team(1) as team, closing(make_engine(settings, graph, rows, learned, team)) as engine:
         if rows.mirror:
             rows.mirror.arrived(slice(None))
         loss = engine.train([Batch(source, 0, _SQUARES**0.5, settings.n3)])
         if rows.mirror:
             rows.mirror.leaving(slice(None))
-    return [np.array(loss), nodes - rows.vectors, relations - engine.relations()[0]]
+        return [np.array(loss), nodes - rows.vectors, relations - engine.relations()[0]]

@@ -11,6 +11,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.join import Joined
 from stages.core.graph.layout import Shard
 from stages.core.graph.names import rows_in
+from stages.core.graph.seen import SeenEdges, check_unseen
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
 from stages.core.storage.npy import NpyWriter
@@ -22,6 +23,7 @@ from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.shards import (
     Learned,
     ShardFiles,
+    adapt_state,
     start_blocks,
     start_relations,
 )
@@ -42,6 +44,17 @@ class WarmStart:
             self.fixed = {"model": model.artifact.meta["score"], **self.fixed}
             if FAMILIES.get(model.name) == "table":
                 self.usual = model.artifact.meta["settings"]
+
+    @property
+    def vector_ids(self) -> list[str]:
+        return self._model.vector_ids if self._model else []
+
+    def seen_edges(self) -> SeenEdges:
+        return self._earlier.seen_edges()
+
+    def check_unseen(self, split: str) -> None:
+        if self._model:
+            check_unseen(self._model, self._graph, split, self.seen_edges())
 
     def check(self, settings: Settings) -> None:
         for name, value in self.fixed.items():
@@ -68,7 +81,7 @@ class WarmStart:
             overlay = _Overlay(self._earlier.join(columns, scratch, budget))
 
             def blocks(shard: Shard) -> Iterator[Learned]:
-                for vectors, state in start_blocks(settings, shard):
+                for vectors, state in start_blocks(settings, graph, shard):
                     overlay.onto([vectors, state, trained := np.zeros(len(vectors), bool)])
                     flags.append(trained)
                     yield vectors, state
@@ -99,7 +112,8 @@ class WarmStart:
     def _as_trained(self, vectors: np.ndarray, first: int) -> tuple[np.ndarray, ...]:
         """A block's vectors before smoothing, their Adagrad state, and which have learned."""
         if not (model := self._model):
-            return vectors, _outside_state(vectors), np.ones(len(vectors), bool)
+            # `gemb export` and `gemb embed` write zeros for a node that has not learned.
+            return vectors, _outside_state(vectors), np.count_nonzero(vectors, axis=1) > 0
         span = first, first + len(vectors)
         if self.usual.get("smooth"):
             vectors = model.read(*span, "raw")
@@ -126,9 +140,7 @@ def _outside_state(vectors: np.ndarray) -> np.ndarray:
 
 def _adapt(state: np.ndarray, width: int, freeze: bool) -> np.ndarray:
     """Adagrad state at another width. Its sign marks a row as frozen."""
-    state = np.abs(state)
-    if state.shape[1] != width:
-        state = np.repeat(state.mean(axis=1, keepdims=True), width, axis=1)
+    state = adapt_state(np.abs(state), width)
     return -np.maximum(state, np.finfo(np.float32).tiny) if freeze else state
 
 

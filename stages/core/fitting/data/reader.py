@@ -61,6 +61,9 @@ class Reader:
     remedy: str = "keep one label, as the fit has one for each row"
     unit: bool = False
     with_readable_names: bool = False
+    # Whether the user has said that labels are classes, and that a holdout may give way to splits.
+    are_classes: bool = False
+    may_have_splits: bool = False
     dense_width: int = 0
     form: str = ""
     label_type: str = "string"
@@ -246,7 +249,7 @@ class Reader:
             for start in range(0, len(rows), step):
                 own = rows[start : start + step]
                 yield Examples(
-                    Matrix.of_dense(model.take(nodes[own])),
+                    Matrix.of_dense(model.without_noise(nodes[own], model.take(nodes[own]))),
                     None if labels is None else labels.take(own),
                     {name: column.take(own) for name, column in keys.items()},
                 )

@@ -10,10 +10,14 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.options import check_range
 from stages.core.storage.artifact import MANIFEST, digest_of, is_artifact
 from stages.core.tables.files import (
+    BLOCK_BYTES,
     fingerprint,
+    is_parquet,
     list_files,
 )
 from stages.core.tables.lines import source_name
+from stages.core.tables.parquet import ParquetTable
+from stages.core.tables.vectors import marked_ids
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,16 @@ class Data:
     def files(self) -> list[Path]:
         """Those whose content decides the rows. A manifest has its artifact's checksums."""
         return self.label_files + [self.path / MANIFEST] * self.is_model
+
+    @property
+    def vector_ids(self) -> list[str]:
+        """Those of the MODEL that this is, or that `gemb export` wrote it from."""
+        if self.is_model:
+            return Model.open(self.path).vector_ids
+        first = self.label_files[0]
+        if not first.is_file() or not is_parquet(first):
+            return []
+        return marked_ids(ParquetTable(first, BLOCK_BYTES).schema)
 
     def fingerprints(self) -> dict[str, Any]:
         """Also checks that the two go together."""

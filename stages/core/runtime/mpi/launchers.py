@@ -30,6 +30,14 @@ def launched_processes() -> int | None:
     return next((int(count) for count in counts if count.isdecimal()), None)
 
 
+def cores_left_idle(bindings: int) -> int:
+    """Open MPI binds a rank to one core unless told otherwise. Its daemon is allowed them all."""
+    if "OMPI_COMM_WORLD_SIZE" not in os.environ:
+        return 0
+    own, allowed = (len(os.sched_getaffinity(each)) for each in (0, os.getppid()))
+    return max(0, allowed - bindings * own)
+
+
 def local_environment() -> dict[str, str]:
     """For an mpiexec that is to start a job of its own, on this host."""
     return {

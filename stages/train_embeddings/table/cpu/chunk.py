@@ -120,7 +120,9 @@ def train_chunk(
             work.usage[places[1, i - start]] += source.weights[i]
         for j in range(len(listed)):
             operand, weight = operands.vectors[j], n3 * work.usage[j]
-            penalty += start_with_n3(operand, weight, objective.paired, operands.gradients[j])
+            penalty += start_with_n3(
+                operand, objective.origin, weight, objective.paired, operands.gradients[j]
+            )
     loss = np.float64(lane_sum(penalty))
 
     # Typed as int64, so that the two calls share their compiled code.
@@ -160,7 +162,7 @@ def train_chunk(
             _look_ahead(lookahead, nodes, plan, coming, 0, heads, False)
         for first in (heads, heads + room):
             _look_ahead(lookahead, nodes, plan, coming, first + coming_low, tile_edges, False)
-        loss += tile_loss(objective, work, sets, edges, turn, n3)
+        loss += tile_loss(objective, work, sets, edges, turn, n3, span[2:])
         _hand_in(nodes, plan, step, head_slot, ends.gradients[:edges])
         _hand_in(nodes, plan, step, head_slot + room, ends.gradients[edges : 2 * edges])
 

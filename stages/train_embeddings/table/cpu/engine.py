@@ -31,7 +31,7 @@ class CpuEngine:
     ) -> None:
         self._settings, self._team = settings, team
         self._tables = Table(buffer.vectors, buffer.state), Table(*relations)
-        self._objective = _objective(settings)
+        self._objective = _objective(settings, graph)
         self._plan = _plan(settings, graph)
         slots = max(each.rows.shape[1] for each in (self._plan.nodes, self._plan.relations))
         self._threads = [
@@ -66,8 +66,11 @@ class CpuEngine:
         for own, new in zip(self._tables[1], table, strict=True):
             own[:] = new
 
+    def close(self) -> None:
+        """It holds only arrays, and in no cycle."""
 
-def _objective(settings: Settings) -> Objective:
+
+def _objective(settings: Settings, graph: Graph) -> Objective:
     score = settings.score
     return Objective(
         function.MAKE_QUERIES.address_of(score.operator.make_queries),
@@ -76,6 +79,9 @@ def _objective(settings: Settings) -> Objective:
         function.CARRY_GRADIENTS.address_of(score.relation.carry_gradients),
         score.paired,
         np.float32(settings.relation_weight),
+        # A rank's second group counts the types again.
+        np.tile(settings.centres(graph), (2, 1)),
+        np.zeros(settings.dim, np.float32),
     )
 
 

@@ -121,14 +121,17 @@ def softmax(
 
 
 @inner
-def start_with_n3(x: np.ndarray, weight: np.float32, paired: bool, out: np.ndarray) -> Any:
-    """Set `out` to the gradient of the weighted sum of cubed moduli, and return it by lanes."""
+def start_with_n3(
+    x: np.ndarray, centre: np.ndarray, weight: np.float32, paired: bool, out: np.ndarray
+) -> Any:
+    """Set `out` to the gradient of the cubed moduli of `x - centre`, and return them by lanes."""
     cubes, factor = splat(0), np.float32(3) * weight
     if paired:
         half = len(x) // 2
-        x_imag, out_imag = x[half:], out[half:]
+        x_imag, centre_imag, out_imag = x[half:], centre[half:], out[half:]
         for k in range(0, half, LANES):
-            real, imaginary = load(x, k, half), load(x_imag, k, half)
+            real = load(x, k, half) - load(centre, k, half)
+            imaginary = load(x_imag, k, half) - load(centre_imag, k, half)
             square = real * real + imaginary * imaginary
             modulus = sqrt(square)
             cubes += square * modulus
@@ -136,7 +139,7 @@ def start_with_n3(x: np.ndarray, weight: np.float32, paired: bool, out: np.ndarr
             store(out_imag, k, half, modulus * factor * imaginary)
     else:
         for k in range(0, len(x), LANES):
-            part = load(x, k, len(x))
+            part = load(x, k, len(x)) - load(centre, k, len(x))
             signed_square = magnitude(part) * part
             cubes += signed_square * part
             store(out, k, len(x), signed_square * factor)

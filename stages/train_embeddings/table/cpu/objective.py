@@ -25,6 +25,9 @@ class Objective(NamedTuple):
     carry_gradients: int
     paired: bool
     relation_weight: np.float32
+    # What N3 pulls towards: a row for each class of node, and zeros for the relations.
+    centres: np.ndarray
+    origin: np.ndarray
 
 
 class Workspace(NamedTuple):
@@ -50,11 +53,13 @@ def tile_loss(
     edges: int,
     turn: int,
     n3: np.float32,
+    classes: np.ndarray,
 ) -> float:
     """Set the gradients of the ends, and add to those of the operands and the candidates.
 
     If the second set of negatives is empty, both ends have one type, and share the first.
-    Relation prediction trains one direction in a chunk, which is `turn`.
+    Relation prediction trains one direction in a chunk, which is `turn`. `classes` are those of
+    the heads and of the tails.
     """
     ends, operands, places = work.ends, work.operands, work.contrast.picks.places
     anchors, d_anchors, count = ends.vectors[: 2 * edges], ends.gradients, 2 * edges
@@ -64,7 +69,8 @@ def tile_loss(
     penalty = splat(0)
     for i in range(count):
         weight = np.float32(2) * n3 * work.weights[i]
-        penalty += start_with_n3(anchors[i], weight, objective.paired, d_anchors[i])
+        centre = objective.centres[classes[0 if i < edges else 1]]
+        penalty += start_with_n3(anchors[i], centre, weight, objective.paired, d_anchors[i])
     loss = np.float64(lane_sum(penalty))
 
     _make_queries(objective.make_queries, (False, anchors, operands.vectors, used, queries))

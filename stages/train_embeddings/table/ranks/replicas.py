@@ -40,6 +40,9 @@ class ReplicatedEngine:
     def set_relations(self, table: Learned) -> None:
         self._engine.set_relations(table)
 
+    def close(self) -> None:
+        self._engine.close()
+
     def _tables(self) -> list[Learned]:
         return [self._engine.relations(), self._buffer.residents()]
 

@@ -1,23 +1,29 @@
 """Committing a run's files: as a checkpoint, or as the finished MODEL."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from stages.core.graph.graph import VOCABULARY_FILES, Graph
+from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.model import Model
 from stages.core.storage.artifact import Artifact, FileEntry
 from stages.core.storage.store import Output
-from stages.train_embeddings.model_writer import ModelWriter
+from stages.train_embeddings.model_writer import ModelWriter, by_shard
 from stages.train_embeddings.record import Record
 from stages.train_embeddings.table.settings import Settings
 from stages.train_embeddings.table.state.shards import (
     Learned,
     ShardFiles,
+    adapt_state,
     start_blocks,
     start_relations,
 )
 
 _BEST = "best-"
+_BLOCK_FLOATS = 1 << 18
 
 
 class Checkpoints:
@@ -33,13 +39,48 @@ class Checkpoints:
         stored = earlier.files if earlier else {}
         current = {key: entry for key, entry in stored.items() if not key.startswith(_BEST)}
         # Training goes on from the vectors as they were before smoothing.
-        for shard in graph.layout.all_shards:
-            if raw := current.pop(shard.key("raw"), None):
-                current[shard.key("vectors")] = raw
-        self.files = ShardFiles(output, settings, current)
+        for key in [key for key in current if key.startswith("raw-")]:
+            current[key.replace("raw", "vectors", 1)] = current.pop(key)
+        self.files = ShardFiles(output, graph, settings, current)
         self._best = {key: entry for key, entry in stored.items() if key.startswith(_BEST)}
         if not earlier:
             current |= self._copy_vocabulary()
+
+    def recut(self, earlier: Artifact) -> None:
+        """Write the rows again if this run has other partitions or accumulators than `earlier`."""
+        old = Settings(**earlier.meta["settings"])
+        same_cut = Layout.of(earlier.meta) == self._graph.layout
+        if same_cut and old.accumulators == self._settings.accumulators:
+            return
+        self._recut(earlier, old, self.files)
+        if self._best:
+            best = ShardFiles(self._output, self._graph, self._settings, self.best())
+            best.folder = _BEST
+            (self._output.work / best.folder).mkdir()
+            self._recut(earlier, old, best)
+            self._best = {_BEST + key: entry for key, entry in best.entries.items()}
+
+    def _recut(self, earlier: Artifact, old: Settings, files: ShardFiles) -> None:
+        entries, width = dict(files.entries), self._settings.accumulators
+        model = Model(Artifact(earlier.path, {"meta": earlier.meta, "files": entries}))
+
+        def old_blocks(shard: Shard) -> Iterator[Learned]:
+            if shard.key("vectors") not in entries:
+                yield from start_blocks(old, self._graph, shard)
+                return
+            for first, vectors in model.blocks(shard.start, shard.stop, _BLOCK_FLOATS // old.dim):
+                yield vectors, model.read(first, first + len(vectors), "state")
+
+        rows = (
+            np.hstack([vectors, adapt_state(state, width)])
+            for shard in model.layout.all_shards
+            for vectors, state in old_blocks(shard)
+        )
+        for shard in model.layout.all_shards:
+            for content in ("vectors", "state"):
+                files.entries.pop(shard.key(content), None)
+        for shard, blocks in by_shard(self._graph.layout, rows):
+            files.write(shard, ((each[:, : old.dim], each[:, old.dim :]) for each in blocks))
 
     def _copy_vocabulary(self) -> dict[str, FileEntry]:
         return {key: self._output.stage_copy(self._graph.artifact, key) for key in VOCABULARY_FILES}
@@ -65,7 +106,7 @@ class Checkpoints:
         """Partitions that no edge has brought into the buffer get their files now."""
         for shard in self._graph.layout.all_shards:
             if not self.files.has(shard):
-                self.files.write(shard, start_blocks(self._settings, shard))
+                self.files.write(shard, start_blocks(self._settings, self._graph, shard))
         return dict(self.files.entries)
 
     def best(self) -> dict[str, FileEntry]:

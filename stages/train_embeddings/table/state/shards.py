@@ -25,18 +25,22 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np
     return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(scale * 12**0.5)
 
 
-def start_blocks(settings: Settings, shard: Shard) -> Iterator[Learned]:
+def start_blocks(settings: Settings, graph: Graph, shard: Shard) -> Iterator[Learned]:
     """A shard's rows as they are before any training."""
     rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.type, shard.partition])
-    type_rng = np.random.default_rng([settings.seed, Stream.TYPE_CENTRES, shard.type])
-    centre = settings.type_spread * type_rng.standard_normal(settings.dim, np.float32)
+    centre = settings.centres(graph)[shard.type]
     step = _BLOCK_FLOATS // settings.dim
     for start in range(0, shard.size, step):
         rows = min(step, shard.size - start)
         vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
-        if settings.type_spread:
-            vectors += centre
-        yield vectors, np.zeros((rows, settings.accumulators), np.float32)
+        yield vectors + centre, np.zeros((rows, settings.accumulators), np.float32)
+
+
+def adapt_state(state: np.ndarray, width: int) -> np.ndarray:
+    """Adagrad's sums for each element as one for each row, or the other way round."""
+    if state.shape[1] == width:
+        return state
+    return np.repeat(state.mean(axis=1, keepdims=True), width, axis=1)
 
 
 def start_relations(settings: Settings, graph: Graph) -> Learned:
@@ -48,8 +52,10 @@ def start_relations(settings: Settings, graph: Graph) -> Learned:
 class ShardFiles:
     """A changed shard goes to the work folder, so that committed files are never overwritten."""
 
-    def __init__(self, output: Output, settings: Settings, entries: dict[str, FileEntry]) -> None:
-        self._output, self._settings = output, settings
+    def __init__(
+        self, output: Output, graph: Graph, settings: Settings, entries: dict[str, FileEntry]
+    ) -> None:
+        self._output, self._graph, self._settings = output, graph, settings
         self.entries = entries
         # Where in the work folder they go.
         self.folder = ""
@@ -64,7 +70,7 @@ class ShardFiles:
             self.load(shard.key("state"), state)
             return vectors.nbytes + state.nbytes
         row = 0
-        for block in start_blocks(self._settings, shard):
+        for block in start_blocks(self._settings, self._graph, shard):
             rows = slice(row, row := row + len(block[0]))
             vectors[rows], state[rows] = block
         return 0

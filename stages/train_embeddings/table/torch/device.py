@@ -1,5 +1,6 @@
 """What differs between torch's CPU and a CUDA device: pinned memory, streams and graphs."""
 
+import gc
 from collections.abc import Callable, Sequence
 
 import torch
@@ -12,6 +13,10 @@ class Device:
     """The CPU, where every operation is over when it returns."""
 
     name = "cpu"
+
+    def count(self) -> int:
+        """How many of its kind the host has."""
+        return 1
 
     def pinned(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.zeros(shape, dtype=dtype, pin_memory=self.name == "cuda")
@@ -43,14 +48,26 @@ class Device:
 
 
 class CudaDevice(Device):
-    """Compute runs on the current stream, and each direction of copies on a stream of its own."""
+    """Compute runs on the current stream, and each direction of copies on a stream of its own.
+
+    It serves one engine.
+    """
 
     name = "cuda"
 
     def __init__(self) -> None:
         self._upload, self._download = torch.cuda.Stream(), torch.cuda.Stream()
-        # Steps replay one after another and keep nothing, so their graphs can share memory.
+        # One engine's own: a graph that dies frees cuBLAS's workspace of the stream it was made on.
+        self._capturing = torch.cuda.Stream()
+        # Its steps replay one after another and keep nothing, so their graphs can share memory.
         self._pool = torch.cuda.graph_pool_handle()
+
+    def count(self) -> int:
+        return torch.cuda.device_count()
+
+    def identity(self) -> str:
+        """The same for all processes on this GPU, whichever number each knows it by."""
+        return str(torch.cuda.get_device_properties(torch.cuda.current_device()).uuid)
 
     def free_memory(self) -> int:
         torch.cuda.empty_cache()
@@ -58,15 +75,17 @@ class CudaDevice(Device):
 
     def capture(self, step: Callable[[], None]) -> Callable[[], None]:
         # Libraries set themselves up on first use, which must happen outside a capture.
-        self._upload.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._upload):
+        self._capturing.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._capturing):
             for _ in range(3):
                 step()
         torch.cuda.synchronize()
+        # An earlier graph that was collected in the middle of a capture would break it.
+        gc.collect()
         # The trial runs' temporaries would otherwise stay reserved beside the graphs' pool.
         torch.cuda.empty_cache()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool):
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._capturing):
             step()
         return graph.replay
 

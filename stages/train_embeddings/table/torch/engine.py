@@ -72,7 +72,7 @@ class _Lane:
             relations=device.pinned((chunks, edges), torch.int32),
             weights=device.pinned((chunks, edges), torch.float32),
             turns=device.pinned((chunks,), torch.int64),
-            same_types=device.pinned((chunks,), torch.bool),
+            classes=device.pinned((chunks, 2), torch.int64),
             lr=device.pinned((1,), torch.float32),
             n3=device.pinned((1,), torch.float32),
         )
@@ -85,11 +85,11 @@ class _Lane:
         self._hashed = np.empty(hash_size(len(self._firsts)), np.int32)
 
     def fill(self, batch: Batch, table: np.ndarray, team: Team) -> None:
-        ids, corrections, relations, weights, turns, same_types, lr, n3 = (
+        ids, corrections, relations, weights, turns, classes, lr, n3 = (
             each.numpy() for each in self.host
         )
         lr[0], n3[0], turns[:] = batch.lr, batch.n3, (batch.step + np.arange(len(turns))) % 2
-        same_types[:] = np.equal(*batch.source.chunks[batch.step, :, 2:].T)
+        classes[:] = batch.source.chunks[batch.step, :, 2:]
         draw_step(batch.source, batch.step, ids, corrections, relations, weights)
         if self.host_rows.numel():
             rows = self.host_rows.numpy()
@@ -117,14 +117,15 @@ class TorchEngine:
         self._settings, self._buffer, self._team, self._device = settings, buffer, team, device
         self.gpu_mode: str | None = "resident" if resident else "streamed"
         counts = settings.negative_counts(graph)
-        self._objective = TorchObjective(settings, counts, graph.reverse_offset)
+        # A rank's second group counts the types again.
+        centres = device.copy_of(torch.from_numpy(np.tile(settings.centres(graph), (2, 1))))
+        self._objective = TorchObjective(settings, counts, graph.reverse_offset, centres)
         self._relations = [device.copy_of(torch.from_numpy(each)) for each in relations]
         self._loss = device.copy_of(torch.zeros((), dtype=torch.float64))
         self._host_tables = [torch.from_numpy(each) for each in (buffer.vectors, buffer.state)]
         self._tables: list[Tensor] = []
         if resident:
             self._tables = [device.zeros_like(each) for each in self._host_tables]
-            buffer.mirror = self
         # Resident rows are read and updated in one step, so two lanes only hide the host's work.
         lanes = max(2, settings.staleness + 1)
         self._lanes = [_Lane(settings, counts, device, resident) for _ in range(lanes)]
@@ -132,6 +133,15 @@ class TorchEngine:
         self._steps = [device.capture(partial(self._step, lane)) for lane in self._lanes]
         self._done = [device.mark() for _ in self._lanes]
         self._turn = 0
+        if resident:
+            buffer.mirror = self
+
+    def close(self) -> None:
+        """The buffer and the steps refer back to the engine, which would so keep its tables."""
+        for wait in self._done:
+            wait()
+        self._buffer.mirror = None
+        self._steps, self._lanes, self._done, self._tables, self._relations = [], [], [], [], []
 
     def train(self, batches: Sequence[Batch]) -> float:
         run_pipeline(self._start, batches, self._settings.staleness)

@@ -1,7 +1,7 @@
 """What a run takes of a GPU's memory."""
 
 from stages.core.graph.graph import Graph
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.units import format_size
 from stages.train_embeddings.table.settings import Settings
 
@@ -31,7 +31,7 @@ def fits_resident(settings: Settings, graph: Graph, table_bytes: int, free: int)
     if table_bytes + step_bytes(settings, graph, resident=True) <= _USABLE_SHARE * free:
         return True
     if (need := step_bytes(settings, graph, resident=False)) > _USABLE_SHARE * free:
-        raise InputError(
+        raise UnsuitedError(
             f"one step takes {format_size(need)} of the GPU, which has {format_size(free)} free: "
             "lower --batch-size, --negatives or --dim, or use --device cpu"
         )

@@ -20,8 +20,8 @@ class Inputs(NamedTuple):
     relations: Tensor
     weights: Tensor
     turns: Tensor
-    # Whether a chunk's heads and tails have one type.
-    same_types: Tensor
+    # The classes of each chunk's heads and of its tails.
+    classes: Tensor
     lr: Tensor
     n3: Tensor
 
@@ -30,8 +30,22 @@ def _swap_ends(x: Tensor) -> Tensor:
     return x.roll(x.shape[1] // 2, 1)
 
 
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """In fp32, whatever the factors are. Scores rounded to bf16 would be off by up to 0.4%."""
+    if left.dtype == torch.float32:
+        return torch.bmm(left, right)
+    if left.is_cuda:
+        return torch.bmm(left, right, out_dtype=torch.float32)
+    # Only CUDA has that form.
+    return torch.bmm(left.float(), right.float())
+
+
 class TorchObjective:
-    def __init__(self, settings: Settings, negative_counts: list[int], reverse_offset: int) -> None:
+    def __init__(
+        self, settings: Settings, negative_counts: list[int], reverse_offset: int, centres: Tensor
+    ) -> None:
+        """`centres` has a row for each class of node, towards which N3 pulls."""
+        self._centres = centres
         self._settings, self._counts, self._offset = settings, negative_counts, reverse_offset
         self._score, self._operator = settings.score, settings.score.operator
         self._shrink = float(settings.score.distance)
@@ -54,7 +68,7 @@ class TorchObjective:
         weights = inputs.weights.repeat(1, 2)
         used = torch.cat([inputs.relations, inputs.relations + self._offset], 1)
         operands = relations[used]
-        node_loss, d_ends = self._n3(ends, 2 * inputs.n3 * weights)
+        node_loss, d_ends = self._n3(self._centred(ends, inputs.classes), 2 * inputs.n3 * weights)
         relation_loss, d_operands = self._n3(operands, inputs.n3 * weights)
         loss = node_loss + relation_loss
 
@@ -62,7 +76,7 @@ class TorchObjective:
         picks = torch.stack([_swap_ends(ends), ends], 2)
         answer_ids = _swap_ends(end_ids)
         # A query's anchor is a negative too, if it has the answer's type.
-        extra_ids = torch.where(inputs.same_types[:, None], end_ids, answer_ids)
+        extra_ids = torch.where(inputs.classes[:, :1] == inputs.classes[:, 1:], end_ids, answer_ids)
         pick_ids = torch.stack([answer_ids, extra_ids], 2)
         split = self._counts[0]
         groups = [(slice(None), slice(0, split))]
@@ -134,7 +148,7 @@ class TorchObjective:
         half_queries, half_candidates = queries.to(self._dtype), candidates.to(self._dtype)
         if self._shrink:
             corrections = corrections - candidates.square().sum(-1) / 2
-        scores = torch.bmm(half_queries, half_candidates.mT) + corrections[:, None]
+        scores = _products(half_queries, half_candidates.mT) + corrections[:, None]
         hidden = candidate_ids[:, None] == pick_ids[..., :1]
         hidden |= candidate_ids[:, None] == pick_ids[..., -1:]
         scores.masked_fill_(hidden, -torch.inf)
@@ -150,11 +164,14 @@ class TorchObjective:
         d_scores = terms.mul_(scale).to(self._dtype)
         d_exact = (torch.cat([-negatives, exact_terms[..., 1:]], -1) * scale)[..., None]
 
-        d_queries = torch.bmm(d_scores, half_candidates) + (d_exact * picks).sum(2)
-        d_candidates = torch.bmm(d_scores.mT, half_queries).float()
+        d_queries = _products(d_scores, half_candidates) + (d_exact * picks).sum(2)
+        d_candidates = _products(d_scores.mT, half_queries)
         if self._shrink:
             d_candidates -= terms.sum(1)[..., None] * candidates
         return loss, d_queries, d_candidates, d_exact * (queries[:, :, None] - self._shrink * picks)
+
+    def _centred(self, ends: Tensor, classes: Tensor) -> Tensor:
+        return (ends.unflatten(1, (2, -1)) - self._centres[classes][:, :, None]).flatten(1, 2)
 
     def _n3(self, x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         moduli = torch.hypot(*x.chunk(2, -1)).repeat(1, 1, 2) if self._score.paired else x.abs()
