@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import pandas as pd
 import xxhash
 
 from gemb_cli.main import main
+from stages.core.storage.store import Output
 
 ROOT = Path(__file__).parent.parent
 
@@ -62,6 +64,20 @@ def command(*words, **flags):
 def start(*words, **flags):
     pipe = subprocess.PIPE
     return subprocess.Popen(command(*words, **flags), stdout=pipe, stderr=pipe, text=True)
+
+
+def stopped(*words, **flags):
+    """Train until there is a new checkpoint in `out`, and then stop as Ctrl-C would."""
+    path, commit, stops = Path(flags["out"], "checkpoint.json"), Output.commit, [signal.SIGINT]
+
+    def commit_and_stop(output, *parts, **named):
+        commit(output, *parts, **named)
+        if stops:
+            signal.raise_signal(stops.pop())
+
+    with mock.patch.object(Output, "commit", commit_and_stop):
+        refusal(*words, checkpoint_every="0.001s", code=130, **flags)
+    return json.loads(path.read_text())["meta"]["record"]["edges_done"]
 
 
 def write_edges(path, edges):

@@ -45,6 +45,16 @@ def lossy(wire, *arguments):
 setattr(Wire, name, lossy)
 main()
 """
+ONE_THREAD = """
+import mpi4py
+mpi4py.rc.initialize = False
+from mpi4py import MPI
+from gemb_cli.main import main
+
+start = MPI.Init_thread
+MPI.Init_thread = lambda _: start(MPI.THREAD_SINGLE)
+main()
+"""
 STOPPED_IN_START = """
 import os, signal
 from gemb_cli.main import main
@@ -139,6 +149,12 @@ def test_a_broken_link_between_two_other_ranks_ends_the_job(data, call, rounds):
     done = run("-n", "3", sys.executable, "-c", BROKEN_LINK.format(call=call), *words)
     assert done.returncode == 1 and "a link between two is broken" in the_one_error(done)
     wait_until(lambda: not rank_processes(), 10)
+
+
+def test_an_mpi_without_threads_is_refused(data):
+    done = run("-n", "2", sys.executable, "-c", ONE_THREAD, "optimize-qn", data, "--out=fit")
+    assert done.returncode == 2 and "MPI_THREAD_SERIALIZED" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_sigterm_while_mpi_starts(data):

@@ -2,6 +2,10 @@
 
 import gc
 import inspect
+import os
+import shutil
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,6 +51,46 @@ def test_integers_come_back_as_integers(model, log):
     assert answers.merge(log, left_on=["head", "node"], right_on=["user", "item"]).empty
     assert model.predict(head=[7]).column_names == list(answers)
     assert gemb.load(model, integer_ids=False).predict(head=7)["node"].type == pa.string()
+
+
+def test_what_a_user_has_is_left_out_unless_it_is_asked_for(model, log):
+    owned = set(log.item[log.user == 7])
+    assert not owned & set(model.predict(head=7, top=20)["node"].to_pylist())
+    assert owned & set(model.predict(head=7, top=20, exclude="none")["node"].to_pylist())
+
+
+def test_a_model_answers_on_when_its_night_is_deleted(shared):
+    for name in ("graph6", "model6"):
+        shutil.copytree(shared / name, f"night/{name}")
+    expected = gemb.load("night/model6").predict(head="n1", relation="r0")
+    model = gemb.load("night/model6")
+    shutil.rmtree("night")
+    assert model.predict(head="n1", relation="r0") == expected
+    assert len(model.to_arrow()) == 200
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_fork_while_another_thread_asks(model):
+    expected, done = model.predict(head=7), threading.Event()
+
+    def ask():
+        while not done.is_set():
+            model.predict(all=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        asking, codes = pool.submit(ask), []
+        for _ in range(3):
+            if not (child := os.fork()):
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(20)
+                try:
+                    os._exit(model.predict(head=7) != expected)
+                finally:
+                    os._exit(2)
+            codes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        done.set()
+        asking.result()
+    assert codes == [0, 0, 0]
 
 
 def test_each_type_keeps_its_own_kind_of_id(log):

@@ -315,3 +315,42 @@ def test_pruning_leaves_tonights_run_the_newest_the_current_one_and_strangers():
     assert gemb("prune", "o", keep=2, tonight=runs[5])["deleted"] == [runs[1], runs[2], runs[4]]
     left = {path.name for path in Path("o").iterdir()}
     assert left == {runs[0], runs[3], runs[5], "current", "run-aaaaaaaaaaaa"}
+
+
+def test_pruning_follows_no_link_and_deletes_only_what_gemb_wrote(shared):
+    names = ("o/run-000000000000", "o/run-000000000001", "o/run-000000000002", "archive")
+    for age, run in enumerate(map(Path, names)):
+        shutil.copytree(shared / "model1", run / "model")
+        (run / ".steps").mkdir()
+        (run / ".steps/graph").touch()
+        os.utime(run / ".steps/graph", (100 - age, 100 - age))
+        for name in ("notes.txt", "model/notes.txt", "top.parquet"):
+            (run / name).write_text("mine")
+    shutil.copytree(shared / "graph1", "archive/graph")
+    Path("o/run-000000000003").symlink_to("../archive")
+    Path(names[2], "graph").symlink_to("../../archive/graph")
+    before = sorted(Path("archive").rglob("*"))
+    gemb("prune", "o", keep=1)
+    assert sorted(Path("archive").rglob("*")) == before and gemb("info", f"{names[0]}/model")
+    left = {str(path.relative_to(names[1])) for path in Path(names[1]).rglob("*")}
+    assert left == {"notes.txt", "model", "model/notes.txt", "top.parquet"}
+
+
+def test_a_night_keeps_its_folder_under_less_memory():
+    own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "OUT": "o"}
+    others = [{}, {"MEMORY": "1G"}, {"TRAIN_FLAGS": "--memory 2G --threads=1"}, {"DIM": 4}]
+    nights = [
+        re.search(r"run-\w+", make("nightly", "-n", **own | each).stdout)[0] for each in others
+    ]
+    assert nights[0] == nights[1] == nights[2] != nights[3]
+
+
+def test_a_silent_make_shows_warnings():
+    done = make(
+        "embed",
+        "-s",
+        "x/graph/manifest.json",
+        EDGES=write_edges("e.tsv", [(f"u{n % 9}", f"i{n % 7}") for n in range(60)]),
+        OUT="x",
+    )
+    assert (done.returncode, done.stdout) == (0, "") and "give --bipartite" in done.stderr

@@ -1,5 +1,6 @@
 """What is decided about a GPU before training, on stand-ins: torch's CPU and `meta` devices."""
 
+import gc
 import weakref
 from types import SimpleNamespace
 
@@ -10,7 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from stages.train_embeddings import hardware
-from stages.train_embeddings.table.torch import device, engine, memory
+from stages.train_embeddings.table.engines import make_engine
+from stages.train_embeddings.table.torch import device, engine, memory, objective
 from tests.support import gemb, refusal
 from tests.train_embeddings.steps import step_graph, step_settings
 
@@ -79,6 +81,9 @@ def gpu(monkeypatch):
         def free_memory(self):
             return state.free
 
+        def identity(self):
+            return "gpu"
+
     def probe(*shape, device=None):
         if state.fault:
             raise RuntimeError(state.fault)
@@ -127,3 +132,65 @@ def test_a_buffer_too_large_for_the_gpu_is_streamed(shared, gpu):
     flags["staleness"] = 0
     summary = gemb("train-embeddings", shared / "graph1", device="cuda", max_time="0.1s", **flags)
     assert summary["gpu_mode"] == "streamed"
+
+
+def test_auto_leaves_a_gpu_whose_step_is_wrong_in_bf16_alone(shared, gpu, monkeypatch):
+    products = torch.bmm
+
+    def faulty(left, right):
+        return products(left.float(), right.float()) * (1 if left.dtype == torch.float32 else 2)
+
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    assert gemb("train-embeddings", shared / "graph1", **FLAGS)["device"] == "cuda"
+    monkeypatch.setattr(objective, "_products", faulty)
+    summary = gemb("train-embeddings", shared / "graph1", **FLAGS)
+    assert summary["device"] == "cpu" and "in bf16" in summary["warnings"][0]
+
+
+def test_products_of_bf16_factors_are_not_rounded():
+    left, right = torch.randn(2, 1, 50, 50, generator=torch.manual_seed(0)).bfloat16()
+    exact = left.double() @ right.double()
+    np.testing.assert_allclose(objective._products(left, right), exact, atol=1e-4)
+
+
+def test_no_engine_waits_for_the_garbage_collector(shared, gpu):
+    gc.collect()
+    gc.disable()
+    try:
+        gemb("train-embeddings", shared / "graph1", **FLAGS)
+        assert not [each for each in gc.get_objects() if type(each) is engine.TorchEngine]
+    finally:
+        gc.enable()
+
+
+def test_a_gpu_that_runs_out_of_memory(shared, gpu, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(engine.TorchEngine, "train", full)
+    message = refusal("train-embeddings", shared / "graph1", device="cuda", code=1, **FLAGS)
+    assert "GPU is out of memory" in message
+
+
+@pytest.mark.parametrize(("gpus", "is_resident"), [(["gpu", "other"], True), (["gpu"] * 2, False)])
+def test_ranks_on_one_gpu_divide_its_memory(gpu, gpus, is_resident):
+    shape = {"dim": 16, "negatives": 4, "batch_size": 8, "chunks": 1, "relation_weight": 0}
+    settings = step_settings(model="dot", device="cuda", precision="fp32", **shape)
+    rows, graph = np.zeros((20_000, 16), np.float32), step_graph((20_000,), 1)
+    buffer = SimpleNamespace(vectors=rows, state=rows, mirror=None)
+    relations = [np.zeros(settings.relation_shape(graph), np.float32)] * 2
+    gpu.free = 3 * rows.nbytes
+    make_engine(
+        settings, graph, buffer, relations, None, SimpleNamespace(size=2, all_gather=lambda _: gpus)
+    )
+    assert (buffer.mirror is not None) == is_resident
+
+
+def test_a_network_on_the_cpu_does_not_start_cuda(attributed, monkeypatch):
+    def old_driver(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", old_driver)
+    flags = {"model": "sage", "dim": 8, "epochs": 1, "device": "cpu", "out": "model"}
+    assert gemb("train-embeddings", attributed / "classes", **flags)["device"] == "cpu"

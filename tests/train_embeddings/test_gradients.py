@@ -42,8 +42,8 @@ def cubes(model, x):
     return (torch.complex(*x.chunk(2)) if model in ("complex", "rotate") else x).abs().pow(3).sum()
 
 
-def reference_loss(model, chunk, table, relations, offset, relation_weight):
-    loss = 0
+def reference_loss(model, chunk, table, relations, offset, relation_weight, centres):
+    loss, shifted = 0, table - centres
     for edge, weight in enumerate(chunk.weights.tolist()):
         for reverse in (0, 1):
             anchor, answer = chunk.ends[reverse, edge], chunk.ends[1 - reverse, edge]
@@ -56,7 +56,7 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight):
                 score(model, table[anchor], operand, table[n]) + c
                 for n, c in [(answer, 0), *negatives]
             ]
-            penalty = sum(cubes(model, x) for x in (table[anchor], operand, table[answer]))
+            penalty = sum(cubes(model, x) for x in (shifted[anchor], operand, shifted[answer]))
             loss += weight * (N3 * penalty - torch.stack(scores).log_softmax(0)[0])
             if relation_weight and reverse == chunk.turn:
                 scores = score(model, table[anchor], relations, table[answer])
@@ -121,17 +121,21 @@ def test_gradients_match_autograd(
     spread = 4 if model == "rotate" else 0.6
     relations = rng.normal(0, spread, (RELATIONS + offset, width)).astype(np.float32)
     shape = {"batch_size": EDGES, "chunks": 2, "negatives": 19, "dim": DIM, "degree_fraction": 0.5}
+    if len(sizes) > 2:
+        shape |= {"type_spread": 0.5, "centre_seed": 1}
     settings = step_settings(
         model=model, relation_weight=relation_weight, precision=precision, **shape
     )
     graph = step_graph(sizes, RELATIONS, not offset, TYPED if len(sizes) > 2 else None)
     source = made_up_source(graph, settings, EDGES)
+    centres = torch.tensor(np.repeat(settings.centres(graph), sizes, axis=0))
+    assert centres.any() == (len(sizes) > 2)
 
     with open_team(1) as team:
         for step in range(len(source.chunks)):
             leaves = [torch.tensor(x.astype(float), requires_grad=True) for x in (table, relations)]
             expected = sum(
-                reference_loss(model, chunk, *leaves, offset, relation_weight)
+                reference_loss(model, chunk, *leaves, offset, relation_weight, centres)
                 for chunk in drawn_chunks(source, step)
             )
             expected.backward()

@@ -4,6 +4,8 @@ import signal
 import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pytest
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job
-from stages.tune import search, sizes
+from stages.tune import search, sizes, trials
 from stages.tune.dense_core import dense_core
 from tests.support import (
     ROOT,
@@ -41,9 +43,9 @@ def test_a_grid_is_halved_and_the_best_is_an_ordinary_model(shared):
     graph = shared / "graph6"
     words = "tune", graph, "--out", "my model", *AMPLE, *GRID
     result = gemb(*words)
-    best, trials = result["best"], pd.read_parquet(file_of("my model", "trials"))
+    best, table = result["best"], pd.read_parquet(file_of("my model", "trials"))
     assert (best["settings"]["lr"], best["settings"]["n3"]) == (0.3, 0.01)
-    steps = trials.groupby("step", sort=False)
+    steps = table.groupby("step", sort=False)
     assert steps.size().tolist() == [6, 3, 2] and steps["epochs"].max().tolist() == [1, 2, 4]
     survivors = steps.get_group("round 1").nlargest(3, "mrr")[["lr", "n3"]]
     assert (
@@ -140,6 +142,46 @@ def test_a_killed_search_goes_on(shared):
     assert {path.name for path in Path("killed").iterdir()} == {
         path.name for path in Path("whole").iterdir()
     }
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """It has room for models up to `disk.dim` wide."""
+    state, train = SimpleNamespace(dim=8, trained=[]), trials.train_embeddings
+
+    def train_if_there_is_room(graph, out, options, job):
+        state.trained.append(options.dim)
+        usage = SimpleNamespace(free=2**40 * (options.dim <= state.dim))
+        with mock.patch("shutil.disk_usage", return_value=usage):
+            return train(graph, out, options, job)
+
+    monkeypatch.setattr(trials, "train_embeddings", train_if_there_is_room)
+    return state
+
+
+def test_a_full_disk_ends_the_search_and_not_even_another_search_loses_it(shared, disk):
+    words = "tune", shared / "graph1", *AMPLE, "--try=epochs=4"
+    assert "room" in refusal(*words, "--try=dim=16,4", out="model", code=1)
+    gemb(*words, "--try=dim=2,6", out="model")
+    disk.dim, disk.trained = 16, []
+    result = gemb(*words, "--try=dim=16,4", out="model")
+    assert disk.trained == [16] and result["best"]["settings"]["dim"] == 16
+    gemb(*words, "--try=dim=16,4", out="unbroken")
+    assert checksums("model") == checksums("unbroken")
+
+
+def test_a_short_trial_is_kept_if_it_is_the_best_and_none_is_repeated(shared, monkeypatch):
+    def shorter_is_better(model, *_):
+        return 1 / model.artifact.summary["settings"]["epochs"]
+
+    monkeypatch.setattr(trials, "validate", shorter_is_better)
+    monkeypatch.setattr(search, "_LARGEST_ROUND", 0.2)
+    monkeypatch.setattr(search, "_LARGEST_FINAL", 1)
+    result = gemb("tune", shared / "graph1", *AMPLE, "--try=dim=8", out="model")
+    table = pd.DataFrame(result["trials"])
+    assert result["best"]["mrr"] == table["mrr"].max() > table["mrr"][0]
+    assert manifest("model")["summary"]["settings"]["epochs"] == table["epochs"].min()
+    assert not table.drop(columns=["trial", "step", "seconds"]).duplicated().any()
 
 
 def test_a_slow_graph_is_searched_on_its_core(shared, monkeypatch):

@@ -214,7 +214,7 @@ def _name_hashes(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(nodes), np.uint64)
     for _, start, names in graph.names.batches():
         own = slice(*nodes.searchsorted([start, start + len(names)]))
-        hashes[own] = hash_names(names.take(nodes[own] - start), 0)
+        hashes[own] = hash_names(names, 0)[nodes[own] - start]
     return hashes
 
 

@@ -7,16 +7,13 @@ popular. Within types nothing teaches that, so it is given, and the penalty leav
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-
-from stages.core.storage.hashing import hash_names
 
 
 def type_centres(names: Sequence[str], dim: int, spread: float, seed: int | None) -> np.ndarray:
     """A row for each type. It follows the type's name, so it holds from night to night."""
     if seed is None:
         return np.zeros((len(names), dim), np.float32)
-    generators = (np.random.default_rng([seed, each]) for each in hash_names(pa.array(names), 0))
+    generators = (np.random.default_rng([seed, *name.encode()]) for name in names)
     return np.float32(spread) * np.stack(
         [each.standard_normal(dim, np.float32) for each in generators]
     )
