@@ -1,6 +1,7 @@
 """`make bench-quality`: gemb's defaults beside tuned peers, on three kinds of graph."""
 
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 from benchmarks import quality_large, quality_logs, quality_plain
@@ -41,6 +42,51 @@ def tune(name: str) -> Callable[[Bench], Figures]:
     return part
 
 
+def _short_search(bench: Bench, graph: Path) -> Figures:
+    """The kept model and the defaults are measured apart from the search, on its own edges."""
+    kept, defaults = bench.work / "tuned", bench.work / "model"
+    tuned = gemb("tune", graph, max_time="80s", out=kept, force=True, quiet=True)
+    gemb("train-embeddings", graph, out=defaults, force=True, quiet=True)
+    metric, trials = tuned["metric"], tuned["trials"]
+    return {
+        **{
+            name: gemb("evaluate", model, split="valid", quiet=True)[metric]
+            for name, model in (("kept", kept), ("defaults", defaults))
+        },
+        "best_trial": max(each[metric] or 0 for each in trials),
+        "trials": len(trials),
+        **pick(tuned, "metric", "best", "wall_seconds"),
+    }
+
+
+def short_searches(bench: Bench) -> Figures:
+    log, network = bench.work / "movietweetings", bench.work / "pubmed"
+    ratings = f"--edges=user:rates:film={bench.data}/movietweetings/ratings.csv.gz"
+    gemb("partition", ratings, min_weight=7, split_by="time", holdout=0.1, out=log, quiet=True)
+    citations = bench.data / "pubmed/edges.tsv.gz"
+    gemb("partition", citations, undirected=True, holdout=0.1, out=network, quiet=True)
+    graphs = log, network, bench.partition("codex-s")
+    return {graph.name: _short_search(bench, graph) for graph in graphs}
+
+
+def protocols(bench: Bench) -> Figures:
+    """A score from 0 to 1 with the mean m varies by at most m(1 - m), which bounds the errors."""
+    graph, model = bench.work / "cnr-2000", bench.work / "model"
+    gemb("partition", bench.data / "cnr-2000/edges.tsv.gz", holdout=0.05, out=graph, quiet=True)
+    gemb("train-embeddings", graph, dim=64, epochs=2, out=model, force=True, quiet=True)
+    keys = "mrr", "recall_at_20", "edges", "users", "candidates", "wall_seconds"
+    figures = {
+        name: pick(gemb("evaluate", model, protocol=name, quiet=True), *keys)
+        for name in ("full", "auto", "sampled")
+    }
+    full, auto = figures["full"], figures["auto"]
+    figures["standard_errors"] = {
+        key: (full[key] * (1 - full[key]) * (1 / auto[count] - 1 / full[count])) ** 0.5
+        for key, count in (("mrr", "edges"), ("recall_at_20", "users"))
+    }
+    return figures
+
+
 if __name__ == "__main__":
     main(
         {
@@ -53,6 +99,8 @@ if __name__ == "__main__":
             "from-disk": quality_large.from_disk,
             "knowledge-graphs": knowledge_graphs,
             "rotate": rotate,
+            "protocols": protocols,
+            "tune-briefly": short_searches,
             "tune-gowalla": quality_logs.tuned,
             **{f"tune-{name}": tune(name) for name in KNOWLEDGE_GRAPHS},
         }

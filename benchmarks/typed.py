@@ -1,7 +1,7 @@
 """`make bench-types`: what node types do for accuracy and speed."""
 
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from benchmarks.harness import Bench, Figures, gemb, main, pick
 
 _QUIET = {"quiet": True}
 _ROUNDS = 3
+_SEEDS = range(3)
 _SETTINGS = ("dim", "epochs", "negatives", "lr", "n3")
 _TYPES, _RELATIONS, _EDGES = 50, 1000, 2_000_000
 
@@ -44,23 +45,31 @@ def _wrong_share(bench: Bench, model: Path) -> float:
     return sum(not node.startswith("Disease::") for node in nodes) / len(nodes)
 
 
-def hetionet(bench: Bench) -> Figures:
+def _with_and_without(bench: Bench, graphs: dict[str, Path], seed: int) -> Figures:
     """All are ranked within types: an untyped model is carried over to the typed graph."""
-    graphs = _hetionet(bench)
     figures: Figures = {}
     for name in ("typed", "untyped", "untyped-alike"):
         model, ranked = bench.work / f"model-{name}", bench.work / "ranked"
         flags = pick(figures["typed"], *_SETTINGS) if name == "untyped-alike" else {}
         graph = graphs[name.partition("-")[0]]
-        trained = gemb("train-embeddings", graph, out=model, **flags, **_QUIET)
+        trained = gemb("train-embeddings", graph, seed=seed, out=model, **flags, **_QUIET)
         gemb("train-embeddings", graphs["typed"], init=model, epochs=0, out=ranked, **_QUIET)
-        metrics = gemb("evaluate", ranked, graph=graphs["typed"], protocol="full", **_QUIET)
+        metrics = gemb("evaluate", ranked, protocol="full", **_QUIET)
         figures[name] = {
             **pick(metrics, "mrr", "hits_at_10"),
             **pick(trained["settings"], *_SETTINGS),
             "answers_of_a_wrong_type": _wrong_share(bench, model),
         }
     return figures
+
+
+def hetionet(bench: Bench) -> Figures:
+    runs = [_with_and_without(bench, _hetionet(bench), seed) for seed in _SEEDS]
+    return {
+        name: {key: mean(run[name][key] for run in runs) for key in figures}
+        | {"each_mrr": [run[name]["mrr"] for run in runs]}
+        for name, figures in runs[0].items()
+    }
 
 
 def buffered(bench: Bench) -> Figures:

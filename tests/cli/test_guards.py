@@ -63,7 +63,7 @@ def test_a_users_file_beside_an_export_stays():
     gemb("partition", write_edges("e.tsv", community_edges()), out="graph")
     gemb("train-embeddings", "graph", dim=4, epochs=1, out="model")
     Path("v.untrained.tsv").write_text("mine")
-    gemb("export", "model", to="v.npy")
+    gemb("export", "model", to="v.tsv")
     assert Path("v.untrained.tsv").read_text() == "mine"
 
 

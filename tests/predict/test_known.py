@@ -48,4 +48,4 @@ def test_an_untrained_node_is_no_answer_and_gets_none(liked):
     assert gemb("predict", liked / "model", tail=min(new))["results"] == []
     gemb("export", liked / "model", to="films.parquet")
     films = pd.read_parquet("films.parquet").query("type == 'film'").set_index("node")
-    assert not np.stack(films.loc[list(new), "vector"]).any()
+    assert not np.stack(films.loc[list(new), "embedding"]).any()
