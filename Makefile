@@ -22,7 +22,7 @@ demo: $(READY)
 		--labels sample_data/labels.tsv --out runs/demo/graph
 	$(BIN)/gemb order runs/demo/graph --buffer 3 --dim 128 --out runs/demo/order
 	$(BIN)/gemb train-embeddings runs/demo/graph --order runs/demo/order --dim 128 --out runs/demo/model
-	$(BIN)/gemb evaluate runs/demo/model --graph runs/demo/graph
+	$(BIN)/gemb evaluate runs/demo/model
 	$(BIN)/gemb predict runs/demo/model --near git
 
 # With no EDGES a recipe runs on the sample graph, at a size that takes seconds. Variables of the

@@ -64,7 +64,7 @@ def optimize_qn(
     Examples:
       gemb optimize-qn train.svm --workers 4 --out fit
       gemb optimize-qn model --labels labels.tsv --out fit
-      mpiexec -n 16 gemb optimize-qn train.parquet --method dave --out fit
+      mpiexec -n 16 --bind-to none gemb optimize-qn train.parquet --method dave --out fit
     """
     given = locals() | {"deadline": None if deadline is None else parse_duration(deadline)}
     from gemb_cli.mpi import run_fit

@@ -103,7 +103,7 @@ def train_embeddings(
     Examples:
       gemb train-embeddings graph --out model
       gemb train-embeddings today --init yesterday --max-time 6h --memory 8G --out model
-      mpiexec -n 8 gemb train-embeddings graph --out model
+      mpiexec -n 8 --bind-to none gemb train-embeddings graph --out model
       gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
     from gemb_cli import mpi
