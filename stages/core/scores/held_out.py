@@ -60,7 +60,10 @@ class Protocol:
             edges = min(edges, SAMPLE_EDGES)
         elif name == "auto":
             # Fewer edges only add noise, where fewer candidates would raise every figure.
-            name, edges = "full", min(edges, max(FEWEST_EDGES, _AUTO_FULL_LIMIT // largest))
+            name, affordable = "full", _AUTO_FULL_LIMIT // largest
+            if edges > affordable:
+                # A sample is ranked twice, by edges and by whole users.
+                edges = min(edges, max(FEWEST_EDGES, affordable // 2))
         candidates = largest if name == "full" else min(candidates, largest)
         return cls(question, split, name, edges, all_edges, candidates, seed)
 

@@ -25,7 +25,7 @@ _WARM_RATE_SHARE = 0.25
 _SMOOTH = 0.5
 _PLAIN_DIM = 128
 # With several pairs of types, nodes start around their types' centres. A lower rate keeps those.
-_TYPE_SPREAD, _TYPED_RATE, _TYPED_N3 = 0.25, 0.3, 0.07
+_TYPE_SPREAD, _TYPED_RATE, _TYPED_N3 = 0.15, 0.3, 0.07
 _SPARSE_EDGES_A_NODE = 8
 _FEW_EDGES = 50_000
 PIECE_EDGE_BYTES = 128
