@@ -114,7 +114,7 @@ def test_a_nan_row_fails(shared, flags):
 def test_partitions_do_not_change_the_figure(shared, flags, monkeypatch):
     monkeypatch.setattr(held_out, "SAMPLE_EDGES", 100)
     monkeypatch.setattr(held_out, "FEWEST_EDGES", 10)
-    monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 100 * 200)
+    monkeypatch.setattr(held_out, "_AUTO_FULL_LIMIT", 2 * 100 * 200)
     gemb("partition", shared / "edges.tsv", holdout=0.1, partitions=16, out="graph")
     gemb("train-embeddings", "graph", init=shared / "model1", epochs=0, out="model")
     report = gemb("evaluate", "model", graph="graph", **flags)

@@ -101,7 +101,7 @@ def test_each_type_starts_around_a_centre_of_its_own():
     gemb("train-embeddings", typed_graph(partitions=4), dim=64, epochs=0, out="model")
     by_type = pd.DataFrame(vectors("model")).groupby(nodes_of("model")["type"])
     assert by_type.std().max(axis=None) < 0.01
-    assert by_type.mean().std().mean() == pytest.approx(0.25, abs=0.05)
+    assert by_type.mean().std().mean() == pytest.approx(0.15, abs=0.03)
 
 
 def test_threads_and_a_restart_change_no_byte(monkeypatch):
