@@ -33,7 +33,7 @@ from stages.train_embeddings.table.torch.engine import TorchEngine
 
 # The largest difference that passes, as a share of how far training moved the vectors.
 TOLERANCE = 0.02
-# bf16 keeps 8 bits of each factor. torch's CPU device differs from fp32 by about 0.01 with it.
+# bf16 keeps 8 bits of each factor. torch's CPU device differs from fp32 by about 0.002 with it.
 BF16_TOLERANCE = 0.05
 _ENGINES_IN_A_ROW = 5
 _SMALL = TableOptions(

@@ -67,8 +67,8 @@ def start(*words, **flags):
 
 
 def stopped(*words, **flags):
-    """Train until there is a new checkpoint in `out`, and then stop as Ctrl-C would."""
-    path, commit, stops = Path(flags["out"], "checkpoint.json"), Output.commit, [signal.SIGINT]
+    """Train until there is a new checkpoint in `out`, and then stop as `kill` would."""
+    path, commit, stops = Path(flags["out"], "checkpoint.json"), Output.commit, [signal.SIGTERM]
 
     def commit_and_stop(output, *parts, **named):
         commit(output, *parts, **named)
@@ -76,7 +76,7 @@ def stopped(*words, **flags):
             signal.raise_signal(stops.pop())
 
     with mock.patch.object(Output, "commit", commit_and_stop):
-        refusal(*words, checkpoint_every="0.001s", code=130, **flags)
+        refusal(*words, checkpoint_every="0.001s", code=143, **flags)
     return json.loads(path.read_text())["meta"]["record"]["edges_done"]
 
 
