@@ -21,15 +21,15 @@ import torch
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import GembError, StoppedError
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.families.common import hardware
+from stages.families.sage.options import SageOptions
+from stages.families.table import run
+from stages.families.table.options import TableOptions
+from stages.families.table.torch.device import CudaDevice, Device
+from stages.families.table.torch.engine import TorchEngine
 from stages.partition.options import PartitionOptions
 from stages.partition.stage import partition
-from stages.train_embeddings import hardware
-from stages.train_embeddings.sage.options import SageOptions
 from stages.train_embeddings.stage import train_embeddings
-from stages.train_embeddings.table import run
-from stages.train_embeddings.table.options import TableOptions
-from stages.train_embeddings.table.torch.device import CudaDevice, Device
-from stages.train_embeddings.table.torch.engine import TorchEngine
 
 # The largest difference that passes, as a share of how far training moved the vectors.
 TOLERANCE = 0.02

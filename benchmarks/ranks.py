@@ -12,7 +12,7 @@ from benchmarks.harness import Bench, Figures, gemb, gemb_command, main, mpiexec
 from benchmarks.hosts import mpiexec_across, two_hosts
 from benchmarks.planted import write_planted_graph
 from benchmarks.simulated_ranks import train_simulated
-from stages.core.graph.rounds import partitions_for
+from stages.core.planning.rounds import partitions_for
 from stages.core.runtime.job import Job
 
 # Nodes, edges, and the flags that train them.

@@ -8,10 +8,10 @@ from benchmarks.harness import Bench, Figures, gemb, main, pick, steady_rate
 from benchmarks.kills import kills
 from benchmarks.page_cache import disk_rates, kept_out_of_cache
 from benchmarks.planted import write_planted_graph
-from stages.core.graph.budget import BufferPlan
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import MAX_PARTITIONS, Layout
-from stages.core.graph.schedule import beta_swaps, make_schedule
+from stages.core.planning.budget import BufferPlan
+from stages.core.planning.schedule import beta_swaps, make_schedule
 
 DIM, MEMORY = 100, 2 << 30
 BUDGET = {"memory": f"{MEMORY >> 30}G"}

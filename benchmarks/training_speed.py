@@ -11,10 +11,10 @@ from benchmarks.harness import Bench, Figures
 from benchmarks.roofline import best_method, gemm_rate, one_core_rate
 from stages.core.runtime.job import Job
 from stages.core.runtime.machine import machine_threads
-from stages.train_embeddings import hardware
+from stages.families.common import hardware
+from stages.families.table.cpu import engine
+from stages.families.table.options import TableOptions
 from stages.train_embeddings.stage import train_embeddings
-from stages.train_embeddings.table.cpu import engine
-from stages.train_embeddings.table.options import TableOptions
 
 _ROUNDS = 3
 

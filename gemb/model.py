@@ -61,7 +61,7 @@ class Model:
             from stages.core.graph.graph import Graph
             from stages.core.graph.model import Model as Stored
             from stages.core.graph.origin import find_graph
-            from stages.core.new_nodes.embedder import Embedder
+            from stages.families.common.new_nodes.embedder import Embedder
 
             self._stored = Stored(_held(Stored.open(self.path).artifact))
             found = (

@@ -7,8 +7,8 @@ from gemb_cli import flags, sampling_flags
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.units import parse_count, parse_duration
-from stages.train_embeddings.options import FAMILIES
-from stages.train_embeddings.table.options import ALL_NEGATIVES
+from stages.families.common.options import FAMILIES
+from stages.families.table.options import ALL_NEGATIVES
 
 
 def _flag(metavar: str, text: str) -> Any:
@@ -107,7 +107,7 @@ def train_embeddings(
       gemb train-embeddings --model sage --batches grpc://127.0.0.1:7070 --out model
     """
     from gemb_cli import mpi
-    from stages.core.graph.rounds import MAX_WORKERS
+    from stages.core.planning.rounds import MAX_WORKERS
     from stages.train_embeddings import stage
 
     given = {

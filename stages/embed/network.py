@@ -11,8 +11,6 @@ from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
 from stages.core.graph.node_tables import FeatureColumns
-from stages.core.new_nodes.edges import UNKNOWN, NewEdges, check_memory
-from stages.core.new_nodes.ends import Ends, find_nodes, locate
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
@@ -22,6 +20,8 @@ from stages.core.storage.spill import Scratch
 from stages.core.tables.files import list_files
 from stages.embed.embedded import Embedded
 from stages.embed.layers import Layers, Neighbours
+from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges, check_memory
+from stages.families.common.new_nodes.ends import Ends, find_nodes, locate
 
 _NO_ENDS = Ends(pa.array([], pa.string()), np.zeros(0, np.int64), np.zeros(0, np.int64))
 _NO_EDGES = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32))

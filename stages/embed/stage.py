@@ -10,8 +10,6 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
-from stages.core.new_nodes.edges import NewEdges, read_edges, split_flag
-from stages.core.new_nodes.embedder import Embedder
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.drafts import check_not_input
@@ -21,6 +19,8 @@ from stages.core.tables.predictions import class_columns
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
 from stages.embed.embedded import Embedded
 from stages.embed.options import EmbedOptions
+from stages.families.common.new_nodes.edges import NewEdges, read_edges, split_flag
+from stages.families.common.new_nodes.embedder import Embedder
 
 _TABLE_BLOCK_ROWS = 1 << 16
 

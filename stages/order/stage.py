@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.graph.budget import default_dim, plan_buffer
 from stages.core.graph.graph import Graph
-from stages.core.graph.order import read_order
-from stages.core.graph.rounds import MAX_WORKERS, Rounds, check_partitions
-from stages.core.graph.schedule import STRATEGIES, lower_bound, make_schedule
+from stages.core.planning.budget import default_dim, plan_buffer
+from stages.core.planning.order import read_order
+from stages.core.planning.rounds import MAX_WORKERS, Rounds, check_partitions
+from stages.core.planning.schedule import STRATEGIES, lower_bound, make_schedule
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
@@ -42,7 +42,7 @@ def order(
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if plot:
-            from stages.core.graph.plots import render, rounds_figure, schedule_figure
+            from stages.core.planning.plots import render, rounds_figure, schedule_figure
 
             states = read_order(out, graph, options.workers)[1]
             if options.workers == 1:

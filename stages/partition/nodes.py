@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import xxhash
 
-from stages.core.graph.budget import default_dim, plan_partitions
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames
-from stages.core.graph.rounds import partitions_for
+from stages.core.planning.budget import default_dim, plan_partitions
+from stages.core.planning.rounds import partitions_for
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.threads import Team
 from stages.core.runtime.units import format_size

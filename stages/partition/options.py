@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from stages.core.graph.layout import MAX_PARTITIONS
-from stages.core.graph.rounds import MAX_WORKERS
+from stages.core.planning.rounds import MAX_WORKERS
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
 from stages.core.tables.columns import parse_spec

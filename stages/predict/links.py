@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.new_nodes.embedder import Embedder
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import Team, open_team
 from stages.core.storage.store import INDEXES
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, printable, write_table
+from stages.families.common.new_nodes.embedder import Embedder
 from stages.predict.answers import Answerer
 from stages.predict.approximate import Approximation
 from stages.predict.asking import Asked, Asker

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
-from stages.core.new_nodes.edges import read_edges
-from stages.core.new_nodes.embedder import Embedder, NewNodes
 from stages.core.runtime.job import Job
 from stages.core.storage.hashing import find
+from stages.families.common.new_nodes.edges import read_edges
+from stages.families.common.new_nodes.embedder import Embedder, NewNodes
 from stages.predict.options import PredictOptions
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stages.core.graph.plots import schedule_figure
+from stages.core.planning.plots import schedule_figure
 from stages.core.runtime.job import Summary
 from stages.core.runtime.units import format_duration, is_table
 from stages.core.storage import npy

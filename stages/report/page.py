@@ -8,7 +8,7 @@ from itertools import cycle
 
 from matplotlib.figure import Figure
 
-from stages.core.graph.plots import render
+from stages.core.planning.plots import render
 
 _OPEN_ROWS = 20
 _MOST_ROWS = 1000

@@ -11,8 +11,8 @@ from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import flag_of
 from stages.core.storage.artifact import Artifact, is_artifact
-from stages.train_embeddings.options import FAMILIES, TrainOptions
-from stages.train_embeddings.table.options import TableOptions
+from stages.families.common.options import FAMILIES, TrainOptions
+from stages.families.table.options import TableOptions
 
 # Any other flag that a family lacks is refused, since it would not do what was meant.
 _HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs", "max_time")
@@ -56,7 +56,7 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
 
 def _family_module(model: str | None, name: str) -> ModuleType:
     family = FAMILIES[model] if model else "table"
-    return import_module(f"{__package__}.{family}.{name}")
+    return import_module(f"stages.families.{family}.{name}")
 
 
 def _implied_model(given: dict[str, Any]) -> str | None:

@@ -10,7 +10,7 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.options import MAX_SEED, Options, flag_of, one_of, within
 from stages.core.scores import functions
 from stages.core.scores.question import DIRECTIONS
-from stages.train_embeddings.table.options import ALL_NEGATIVES, TableOptions
+from stages.families.table.options import ALL_NEGATIVES, TableOptions
 
 # Flags of `train-embeddings` by the names of its options.
 Flags = dict[str, Any]

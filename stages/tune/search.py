@@ -7,7 +7,7 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_duration
-from stages.train_embeddings.spectral.sides import has_direction
+from stages.families.spectral.sides import has_direction
 from stages.tune import space
 from stages.tune.dense_core import dense_core
 from stages.tune.options import TUNABLE, Flags, TuneOptions

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from stages.core.graph.budget import plan_buffer
 from stages.core.graph.graph import Graph
+from stages.core.planning.budget import plan_buffer
 from stages.core.runtime.errors import InputError
 from stages.core.scores.function import score_function
-from stages.train_embeddings.table.options import ALL_NEGATIVES
+from stages.families.table.options import ALL_NEGATIVES
 from stages.tune.options import Flags
 from stages.tune.trials import Trial
 

@@ -18,8 +18,8 @@ from stages.core.storage.artifact import Artifact, digest_of
 from stages.core.storage.fields import Identity
 from stages.core.storage.searches import TRIALS, delete_search
 from stages.core.storage.store import Output, open_output
-from stages.train_embeddings.earlier_run import IDLE_OPTIONS
-from stages.train_embeddings.table.options import ALL_NEGATIVES
+from stages.families.common.earlier_run import IDLE_OPTIONS
+from stages.families.table.options import ALL_NEGATIVES
 from stages.tune.options import TUNABLE, TuneOptions
 from stages.tune.search import Search
 from stages.tune.trials import OUT_OF_TIME, PROBE, Trial, Trials

@@ -25,7 +25,7 @@ from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
 from stages.core.storage.searches import JOURNAL, TRIALS, delete_search, set_aside_searches
 from stages.core.storage.store import delete_artifact, is_worth_keeping
-from stages.train_embeddings.record import DivergedError
+from stages.families.common.record import DivergedError
 from stages.train_embeddings.stage import make_options, train_embeddings
 from stages.tune.options import Flags, TuneOptions
 

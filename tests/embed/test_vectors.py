@@ -10,8 +10,8 @@ import scipy.optimize
 import scipy.special
 
 from stages.core.graph.model import Model
-from stages.core.new_nodes import sample, spectral, table
 from stages.core.scores.centres import type_centres
+from stages.families.common.new_nodes import sample, spectral, table
 from tests.matrices import adjacency_matrix
 from tests.support import (
     community_edges,

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stages.core.graph.budget import BufferPlan, plan_buffer, plan_partitions
 from stages.core.graph.layout import Layout
-from stages.core.graph.schedule import STRATEGIES, beta_swaps, lower_bound, make_schedule
+from stages.core.planning.budget import BufferPlan, plan_buffer, plan_partitions
+from stages.core.planning.schedule import STRATEGIES, beta_swaps, lower_bound, make_schedule
 from tests.support import gemb, refusal
 
 SIZES = [(p, c) for p in (2, 3, 5, 8, 13, 16) for c in (2, 3, 4, 7) if c <= p] + [(256, 50)]

@@ -6,10 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stages.core.graph import rounds as rounds_module
-from stages.core.graph.rounds import NO_PARTITION, Rounds, pair_groups, partitions_for, share_size
-from stages.core.graph.schedule import make_schedule
-from stages.train_embeddings.table.ranks.plan import RankPlan
+from stages.core.planning import rounds as rounds_module
+from stages.core.planning.rounds import (
+    NO_PARTITION,
+    Rounds,
+    pair_groups,
+    partitions_for,
+    share_size,
+)
+from stages.core.planning.schedule import make_schedule
+from stages.families.table.ranks.plan import RankPlan
 from tests.support import community_edges, gemb, refusal, write_edges
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stages.core.graph.graph import Graph
 from stages.core.storage.artifact import Artifact
-from stages.train_embeddings.table.settings import Settings
+from stages.families.table.settings import Settings
 
 
 def step_settings(**given):

@@ -10,9 +10,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from stages.train_embeddings import hardware
-from stages.train_embeddings.table.engines import make_engine
-from stages.train_embeddings.table.torch import device, engine, memory, objective
+from stages.families.common import hardware
+from stages.families.table.engines import make_engine
+from stages.families.table.torch import device, engine, memory, objective
 from tests.support import gemb, refusal
 from tests.train_embeddings.steps import step_graph, step_settings
 

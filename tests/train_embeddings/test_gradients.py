@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from stages.core.runtime.threads import open_team
-from stages.train_embeddings.table import settings as settings_module
-from stages.train_embeddings.table.batches import Batch, make_source
-from stages.train_embeddings.table.chunks import Edges
-from stages.train_embeddings.table.cpu.engine import CpuEngine
-from stages.train_embeddings.table.made_up import made_up_source
-from stages.train_embeddings.table.negatives import NO_ROW, draw_step
-from stages.train_embeddings.table.row_kernels import Table, hash_size, link_slots, update_rows
-from stages.train_embeddings.table.torch.device import Device
-from stages.train_embeddings.table.torch.engine import TorchEngine
+from stages.families.table import settings as settings_module
+from stages.families.table.batches import Batch, make_source
+from stages.families.table.chunks import Edges
+from stages.families.table.cpu.engine import CpuEngine
+from stages.families.table.made_up import made_up_source
+from stages.families.table.negatives import NO_ROW, draw_step
+from stages.families.table.row_kernels import Table, hash_size, link_slots, update_rows
+from stages.families.table.torch.device import Device
+from stages.families.table.torch.engine import TorchEngine
 from tests.train_embeddings.steps import step_graph, step_settings
 
 EDGES, DIM, RELATIONS, N3 = 13, 22, 3, 0.07

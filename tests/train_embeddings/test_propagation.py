@@ -11,10 +11,10 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.threads import open_team
-from stages.train_embeddings.propagation.adjacency import load_adjacency
-from stages.train_embeddings.propagation.plan import plan_products
-from stages.train_embeddings.propagation.smoothing import smooth
-from stages.train_embeddings.propagation.workspace import open_workspace
+from stages.families.common.propagation.adjacency import load_adjacency
+from stages.families.common.propagation.plan import plan_products
+from stages.families.common.propagation.smoothing import smooth
+from stages.families.common.propagation.workspace import open_workspace
 from tests.matrices import adjacency_matrix
 from tests.support import gemb, overwrite_vectors, write_edges
 

@@ -8,8 +8,8 @@ from stages.core.runtime.job import Job
 from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler
-from stages.train_embeddings.record import Record
-from stages.train_embeddings.sage.trainer import Settings, Trainer
+from stages.families.common.record import Record
+from stages.families.sage.trainer import Settings, Trainer
 from tests.support import (
     community_edges,
     exported_vectors,

@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 
 from benchmarks.simulated_ranks import train_simulated
-from stages.core.graph import rounds
+from stages.core.planning import rounds
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Job, Progress
-from stages.train_embeddings import hardware
-from stages.train_embeddings.table import run, stage, steering
-from stages.train_embeddings.table.cpu.engine import CpuEngine
-from stages.train_embeddings.table.probe import Probe
-from stages.train_embeddings.table.ranks import meetings
-from stages.train_embeddings.table.ranks.replicas import ReplicatedEngine
-from stages.train_embeddings.table.state import shards
-from stages.train_embeddings.table.state.shards import ShardFiles
+from stages.families.common import hardware
+from stages.families.table import run, stage, steering
+from stages.families.table.cpu.engine import CpuEngine
+from stages.families.table.probe import Probe
+from stages.families.table.ranks import meetings
+from stages.families.table.ranks.replicas import ReplicatedEngine
+from stages.families.table.state import shards
+from stages.families.table.state.shards import ShardFiles
 from tests.support import (
     ROOT,
     checksums,
@@ -219,8 +219,8 @@ def test_ranks_probe_the_scores_as_one_process_does(graphs, overlapped, monkeypa
 
 @pytest.mark.parametrize("resident", [True, False])
 def test_the_gpus_engine_gives_the_cpus_model(graphs, overlapped, monkeypatch, resident):
-    from stages.train_embeddings.table.torch.device import Device
-    from stages.train_embeddings.table.torch.engine import TorchEngine
+    from stages.families.table.torch.device import Device
+    from stages.families.table.torch.engine import TorchEngine
 
     noise = shards._noise
     monkeypatch.setattr(shards, "_noise", lambda rng, shape, _: noise(rng, shape, 0.3))

@@ -14,9 +14,9 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import StoppedError
 from stages.core.runtime.job import Job, Progress, Stop
 from stages.core.runtime.threads import open_team
-from stages.train_embeddings.spectral.factorise import open_method, plan_for
-from stages.train_embeddings.spectral.options import SpectralOptions
-from stages.train_embeddings.spectral.settings import resolve
+from stages.families.spectral.factorise import open_method, plan_for
+from stages.families.spectral.options import SpectralOptions
+from stages.families.spectral.settings import resolve
 from stages.train_embeddings.stage import train_embeddings
 from tests.matrices import adjacency_matrix
 from tests.support import (
@@ -233,5 +233,5 @@ def test_the_passes_keep_within_a_quarter_of_the_models_memory():
 
 
 def test_it_starts_without_torch():
-    code = "import sys, stages.train_embeddings.spectral.stage; sys.exit('torch' in sys.modules)"
+    code = "import sys, stages.families.spectral.stage; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

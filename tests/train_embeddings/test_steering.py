@@ -11,8 +11,8 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.threads import open_team
 from stages.core.scores.function import score_of
-from stages.train_embeddings.table import probe
-from stages.train_embeddings.table.batches import Edges
+from stages.families.table import probe
+from stages.families.table.batches import Edges
 from tests.support import checksums, gemb, manifest, numbered_edges, reference_scores, write_edges
 
 

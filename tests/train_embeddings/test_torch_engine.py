@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from benchmarks import gpu
-from stages.train_embeddings.table import run
-from stages.train_embeddings.table.state import shards
-from stages.train_embeddings.table.torch import engine
-from stages.train_embeddings.table.torch.device import CudaDevice, Device
-from stages.train_embeddings.table.torch.engine import TorchEngine
+from stages.families.table import run
+from stages.families.table.state import shards
+from stages.families.table.torch import engine
+from stages.families.table.torch.device import CudaDevice, Device
+from stages.families.table.torch.engine import TorchEngine
 from tests.support import ROOT, community_edges, gemb, refusal, vectors, write_edges
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -14,7 +14,7 @@ from stages.core.sampling import adjacency
 from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler
-from stages.train_embeddings.sage.network import Network
+from stages.families.sage.network import Network
 from tests.matrices import adjacency_matrix
 from tests.support import (
     checksums,

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from stages.core.graph.layout import Layout
-from stages.train_embeddings.table import defaults, run
-from stages.train_embeddings.table.cpu.engine import CpuEngine
-from stages.train_embeddings.table.negatives import NO_ROW, draw_step
-from stages.train_embeddings.table.torch.device import Device
-from stages.train_embeddings.table.torch.engine import TorchEngine
-from stages.train_embeddings.table.trainer import Trainer
+from stages.families.table import defaults, run
+from stages.families.table.cpu.engine import CpuEngine
+from stages.families.table.negatives import NO_ROW, draw_step
+from stages.families.table.torch.device import Device
+from stages.families.table.torch.engine import TorchEngine
+from stages.families.table.trainer import Trainer
 from tests.support import (
     checksums,
     file_of,

@@ -1,0 +1,1 @@
+"""Which partitions are in memory, or on which rank, at each moment of an epoch."""

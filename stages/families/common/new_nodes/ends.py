@@ -1,0 +1,141 @@
+"""Which type each end of a new edge has, and which node it is, if the vocabulary has it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stages.core.graph.graph import Vocabulary
+from stages.core.graph.layout import MAX_TYPES
+from stages.core.graph.names import rows_in
+from stages.core.runtime.errors import clip, clip_all
+from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges
+
+
+class Ends(NamedTuple):
+    """All heads, and then all tails. A node that the vocabulary lacks is `UNKNOWN`."""
+
+    names: pa.Array
+    types: np.ndarray
+    nodes: np.ndarray
+
+    def forgotten(self) -> "Ends":
+        return self._replace(nodes=np.full_like(self.nodes, UNKNOWN))
+
+    def numbered(self, first: int) -> tuple[np.ndarray, np.ndarray]:
+        """`nodes` with the unknown ones numbered from `first`, and a row for each of those."""
+        unknown = np.flatnonzero(self.nodes == UNKNOWN)
+        keys = _name_numbers(self.names.take(unknown)) * MAX_TYPES + self.types[unknown]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        numbers = self.nodes.copy()
+        numbers[unknown] = first + places
+        return numbers, unknown[firsts]
+
+
+def relation_numbers(vocabulary: Vocabulary, edges: NewEdges) -> np.ndarray:
+    given, names = edges.relations, vocabulary.relation_names
+    numbers = rows_in(given.fill_null(names[0]) if len(names) == 1 else given, names)
+    if (numbers < 0).any():
+        edge, known = int(numbers.argmin()), clip_all(names[:7].to_pylist())
+        if given[edge].is_valid:
+            cause = f"{vocabulary.path} has no relation {clip(given[edge])}: give one of {known}"
+        else:
+            cause = f"the edge names no relation: give a column for that, or --relation: {known}"
+        raise edges.error(edge, cause)
+    return numbers
+
+
+def locate(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
+    """A known id that a table library has turned into a float is refused, not taken as new."""
+    ends = _typed_ends(vocabulary, edges)
+    is_float = pc.match_substring_regex(ends.names, r"^\d+\.0$").to_numpy(False)
+    rows = np.flatnonzero(is_float & (ends.nodes == UNKNOWN))
+    integers = pc.utf8_slice_codeunits(ends.names.take(rows), 0, -2)
+    if (is_known := find_nodes(vocabulary, integers, ends.types[rows]) != UNKNOWN).any():
+        end = int(rows[is_known.argmax()])
+        raise edges.error(
+            end % len(edges),
+            f"{clip(ends.names[end])} looks like the node {clip(integers[is_known.argmax()])}: "
+            "write the ids as integers",
+        )
+    return ends
+
+
+def _typed_ends(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
+    """A type comes from a flag, from a name that no other type has, or from the relation."""
+    names, types = edges.ends, edges.types.ravel()
+    if not vocabulary.types.named:
+        types[:] = np.repeat([0, vocabulary.layout.types - 1], len(edges))
+    elif not vocabulary.types.shared_names:
+        types = _completed(vocabulary, edges, types)
+    else:
+        nodes = find_nodes(vocabulary, names, None)
+        own = np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes))
+        _check_one_type(vocabulary, edges, np.where(types == UNKNOWN, own, types), own)
+        types = _completed(vocabulary, edges, own)
+        _check_one_type(vocabulary, edges, types, types[rows_in(names, names)])
+        return Ends(names, types, nodes)
+    return Ends(names, types, find_nodes(vocabulary, names, types))
+
+
+def find_nodes(vocabulary: Vocabulary, names: pa.Array, types: np.ndarray | None) -> np.ndarray:
+    """Each name's node within its type, or with no `types` within any."""
+    nodes = np.full(len(names), UNKNOWN)
+    for node_type in range(vocabulary.layout.types) if types is None else np.unique(types).tolist():
+        rows = np.flatnonzero(nodes == UNKNOWN if types is None else types == node_type)
+        nodes[rows] = vocabulary.names.find(names.take(rows), node_type)
+    return nodes
+
+
+def _name_numbers(names: pa.Array) -> np.ndarray:
+    """In the order of their first rows."""
+    return names.dictionary_encode().indices.to_numpy().astype(np.int64)
+
+
+def _completed(vocabulary: Vocabulary, edges: NewEdges, types: np.ndarray) -> np.ndarray:
+    """Each edge must fit just one of the pairs of types that its relation joined in training."""
+    rows = np.column_stack([relation_numbers(vocabulary, edges), *types.reshape(2, -1)])
+    cases, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    signatures = vocabulary.signatures.rows
+    for case, edge in zip(cases, firsts.tolist(), strict=True):
+        is_given = case[1:] != UNKNOWN
+        joined = pairs = signatures[signatures[:, 0] == case[0], 1:]
+        if vocabulary.undirected and is_given.any():
+            pairs = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)
+        pairs = pairs[(pairs == case[1:])[:, is_given].all(axis=1)]
+        if len(pairs) != 1:
+            raise edges.error(edge, _misfit(vocabulary, case, joined, pairs))
+        case[1:] = pairs[0]
+    return cases[places.ravel(), 1:].T.ravel()
+
+
+def _misfit(
+    vocabulary: Vocabulary, case: np.ndarray, joined: np.ndarray, fitting: np.ndarray
+) -> str:
+    relation, names = vocabulary.relation_names[case[0]], (*vocabulary.types.names, "?")
+
+    def spelt(pair: np.ndarray) -> str:
+        return f"{names[pair[0]]}:{relation}:{names[pair[1]]}"
+
+    if len(fitting):
+        return (
+            f"the edge may be any of {clip_all(map(spelt, fitting))}: give each pair of types a "
+            f"file of its own, like {clip(spelt(fitting[0]) + '=FILE', 200)}"
+        )
+    return (
+        f"the edge is {clip(spelt(case[1:]))}, and {vocabulary.path} has only "
+        f"{clip_all(map(spelt, joined))}: check the order of the columns, or drop the edge"
+    )
+
+
+def _check_one_type(
+    vocabulary: Vocabulary, edges: NewEdges, types: np.ndarray, others: np.ndarray
+) -> None:
+    if (differs := types != others).any():
+        end, names = int(differs.argmax()), vocabulary.types.names
+        raise edges.error(
+            end % len(edges),
+            f"{clip(edges.ends[end])} is of type {clip(names[types[end]])} here, and elsewhere of "
+            f"type {clip(names[others[end]])}: check the order of the columns, or rename one",
+        )

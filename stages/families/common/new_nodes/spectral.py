@@ -1,0 +1,98 @@
+"""A new row of a spectral model, from its neighbours' rows in closed form."""
+
+from functools import cached_property
+
+import numpy as np
+
+from stages.core.graph.model import Model
+from stages.families.common.new_nodes.links import Links, run_starts
+from stages.families.common.new_nodes.sample import degrees_of, draw_sample
+
+# A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
+RIDGE = 0.05
+# A log's row is scaled by its degree to this power. At 1/2 the normalisation would be undone in
+# full, and a little less favours less popular items.
+POPULARITY = 0.4
+# A trained user has drawn its rare items, and the weak directions, towards itself. A new one
+# has not, so it weighs each the more by these powers of the degree and of the singular value.
+RARE_NEIGHBOURS, WEAK_DIRECTIONS = -0.25, -0.5
+_LEAST_SINGULAR_VALUE = 0.05
+_BLOCK_ROWS = 16_384
+
+
+class LogProjection:
+    """Less its popularity, a node's row is its normalised links times the others' rows, over s."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._regularisation = model.artifact.meta["settings"]["regularisation"]
+        self._item_types = model.artifact.meta["item_types"]
+
+    def prepare(self, _types: list[int]) -> None:
+        _ = self._spectrum
+
+    def vectors(self, links: Links) -> np.ndarray:
+        values, axes = self._spectrum
+        degrees = degrees_of(self._model, links.neighbours) + self._regularisation
+        rows = self._model.take(links.neighbours) * degrees ** (-POPULARITY - 0.5)
+        vectors = links.sums(rows) @ axes / values
+        weighed = links.sums(rows * degrees**RARE_NEIGHBOURS) @ axes
+        weighed *= values ** (WEAK_DIRECTIONS - 1)
+        types = self._model.layout.type_of(links.neighbours[run_starts(links.owners)])
+        # The same weights would keep a new item out of the users' lists.
+        is_user = np.isin(types, self._item_types)[:, None]
+        vectors = np.where(is_user, _unit(weighed) * _lengths(vectors), vectors)
+        return vectors @ axes.T * (links.degrees + self._regularisation) ** (POPULARITY - 0.5)
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The singular values, and their directions as columns."""
+        if "spectrum" in self._model.artifact.files:
+            squares, axes = np.linalg.eigh(self._model.read_whole("spectrum"))
+            return np.sqrt(squares.clip(_LEAST_SINGULAR_VALUE**2)), axes
+        # Earlier releases did not store them. The items' Gram matrix has s^3 / (s^2 + RIDGE).
+        model, gram = self._model, np.zeros((self._model.dim,) * 2)
+        for first, rows in model.blocks(*model.layout.type_range(1), _BLOCK_ROWS):
+            degrees = degrees_of(model, np.arange(first, first + len(rows)))
+            rows *= (degrees + self._regularisation) ** -POPULARITY
+            gram += rows.T @ rows
+        found, axes = np.linalg.eigh(gram)
+        tried = np.linspace(_LEAST_SINGULAR_VALUE, 1, 4096)
+        values = np.interp(found, tried**3 / (tried**2 + RIDGE), tried)
+        return values.astype(np.float32), axes.astype(np.float32)
+
+
+class NeighbourMean:
+    """The mean direction of a node's neighbours, at the usual length for its degree."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def prepare(self, _types: list[int]) -> None:
+        _ = self._usual
+
+    def vectors(self, links: Links) -> np.ndarray:
+        shared, (log_scale, power) = self._usual
+        own = _unit(links.sums(_unit(self._model.take(links.neighbours)) - shared))
+        directions = shared + own * np.sqrt(max(0, 1 - shared @ shared))
+        return directions * np.exp(log_scale) * links.degrees**power
+
+    @cached_property
+    def _usual(self) -> tuple[np.ndarray, np.ndarray]:
+        """The part that all directions share, and the line from log degree to log length."""
+        model = self._model
+        samples = [draw_sample(model, each).nodes for each in range(model.layout.types)]
+        nodes = np.concatenate(samples)
+        rows = model.take(nodes)
+        nodes, rows = nodes[rows.any(axis=1)], rows[rows.any(axis=1)]
+        inputs = np.hstack([np.ones((len(nodes), 1)), np.log(degrees_of(model, nodes))])
+        line = np.linalg.lstsq(inputs, np.log(_lengths(rows)[:, 0]))[0]
+        return _unit(rows).sum(axis=0) / max(1, len(rows)), line.astype(np.float32)
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(rows, rows))[:, None]
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / _lengths(rows).clip(np.finfo(np.float32).tiny)

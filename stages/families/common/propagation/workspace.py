@@ -1,0 +1,84 @@
+"""Tables with a row for each node, in memory or on disk, and threads that take them by blocks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from stages.core.runtime.threads import Team
+from stages.core.storage.spill import Scratch
+from stages.families.common.propagation.plan import Plan
+
+Result = TypeVar("Result")
+_CACHE_LINE = 64
+
+
+def cut(rows: slice, size: int) -> list[slice]:
+    firsts = range(rows.start, rows.stop, size)
+    return [slice(first, min(first + size, rows.stop)) for first in firsts]
+
+
+def aligned_zeros(rows: int, width: int) -> np.ndarray:
+    """A row that starts on a cache line spans the fewest of them."""
+    room = np.zeros(rows * width + _CACHE_LINE // 4, np.float32)
+    skip = -room.ctypes.data % _CACHE_LINE // 4
+    return room[skip : skip + rows * width].reshape(rows, width)
+
+
+class DiskTable:
+    """Read and assigned by slices of rows, as an array is."""
+
+    def __init__(self, scratch: Scratch, rows: int, width: int) -> None:
+        self.shape = rows, width
+        self._scratch = scratch
+        self._stored = scratch.reserve(self.shape, np.dtype(np.float32))
+        # Writing the last row makes the file long enough for all others to read as zeros.
+        self[rows - 1 : rows] = np.zeros((1, width), np.float32)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._scratch.gather([self._stored], [rows.start], [rows.stop])
+
+    def __setitem__(self, rows: slice, values: np.ndarray) -> None:
+        self._scratch.write(self._stored, values.astype(np.float32, copy=False), rows.start)
+
+
+# Rows that were read may be a view or a copy, so they are changed only by assigning them.
+Table = np.ndarray | DiskTable
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`scratch` is None when all is resident."""
+
+    nodes: int
+    plan: Plan
+    team: Team
+    scratch: Scratch | None
+
+    @property
+    def all_rows(self) -> slice:
+        return slice(0, self.nodes)
+
+    def new_table(self, width: int) -> Table:
+        """Of zeros."""
+        if self.scratch:
+            return DiskTable(self.scratch, self.nodes, width)
+        return aligned_zeros(self.nodes, width)
+
+    def map(self, function: Callable[[slice], Result], rows: slice) -> Iterator[Result]:
+        """`function` of each block of `rows`, in order."""
+        return self.team.map(function, cut(rows, self.plan.block_rows))
+
+    def run(self, task: Callable[[slice], None], rows: slice) -> None:
+        blocks = cut(rows, self.plan.block_rows)
+        self.team.run(lambda index: task(blocks[index]), len(blocks))
+
+
+@contextmanager
+def open_workspace(nodes: int, plan: Plan, team: Team, folder: Path) -> Iterator[Workspace]:
+    with ExitStack() as stack:
+        scratch = None if plan.resident else stack.enter_context(closing(Scratch(folder)))
+        yield Workspace(nodes, plan, team, scratch)

@@ -1,0 +1,120 @@
+"""Cutting a piece's edges into steps, and each step into chunks.
+
+A chunk's edges share their negatives, so they all have the same pair of classes. A node's class is
+its type. Under `Settings.splits_groups`, those of a rank's second group add the count of types.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Layout, Shard
+from stages.core.graph.signatures import Signatures
+from stages.core.storage.artifact import damaged_file
+from stages.families.table.epoch_plan import Piece
+from stages.families.table.settings import Settings
+from stages.families.table.streams import Stream
+
+# What an edge costs beside its negatives, in negatives.
+_EDGE_COST = 64
+# Chunks whose costs differ by less than this factor count as equals.
+_COST_STEP = 1.15
+
+
+class Edges(NamedTuple):
+    """In the order of training. `ends[0]` holds the heads, and `ends[1]` the tails.
+
+    `chunks[step, chunk]` is its first edge, the next chunk's, its heads' class and its tails'.
+    A step's last chunks may be empty.
+    """
+
+    ends: np.ndarray
+    relations: np.ndarray
+    weights: np.ndarray
+    chunks: np.ndarray
+
+
+def load_edges(graph: Graph, piece: Piece, settings: Settings) -> Edges:
+    triples = graph.read_edges("train", piece.starts, piece.sizes)
+    weights = graph.read_weights(piece.starts, piece.sizes)
+    rng = np.random.default_rng([settings.seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
+    layout, second_group = graph.layout, piece.second_group if settings.splits_groups else None
+    edges = shuffle_and_cut(triples, weights, layout, graph.signatures, settings, rng, second_group)
+    if not graph.signatures.has_pairs(edges.chunks[..., 2:].reshape(-1, 2) % layout.types):
+        raise damaged_file(graph.path_of("train"), "has an edge between the wrong types")
+    return edges
+
+
+def shuffle_and_cut(
+    triples: np.ndarray,
+    weights: np.ndarray,
+    layout: Layout,
+    signatures: Signatures,
+    settings: Settings,
+    rng: np.random.Generator,
+    second_group: np.ndarray | None = None,
+) -> Edges:
+    order = rng.permutation(len(triples))
+    if len(signatures.pairs) == 1 and second_group is None:
+        chunks = _cut_evenly(len(triples), signatures.pairs[0], settings)
+    else:
+        shards = layout.all_shards
+        classes = np.array([class_of(shard, layout, second_group) for shard in shards])
+        stops = np.array([shard.stop for shard in shards], np.int32)
+        heads, tails = (classes[stops.searchsorted(triples[:, end], "right")] for end in (0, 2))
+        pairs = heads * 2 * layout.types + tails
+        # numpy sorts 16 bits or fewer by radix.
+        keys = pairs.astype(np.min_scalar_type(pairs.max(initial=0)))
+        order = order[keys[order].argsort(kind="stable")]
+        places, chunks = _cut_by_classes(np.bincount(pairs), layout, settings, rng)
+        order = order[places]
+    triples = triples.take(order, axis=0)
+    return Edges(triples[:, ::2].T.copy(), triples[:, 1].copy(), weights[order], chunks)
+
+
+def class_of(shard: Shard, layout: Layout, second_group: np.ndarray | None) -> int:
+    if second_group is None or shard.type in layout.resident:
+        return shard.type
+    return shard.type + layout.types * int(second_group[shard.partition])
+
+
+def _cut_evenly(count: int, pair: np.ndarray, settings: Settings) -> np.ndarray:
+    """Steps are of equal size, so that none is too small to be worth its negatives."""
+    steps = -(-count // settings.batch_size)
+    step_bounds = count * np.arange(steps + 1)[:, None] // max(steps, 1)
+    sizes = np.diff(step_bounds, axis=0)
+    used = np.minimum(settings.chunks, sizes)
+    bounds = step_bounds[:-1] + sizes * np.minimum(np.arange(settings.chunks + 1), used) // used
+    return np.stack(np.broadcast_arrays(bounds[:, :-1], bounds[:, 1:], *pair), axis=-1)
+
+
+def _cut_by_classes(
+    pair_counts: np.ndarray, layout: Layout, settings: Settings, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For edges that are sorted by their pair of classes: their order in training, and the chunks.
+
+    A step waits for its slowest chunk, so it takes chunks of about the same cost. The steps are
+    shuffled, which spreads each pair over the piece.
+    """
+    parts = -(-pair_counts // settings.chunk_edges)
+    pairs = np.repeat(np.arange(len(parts)), parts)
+    within_pair = np.arange(len(pairs)) - (parts.cumsum() - parts)[pairs]
+    sizes = (pair_counts[pairs] + within_pair) // parts[pairs]
+    starts, classes = sizes.cumsum() - sizes, np.column_stack(np.divmod(pairs, 2 * layout.types))
+
+    costs = sizes * (
+        settings.type_negatives(layout)[classes % layout.types].sum(axis=1) + _EDGE_COST
+    )
+    levels = np.floor(np.log(costs) / np.log(_COST_STEP))
+    by_cost = np.lexsort((rng.random(len(sizes)), -levels))
+    padding = -len(by_cost) % settings.chunks
+    steps = np.pad(by_cost, (0, padding), "edge").reshape(-1, settings.chunks)
+    step_sizes = np.pad(sizes[by_cost], (0, padding)).reshape(steps.shape)
+
+    shuffled = rng.permutation(len(steps))
+    chosen, sizes = steps[shuffled].ravel(), step_sizes[shuffled].ravel()
+    stops = sizes.cumsum()
+    places = np.arange(sizes.sum()) + np.repeat(starts[chosen] - (stops - sizes), sizes)
+    chunks = np.column_stack([stops - sizes, stops, classes[chosen]])
+    return places, chunks.reshape(-1, settings.chunks, 4)

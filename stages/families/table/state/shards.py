@@ -1,0 +1,116 @@
+"""The files of a model in training: how each begins, and which version of it is the newest."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Shard
+from stages.core.graph.model import is_sound
+from stages.core.storage.artifact import FileEntry
+from stages.core.storage.npy import NpyReader, NpyWriter, load_checked
+from stages.core.storage.store import Output
+from stages.families.common.record import diverged
+from stages.families.table.settings import Settings
+from stages.families.table.streams import Stream
+
+# Vectors, and their Adagrad state.
+Learned = tuple[np.ndarray, np.ndarray]
+_BLOCK_FLOATS = 1 << 18
+
+
+def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
+    """Uniform, since that is several times quicker to draw than normal."""
+    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(scale * 12**0.5)
+
+
+def start_blocks(settings: Settings, graph: Graph, shard: Shard) -> Iterator[Learned]:
+    """A shard's rows as they are before any training."""
+    rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.type, shard.partition])
+    centre = settings.centres(graph)[shard.type]
+    step = _BLOCK_FLOATS // settings.dim
+    for start in range(0, shard.size, step):
+        rows = min(step, shard.size - start)
+        vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
+        yield vectors + centre, np.zeros((rows, settings.accumulators), np.float32)
+
+
+def adapt_state(state: np.ndarray, width: int) -> np.ndarray:
+    """Adagrad's sums for each element as one for each row, or the other way round."""
+    if state.shape[1] == width:
+        return state
+    return np.repeat(state.mean(axis=1, keepdims=True), width, axis=1)
+
+
+def start_relations(settings: Settings, graph: Graph) -> Learned:
+    rng = np.random.default_rng([settings.seed, Stream.RELATION_START])
+    vectors = _noise(rng, settings.relation_shape(graph), settings.score.relation.start_scale)
+    return vectors, np.zeros_like(vectors)
+
+
+class ShardFiles:
+    """A changed shard goes to the work folder, so that committed files are never overwritten."""
+
+    def __init__(
+        self, output: Output, graph: Graph, settings: Settings, entries: dict[str, FileEntry]
+    ) -> None:
+        self._output, self._graph, self._settings = output, graph, settings
+        self.entries = entries
+        # Where in the work folder they go.
+        self.folder = ""
+
+    def has(self, shard: Shard) -> bool:
+        return shard.key("vectors") in self.entries
+
+    def read(self, shard: Shard, vectors: np.ndarray, state: np.ndarray) -> int:
+        """Returns the bytes read. A shard that was never written comes from the seed."""
+        if self.has(shard):
+            self.load(shard.key("vectors"), vectors)
+            self.load(shard.key("state"), state)
+            return vectors.nbytes + state.nbytes
+        row = 0
+        for block in start_blocks(self._settings, self._graph, shard):
+            rows = slice(row, row := row + len(block[0]))
+            vectors[rows], state[rows] = block
+        return 0
+
+    def take(self, shard: Shard, rows: np.ndarray) -> np.ndarray:
+        """A few vectors. Those of a shard that was never written are as good as zeros."""
+        out = np.zeros((len(rows), self._settings.dim), np.float32)
+        if self.has(shard):
+            with NpyReader(self._output.locate(self.entries[shard.key("vectors")])) as reader:
+                for at, row in enumerate(rows.tolist()):
+                    reader.read_into(out[at], row)
+        return out
+
+    def load(self, key: str, out: np.ndarray) -> None:
+        entry = self.entries[key]
+        load_checked(self._output.locate(entry), entry["checksum"], out)
+
+    def write(self, shard: Shard, blocks: Iterable[Learned]) -> None:
+        widths = self._settings.dim, self._settings.accumulators
+        keys = shard.key("vectors"), shard.key("state")
+        self._write(keys, [(shard.size, width) for width in widths], blocks)
+
+    def write_relations(self, table: Learned) -> None:
+        self._write(("relation-vectors", "relation-state"), [each.shape for each in table], [table])
+
+    def _write(
+        self, keys: tuple[str, str], shapes: list[tuple[int, ...]], blocks: Iterable[Learned]
+    ) -> None:
+        for key in set(keys) & set(self.entries):
+            self._output.unstage(self.entries[key])
+        names = [Path(self.folder, f"{key}.npy") for key in keys]
+        paths = [self._output.work / name for name in names]
+        with (
+            NpyWriter(paths[0], shapes[0], np.float32) as vector_file,
+            NpyWriter(paths[1], shapes[1], np.float32) as state_file,
+        ):
+            for vectors, state in blocks:
+                if not is_sound(vectors):
+                    raise diverged("a vector overflowed", self._settings.lr)
+                vector_file.append(vectors)
+                state_file.append(state)
+        for key, name, file in zip(keys, names, (vector_file, state_file), strict=True):
+            self.entries[key] = self._output.stage(str(name), file.checksum)

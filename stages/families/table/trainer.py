@@ -1,0 +1,194 @@
+"""The outer loop: pieces, steps, validation and checkpoints. Every rank runs it alike."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
+
+from stages.core.graph.graph import Graph
+from stages.core.runtime.clock import Clock
+from stages.core.runtime.job import Progress
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import ProcessGroup
+from stages.families.common.record import Record, diverged
+from stages.families.table.batches import Batch, Batches
+from stages.families.table.chunks import Edges, load_edges
+from stages.families.table.epoch_plan import EpochPlan, Piece
+from stages.families.table.pipeline import Engine
+from stages.families.table.ranks.meetings import Meeting, Meetings
+from stages.families.table.settings import Settings
+from stages.families.table.state.buffer import Buffer
+from stages.families.table.state.checkpoints import Checkpoints
+from stages.families.table.steering import Steering
+
+# Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
+_DIVERGED_LOSS = 1000
+
+
+@dataclass
+class Trainer:
+    settings: Settings
+    graph: Graph
+    plan: EpochPlan
+    buffer: Buffer
+    engine: Engine
+    checkpoints: Checkpoints
+    record: Record
+    reader: ThreadPoolExecutor
+    steering: Steering | None
+    validate: Callable[[], float] | None
+    metric: str
+    patience: int | None
+    progress: Progress
+    clock: Clock
+    group: ProcessGroup
+    meetings: Meetings
+    _counted_at: float = field(default_factory=time.monotonic)
+
+    def run(self) -> str:
+        """Train, and bring the files up to date. Returns why it ended."""
+        ended_by = self._run_epochs()
+        self._flush()
+        return ended_by
+
+    def _run_epochs(self) -> str:
+        record = self.record
+        while record.epoch < self.settings.epochs and not self._out_of_patience():
+            for piece, edges in self._pieces():
+                self.buffer.enter(piece)
+                if edges and not self._train_piece(piece, edges):
+                    return "max_time"
+                record.piece, record.step = piece.number + self.group.size, 0
+            self._close_epoch()
+        return "epochs" if record.epoch >= self.settings.epochs else "patience"
+
+    def _train_piece(self, piece: Piece, edges: Edges) -> bool:
+        """Returns whether time is left."""
+        batches = Batches(piece, edges, self.buffer, self.graph, self.settings)
+        steps = self.meetings.most(batches.steps)
+        while self.record.step < steps:
+            meeting = self._train_stretch(batches, steps)
+            if meeting.time_used >= 1:
+                return False
+            self._steer(meeting.time_used)
+            if meeting.checkpoint_due:
+                self._checkpoint()
+                self.buffer.enter(piece)
+        return True
+
+    def _pieces(self) -> Iterator[tuple[Piece, Edges | None]]:
+        """The rest of the epoch. Each piece's edges are read while the one before trains."""
+        loading = (
+            (piece, self.reader.submit(self._load, piece))
+            for piece in self.plan.pieces(self.record.epoch)
+            if piece.number >= self.record.piece
+        )
+        for current, _ in pairwise(chain(loading, [None])):
+            assert current is not None
+            with self.buffer.waiting():
+                edges = current[1].result()
+            yield current[0], edges
+
+    def _load(self, piece: Piece) -> Edges | None:
+        if not piece.sizes.size:
+            return None
+        edges = load_edges(self.graph, piece, self.settings)
+        if self.steering:
+            self.steering.probe.hold_back(edges)
+        return edges
+
+    def _steer(self, time_used: float) -> None:
+        record = self.record
+        done = 1 - record.rate_share(record.edges_done, self._total_edges, time_used)
+        if self.steering and self.steering.is_due(done):
+            self.buffer.fetch_from_device()
+            self.steering.move(done, self.buffer.take, self.engine.relations()[0])
+
+    def _train_stretch(self, batches: Batches, steps: int) -> Meeting:
+        """The steps up to the next drain. Every run drains at the same steps, so can stop there.
+
+        `steps` is the most that any rank has in this piece.
+        """
+        record, settings = self.record, self.settings
+        first = record.step
+        stop = min(steps, first + settings.stretch_steps(self.graph))
+        edges, stretch = 0, []
+        for step in range(first, min(stop, batches.steps)):
+            rate = self._rate(record.edges_done + edges * self.group.size)
+            stretch.append(Batch(batches.source, step, rate, record.n3 or settings.n3))
+            edges += batches.edges_in(step)
+        meeting = self._meet(edges, self.engine.train(stretch))
+        edges, loss = meeting.edges, meeting.loss
+        if not math.isfinite(loss):
+            raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
+        record.step = stop
+        record.epoch_loss += loss
+        record.epoch_edges += edges
+        record.edges_done += edges
+        self.progress.advance("training", record.edges_done, self._total_edges, "edges")
+        return meeting
+
+    @property
+    def _total_edges(self) -> int:
+        return self.settings.epochs * self.graph.edge_count("train")
+
+    def _rate(self, edges_done: int) -> float:
+        share = self.record.rate_share(edges_done, self._total_edges, self.clock.share_used)
+        return self.settings.lr * share
+
+    def _close_epoch(self) -> None:
+        record = self.record
+        entry = record.close_epoch()
+        if entry["loss"] > _DIVERGED_LOSS * (1 + self.settings.relation_weight):
+            raise diverged(
+                f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings.lr
+            )
+        message = f"epoch {record.epoch}/{self.settings.epochs}: loss {entry['loss']:.4f}"
+        if self.steering:
+            entry["n3"] = record.n3
+            message += f", N3 {record.n3:g}"
+            if self.steering.is_over:
+                self.steering, record.probe_edges = None, 0
+        if self.validate:
+            self._flush()
+            value = entry[f"valid_{self.metric}"] = self.validate()
+            self._counted_at = time.monotonic()
+            message += f", validation {self.metric} {value:.4f}"
+            if record.best_mrr is None or value > record.best_mrr:
+                record.best_epoch, record.best_mrr = record.epoch, value
+                if self.patience:
+                    self.checkpoints.keep_as_best()
+            self._checkpoint()
+        self.progress.note(message)
+        self.meetings.warn_of_a_slow_rank(record.train_seconds, self.progress)
+
+    def _out_of_patience(self) -> bool:
+        patience, best = self.patience, self.record.best_epoch
+        return bool(patience and best and self.record.epoch - best >= patience)
+
+    def _meet(self, edges: int = 0, loss: float = 0.0) -> Meeting:
+        """Agree with any other ranks, and bring the record's times and counts up to date."""
+        meeting = self.meetings.meet(edges, loss)
+        for name, count in meeting.counts.items():
+            setattr(self.record, name, getattr(self.record, name) + count)
+        now = time.monotonic()
+        self.record.train_seconds += now - self._counted_at
+        self.record.clock_seconds = self.clock.elapsed
+        self._counted_at = now
+        return meeting
+
+    def _flush(self) -> None:
+        self.buffer.flush()
+        if self.group.leads:
+            self.checkpoints.files.write_relations(self.engine.relations())
+        self._meet()
+
+    def _checkpoint(self) -> None:
+        self._flush()
+        with self.buffer.waiting():
+            self.checkpoints.commit(self.record)
+        self.clock.checkpoint_saved()
+        # If rank 0 has stopped, the others must not begin a transfer that would never end.
+        self.group.broadcast(Message())
