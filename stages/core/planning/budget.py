@@ -7,6 +7,7 @@ from stages.core.graph.layout import MAX_PARTITIONS, Layout
 from stages.core.planning.rounds import share_size
 from stages.core.planning.schedule import beta_swaps
 from stages.core.runtime.errors import UnsuitedError
+from stages.core.runtime.memory import working_memory
 from stages.core.runtime.units import format_size
 
 # More partitions mean more and smaller reads of edges, which a gain this slight does not repay.
@@ -15,11 +16,6 @@ _NEGLIGIBLE_GAIN = 0.02
 
 def default_dim(nodes: int) -> int:
     return 200 if nodes <= 100_000 else 100
-
-
-def working_memory(memory: int) -> int:
-    """The share of the budget for edges, relations and a step's scratch arrays."""
-    return memory // 16
 
 
 def adagrad_width(dim: int, per_element: bool) -> int:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from stages.core.runtime.machine import machine_memory
+
 # Larger blocks are no quicker, and smaller ones cost more calls than work.
 BLOCK_BYTES = 4 << 20
 # Below this a job would make many more passes, to save less than the process itself takes.
@@ -23,3 +25,15 @@ def blocks(start: int, stop: int, rows: int) -> Iterator[tuple[int, int]]:
 def part_rows(row_bytes: int, memory: int) -> int:
     """The rows that a part of a job may hold at once, where each part costs a pass."""
     return max(1, max(memory, LEAST_MEMORY) // row_bytes)
+
+
+def working_memory(memory: int) -> int:
+    """The share of the budget for edges and scratch arrays, beside a job's table of vectors."""
+    return memory // 16
+
+
+def rank_memory(flag: int | None, ranks_on_host: int, *, flag_is_for_host: bool) -> int:
+    """One rank's budget, given `--memory` or None. The ranks of a host divide the default."""
+    if flag and not flag_is_for_host:
+        return flag
+    return (flag or machine_memory()) // ranks_on_host

@@ -1,20 +1,29 @@
 """Hashes that decide node numbers and holdouts. They must never change between releases."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
+from stages.core.runtime.arrays import find as find
+
+STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
+def scramble(state: Any) -> Any:
+    """SplitMix64's finaliser, for a uint64 in a kernel or, in place, for an array of them."""
+    state ^= state >> np.uint64(30)
+    state *= np.uint64(0xBF58476D1CE4E5B9)
+    state ^= state >> np.uint64(27)
+    state *= np.uint64(0x94D049BB133111EB)
+    state ^= state >> np.uint64(31)
+    return state
+
+
 def mix(values: np.ndarray) -> np.ndarray:
-    """The SplitMix64 finaliser: a one-to-one scramble of uint64 values."""
-    mixed = values + np.uint64(0x9E3779B97F4A7C15)
-    mixed ^= mixed >> np.uint64(30)
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(0x94D049BB133111EB)
-    mixed ^= mixed >> np.uint64(31)
-    return mixed
+    """One step of SplitMix64: a one-to-one hash of uint64 values."""
+    return scramble(values + STRIDE)
 
 
 def string_buffers(names: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +53,3 @@ def hash_names(names: pa.Array, seed: int) -> np.ndarray:
 def hash_edges(edges: np.ndarray) -> np.ndarray:
     heads, relations, tails = (column.astype(np.uint64) for column in edges.T)
     return mix(mix(heads << np.uint64(32) | tails) + relations)
-
-
-def find(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's place, and whether it is there."""
-    index = np.minimum(ordered.searchsorted(values), len(ordered) - 1)
-    return index, ordered[index] == values

@@ -8,10 +8,10 @@ from stages.core.graph.graph import Graph
 from stages.core.planning.budget import (
     default_dim,
     plan_buffer,
-    working_memory,
 )
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import working_memory
 from stages.core.scores.function import ScoreFunction, score_function
 from stages.families.common import hardware
 from stages.families.table.options import ALL_NEGATIVES, TableOptions

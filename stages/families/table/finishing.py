@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from stages.core.graph.graph import Graph
-from stages.core.planning.budget import working_memory
+from stages.core.runtime.memory import working_memory
 from stages.core.runtime.threads import Team
 from stages.core.storage.artifact import FileEntry
 from stages.families.common.propagation.smoothing import smooth

@@ -8,9 +8,9 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.seen import SeenEdges
-from stages.core.planning.budget import working_memory
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import working_memory
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.threads import Team, open_team
 from stages.core.scores import validation

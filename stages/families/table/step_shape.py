@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from stages.core.graph.graph import Graph
-from stages.core.planning.budget import working_memory
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import working_memory
 from stages.core.runtime.units import format_size
 from stages.families.table.settings import Settings
 
