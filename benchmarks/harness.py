@@ -4,16 +4,17 @@ import argparse
 import gzip
 import json
 import os
-import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Figures = dict[str, Any]
+_FOLDER = Path(__file__).parent
+# A forked child starts with its parent's peak memory, so a small process does the forking.
+MEASURE = [sys.executable, "-S", str(_FOLDER / "measure.py")]
 
 
 def gemb_command(*words: object, **flags: object) -> list[str]:
@@ -30,27 +31,13 @@ def gemb(*words: object, **flags: object) -> Figures:
 
 
 def run(command: list[str]) -> Figures:
-    # A forked child starts with its parent's peak memory, so a small process does the forking.
-    measure = [sys.executable, "-S", str(Path(__file__).with_name("measure.py")), *command]
-    done = subprocess.run(measure, stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run([*MEASURE, *command], stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout)
-
-
-def wait_for_file(path: Path, writer: subprocess.Popen[bytes]) -> None:
-    """Or for the end of the process that was to write it."""
-    while not path.exists() and writer.poll() is None:
-        time.sleep(0.05)
 
 
 def mpiexec() -> list[str]:
     program = str(Path(sys.executable).with_name("mpiexec"))
     return [program, "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
-
-
-def on_ranks(ranks: int, module: str, *words: object) -> str:
-    """What a Python module prints under mpiexec."""
-    line = [*mpiexec(), "-n", ranks, sys.executable, "-m", module, *words]
-    return subprocess.check_output(list(map(str, line)), text=True)
 
 
 def pick(figures: Figures, *keys: str) -> Figures:
@@ -91,32 +78,13 @@ class Bench:
             "evaluate_wall_seconds": ranked["wall_seconds"],
         }
 
+    def peer_command(self, script: str, *words: object) -> list[str]:
+        """The command that runs a script of this folder in the peers' environment."""
+        line = [self.peer_environment / "bin/python", _FOLDER / script, *words]
+        return list(map(str, line))
+
     def run_peer(self, script: str, *words: object) -> Figures:
-        """Run one of the `*_runner.py` scripts in the peers' environment."""
-        line = [self.peer_environment / "bin/python", Path(__file__).with_name(script), *words]
-        return json.loads(subprocess.check_output(list(map(str, line))))
-
-    def solver(self, *words: object) -> Figures:
-        return self.run_peer("solver_runner.py", *words)
-
-    def pbg(self, action: str, folder: Path, settings: Figures, *rest: Path) -> Figures:
-        """Run PyTorch-BigGraph. After training, `buckets` holds each one's end from the start."""
-        if action != "dump":
-            shutil.rmtree(folder / "model" if action == "train" else folder, ignore_errors=True)
-        runner = Path(__file__).with_name("pbg_runner.py")
-        words = [self.peer_environment / "bin/python", runner, action, folder, json.dumps(settings)]
-        started = time.time()
-        measured = run([str(word) for word in (*words, *rest)])
-        lines = [
-            json.loads(line) for line in measured.pop("stdout").splitlines() if line[:1] == "{"
-        ]
-        buckets = [{**line, "clock": line["clock"] - started} for line in lines]
-        return {**measured, "buckets": buckets}
-
-
-def steady_rate(buckets: list[Figures]) -> float:
-    """The peer's edges a second after its first bucket, so that its start-up is left out."""
-    return sum(each["edges"] for each in buckets[1:]) / (buckets[-1]["clock"] - buckets[0]["clock"])
+        return json.loads(subprocess.check_output(self.peer_command(script, *words)))
 
 
 def main(parts: dict[str, Callable[[Bench], Figures]]) -> None:

@@ -1,0 +1,4 @@
+.PHONY: bench-scale
+
+bench-scale: $(READY)
+	$(BIN)/python -m benchmarks.scale --data '$(DATA)' --work runs/$@ $(PARTS)
