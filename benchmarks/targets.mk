@@ -1,0 +1,1 @@
+include $(wildcard benchmarks/*/targets.mk)
