@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stages.core.fitting.data.source import Data
-from stages.core.fitting.fit import Fit, describe, stage_fit
+from stages.core.fitting.fit import Fit, describe, iterations_of, stage_fit
 from stages.core.fitting.task import FitTask
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Job, Progress, Summary
@@ -19,6 +19,7 @@ from stages.core.runtime.threads import open_team
 from stages.core.storage import npy
 from stages.core.storage.artifact import CHECKPOINT, file_fingerprint
 from stages.core.storage.fields import Identity
+from stages.core.storage.resuming import Goal
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output
 from stages.gossip_avg.journal import Journal
@@ -96,7 +97,7 @@ class _GossipTask(FitTask[GossipOptions]):
                 f"plan: {rounds} rounds over {local.stats.rows} rows, on {group.size} rank(s), "
                 f"with {node.network.steps} gossip step(s) a round"
             )
-            journal = self._resume(output, node, job)
+            journal = self._resume(output, node, rounds)
             clock = Clock(job)
             stage = partial(stage_fit, output, local.stats, local.objective)
 
@@ -135,14 +136,13 @@ class _GossipTask(FitTask[GossipOptions]):
         learner = Learner(local.geometry, group.size, rows / rounds)
         return Node(group, local, learner, network, rounds, options.epochs)
 
-    def _resume(self, output: Output, node: Node, job: Job) -> Journal:
-        group, earlier = node.group, output.checkpoint()
+    def _resume(self, output: Output, node: Node, rounds: int) -> Journal:
+        group, earlier = node.group, output.resume(Goal(rounds, "rounds", iterations_of))
         if not earlier:
             group.broadcast(Message())
             return Journal([], node.local.seconds)
         trace, states = Fit.checked(earlier).trace, npy.load(earlier.file("states"))
         node.rounds_done = trace[-1]["iteration"]
-        job.progress.note(f"going on from {output.path / CHECKPOINT}, at round {node.rounds_done}")
         node.learner.restore(states[0])
         for rank in range(1, group.size):
             group.send([rank], Message({"rounds": node.rounds_done}, {"state": states[rank]}))

@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Data
-from stages.core.fitting.fit import Fit, check_room, describe, stage_fit
+from stages.core.fitting.fit import Fit, check_room, describe, iterations_of, stage_fit
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import start_weights
 from stages.core.fitting.scan import Scan, Statistics
@@ -20,8 +20,9 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import Team, open_pool, open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
+from stages.core.storage.resuming import Goal
 from stages.core.storage.store import Output
 from stages.optimize_qn.dave import Dave, check_matrix_room
 from stages.optimize_qn.history import pairs_for
@@ -89,7 +90,7 @@ class _QnTask(FitTask[QnOptions]):
                 f"plan: {self.options.method} on {stats.rows} rows and {objective.features} "
                 f"features, with {group.size} worker(s) of {job.threads} thread(s)"
             )
-            earlier = self._earlier_fit(output, job)
+            earlier = self._earlier_fit(output)
             trace = earlier.trace if earlier else []
             journal = Journal(output, stats, objective, group, Clock(job), trace)
             pool = WorkerPool(group, worker, thread, job.progress)
@@ -125,22 +126,14 @@ class _QnTask(FitTask[QnOptions]):
         group.gather(Message())
         return stats, worker
 
-    def _earlier_fit(self, output: Output, job: Job) -> Fit | None:
-        def is_on_the_way(earlier: Artifact) -> bool:
-            # A finished fit with other workers is done afresh, so that its figures are its own.
-            return (
-                not earlier.summary.get("converged")
-                and output.matches(earlier, _ROUTE_OPTIONS)
-                and len(Fit.checked(earlier).trace) < self.options.max_iterations
-            )
+    def _earlier_fit(self, output: Output) -> Fit | None:
+        def is_own(earlier: Artifact) -> bool:
+            # A converged fit with other workers is done afresh, so that its figures are its own.
+            return not earlier.summary.get("converged") and output.matches(earlier, _ROUTE_OPTIONS)
 
-        if earlier := output.checkpoint(is_on_the_way):
-            job.progress.note(f"going on from {output.path / CHECKPOINT}")
-        elif (earlier := output.earlier()) and is_on_the_way(earlier):
-            job.progress.note(f"going on from {output.path / MANIFEST}")
-        else:
-            return None
-        return Fit.checked(earlier)
+        goal = Goal(self.options.max_iterations, "iterations", iterations_of)
+        earlier = output.resume(goal, is_own)
+        return Fit.checked(earlier) if earlier else None
 
     def _solve(
         self, stats: Statistics, pool: WorkerPool, journal: Journal, earlier: Fit | None

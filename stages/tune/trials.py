@@ -7,7 +7,6 @@ so after a kill it comes to the same trial again, which goes on from its own che
 import json
 import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +19,10 @@ from stages.core.runtime.threads import open_team
 from stages.core.scores.held_out import FEWEST_EDGES, Protocol
 from stages.core.scores.question import Question
 from stages.core.scores.validation import validate
-from stages.core.storage.artifact import digest_of
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
-from stages.core.storage.searches import JOURNAL, TRIALS, delete_search, set_aside_searches
-from stages.core.storage.store import delete_artifact, is_worth_keeping
+from stages.core.storage.searches import JOURNAL, resume_search
+from stages.core.storage.store import delete_artifact
 from stages.families.common.record import DivergedError
 from stages.train_embeddings.stage import make_options, train_embeddings
 from stages.tune.options import Flags, TuneOptions
@@ -218,30 +216,8 @@ class Trials:
                 delete_artifact(self.path_of(trial))
 
     def _open_folder(self) -> list[Trial]:
-        """The trials that this search has had. Another's are set aside, for its own command."""
-        folder, out = self.folder, self.folder.parent
-        if self._job.force:
-            for each in (folder, *set_aside_searches(out)):
-                delete_search(each)
-        if (key := _read_journal(folder).get("key", self._key)) != self._key:
-            self._job.progress.note(
-                "the earlier trials had other inputs or options: starting again, and keeping them "
-                "for their own command, or until `gemb prune`"
-            )
-            (folder / JOURNAL).touch()
-            folder.rename(out / f"{TRIALS}-{digest_of(key)[:12]}")
-        if (own := out / f"{TRIALS}-{digest_of(self._key)[:12]}").exists():
-            delete_search(folder)
-            own.rename(folder)
-        for place, each in enumerate(set_aside_searches(out)):
-            seconds = max(
-                (trial["elapsed"] for trial in _read_journal(each).get("trials", [])), default=0
-            )
-            if not is_worth_keeping(place, seconds):
-                delete_search(each)
-        if not (journal := _read_journal(folder)):
-            delete_search(folder)
-        folder.mkdir(exist_ok=True)
+        """The trials that this search has had."""
+        journal = resume_search(self.folder, self._key, self._job)
         trials = [Trial(**each) for each in journal.get("trials", [])]
         if journal.get("memory") != self._job.memory:
             # It may fit now. As a probe it keeps its place, and counts for nothing.
@@ -249,9 +225,3 @@ class Trials:
                 replace(each, step=PROBE, flags={}) if each.error else each for each in trials
             ]
         return trials
-
-
-def _read_journal(folder: Path) -> dict[str, Any]:
-    with suppress(FileNotFoundError, ValueError):
-        return json.loads((folder / JOURNAL).read_text())
-    return {}

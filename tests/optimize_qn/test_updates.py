@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from benchmarks.tables import round_set
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from benchmarks.tables import round_set
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective
 from stages.core.runtime.message import Message

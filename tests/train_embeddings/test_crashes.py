@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from benchmarks.kills import kill_at_random
 
+from benchmarks.kills import kill_at_random
 from tests.support import (
     call,
     checksums,

@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from benchmarks.simulated_ranks import train_simulated
 
+from benchmarks.simulated_ranks import train_simulated
 from tests.fitting import MPIEXEC, ending, signal_rank, under_mpiexec
 from tests.support import (
     ROOT,

@@ -141,3 +141,9 @@ class Fit:
         inputs = self.artifact.manifest["inputs"]
         files = inputs.get("labels", inputs["data"]) or []
         return any(each[:2] == [file.name, status] for each in files)
+
+
+def iterations_of(artifact: Artifact) -> int:
+    """How far a stored fit has come."""
+    trace = Fit(artifact).trace
+    return trace[-1]["iteration"] if trace else 0

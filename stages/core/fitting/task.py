@@ -56,7 +56,9 @@ class FitTask(ABC, Generic[Options]):
             return job.result({})
         identity, inputs = self.identity(group.size), self.inputs(group.size)
         with open_output(self.out, "fit", identity, inputs, job) as output:
-            if (stored := output.reuse()) and not stored.get("lost_shards"):
+            if stored := output.reuse(
+                lambda earlier: output.matches(earlier) and not earlier.summary.get("lost_shards")
+            ):
                 return stored
             if isinstance(group, ProcessGroup):
                 group.broadcast(Message())

@@ -4,7 +4,7 @@ import json
 import resource
 import stat
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -57,6 +57,7 @@ class Artifact:
     fingerprint: str = ""
     # Where a link in `path` led at first, so that a reader stays there when the link moves.
     folder: Path | None = None
+    record: str = MANIFEST
     # For each key of a file that is held open, a path to it that outlasts its name.
     held: dict[str, Path] = field(default_factory=dict, compare=False)
     _checks: dict[Path, FileCheck] = field(default_factory=dict, init=False, compare=False)
@@ -82,7 +83,8 @@ class Artifact:
             if not contained or not set(manifest) >= _KEYS:
                 raise damaged
             checksums = {key: entry["checksum"] for key, entry in manifest["files"].items()}
-            return cls(path, upgrade(manifest), digest_of([manifest["meta"], checksums]), folder)
+            upgraded = upgrade(manifest)
+            return cls(path, upgraded, digest_of([manifest["meta"], checksums]), folder, record)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged from error
 
@@ -118,6 +120,10 @@ class Artifact:
     @property
     def kind(self) -> str:
         return self.manifest["kind"]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.record == MANIFEST
 
     @property
     def files(self) -> dict[str, FileEntry]:
@@ -156,8 +162,11 @@ class Artifact:
 
 def set_aside(path: Path) -> list[str]:
     """The records of checkpoints that made way for another command's run, the newest first."""
-    found = sorted(path.glob(SET_ASIDE.format("*")), key=lambda each: -each.stat().st_mtime_ns)
-    return [each.name for each in found]
+    return [each.name for each in newest_first(path.glob(SET_ASIDE.format("*")))]
+
+
+def newest_first(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda each: -each.stat().st_mtime_ns)
 
 
 def stored_names(path: Path) -> set[str]:

@@ -7,7 +7,7 @@ their checksums, replaces one JSON record, and then deletes what no record names
 import json
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -31,86 +31,27 @@ from stages.core.storage.artifact import (
     stored_names,
 )
 from stages.core.storage.checksums import checksum_file, damaged_file, open_stored
-from stages.core.storage.disk import clear_temporary_folders, delete_files, sync, try_lock
-from stages.core.storage.fields import Identity, as_stored
+from stages.core.storage.disk import delete_files, sync, try_lock
+from stages.core.storage.fields import Identity
+from stages.core.storage.resuming import EarlierWork, not_worth_keeping, work_seconds
 
 WORK = ".work"
 # Where `predict --approximate` keeps a MODEL's indexes, outside its manifest.
 INDEXES = "indexes"
 _JOURNAL = "journal.json"
-# Of the runs that were set aside, the last stays, and so does any with this much work in it.
-_WORTH_KEEPING_SECONDS = 600
 
 
-class Output:
+class Output(EarlierWork):
     """One run's hold on its output directory. Get one from `open_output`."""
 
     def __init__(self, path: Path, kind: str, identity: Identity, inputs: Any, job: Job) -> None:
-        self.path = path
+        super().__init__(path, identity, inputs, job)
         self.work = path / WORK
         self.scratch = job.temp_dir or self.work
-        self._job, self._started = job, time.monotonic()
-        self._kind, self._identity, self._inputs = kind, identity, as_stored(inputs)
+        self._kind, self._started = kind, time.monotonic()
         # Earlier warnings are of this call's flags. Later ones are of the work, and are stored.
         self._earlier_warnings = len(job.progress.warnings)
         self._staged: dict[str, Path] = {}
-        # The record that holds this run's own checkpoint, and the work that it had when found.
-        self._own_checkpoint: str | None = CHECKPOINT if job.force else None
-        self._earlier_seconds = 0.0
-
-    def earlier(self, record: str = MANIFEST) -> Artifact | None:
-        """What an earlier run committed here, if it is whole and `--force` is not set."""
-        if self._job.force or not (self.path / record).exists():
-            return None
-        artifact = Artifact.read(self.path, record)
-        try:
-            artifact.check(checksums=False)
-        except InputError:
-            self._job.progress.note(f"{self.path} is damaged: making it again")
-            if record == CHECKPOINT:
-                self._own_checkpoint = record
-            return None
-        return artifact
-
-    def checkpoint(self, is_own: Callable[[Artifact], bool] | None = None) -> Artifact | None:
-        """The checkpoint that this run goes on from: by default, one that `matches`.
-
-        Another run's is set aside at the first commit, and its own command finds it here again.
-        """
-        for record in (CHECKPOINT, *set_aside(self.path)):
-            if (earlier := self.earlier(record)) and (is_own or self.matches)(earlier):
-                self._own_checkpoint, self._earlier_seconds = record, _work_seconds(earlier)
-                return earlier
-        if not self._own_checkpoint and (self.path / CHECKPOINT).exists():
-            self._job.progress.note(
-                f"the checkpoint in {self.path} is for other inputs or options: starting again, "
-                "and keeping that one for its own command, or until `gemb prune`"
-            )
-        return None
-
-    def matches(self, artifact: Artifact, ignoring: tuple[str, ...] = ()) -> bool:
-        """Whether `artifact` came from this run's inputs and options, but for those named."""
-        stored, present = (
-            {role: each for role, each in inputs.items() if role not in ignoring}
-            for inputs in (artifact.manifest["inputs"], self._inputs)
-        )
-        return (
-            None not in present.values()
-            and _same_inputs(stored, present)
-            and self._identity.matches(artifact.manifest["options"], ignoring)
-        )
-
-    def reuse(self, is_own: Callable[[Artifact], bool] | None = None) -> Summary | None:
-        """The stored result, if the same run has already finished: by default, if it `matches`."""
-        artifact = self.earlier()
-        if artifact is None or not (is_own or self.matches)(artifact):
-            return None
-        (self.path / MANIFEST).touch()
-        # That run may have been killed between its commit and its end.
-        clear_temporary_folders()
-        for warning in artifact.summary["warnings"]:
-            self._job.progress.warn(warning)
-        return self._job.result({**artifact.summary, "reused": True})
 
     def stage(self, name: str, checksum: str | None = None) -> FileEntry:
         """Describe the finished file `work / name`, so that a commit can name it."""
@@ -216,11 +157,12 @@ class Output:
         self._own_checkpoint = CHECKPOINT
 
     def _drop_set_aside(self, all_of_them: bool) -> None:
-        for place, record in enumerate(set_aside(self.path)):
+        readable = []
+        for record in set_aside(self.path):
             with suppress(InputError):
-                seconds = _work_seconds(Artifact.read(self.path, record))
-                if all_of_them or not is_worth_keeping(place, seconds):
-                    (self.path / record).unlink()
+                readable.append(Artifact.read(self.path, record))
+        for each in readable if all_of_them else not_worth_keeping(readable, work_seconds):
+            (self.path / each.record).unlink()
 
     def _sweep(self) -> None:
         journal = self.work / _JOURNAL
@@ -233,15 +175,6 @@ class Output:
         for name in listed - stored_names(self.path) - {CHECKPOINT}:
             (self.path / Path(name).name).unlink(missing_ok=True)
         journal.unlink()
-
-
-def is_worth_keeping(place: int, seconds: float) -> bool:
-    """Whether a run that was set aside stays. The newest has the place 0."""
-    return place == 0 or seconds >= _WORTH_KEEPING_SECONDS
-
-
-def _work_seconds(checkpoint: Artifact) -> float:
-    return checkpoint.manifest.get("work_seconds") or checkpoint.manifest.get("seconds", 0.0)
 
 
 def delete_artifact(path: Path) -> bool:
@@ -299,17 +232,6 @@ def open_output(
             yield output
         finally:
             output.clear_work()
-
-
-def _same_inputs(stored: dict[str, Any], present: dict[str, Any]) -> bool:
-    def without_places(files: Any) -> Any:
-        """Earlier releases knew a file by its name, size and time alone."""
-        is_list = isinstance(files, list) and all(isinstance(each, list) for each in files)
-        return [each[:2] for each in files] if is_list else files
-
-    return stored.keys() == present.keys() and all(
-        stored[role] in (files, without_places(files)) for role, files in present.items()
-    )
 
 
 def _check_ours(path: Path, kind: str, force: bool) -> None:
