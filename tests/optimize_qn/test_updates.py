@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from benchmarks.tables import round_set
+from benchmarks.fitting.tables import round_set
 from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective
 from stages.core.runtime.message import Message

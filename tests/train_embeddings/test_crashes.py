@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import kill_at_random
+from benchmarks.scale.kills import kill_at_random
 from tests.support import (
     call,
     checksums,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.simulated_ranks import train_simulated
+from benchmarks.ranks.simulated import train_simulated
 from tests.fitting import MPIEXEC, ending, signal_rank, under_mpiexec
 from tests.support import (
     ROOT,

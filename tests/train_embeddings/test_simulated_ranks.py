@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from benchmarks.simulated_ranks import train_simulated
+from benchmarks.ranks.simulated import train_simulated
 from stages.core.planning import rounds
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Job, Progress

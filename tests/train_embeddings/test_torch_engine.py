@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import gpu
+from benchmarks.gpu import check as gpu_check
 from stages.families.table import run
 from stages.families.table.state import shards
 from stages.families.table.torch import engine
@@ -88,7 +88,7 @@ def test_device_cuda_without_a_gpu(shared):
 
 
 def test_check_gpu_passes_a_right_engine(tmp_path, capsys):
-    assert gpu.Check(Device, tmp_path).report(edges=4000, epochs=1)
+    assert gpu_check.Check(Device, tmp_path).report(edges=4000, epochs=1)
     lines = capsys.readouterr().out.splitlines()
     cases = ["resident", "resumed", "bf16", "in-a-row", "streamed", "GraphSAGE"]
     assert [line.split()[:2] for line in lines[:6]] == [[case, "ok"] for case in cases]
@@ -97,8 +97,8 @@ def test_check_gpu_passes_a_right_engine(tmp_path, capsys):
 
 def test_check_gpu_sees_a_wrong_engine(tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "_sum_repeats", lambda _, gradients: gradients)
-    cases = gpu.Check(Device, tmp_path).differences()
-    assert next(cases)[1] > gpu.TOLERANCE
+    cases = gpu_check.Check(Device, tmp_path).differences()
+    assert next(cases)[1] > gpu_check.TOLERANCE
     cases.close()
 
 
