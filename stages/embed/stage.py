@@ -17,10 +17,11 @@ from stages.core.storage.spill import Scratch
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 from stages.core.tables.predictions import class_columns
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
-from stages.embed.embedded import Embedded
 from stages.embed.options import EmbedOptions
 from stages.families.common.new_nodes.edges import NewEdges, read_edges, split_flag
+from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.embedder import Embedder
+from stages.families.registry import family_of
 
 _TABLE_BLOCK_ROWS = 1 << 16
 
@@ -31,7 +32,7 @@ def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summar
     for path in (to, to.with_suffix(".names.tsv"), to.with_suffix(".untrained.tsv")):
         check_not_input(path, *inputs)
     model = Model.open(model_path)
-    graph = Graph.open(options.graph) if options.graph and model.name == "sage" else None
+    graph = Graph.open(options.graph) if options.graph and model.is_network else None
     with _embedded(Embedder(model), graph, options, job) as nodes:
         rows, count = _block_rows(model, job), len(nodes.trained)
         untrained = count - int(nodes.trained.sum())
@@ -79,20 +80,17 @@ def _embedded(
             f"{model.path} was not trained on labels: drop --classes, and give the vectors to "
             "`gemb predict FIT --data`"
         )
-    if model.name != "sage":
+    if not (apply_network := family_of(model.name).apply_network):
         yield _checked(_fitted(embedder, options, job), job)
         return
     if not options.edges and not options.graph:
         raise InputError("give --graph GRAPH, or --edges FILE with --features FILE, or all three")
-    # Only this needs scipy.
-    from stages.embed.network import embed_by_network
-
     edges = _edges(graph or model, options, job) if options.edges else None
     if not edges:
         idle = {name: getattr(options, name) for name in ("relation", "min_weight", "columns")}
         job.progress.no_effect("without --edges", **idle, **options.text.flags)
     with closing(Scratch(job.temp_dir or Path(tempfile.gettempdir()))) as scratch:
-        yield _checked(embed_by_network(model, graph, edges, options.features, scratch, job), job)
+        yield _checked(apply_network(model, graph, edges, options.features, scratch, job), job)
 
 
 def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:

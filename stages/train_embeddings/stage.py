@@ -10,9 +10,8 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import flag_of
-from stages.core.storage.artifact import Artifact, is_artifact
 from stages.families.common.options import FAMILIES, TrainOptions
-from stages.families.table.options import TableOptions
+from stages.families.registry import family_of, implied_model
 
 # Any other flag that a family lacks is refused, since it would not do what was meant.
 _HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs", "max_time")
@@ -26,14 +25,14 @@ def train_embeddings(
     group: ProcessGroup | Launch = ALONE,
 ) -> Summary:
     """Only rank 0's summary says anything."""
-    train = _family_module(options.model, "stage").train
-    if isinstance(options, TableOptions):
-        return train(graph, out, options, job, group)
+    family = family_of(options.model)
+    if family.trains_on_ranks:
+        return family.train(graph, out, options, job, group)
     if isinstance(group, ProcessGroup) and not group.leads:
         return job.result({})
     if group.size > 1:
         job.progress.no_effect(f"on --model {options.model}, which trains alone", workers=True)
-    return train(graph, out, options, job)
+    return family.train(graph, out, options, job)
 
 
 def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
@@ -41,7 +40,7 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
     given = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
-    if "model" not in given and (implied := _implied_model(given)):
+    if "model" not in given and (implied := implied_model(given)):
         given["model"] = implied
     model = TrainOptions(given.get("model")).model
     options_class = _family_module(model, "options").OPTIONS
@@ -57,15 +56,3 @@ def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
 def _family_module(model: str | None, name: str) -> ModuleType:
     family = FAMILIES[model] if model else "table"
     return import_module(f"stages.families.{family}.{name}")
-
-
-def _implied_model(given: dict[str, Any]) -> str | None:
-    """Of another family than the table, whose models settle their own default."""
-    if "batches" in given:
-        return "sage"
-    # Only a table model can keep vectors as they are.
-    keeps = "freeze" in given or given.get("epochs") == 0
-    if "init" in given and not keeps and is_artifact(given["init"]):
-        name = Artifact.open(given["init"], "model").meta["model"]
-        return name if name == "spectral" else None
-    return None

@@ -11,7 +11,9 @@ import scipy.special
 
 from stages.core.graph.model import Model
 from stages.core.scores.centres import type_centres
-from stages.families.common.new_nodes import sample, spectral, table
+from stages.families.common.new_nodes import sample
+from stages.families.spectral import new_nodes as spectral
+from stages.families.table import new_nodes as table
 from tests.matrices import adjacency_matrix
 from tests.support import (
     community_edges,

@@ -47,8 +47,13 @@ class Model(Vocabulary):
         return self.artifact.meta["dim"]
 
     @property
+    def is_network(self) -> bool:
+        """Whether the vectors were computed from features, and not learned one for each node."""
+        return "network" in self.artifact.files
+
+    @property
     def classes(self) -> list[str]:
-        """Those of a network that was trained on labels."""
+        """The classes of a network that was trained on labels."""
         return self.artifact.meta.get("classes", [])
 
     @property
@@ -70,7 +75,7 @@ class Model(Vocabulary):
 
     def is_meaningful(self, nodes: np.ndarray) -> np.ndarray:
         """Whether each vector is more than noise. A network makes one from features alone."""
-        if self.name == "sage" or not self.artifact.meta["untrained_nodes"]:
+        if self.is_network or not self.artifact.meta["untrained_nodes"]:
             return np.ones(len(nodes), bool)
         return self.trained(nodes)
 

@@ -4,10 +4,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from stages.families.common.new_nodes.spectral import POPULARITY, RIDGE
 from stages.families.common.propagation.adjacency import power
 from stages.families.spectral.method import Method, Pass
 from stages.families.spectral.moments import matrix_function
+from stages.families.spectral.settings import POPULARITY, RIDGE
 from stages.families.spectral.subspace import Rows, Subspace
 
 

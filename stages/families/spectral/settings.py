@@ -8,6 +8,12 @@ from stages.families.spectral.sides import Sides, sides_of
 
 STORED_SETTINGS = "model dim seed regularisation rounds diffusion_steps"
 
+# A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
+RIDGE = 0.05
+# A log's row is scaled by its degree to this power. At 1/2 the normalisation would be undone in
+# full, and a little less favours less popular items.
+POPULARITY = 0.4
+
 _PLAIN_DIM = 128
 _MAX_LOG_DIM = 512
 _MIN_LOG_DIM = 16

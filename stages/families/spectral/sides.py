@@ -57,6 +57,11 @@ def has_direction(graph: Graph) -> bool:
     return lead % 2**64 != 0
 
 
+def loses_nothing(graph: Graph) -> bool:
+    """Whether the graph has neither relations nor directions, which this model cannot learn."""
+    return graph.relation_count == 1 and not has_direction(graph)
+
+
 def _check_relations(graph: Graph) -> None:
     """A spectral model has no vectors for relations, so only the types can tell them apart."""
     if not graph.types.named and graph.relation_count > 1:

@@ -15,7 +15,7 @@ from stages.core.runtime.threads import open_team
 from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges, check_memory
 from stages.families.common.new_nodes.ends import locate, relation_numbers
 from stages.families.common.new_nodes.links import Links
-from stages.families.common.new_nodes.spectral import LogProjection, NeighbourMean
+from stages.families.registry import family_of
 
 _BLOCK_LINKS = 2048
 # The rows that each of a node's links takes while that node is fitted.
@@ -44,7 +44,9 @@ class NewNodes:
         return np.append(rows, -1)[rows_in(names, self.names.take(rows))]
 
 
-class _Method(Protocol):
+class RowFit(Protocol):
+    """A family's way to make the vectors of new nodes from those of their neighbours."""
+
     def prepare(self, types: list[int]) -> None:
         """Read what all nodes with neighbours of these types need, before threads share this."""
 
@@ -106,22 +108,15 @@ class Embedder:
         return nodes
 
     @cached_property
-    def _method(self) -> _Method:
-        model = self.model
-        if model.name == "sage":
+    def _method(self) -> RowFit:
+        if not (fit_rows := family_of(self.model.name).fit_rows):
             raise InputError(
-                f"{model.path} is a network, which needs the features of new nodes: give those to "
-                "`gemb embed` as --features"
+                f"{self.model.path} is a network, which needs the features of new nodes: give "
+                "those to `gemb embed` as --features"
             )
-        if model.name == "spectral":
-            is_log = model.artifact.meta["item_types"]
-            return LogProjection(model) if is_log else NeighbourMean(model)
-        # Only this needs numba.
-        from stages.families.common.new_nodes.table import TableFit
+        return fit_rows(self.model)
 
-        return TableFit(model)
-
-    def _fit(self, method: _Method, links: Links, job: Job) -> np.ndarray:
+    def _fit(self, method: RowFit, links: Links, job: Job) -> np.ndarray:
         vectors, done = np.empty((links.owner_count, self.model.dim), np.float32), 0
         with open_team(job.threads) as team:
             method.prepare(np.unique(self.model.layout.type_of(links.neighbours)).tolist())

@@ -5,19 +5,20 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.graph.model import Model
+from stages.families.common.new_nodes.embedder import RowFit
 from stages.families.common.new_nodes.links import Links, run_starts
 from stages.families.common.new_nodes.sample import degrees_of, draw_sample
+from stages.families.spectral.settings import POPULARITY, RIDGE
 
-# A direction with the singular value s counts for s^2 / (s^2 + this), as in ridge regression.
-RIDGE = 0.05
-# A log's row is scaled by its degree to this power. At 1/2 the normalisation would be undone in
-# full, and a little less favours less popular items.
-POPULARITY = 0.4
 # A trained user has drawn its rare items, and the weak directions, towards itself. A new one
 # has not, so it weighs each the more by these powers of the degree and of the singular value.
 RARE_NEIGHBOURS, WEAK_DIRECTIONS = -0.25, -0.5
 _LEAST_SINGULAR_VALUE = 0.05
 _BLOCK_ROWS = 16_384
+
+
+def fit_rows(model: Model) -> RowFit:
+    return LogProjection(model) if model.artifact.meta["item_types"] else NeighbourMean(model)
 
 
 class LogProjection:

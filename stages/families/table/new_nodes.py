@@ -9,9 +9,9 @@ from stages.core.graph.model import Model
 from stages.core.scores.centres import type_centres
 from stages.core.scores.function import ScoreFunction, score_of
 from stages.core.storage.hashing import find
-from stages.families.common.new_nodes.lbfgs import minimise
 from stages.families.common.new_nodes.links import Links, run_starts, sum_runs
 from stages.families.common.new_nodes.sample import degrees_of, draw_sample
+from stages.families.table.lbfgs import minimise
 
 STEPS = 10
 # With this share of the model's N3, new nodes rank about as high among answers as trained ones.

@@ -18,10 +18,10 @@ from stages.core.sampling.adjacency import Adjacency
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
 from stages.core.tables.files import list_files
-from stages.embed.embedded import Embedded
-from stages.embed.layers import Layers, Neighbours
 from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges, check_memory
+from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.ends import Ends, find_nodes, locate
+from stages.families.sage.layers import Layers, Neighbours
 
 _NO_ENDS = Ends(pa.array([], pa.string()), np.zeros(0, np.int64), np.zeros(0, np.int64))
 _NO_EDGES = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32))
@@ -46,7 +46,7 @@ class _Features:
         return values
 
 
-def embed_by_network(
+def apply_network(
     model: Model,
     graph: Graph | None,
     edges: NewEdges | None,

@@ -1,0 +1,62 @@
+"""What a model family declares, and how the rest of gemb finds that declaration.
+
+A family is a folder, whose `family.py` has a `FAMILY`. A MODEL names its own score function, so
+evaluating and predicting need nothing from its family.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Summary
+from stages.families.common.options import FAMILIES, TrainOptions
+
+if TYPE_CHECKING:
+    from stages.core.graph.graph import Graph
+    from stages.core.graph.model import Model
+    from stages.families.common.new_nodes.embedded import Embedded
+    from stages.families.common.new_nodes.embedder import RowFit
+
+
+@dataclass(frozen=True)
+class Family:
+    """A family embeds new nodes in one of two ways: by `fit_rows`, or by `apply_network`."""
+
+    options: type[TrainOptions]
+    # Takes (graph, out, options, job) and, if it `trains_on_ranks`, the group of ranks.
+    train: Callable[..., Summary]
+    # Makes a new node's vector from its neighbours' vectors.
+    fit_rows: "Callable[[Model], RowFit] | None" = None
+    # Makes vectors from features. Takes (model, graph, edges, features, scratch, job).
+    apply_network: "Callable[..., Embedded] | None" = None
+    trains_on_ranks: bool = False
+    # Whether the other ranks of an MPI job may be its samplers, and so run another command.
+    samples_over_mpi: bool = False
+    # Whether the given flags ask for this family, though they have no `--model`.
+    is_implied: Callable[[dict[str, Any]], bool] = lambda _: False
+    # Whether `gemb tune` should try it on a graph, beside the default family.
+    is_worth_trying: "Callable[[Graph], bool]" = lambda _: False
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function "module:name", imported when it is called, so that a declaration stays light."""
+    return lambda *arguments: resolve_name(name)(*arguments)
+
+
+def family_of(model: str | None) -> Family:
+    """None stands for the default model, which is a table."""
+    if model and model not in FAMILIES:
+        raise InputError(f"this gemb has no model {clip(model)}: upgrade gemb")
+    return import_module(f"stages.families.{FAMILIES[model] if model else 'table'}.family").FAMILY
+
+
+def implied_model(given: dict[str, Any]) -> str | None:
+    """None leaves the choice to the default family."""
+    return next((model for model in FAMILIES if family_of(model).is_implied(given)), None)
+
+
+def models_worth_trying(graph: "Graph") -> list[str]:
+    return [model for model in FAMILIES if family_of(model).is_worth_trying(graph)]
