@@ -1,8 +1,9 @@
 """Reading a GRAPH, and what a MODEL keeps of it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
 from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.signatures import Signatures
+from stages.core.runtime.arrays import find, ranges, starts_of
+from stages.core.runtime.memory import blocks
 from stages.core.storage.artifact import Artifact, damaged_file, digest_of
-from stages.core.storage.hashing import find, hash_edges, mix
+from stages.core.storage.hashing import hash_edges, mix
 from stages.core.storage.npy import NpyReader
 
 SPLITS = ("train", "valid", "test")
@@ -22,6 +25,8 @@ SPLITS = ("train", "valid", "test")
 LOW_SPLITS = tuple(f"low-{split}" for split in SPLITS)
 VOCABULARY_FILES = ("nodes", "relations", "degrees")
 SCAN_EDGES = 1 << 17
+# Reading over a gap of so many rows costs less than one more read.
+_GAP_ROWS = 2048
 _VOCABULARY_META = (
     "sides",
     "types",
@@ -119,11 +124,16 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Graph(Vocabulary):
+    # `Adjacency.of` keeps each split's here, once it is open.
+    adjacencies: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+
     @classmethod
     def open(cls, path: Path) -> "Graph":
         return cls(Artifact.open(path, "graph"))
 
     def edge_count(self, split: str) -> int:
+        if split in LOW_SPLITS:
+            return int(self._bucket_starts[split][-1])
         return self.artifact.summary["edges"][split]
 
     @property
@@ -141,7 +151,7 @@ class Graph(Vocabulary):
         return starts
 
     def low_rows_of(self, splits: tuple[str, ...]) -> tuple[str, ...]:
-        """Those of `LOW_SPLITS` that belong to these splits, if the graph has any."""
+        """The `LOW_SPLITS` that belong to these splits, if the graph has any."""
         pairs = zip(SPLITS, LOW_SPLITS, strict=True)
         return tuple(low for split, low in pairs if split in splits and low in self.artifact.files)
 
@@ -152,13 +162,13 @@ class Graph(Vocabulary):
 
     @cached_property
     def digest(self) -> str:
-        """Of the nodes, the edges and their weights, however they are cut. It takes a scan."""
+        """A hash of the nodes, edges and weights, however they are cut. It takes a scan."""
         sums = dict.fromkeys(SPLITS, 0)
         for split in SPLITS:
-            for span in self.spans(split):
-                hashes = hash_edges(self.read_edges(split, *span))
-                if split == "train" and "weights" in self.artifact.files:
-                    hashes = mix(hashes + self._read_slices("weights", *span).view(np.uint32))
+            for span in blocks(0, self.edge_count(split), SCAN_EDGES):
+                hashes = hash_edges(self.edges(split, *span))
+                if split == "train" and (weights := self.given_weights(split, *span)) is not None:
+                    hashes = mix(hashes + weights.view(np.uint32))
                 sums[split] += int(hashes.sum())
         meta = self.artifact.meta
         return digest_of(
@@ -174,6 +184,22 @@ class Graph(Vocabulary):
     def blocks(self, split: str, block: int = SCAN_EDGES) -> Iterator[np.ndarray]:
         """All of a split's edges, in the order of its file."""
         return (self._edges_in_range(split, *span) for span in self.spans(split, block))
+
+    def edges(self, split: str, start: int, stop: int) -> np.ndarray:
+        """A range of a split's rows, as `read_edges` gives them."""
+        return self.read_edges(split, np.array([start]), np.array([stop - start]))
+
+    def given_weights(self, split: str, start: int, stop: int) -> np.ndarray | None:
+        """The weights of a range of rows, not scaled as for training. None if there are none."""
+        if (key := weights_key(split)) not in self.artifact.files:
+            return None
+        with NpyReader(self.checked(key)) as reader:
+            return reader.read(start, stop)
+
+    def sample(self, split: str, count: int) -> np.ndarray:
+        """About `count` edges at most: the same share of each bucket, whose order is random."""
+        parts = max(1, -(-self.edge_count(split) // count))
+        return self._edges_in_range(split, *share_of_slices(*self.buckets(split), 0, parts))
 
     def holds(self, edges: np.ndarray, splits: tuple[str, ...] = SPLITS) -> np.ndarray:
         """Whether one of the splits has each row of (head, relation, tail)."""
@@ -221,13 +247,22 @@ class Graph(Vocabulary):
             yield self._edges_in_range(split, *share_of_slices(starts, sizes, part, parts))
 
     def _read_slices(self, key: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The rows of some slices, joined. Slices that lie close together take one read."""
+        starts, sizes = starts[sizes > 0], sizes[sizes > 0]
+        stops, places = starts + sizes, starts_of(sizes)
+        gaps = starts[1:] - stops[:-1]
+        is_apart = (gaps < 0) | (gaps > _GAP_ROWS) | (np.diff(stops // SCAN_EDGES) != 0)
+        is_apart |= sizes[:-1] > SCAN_EDGES
+        cuts = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(sizes)] if len(sizes) else []
         with self.reader(key) as reader:
-            out = np.empty((sizes.sum(), *reader.shape[1:]), reader.dtype)
-            row = 0
-            for start, size in zip(starts.ravel().tolist(), sizes.ravel().tolist(), strict=True):
-                if size:
-                    reader.read_into(out[row : row + size], start)
-                    row += size
+            out = np.empty((places[-1], *reader.shape[1:]), reader.dtype)
+            for low, high in pairwise(cuts):
+                own, first, stop = out[places[low] : places[high]], starts[low], stops[high - 1]
+                if stop - first == len(own):
+                    reader.read_into(own, first)
+                else:
+                    rows = ranges(starts[low:high] - first, sizes[low:high])
+                    own[:] = reader.read(first, stop).take(rows, axis=0)
         return out
 
 
