@@ -80,7 +80,7 @@ class Model(Vocabulary):
         return self.trained(nodes)
 
     def without_noise(self, nodes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """With zeros for noise, in place."""
+        """Set the vectors that are only noise to zeros, in place."""
         vectors[~self.is_meaningful(nodes)] = 0
         return vectors
 

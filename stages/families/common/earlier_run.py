@@ -1,11 +1,13 @@
 """Whether what lies in `--out` is this run's own work, to be reused or taken further."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.origin import is_own_graph
-from stages.core.runtime.job import Progress, Summary
-from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact
+from stages.core.runtime.job import Summary
+from stages.core.storage.artifact import Artifact
+from stages.core.storage.resuming import Goal
 from stages.core.storage.store import Output
 from stages.families.common.record import Record
 
@@ -13,7 +15,7 @@ from stages.families.common.record import Record
 IDLE_OPTIONS = ("memory", "device")
 # A run may be taken further under other values of these.
 _LENGTH_OPTIONS = ("epochs", "max_time")
-# These inputs also tell how the edges are cut and taken in turn, which follows `--memory`.
+# These inputs also tell how the edges are partitioned and ordered, which follows `--memory`.
 _CUT = ("graph", "order")
 
 
@@ -46,25 +48,20 @@ class EarlierRun:
 
         return self.output.reuse(is_same)
 
-    def resume(self, epochs: int, progress: Progress) -> tuple[Artifact | None, Record]:
+    def resume(self, epochs: int) -> tuple[Artifact | None, Record]:
         """Go on from a checkpoint of this run, or from a shorter run that is otherwise the same."""
-
-        def is_on_the_way(earlier: Artifact) -> bool:
-            record = earlier.meta["record"]
-            begun = record["epoch"] + bool(record["epoch_edges"])
-            return self.matches(earlier, _LENGTH_OPTIONS) and begun <= epochs
-
-        name, earlier = CHECKPOINT, self.output.checkpoint(is_on_the_way)
-        if not earlier:
-            name, earlier = MANIFEST, self.output.earlier()
-            if not (
-                earlier and is_on_the_way(earlier) and earlier.meta["record"]["epoch"] < epochs
-            ):
-                return None, Record()
+        is_own = partial(self.matches, ignoring=_LENGTH_OPTIONS)
+        if not (earlier := self.output.resume(Goal(epochs, "epochs", _epochs_done), is_own)):
+            return None, Record()
         record = Record(**earlier.meta["record"])
-        if name == MANIFEST or not self.matches(earlier):
+        if earlier.is_finished or not self.matches(earlier):
             record.decay_start, record.clock_seconds = record.edges_done, 0.0
-        if name == MANIFEST:
+        if earlier.is_finished:
             record.best_epoch = record.best_mrr = None
-        progress.note(f"going on from {self.output.path / name}, in epoch {record.epoch + 1}")
         return earlier, record
+
+
+def _epochs_done(earlier: Artifact) -> float:
+    """An epoch that has begun counts as a half."""
+    record = earlier.meta["record"]
+    return record["epoch"] + bool(record["epoch_edges"]) / 2

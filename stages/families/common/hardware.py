@@ -15,12 +15,13 @@ from stages.core.runtime.matrices.products import cpu_gains_from_bf16
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
 # With fewer products in a query, rounding the factors takes longer than bf16 saves.
 _BF16_PRODUCTS = 1024
-# Of the largest value. A GPU sums in another order, and may round factors to 10 bits, or bf16's 7.
+# The error allowed, as a share of the largest value. A GPU sums in another order, and may round
+# factors to 10 bits, or to bf16's 7.
 _STEP_TOLERANCES = {"fp32": 0.01, "bf16": 0.05}
 
 
 def choose_device(asked: str, progress: Progress, local_rank: int = 0) -> str:
-    """The ranks of a host take its GPUs in turn."""
+    """The ranks of a host share out its GPUs round-robin."""
     if asked == "cpu" or (asked == "auto" and not any(Path(p).exists() for p in _GPU_DRIVERS)):
         return "cpu"
     import torch

@@ -62,9 +62,9 @@ class ModelWriter:
         return files
 
     def write_trained(self, graph: Graph, trained: np.ndarray) -> dict[str, FileEntry]:
-        """Which nodes have learned. That takes no file if it is those with an edge.
+        """Store which nodes have learned. That takes no file if they are those with an edge.
 
-        Of a weighted graph, also what `gemb embed` needs to weigh new edges as the old ones were.
+        For a weighted graph, also store what `gemb embed` needs to weigh new edges like the old.
         """
         self.vocabulary = {**self.vocabulary, "untrained_nodes": len(trained) - int(trained.sum())}
         arrays = {}
@@ -76,13 +76,13 @@ class ModelWriter:
                 "min_weight": graph.artifact.manifest["options"].get("min_weight"),
             }
             arrays["weighted-degrees"] = weighted_degrees(graph)
-        # Under other names than those of `--init`'s marks, which a checkpoint may still need.
+        # The names differ from those of `--init`'s marks, which a checkpoint may still need.
         return {key: self.output.stage_array(f"all-{key}", each) for key, each in arrays.items()}
 
     def write_seen(
         self, own: SeenEdges, inherited: SeenEdges | None = None
     ) -> dict[str, FileEntry]:
-        """The edges that the vectors have learnt from: in this run, and before it."""
+        """Store the edges that the vectors have learnt from: in this run, and before it."""
         seen = own | (inherited or SeenEdges())
         self.more = self.more | {
             "seen": seen.meta,

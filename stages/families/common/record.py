@@ -19,7 +19,7 @@ class Record:
     piece: int = 0
     step: int = 0
     edges_done: int = 0
-    # The rate falls from here. A later run with more epochs begins a new fall.
+    # The learning rate falls from here. A later run with more epochs begins a new fall.
     decay_start: int = 0
     # The time that `--max-time` has used, over all the processes of this run.
     clock_seconds: float = 0.0
@@ -30,7 +30,7 @@ class Record:
     epoch_edges: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int | None = None
-    # Of `--metric`, whichever that is.
+    # The best value of `--metric`, whichever metric that is.
     best_mrr: float | None = None
     init: dict[str, int] | None = None
     # Under `--n3 auto`: the weight so far, how often it has moved, and the edges still held back.
@@ -67,7 +67,7 @@ class Record:
         return self.history[-1]["loss"] if self.history else None
 
     def rate_share(self, edges_done: int, all_edges: int, time_used: float) -> float:
-        """Falls linearly to 0 by the last epoch, or by `--max-time` if that comes first."""
+        """The learning rate's share falls linearly to 0, by the last epoch or by `--max-time`."""
         used = (edges_done - self.decay_start) / (all_edges - self.decay_start)
         return max(0.0, 1 - max(used, time_used))
 

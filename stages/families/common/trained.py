@@ -3,14 +3,12 @@
 import numpy as np
 
 from stages.core.graph.graph import Graph
-
-_BLOCK = 1 << 18
+from stages.core.runtime.memory import block_rows, blocks
 
 
 def nodes_with_an_edge(graph: Graph) -> np.ndarray:
-    nodes = graph.layout.nodes
-    starts = range(0, nodes, _BLOCK)
-    return np.concatenate([graph.degrees(at, min(at + _BLOCK, nodes)) > 0 for at in starts])
+    spans = blocks(0, graph.layout.nodes, block_rows(8))
+    return np.concatenate([graph.degrees(*span) > 0 for span in spans])
 
 
 def linked_nodes(graph: Graph) -> np.ndarray:
@@ -23,7 +21,7 @@ def linked_nodes(graph: Graph) -> np.ndarray:
 def weighted_degrees(graph: Graph) -> np.ndarray:
     """The weight of the training edges at each node."""
     degrees = np.zeros(graph.layout.nodes, np.float32)
-    for span in graph.spans("train", _BLOCK):
+    for span in graph.spans("train", block_rows(16)):
         weights = graph.read_weights(*span).astype(np.float32, copy=False)
         for ends in graph.read_edges("train", *span).T[::2]:
             np.add.at(degrees, ends, weights)

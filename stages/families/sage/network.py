@@ -11,7 +11,7 @@ from stages.core.sampling.requests import Description
 
 
 def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
-    """Zeros for a node with no neighbour."""
+    """A node with no neighbour gets zeros."""
     return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
 
 
@@ -45,7 +45,7 @@ class Network(nn.Module):
         self._floats = torch.empty(0)
 
     def named_arrays(self) -> dict[str, np.ndarray]:
-        """What applies the network to other nodes. Inputs are rows, and intercepts come last."""
+        """The weights as a MODEL stores them. Inputs are rows, and intercepts come last."""
 
         def table(linear: nn.Linear) -> Tensor:
             weights = linear.weight.T
@@ -66,7 +66,7 @@ class Network(nn.Module):
         return torch.from_numpy(array).to(self.units.device, non_blocking=True)
 
     def features(self, batch: Message) -> Tensor:
-        """Valid until the next call. Offset columns are centred in fp32, and a 0 stays missing."""
+        """The table lasts until the next call. Offset columns are centred in fp32, but for 0s."""
         table = self._dequantized(batch)
         if not len(self.centres):
             return table

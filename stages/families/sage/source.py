@@ -119,11 +119,11 @@ def _remote(url: str, options: SageOptions, stack: ExitStack, job: Job) -> Sourc
     if url.lower() == MPI_URL:
         from stages.core.sampling.ring import open_ring
 
-        ring, turn = stack.enter_context(open_ring(True, options.timeout)), threading.Lock()
+        ring, lock = stack.enter_context(open_ring(True, options.timeout)), threading.Lock()
         pool = _pool(stack)
 
         def fetch(request: Request) -> np.ndarray:
-            with turn:
+            with lock:
                 ring.send(Message(asdict(request)))
                 return ring.read()
     else:

@@ -32,7 +32,7 @@ from stages.families.sage.source import Source, open_source
 if TYPE_CHECKING:
     from stages.families.sage.trainer import Settings, Trainer
 
-# The rate and the dropout, for each task.
+# The learning rate and the dropout, for each task.
 _DEFAULTS = {"classes": (0.005, 0.5), "links": (0.005, 0.0)}
 # With fewer labels than this, a network would learn each node's own features by heart.
 _FEW_LABELS = 2000
@@ -127,7 +127,7 @@ def _train(
     from stages.families.sage.trainer import STORED_SETTINGS, Trainer
 
     settings = _resolve(options, description, source, device, job)
-    earlier, record = EarlierRun(output).resume(settings.epochs, job.progress)
+    earlier, record = EarlierRun(output).resume(settings.epochs)
     if earlier:
         settings = replace(settings, centred=earlier.meta["settings"].get("centred", False))
     nodes = sum(description.vocabulary["sides"])
@@ -173,7 +173,7 @@ def _train(
 def _write_model(
     source: Source, description: Description, trainer: "Trainer", writer: ModelWriter, job: Job
 ) -> tuple[dict[str, FileEntry], int]:
-    """The files, and the bytes that the pass over all nodes brought."""
+    """The model's files, and the bytes that the pass over all nodes brought."""
     from stages.families.sage.inference import embed_all
 
     output, settings, sizes = writer.output, trainer.settings, []

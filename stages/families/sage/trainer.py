@@ -90,7 +90,7 @@ class Trainer:
     def run(
         self, source: Source, clock: Clock, checkpoint: Callable[[], None], progress: Progress
     ) -> str:
-        """Returns why it ended. If the sampler fails, the work so far is kept."""
+        """Returns why the run ended. If the sampler fails, the work so far is kept."""
         record, epochs = self.record, self.settings.epochs
         batches, self._counted_at = source.stream(self._requests()), time.monotonic()
         while record.epoch < epochs and clock.share_used < 1:
@@ -98,22 +98,22 @@ class Trainer:
             try:
                 batch = next(batches)
             except GembError:
-                self._settle(clock)
+                self._update_record(clock)
                 checkpoint()
                 raise
             record.io_wait_seconds += time.monotonic() - asked_at
             self._step(batch, clock.share_used)
             progress.advance("training", self._steps_done, epochs * self._steps, "batches")
             if record.step == self._steps:
-                self._settle(clock)
+                self._update_record(clock)
                 entry = record.close_epoch()
                 if record.epoch % -(-epochs // 20) == 0:
                     progress.note(f"epoch {record.epoch}/{epochs}: loss {entry['loss']:.4f}")
             if clock.checkpoint_due:
-                self._settle(clock)
+                self._update_record(clock)
                 checkpoint()
                 clock.checkpoint_saved()
-        self._settle(clock)
+        self._update_record(clock)
         return "epochs" if record.epoch >= epochs else "max_time"
 
     @property
@@ -146,7 +146,7 @@ class Trainer:
         record.bytes_moved += batch.nbytes
 
     def _adam(self, gradient: Tensor, rate: float, step: int) -> None:
-        """Written out, since importing torch's optimizers takes longer than a small run."""
+        """Adam is written out, since `torch.optim.Adam` adds over a second to a run's start."""
         weights, means, squares = self.state
         gradient.addcmul_(weights, self._decay)
         means.lerp_(gradient, 1 - _BETAS[0])
@@ -154,8 +154,8 @@ class Trainer:
         sizes = (squares / (1 - _BETAS[1] ** step)).sqrt_().add_(_EPSILON)
         weights.addcdiv_(means, sizes, value=-rate / (1 - _BETAS[0] ** step))
 
-    def _settle(self, clock: Clock) -> None:
-        """Bring the record up to date. Only this waits for the device."""
+    def _update_record(self, clock: Clock) -> None:
+        """Only this step waits for the device."""
         record, loss, now = self.record, float(self._losses), time.monotonic()
         if not math.isfinite(loss):
             raise diverged(f"the loss became {loss}", self.settings.lr)

@@ -31,14 +31,14 @@ class Method(ABC):
 
     @abstractmethod
     def passes(self) -> list[Pass]:
-        """To be called in order, each once."""
+        """The passes, which are to be called in order, each once."""
 
     @abstractmethod
     def result(self, block: slice) -> np.ndarray:
         """The rows of a block of nodes, after the last pass."""
 
     def kept_arrays(self, rotation: np.ndarray | None) -> dict[str, np.ndarray]:
-        """What `gemb embed` needs besides the vectors, which are turned by `rotation`."""
+        """What `gemb embed` needs besides the vectors, which are multiplied by `rotation`."""
         return {}
 
     def vectors(self, block: slice) -> np.ndarray:

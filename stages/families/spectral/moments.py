@@ -13,7 +13,7 @@ def gram(rows: np.ndarray) -> np.ndarray:
 
 
 def total(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """In float64 and in order, so that the count of threads changes nothing."""
+    """The sum, taken in float64 and in order, so that the count of threads changes nothing."""
     parts = iter(parts)
     result = next(parts).astype(np.float64)
     for part in parts:
@@ -39,8 +39,13 @@ def principal_axes(symmetric: np.ndarray) -> np.ndarray:
     return (axes * np.sign(largest)).astype(np.float32)
 
 
+def lengths(rows: np.ndarray) -> np.ndarray:
+    """Each row's length, as a column."""
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """In place. A row of zeros stays so."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    rows *= np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    """Scale the rows in place. A row of zeros stays so."""
+    sizes = lengths(rows)
+    rows *= np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
     return rows

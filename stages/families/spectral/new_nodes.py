@@ -5,16 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.graph.model import Model
+from stages.core.runtime.arrays import run_starts
+from stages.core.runtime.memory import block_rows
 from stages.families.common.new_nodes.embedder import RowFit
-from stages.families.common.new_nodes.links import Links, run_starts
+from stages.families.common.new_nodes.links import Links
 from stages.families.common.new_nodes.sample import degrees_of, draw_sample
+from stages.families.spectral.moments import lengths, unit_rows
 from stages.families.spectral.settings import POPULARITY, RIDGE
 
 # A trained user has drawn its rare items, and the weak directions, towards itself. A new one
 # has not, so it weighs each the more by these powers of the degree and of the singular value.
 RARE_NEIGHBOURS, WEAK_DIRECTIONS = -0.25, -0.5
 _LEAST_SINGULAR_VALUE = 0.05
-_BLOCK_ROWS = 16_384
 
 
 def fit_rows(model: Model) -> RowFit:
@@ -42,7 +44,7 @@ class LogProjection:
         types = self._model.layout.type_of(links.neighbours[run_starts(links.owners)])
         # The same weights would keep a new item out of the users' lists.
         is_user = np.isin(types, self._item_types)[:, None]
-        vectors = np.where(is_user, _unit(weighed) * _lengths(vectors), vectors)
+        vectors = np.where(is_user, unit_rows(weighed) * lengths(vectors), vectors)
         return vectors @ axes.T * (links.degrees + self._regularisation) ** (POPULARITY - 0.5)
 
     @cached_property
@@ -53,7 +55,7 @@ class LogProjection:
             return np.sqrt(squares.clip(_LEAST_SINGULAR_VALUE**2)), axes
         # Earlier releases did not store them. The items' Gram matrix has s^3 / (s^2 + RIDGE).
         model, gram = self._model, np.zeros((self._model.dim,) * 2)
-        for first, rows in model.blocks(*model.layout.type_range(1), _BLOCK_ROWS):
+        for first, rows in model.blocks(*model.layout.type_range(1), block_rows(4 * model.dim)):
             degrees = degrees_of(model, np.arange(first, first + len(rows)))
             rows *= (degrees + self._regularisation) ** -POPULARITY
             gram += rows.T @ rows
@@ -74,7 +76,7 @@ class NeighbourMean:
 
     def vectors(self, links: Links) -> np.ndarray:
         shared, (log_scale, power) = self._usual
-        own = _unit(links.sums(_unit(self._model.take(links.neighbours)) - shared))
+        own = unit_rows(links.sums(unit_rows(self._model.take(links.neighbours)) - shared))
         directions = shared + own * np.sqrt(max(0, 1 - shared @ shared))
         return directions * np.exp(log_scale) * links.degrees**power
 
@@ -87,13 +89,5 @@ class NeighbourMean:
         rows = model.take(nodes)
         nodes, rows = nodes[rows.any(axis=1)], rows[rows.any(axis=1)]
         inputs = np.hstack([np.ones((len(nodes), 1)), np.log(degrees_of(model, nodes))])
-        line = np.linalg.lstsq(inputs, np.log(_lengths(rows)[:, 0]))[0]
-        return _unit(rows).sum(axis=0) / max(1, len(rows)), line.astype(np.float32)
-
-
-def _lengths(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(rows, rows))[:, None]
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / _lengths(rows).clip(np.finfo(np.float32).tiny)
+        line = np.linalg.lstsq(inputs, np.log(lengths(rows)[:, 0]))[0]
+        return unit_rows(rows).sum(axis=0) / max(1, len(rows)), line.astype(np.float32)

@@ -33,7 +33,7 @@ class PlainMethod(Method):
 
     def passes(self) -> list[Pass]:
         passes = [*self.subspace.passes(), self._seed]
-        # The diffusion starts at the seeds, and then takes the other two tables in turn.
+        # The diffusion starts at the seeds, and then alternates between the other two tables.
         before, current = None, self.tables[2]
         for step in range(self.settings.diffusion_steps):
             after = self.tables[step % 2]

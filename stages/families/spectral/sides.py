@@ -19,7 +19,7 @@ class Sides(NamedTuple):
 
 
 def sides_of(graph: Graph) -> Sides | None:
-    """None for a plain graph. One that is neither is refused."""
+    """A log's sides, or None for a plain graph. A graph that is neither is refused."""
     _check_relations(graph)
     pairs, degrees = graph.signatures.pairs.tolist(), graph.type_degrees
     tails = {tail for _, tail in pairs}
@@ -51,7 +51,7 @@ def has_direction(graph: Graph) -> bool:
     pairs = graph.signatures.pairs
     if graph.undirected or not any(graph.signatures.has_pairs(pair[None, ::-1]) for pair in pairs):
         return False
-    # Of all splits, since a pair may be listed one way in training and the other way held out.
+    # All splits count, since a pair may be listed one way in training and the other way held out.
     blocks = (edges for split in SPLITS for edges in graph.blocks(split))
     lead = sum(int((hash_edges(each) - hash_edges(each[:, ::-1])).sum()) for each in blocks)
     return lead % 2**64 != 0

@@ -13,8 +13,9 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import CHECKPOINT, Artifact, FileEntry
+from stages.core.storage.artifact import Artifact, FileEntry
 from stages.core.storage.fields import Identity, as_stored, spell_out
+from stages.core.storage.resuming import Goal
 from stages.core.storage.store import Output, open_output
 from stages.families.common.earlier_run import EarlierRun
 from stages.families.common.earlier_vectors import EarlierVectors
@@ -84,7 +85,7 @@ def _train(
         earlier, matches = (
             load_earlier(init, method.space, output.scratch, job.memory) if init else (None, None)
         )
-        record = _resume(method, writer, earlier_run, job)
+        record = _resume(method, writer, earlier_run)
         record.init = matches
         # From here a signal waits for a checkpoint, or for the last commit.
         with job.stop.deferred():
@@ -92,7 +93,7 @@ def _train(
             files = _write_rows(method, earlier, writer)
             files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
             files |= writer.write_trained(graph, linked_nodes(graph))
-            # `--init` only turns the vectors, so what it has seen changes no score.
+            # `--init` only rotates the vectors, so what it has seen changes no score.
             files |= writer.write_seen(SeenEdges.of_graph(graph))
             summary = {
                 "passes": record.step,
@@ -112,17 +113,17 @@ def _announce(graph: Graph, settings: Settings, plan: Plan, output: Output, job:
     job.progress.note(f"plan: spectral, dim {settings.dim}, {where}")
 
 
-def _resume(method: Method, writer: ModelWriter, earlier_run: EarlierRun, job: Job) -> Record:
+def _resume(method: Method, writer: ModelWriter, earlier_run: EarlierRun) -> Record:
     def is_own(earlier: Artifact) -> bool:
-        return earlier_run.matches(earlier) and earlier.meta["settings"] == writer.settings
+        is_same = earlier_run.matches(earlier) and earlier.meta["settings"] == writer.settings
+        # A finished model lacks the tables.
+        return is_same and not earlier.is_finished
 
-    output = writer.output
-    if not (checkpoint := output.checkpoint(is_own)):
+    goal = Goal(len(method.passes()), "passes", lambda earlier: earlier.meta["record"]["step"])
+    if not (checkpoint := writer.output.resume(goal, is_own)):
         return Record()
     checkpoints.restore(method, checkpoint)
-    record = Record(**checkpoint.meta["record"])
-    job.progress.note(f"going on from {output.path / CHECKPOINT}, after pass {record.step}")
-    return record
+    return Record(**checkpoint.meta["record"])
 
 
 def _run_passes(method: Method, record: Record, writer: ModelWriter, clock: Clock) -> None:

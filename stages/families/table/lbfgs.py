@@ -1,11 +1,14 @@
-"""L-BFGS on many small problems at once: each row of a matrix is the point of one."""
+"""L-BFGS on many small problems at once: each row of a matrix is the point of one.
+
+scipy and torch solve one problem at a time, with one step length for all of its variables.
+"""
 
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
-# From points to each one's loss and gradient.
+# An objective gives each point's loss and gradient.
 Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _PAIRS = 6

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.graph.model import Model
+from stages.core.runtime.arrays import find, owners_of, run_starts
 from stages.core.scores.centres import type_centres
 from stages.core.scores.function import ScoreFunction, score_of
-from stages.core.storage.hashing import find
-from stages.families.common.new_nodes.links import Links, run_starts, sum_runs
+from stages.families.common.new_nodes.links import Links, sum_runs
 from stages.families.common.new_nodes.sample import degrees_of, draw_sample
 from stages.families.table.lbfgs import minimise
 
@@ -96,11 +96,11 @@ class _Loss:
         self._neighbours, self._offsets = neighbours, score.candidate_offsets(neighbours)
         self._shares = links.weights / self._degrees[links.owners, 0]
         self._firsts = firsts = run_starts(links.owners, links.relations, types)
-        self._query_of = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(types)))
+        self._query_of = owners_of(np.append(firsts, len(types)))
         self._owners, self._query_shares = links.owners[firsts], sum_runs(self._shares, firsts)
         used, self._rows = np.unique(links.relations[firsts], return_inverse=True)
         self._operands = operands[used]
-        # Some queries, their negatives, and the places of their own neighbours among those.
+        # A batch has some queries, their negatives, and their own neighbours' places among those.
         self._batches = []
         for node_type, sample in negatives.items():
             columns, is_sampled = find(sample.nodes, links.neighbours)
@@ -128,7 +128,7 @@ class _Loss:
         return sum_runs(losses, starts) + penalties, gradients
 
     def _softmax(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Over a query's own neighbours, and the sample in place of all other nodes."""
+        """Each query's loss and gradient. The sample stands for all nodes but its neighbours."""
         firsts, query_of = self._firsts, self._query_of
         scores = np.vecdot(queries[query_of], self._neighbours) + self._offsets
         tops = np.maximum.reduceat(scores, firsts)

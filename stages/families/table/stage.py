@@ -154,7 +154,7 @@ def _begin(
         )
     if warm:
         warm.check(settings)
-    earlier, record = earlier_run.resume(settings.epochs, job.progress)
+    earlier, record = earlier_run.resume(settings.epochs)
     if earlier:
         settings = carried_over(earlier, settings, record, graph, order, job)
     # Edges that a model has trained on would tell nothing of unseen ones.

@@ -28,7 +28,7 @@ class Embedded:
     counts: Summary
 
     def blocks(self, rows: int) -> Iterator[Block]:
-        """At least one, which may be empty."""
+        """There is at least one block, which may be empty."""
         for start in range(0, max(1, len(self.trained)), rows):
             block = slice(start, start + rows)
             yield Block(self._labels(block), self.vectors(block))

@@ -1,4 +1,4 @@
-"""From some edges to vectors for the nodes among them that a model has not learned."""
+"""Vectors for the nodes among some edges that a model has not learned."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +24,7 @@ _ROWS_A_LINK = 4
 
 @dataclass(frozen=True)
 class NewNodes:
-    """Those that `replace` an untrained node of the model come first. For the others that is -1.
+    """Nodes that replace an untrained node of the model come first. The others' `replaces` is -1.
 
     `edges` has all rows of (head, relation, tail), where new node i has the number
     `model.layout.nodes + i`. `used_edges` counts those that join a new node to a trained one.
@@ -54,7 +54,7 @@ class RowFit(Protocol):
 
 
 class Embedder:
-    """It keeps what it has read of the model, so that later calls are quick."""
+    """An embedder keeps what it has read of the model, so that later calls are quick."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

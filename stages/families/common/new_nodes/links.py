@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stages.core.runtime.arrays import run_starts
+
 # A weight this far from the mean has all the effect that it can, and more would overflow.
 _WEIGHT_RANGE = 1e6
 
 
 class Links(NamedTuple):
-    """Distinct and sorted by their first three columns. `owners` counts from 0, with no gap.
+    """The links are distinct, and sorted by the first three columns. `owners` has no gap from 0.
 
     `relations` are rows of the model's table, which lead from the owner to the neighbour.
     """
@@ -34,7 +36,7 @@ class Links(NamedTuple):
     ) -> tuple[np.ndarray, "Links"]:
         """Each owner's node, and the links. Repeats of an edge add up, as they do in training.
 
-        Weights are divided by the `mean_weight` of training or, with none, by each node's own.
+        Weights are divided by the `mean_weight` of training or else by each node's own mean.
         """
         distinct, nodes = np.unique(nodes, return_inverse=True)
         means = mean_weight or (np.bincount(nodes, weights) / np.bincount(nodes))[nodes]
@@ -58,17 +60,11 @@ class Links(NamedTuple):
         return sum_runs(self.weights[:, None] * rows, run_starts(self.owners))
 
     def blocks(self, links: int) -> Iterator["Links"]:
-        """Of about that many links. An owner stays whole, however many it has."""
+        """Blocks of about that many links. An owner stays whole, however many it has."""
         starts = run_starts(self.owners)
         for start, stop in pairwise([*starts[run_starts(starts // links)], len(self.owners)]):
             block = Links(*(column[start:stop] for column in self))
             yield block._replace(owners=block.owners - block.owners[0])
-
-
-def run_starts(*columns: np.ndarray) -> np.ndarray:
-    """Where each run of equal rows starts."""
-    differs = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return np.flatnonzero(np.append(len(columns[0]) > 0, differs))
 
 
 def sum_runs(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:

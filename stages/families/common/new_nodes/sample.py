@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.core.graph.model import Model
 
-# So many are drawn uniformly, and as many by degree.
+# So many nodes are drawn uniformly, and as many by degree.
 _DRAWS = 8192
 # Nodes lie in random order, so the first of a type are a fair share of it.
 _POOL = 1 << 20
@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 
 
 def draw_sample(model: Model, node_type: int) -> Sample:
-    """The same on every call. A small type is its own sample."""
+    """The sample is the same on every call. A small type is its own sample."""
     start, stop = model.layout.type_range(node_type)
     pool = min(stop - start, _POOL)
     drawn, probabilities = np.arange(pool), np.ones(pool)
@@ -37,7 +37,7 @@ def draw_sample(model: Model, node_type: int) -> Sample:
 
 
 def degrees_of(model: Model, nodes: np.ndarray) -> np.ndarray:
-    """As a column. A node that `--init` carried over may have no edge, and counts as 1."""
+    """The degrees as a column. A node that `--init` carried over with no edge counts as 1."""
     is_weighted = "weighted-degrees" in model.artifact.files
     path = model.checked("weighted-degrees" if is_weighted else "degrees")
     degrees = np.load(path, mmap_mode="r")[nodes].astype(np.float32)
