@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 RECIPES := embed mpi dpu nightly whole-system
 
-.PHONY: setup demo $(RECIPES) test test-all lint clean
+.PHONY: setup demo $(RECIPES) test test-all lint stubs clean
 
 setup: $(READY)
 
@@ -53,8 +53,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Editors and mypy take the Python functions' keywords from this file.
+stubs: $(READY)
+	$(BIN)/python -m gemb._stubs | $(BIN)/ruff format --stdin-filename gemb/commands.pyi > gemb/commands.pyi
+
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
-include $(wildcard benchmarks/*.mk)
+include $(wildcard benchmarks/*/targets.mk)
 
 clean:
 	rm -rf runs build dist

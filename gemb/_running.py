@@ -4,7 +4,6 @@ There it may own the signals, the thread pools and MPI, its `memory` covers the 
 its `stages` package cannot meet another. The caller's process is left as it was.
 """
 
-import inspect
 import json
 import os
 import re
@@ -12,23 +11,22 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+from gemb._declared import ROOT, keywords_of
 from gemb._values import Result, Texts
 from gemb.errors import GateError, error_of, warn_caller
 
-ROOT = Path(__file__).parents[1]
 _ERROR, _QUIET_WARNING = "gemb: error: ", "gemb: warning: "
 _TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
 
 
-def run(function: Callable[..., Result], given: dict[str, Any]) -> Result:
-    """`given` has the arguments of `function`, which is named after its command."""
+def run(command: str, given: dict[str, Any]) -> Result:
+    """Of `given`, it takes the keywords that the command has."""
     warnings: list[str] = []
     with Texts(given.get("temp_dir")) as texts:
-        exit_code, result, message = _wait_for(_words(function, given, texts), texts, warnings)
+        exit_code, result, message = _wait_for(_words(command, given, texts), texts, warnings)
     if "warnings" in result:
         result["warnings"] = [texts.restore(each) for each in result["warnings"]]
     warn_caller(warnings)
@@ -40,23 +38,23 @@ def run(function: Callable[..., Result], given: dict[str, Any]) -> Result:
     return result
 
 
-def _words(function: Callable[..., Result], given: dict[str, Any], texts: Texts) -> list[str]:
+def _words(command: str, given: dict[str, Any], texts: Texts) -> list[str]:
     flags, arguments = ["--json"], []
-    for name, parameter in inspect.signature(function).parameters.items():
-        value, flag = given.get(name), name.rstrip("_").replace("_", "-")
+    for keyword, flag in keywords_of(command).items():
+        # `quiet` alone is on in Python and off in the shell.
+        value = given.get(keyword, True if keyword == "quiet" else None)
         if value is None:
             continue
-        if parameter.annotation.startswith("bool"):
-            # `quiet` alone is on in Python and off in the shell, so it has no flag to turn it off.
-            can_turn_off = parameter.default is not False and name != "quiet"
-            flags += [f"--{flag}"] if value else [f"--no-{flag}"] if can_turn_off else []
+        name = keyword.rstrip("_").replace("_", "-")
+        if flag.kind is bool:
+            flags += [f"--{name}"] if value else [] if flag.default is False else [f"--no-{name}"]
             continue
-        for text in texts.spell(name, parameter.annotation, value):
-            if parameter.kind is parameter.KEYWORD_ONLY or _is_typed_edges(name, text):
-                flags.append(f"--{flag}={text}")
-            else:
+        for text in texts.spell(keyword, value, flag.is_repeated, flag.option.is_table):
+            if flag.option.is_argument and not _is_typed_edges(keyword, text):
                 arguments.append(text)
-    return [function.__name__.replace("_", "-"), *flags, "--", *arguments]
+            else:
+                flags.append(f"--{name}={text}")
+    return [command.replace("_", "-"), *flags, "--", *arguments]
 
 
 def _is_typed_edges(name: str, text: str) -> bool:

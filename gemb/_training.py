@@ -3,35 +3,63 @@
 import os
 import shutil
 import weakref
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from gemb._declared import declare, keywords_of, signature_of
 from gemb._running import run
-from gemb._values import Result, new_folder
+from gemb._values import new_folder
 from gemb.errors import InputError
 from gemb.model import Model, find_stages
 
+if TYPE_CHECKING:
+    from stages.core.runtime.options import Flag
+
 ROLES = ("head", "tail", "relation", "weight", "time")
-Command = Callable[..., Result]
+_partition = keywords_of("partition")
 
 
-def run_both(partition: Command, train_embeddings: Command, given: dict[str, Any]) -> Model:
+def _column(role: str) -> "Flag":
+    flag = _partition["columns"]
+    return replace(flag, option=replace(flag.option, help=f"The {role}'s column.", metavar="NODE"))
+
+
+KEYWORDS = {
+    **_partition,
+    **keywords_of("train_embeddings", but="graph order"),
+    "out": replace(_partition["out"], default=None),
+    **{role: _column(role) for role in ROLES},
+}
+
+
+def train(*arguments: Any, **named: Any) -> Model:
+    """Partition edges and train a model on them.
+
+    `out` keeps the work, as `out/graph` and `out/model`. Without it, the files last as long as
+    the Model. The other keywords are the flags of `gemb partition` and `gemb train-embeddings`.
+    """
+    bound = signature_of(KEYWORDS).bind(*arguments, **named)
+    bound.apply_defaults()
+    given = bound.arguments
     find_stages()
     roles = {role: given[role] for role in ROLES if given[role] is not None}
     if roles and given["columns"] is not None:
         raise InputError(f"`columns` and `{next(iter(roles))}` both name columns: give just one")
     given = {**given, "columns": roles or given["columns"]}
     if given["out"] is not None:
-        return _train_in(Path(given["out"]), partition, train_embeddings, given)
+        return _train_in(Path(given["out"]), given)
     folder = new_folder(given["temp_dir"])
     try:
-        model = _train_in(Path(folder), partition, train_embeddings, given)
+        model = _train_in(Path(folder), given)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     weakref.finalize(model, _delete, folder, os.getpid())
     return model
+
+
+declare(train, KEYWORDS)
 
 
 def _delete(folder: str, owner: int) -> None:
@@ -40,12 +68,10 @@ def _delete(folder: str, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _train_in(
-    folder: Path, partition: Command, train_embeddings: Command, given: dict[str, Any]
-) -> Model:
+def _train_in(folder: Path, given: dict[str, Any]) -> Model:
     graph, model = folder / "graph", folder / "model"
     # To `partition` these serve only to choose the count of partitions.
     unused = dict.fromkeys(("dim", "workers") if given["partitions"] else ())
-    run(partition, {**given, **unused, "out": graph})
-    run(train_embeddings, {**given, "graph": graph, "out": model})
+    run("partition", {**given, **unused, "out": graph})
+    run("train_embeddings", {**given, "graph": graph, "out": model})
     return Model(model, graph)

@@ -54,10 +54,12 @@ class Texts(ExitStack):
         self._temp_dir = temp_dir
         self._tables: dict[str, str] = {}
 
-    def spell(self, keyword: str, hint: str, value: Any) -> list[str]:
-        """A text for each time that the flag is given. `hint` is the keyword's annotation."""
-        one = self._file if "Table" in hint else self._word
-        return _each(keyword, value, one) if hint.startswith("Repeated") else [one(keyword, value)]
+    def spell(
+        self, keyword: str, value: Any, is_repeated: bool, is_table: bool = False
+    ) -> list[str]:
+        """A text for each time that the flag is given."""
+        one = self._file if is_table else self._word
+        return _each(keyword, value, one) if is_repeated else [one(keyword, value)]
 
     def restore(self, message: str) -> str:
         """With each table called by its keyword, since the user has never seen its file."""

@@ -9,20 +9,25 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
-from gemb._running import ROOT
-from gemb._values import Location, Name, Repeated, Result, Spec, Table, Texts, is_single
+from gemb._declared import ROOT, Keywords, declare, keywords_of, signature_of
+from gemb._values import Location, Name, Repeated, Result, Table, Texts, is_single
 from gemb.errors import GembError, error_of, warn_caller
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
+    from gemb.commands import EmbedKeywords, PredictKeywords
     from stages.core.graph.graph import Graph
     from stages.core.runtime.job import Job
     from stages.core.storage.artifact import Artifact
 
+PREDICT_KEYWORDS = keywords_of(
+    "predict", but="model to data labels classes unlabelled index_base quiet"
+)
+EMBED_KEYWORDS = keywords_of("embed", but="model to quiet")
 # A call limits the process's thread pools and then restores them, so two must not interleave.
 _ONE_AT_A_TIME = threading.RLock()
 # A fork waits for the call in hand, whose locks no thread of the child would ever release.
@@ -135,7 +140,7 @@ class Model:
 
             if names is None:
                 return self._all_of(type)[1]
-            asked = pa.array(texts.spell("names", "Repeated[Name]", names), pa.string())
+            asked = pa.array(texts.spell("names", names, is_repeated=True), pa.string())
             nodes = find_nodes(self._stored, asked, type)
             rows = self._stored.without_noise(nodes, self._stored.take(nodes))
         return rows[0] if is_single(names) else rows
@@ -153,71 +158,39 @@ class Model:
             table = pa.table(labels, metadata=id_marks(stored.vector_ids[1:]))
             return self._ids.table(table.add_column(1, "embedding", vectors))
 
-    def predict(
-        self,
-        *,
-        near: Repeated[Name] | None = None,
-        head: Repeated[Name] | None = None,
-        tail: Repeated[Name] | None = None,
-        queries: Table | None = None,
-        edges: Table | None = None,
-        all: bool = False,
-        neighbours: bool = False,
-        relation: Name | None = None,
-        type: str | None = None,
-        side: str | None = None,
-        top: int | None = None,
-        graph: Location | None = None,
-        exclude: str | None = None,
-        exclude_edges: Repeated[Table] | None = None,
-        with_edges: Table | None = None,
-        min_weight: float | None = None,
-        trained_only: bool = False,
-        approximate: bool = False,
-        index: Location | None = None,
-        columns: Spec | None = None,
-        memory: str | None = None,
-        threads: int | None = None,
-    ) -> pa.Table:
+    def predict(self, **keywords: Unpack[PredictKeywords]) -> pa.Table:
         """The table that `gemb predict --to` writes. The keywords are that command's flags.
 
         The edges of the model's graph are left out of the answers, unless `exclude` is `none`.
         """
-        given = dict(locals())
         with _call() as texts:
+            from gemb_cli.commands.predict import predict
+            from stages.core.runtime.options import bind
             from stages.predict.links import answer_table
             from stages.predict.options import PredictOptions
 
-            fields, job = _fields(Model.predict, given, texts), _job(threads, memory)
-            opened = self._open_graph(fields.pop("graph", None))
+            values, job = _read(predict, PREDICT_KEYWORDS, dict(keywords), texts)
             # A list of one name gives the columns that a longer list would.
-            listed = any(not is_single(names) for names in (near, head, tail))
-            options = PredictOptions(**fields, name_each_query=listed)
+            listed = any(not is_single(keywords.get(name)) for name in ("near", "head", "tail"))
+            options = bind(PredictOptions, values | {"name_each_query": listed})
+            opened = self._open_graph(values.get("graph"))
             table, _ = answer_table(self._stored, opened, options, job, self._embedder, self._graph)
             table = self._ids.table(table, options.relation)
         warn_caller(map(texts.restore, job.progress.warnings))
         return table
 
     def embed(
-        self,
-        edges: Repeated[Table] | None = None,
-        *,
-        features: Repeated[Table] | None = None,
-        graph: Location | None = None,
-        classes: bool = False,
-        relation: Name | None = None,
-        min_weight: float | None = None,
-        columns: Spec | None = None,
-        memory: str | None = None,
-        threads: int | None = None,
+        self, edges: Repeated[Table] | None = None, **keywords: Unpack[EmbedKeywords]
     ) -> pa.Table:
         """The table that `gemb embed` writes as Parquet. The keywords are that command's flags."""
-        given = dict(locals())
         with _call() as texts:
+            from gemb_cli.commands.embed import embed
+            from stages.core.runtime.options import bind
             from stages.embed.options import EmbedOptions
             from stages.embed.stage import embedded_table
 
-            options, job = EmbedOptions(**_fields(Model.embed, given, texts)), _job(threads, memory)
+            values, job = _read(embed, EMBED_KEYWORDS, {"edges": edges, **keywords}, texts)
+            options = bind(EmbedOptions, values)
             opened = self._open_graph(options.graph)
             table = self._ids.table(embedded_table(self._embedder, opened, options, job))
         warn_caller(map(texts.restore, job.progress.warnings))
@@ -246,6 +219,10 @@ class Model:
         if graph != self._last_graph:
             self._last_graph = graph
         return self._last_graph
+
+
+declare(Model.predict, PREDICT_KEYWORDS, first=["self"])
+declare(Model.embed, keywords_of("embed", but="model to quiet edges"), first=["self", "edges"])
 
 
 def _held(artifact: Artifact) -> Artifact:
@@ -287,28 +264,21 @@ def _call() -> Iterator[Texts]:
             raise error_of(errors.visible(texts.restore(str(error))), error.exit_code) from None
 
 
-def _fields(method: Callable[..., Any], given: dict[str, Any], texts: Texts) -> dict[str, Any]:
-    """The keywords that were given, as the fields of a stage's options. Their hints say how."""
-    fields: dict[str, Any] = {}
-    for name, hint in method.__annotations__.items():
-        if (value := given.get(name)) is None or name in ("memory", "threads"):
-            continue
-        if hint.startswith(("bool", "int", "float")):
-            fields[name] = value
-        elif hint.startswith("Repeated"):
-            # The edges of `embed` may have their types before the path.
-            kind = Path if "Table" in hint and name != "edges" else str
-            fields[name] = tuple(map(kind, texts.spell(name, hint, value)))
-        else:
-            (text,) = texts.spell(name, hint, value)
-            fields[name] = Path(text) if hint.startswith(("Table", "Location")) else text
-    return fields
+def _read(
+    command: Callable[..., None], keywords: Keywords, given: dict[str, Any], texts: Texts
+) -> tuple[dict[str, Any], Job]:
+    """The values of a command's flags, as its parser would give them, and its job."""
+    from gemb_cli.commands import read
+    from gemb_cli.run import Run
+    from stages.core.runtime.job import Progress
+    from stages.core.runtime.options import bind
 
-
-def _job(threads: int | None, memory: str | None) -> Job:
-    from stages.core.runtime.job import Job
-    from stages.core.runtime.machine import machine_threads
-    from stages.core.runtime.units import parse_size
-
-    size = None if memory is None else parse_size(str(memory))
-    return Job(machine_threads() if threads is None else threads, size)
+    signature_of(keywords).bind(**given)
+    spelt = {}
+    for name, value in given.items():
+        if value is not None:
+            flag = keywords[name]
+            kinds = flag.is_repeated, flag.option.is_table
+            spelt[flag.name] = [value] if flag.kind is bool else texts.spell(name, value, *kinds)
+    values = read(command, spelt)
+    return values, bind(Run, values).job(Progress())

@@ -8,22 +8,17 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
-from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import write_out
 from stages.core.runtime.cache import private_folder
-from stages.core.runtime.errors import StoppedError, visible
-from stages.core.runtime.job import Job, Progress, Stop, Summary
-from stages.core.runtime.machine import machine_threads
+from stages.core.runtime.errors import visible
+from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.units import (
     format_duration,
     format_setting,
     format_value,
     is_table,
-    parse_duration,
-    parse_size,
 )
 
 
@@ -95,28 +90,10 @@ class _Bar(_Lines):
 
 
 @contextmanager
-def open_job(
-    quiet: bool,
-    threads: int | None = None,
-    memory: str | None = None,
-    force: bool = False,
-    temp_dir: Path | None = None,
-    checkpoint_every: str = "5m",
-    progress: Progress | None = None,
-) -> Iterator[Job]:
-    """`progress` is for a rank that does not speak to the user itself."""
-    progress = progress or (_Warnings() if quiet else _Bar() if sys.stderr.isatty() else _Lines())
-    size = None if memory is None else parse_size(memory)
-    threads = machine_threads() if threads is None else threads
-    job = Job(threads, size, temp_dir, force, progress, Stop(), parse_duration(checkpoint_every))
-
-    def stop(signal: int) -> None:
-        job.stop.request(signal)
-        if not job.stop.is_deferred:
-            raise StoppedError(signal)
-
-    with on_stop_signals(stop), progress.live if isinstance(progress, _Bar) else nullcontext():
-        yield job
+def open_progress(quiet: bool, given: Progress | None = None) -> Iterator[Progress]:
+    progress = given or (_Warnings() if quiet else _Bar() if sys.stderr.isatty() else _Lines())
+    with progress.live if isinstance(progress, _Bar) else nullcontext():
+        yield progress
 
 
 def set_up_charts() -> None:

@@ -4,62 +4,15 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
 
-from gemb_cli.commands import (
-    compare,
-    embed,
-    evaluate,
-    export,
-    gossip_avg,
-    info,
-    optimize_qn,
-    order,
-    partition,
-    predict,
-    recipes,
-    report,
-    sample_quantize,
-    samples,
-    train_embeddings,
-    tune,
-)
-from gemb_cli.flags import Command
+from gemb_cli.commands import COMMANDS
+from gemb_cli.parser import add_command
 from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import set_up_streams, write_out
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain, visible
-
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-COMMANDS: tuple[Callable[..., None], ...] = (
-    partition.partition,
-    order.order,
-    sample_quantize.sample_quantize,
-    train_embeddings.train_embeddings,
-    tune.tune,
-    optimize_qn.optimize_qn,
-    gossip_avg.gossip_avg,
-    evaluate.evaluate,
-    compare.compare,
-    export.export,
-    predict.predict,
-    embed.embed,
-    info.info,
-    report.report,
-    recipes.recipes,
-    recipes.prune,
-    samples.samples,
-)
-for command in COMMANDS:
-    # The list of commands would otherwise cut each summary short.
-    app.command(cls=Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -70,7 +23,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def gemb(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -90,11 +42,25 @@ def _stop(number: int) -> NoReturn:
     raise StoppedError(number)
 
 
+def _app_for(words: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(gemb)
+    for command in COMMANDS:
+        add_command(app, command, words)
+    return app
+
+
 def _run() -> int:
+    words = sys.argv[1:] or ["--help"]
     try:
         with on_stop_signals(_stop):
             try:
-                return app(sys.argv[1:] or ["--help"], prog_name="gemb", standalone_mode=False) or 0
+                return _app_for(words)(words, prog_name="gemb", standalone_mode=False) or 0
             finally:
                 write_out("", end="")
     except typer.TyperException as error:

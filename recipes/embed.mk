@@ -33,14 +33,14 @@ graph.inputs = $(sources)
 $(eval $(call step,graph))
 
 order.command = $(call order_command,)
-$(eval $(call step,order,$(graph)))
+$(if $(is_spectral),,$(eval $(call step,order,$(graph))))
 
 # Only a model that has not seen the held-out edges can be scored on them.
 scored := $(if $(REFIT_EPOCHS),scored-model,model)
 $(scored).command = $(call train_command,) $(call unless_in,init,$(call for_ranks,$(init)),$(TRAIN_FLAGS)) \
-	$(call unless_in,epochs,$(epochs),$(TRAIN_FLAGS)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
+	$(call unless_in,epochs,$(if $(is_spectral),,$(epochs)),$(TRAIN_FLAGS)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
 $(scored).inputs = $(TRAIN_FLAGS)
-$(eval $(call step,$(scored),$(order)))
+$(eval $(call step,$(scored),$(graph) $(order)))
 
 evaluate_command = $(gemb) evaluate $(folder)/$(scored) --graph $(folder)/graph $(call unless_in,split,$(split),$1) \
 	$(memory) $(call quote_words,$1) --out $(folder)/scores
@@ -53,13 +53,13 @@ full-graph.command = $(call partition_command,full-) --train-all
 $(eval $(call step,full-graph,$(graph)))
 
 full-order.command = $(call order_command,full-)
-$(eval $(call step,full-order,$(full-graph)))
+$(if $(is_spectral),,$(eval $(call step,full-order,$(full-graph))))
 
 # The full graph has no edges to validate on.
 refit_flags := $(call without_all,--metric --patience --epochs --init,$(filter-out --validate,$(TRAIN_FLAGS)))
 model.command = $(call train_command,full-) $(call quote_words,$(refit_flags)) \
 	--init $(call artifact,$(scored)) $(call option,epochs,$(if $(is_spectral),,$(REFIT_EPOCHS))) --out $(call artifact,model)
-$(eval $(call step,model,$(scored-model) $(full-order)))
+$(eval $(call step,model,$(scored-model) $(full-graph) $(full-order)))
 endif
 
 vectors.command = $(gemb) export $(folder)/model --to $(folder)/vectors.parquet

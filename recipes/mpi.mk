@@ -7,12 +7,7 @@ include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
 # The graph is cut for the ranks, so a launcher is asked how many it starts.
 launched = $(shell $(call quote_words,$(MPIEXEC)) echo rank </dev/null 2>/dev/null | grep -c 'rank$$')
 rank_count := $(if $(MPIEXEC),$(if $(step),$(launched)),$(or $(WORKERS),2))
-partitions := $(shell echo $(call quote,$(PARTITION_FLAGS)) | sed -nE 's/.*--partitions[= ]+([0-9]+).*/\1/p')
-too_few := $(shell test $(or $(partitions),256) -lt "$$(expr 2 \* $(call quote,$(rank_count)) 2>/dev/null)" 2>/dev/null && echo y)
-# A run that began on one process stays there, so that its graph and its model are kept.
-graph_stamp := $(file <$(OUT)/.steps/graph)
-began_alone := $(if $(findstring --workers,$(graph_stamp)),,$(graph_stamp))
-workers := $(if $(too_few)$(began_alone),,$(filter-out 0 1,$(rank_count)))
+workers := $(filter-out 0 1,$(rank_count))
 include $(recipes)embed.mk
 $(call require,LABELS)
 

@@ -31,7 +31,7 @@ planned_dim := $(or $(DIM),$(if $(step),$(call stored,dim,$(init))))
 # Nor may the held-out share grow, as it would when a large graph shrinks: those edges have trained.
 shares := $(holdout) $(if $(step),$(call stored,held_out_share,$(OUT)/$(current)/graph))
 holdout := $(firstword $(shell printf '%s\n' $(call quote_words,$(shares)) | LC_ALL=C sort -g))
-epochs := $(or $(WARM_EPOCHS),$(if $(is_spectral),,3))
+epochs := $(or $(WARM_EPOCHS),3)
 endif
 previous := $(if $(filter no,$(COMPARE)),,$(addprefix $(OUT)/,$(current)))
 include $(recipes)embed.mk
@@ -49,7 +49,7 @@ make-room:
 
 ifneq ($(previous),)
 # Before training, which bad edges are not worth.
-$(order): | edge-gate
+$(order) $($(scored)): | edge-gate
 compare_edges = $(gemb) compare $(folder)/graph $(previous)/graph --model $(init) --out $(folder)/changes
 edge-gate: $(graph)
 	exec $(compare_edges) $(call each_option,max,$(filter-out drift=%,$(limits))) $(call runtime_flags)

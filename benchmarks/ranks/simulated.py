@@ -76,7 +76,7 @@ def simulate(workers: int, work: Callable[[ProcessGroup], Summary]) -> Summary:
 def train_simulated(
     graph: Path, out: Path, workers: int, job: Job | None = None, **flags: Any
 ) -> Summary:
-    options = make_options(flags, Progress())
+    options = make_options(flags)
     first = job or Job(threads=1)
 
     def work(group: ProcessGroup) -> Summary:

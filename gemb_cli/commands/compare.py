@@ -1,32 +1,24 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import RunWithoutOut, only
+from stages.compare.options import CompareOptions
+from stages.core.runtime.options import Option
 
 
 def compare(
-    new: Annotated[Path, typer.Argument(metavar="NEW", help="A GRAPH or a MODEL.")],
-    earlier: Annotated[Path, typer.Argument(metavar="EARLIER", help="One of the same kind.")],
+    *,
+    new: Annotated[Path, Option("A GRAPH or a MODEL.", "NEW", is_argument=True)],
+    earlier: Annotated[
+        Path, Option("An earlier artifact of the same kind.", "EARLIER", is_argument=True)
+    ],
     model: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The earlier GRAPH's MODEL, to find swapped columns."),
+        Path | None, Option("The earlier GRAPH's MODEL, to find swapped columns.", "DIR")
     ] = None,
-    limits: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--max", metavar="MEASURE=X", help="Exit with 3 if it is higher. May be repeated."
-        ),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep the result, for `report`.")
-    ] = None,
-    threads: flags.Threads = None,
-    force: flags.Force = False,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    out: Annotated[Path | None, Option("Keep the result, for `report`.", "DIR")] = None,
+    options: CompareOptions,
+    run: Annotated[RunWithoutOut, only("threads force")],
 ) -> None:
     """Measure how much a GRAPH or a MODEL differs from an earlier one.
 
@@ -40,11 +32,4 @@ def compare(
     """
     from stages.compare import stage
 
-    options = stage.CompareOptions(tuple(limits or ()))
-    try:
-        with open_job(quiet, threads, force=force) as job:
-            summary = stage.compare(new, earlier, model, out, options, job)
-    except stage.TooDifferentError as error:
-        show(error.summary, json, quiet)
-        raise
-    show(summary, json, quiet)
+    run(partial(stage.compare, new, earlier, model, out, options))

@@ -1,63 +1,21 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
+from stages.embed.options import EmbedOptions
 
 
 def embed(
+    *,
     model: flags.ModelArgument,
     to: Annotated[
-        Path,
-        typer.Option(metavar="FILE", help="Ends in .parquet, .npy, .tsv or .vec, as for `export`."),
+        Path, Option("The file to write: .parquet, .npy, .tsv or .vec, as for `export`.", "FILE")
     ],
-    edges: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FILE", help="The new nodes' edges. Also HEAD:RELATION:TAIL=FILE, repeated."
-        ),
-    ] = None,
-    features: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="For GraphSAGE: the nodes' features, as in training."),
-    ] = None,
-    graph: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR", help="For GraphSAGE: the GRAPH to embed, or that --edges join."
-        ),
-    ] = None,
-    classes: Annotated[
-        bool,
-        typer.Option("--classes", help="For GraphSAGE: write classes, as .parquet, .tsv or .csv."),
-    ] = False,
-    relation: Annotated[
-        str | None,
-        typer.Option(metavar="R", callback=flags.utf8, help="For edges with no relation column."),
-    ] = None,
-    min_weight: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="Use no edge of a lower weight. Default: as in training."),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Of --edges: table, networkx, adjlist, mtx or ntriples."),
-    ] = None,
-    columns: flags.Columns = None,
-    header: flags.Header = None,
-    delimiter: flags.Delimiter = None,
-    comments: flags.Comments = None,
-    quotes: flags.Quotes = None,
-    skip_lines: flags.SkipLines = 0,
-    memory: flags.Memory = None,
-    threads: flags.Threads = None,
-    temp_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where GraphSAGE spills. Default: TMPDIR.")
-    ] = None,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    options: EmbedOptions,
+    run: Annotated[Run, only("memory threads temp_dir")],
 ) -> None:
     """Give new nodes vectors, without training again.
 
@@ -73,21 +31,6 @@ def embed(
       gemb embed sage --edges new.tsv --features new.parquet --graph graph --to new.npy
       gemb embed sage --graph other-graph --classes --to classes.csv
     """
-    from stages.core.tables.dialect import TextFormat
     from stages.embed import stage
-    from stages.embed.options import EmbedOptions
 
-    text = TextFormat(delimiter, header, comments, quotes, skip_lines, format)
-    options = EmbedOptions(
-        tuple(edges or ()),
-        tuple(features or ()),
-        graph,
-        classes,
-        relation,
-        min_weight,
-        columns,
-        text,
-    )
-    with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
-        summary = stage.embed(model, to, options, job)
-    show(summary, json, quiet)
+    run(partial(stage.embed, model, to, options))

@@ -1,36 +1,26 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
+from stages.export.options import ExportOptions
 
 
 def export(
+    *,
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL|GRAPH", help="The --out of an earlier command.")
+        Path, Option("The --out of an earlier command.", "MODEL|GRAPH", is_argument=True)
     ],
     to: Annotated[
         Path,
-        typer.Option(
-            metavar="FILE",
-            help=".parquet or .tsv; for vectors also .npy or .vec (word2vec), for edges .csv.",
+        Option(
+            "A .parquet or .tsv file; for vectors also .npy or .vec (word2vec), for edges .csv.",
+            "FILE",
         ),
     ],
-    split: Annotated[
-        str | None, typer.Option(metavar="train|valid|test", help="The edges of a GRAPH to write.")
-    ] = None,
-    relations: Annotated[
-        bool, typer.Option("--relations", help="The relations, not the nodes.")
-    ] = False,
-    reverse: Annotated[
-        bool, typer.Option("--reverse", help="With --relations: the vectors from tail to head.")
-    ] = False,
-    memory: flags.Memory = None,
-    threads: flags.Threads = None,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    options: ExportOptions,
+    run: Annotated[Run, only("memory threads")],
 ) -> None:
     """Write a model's vectors, or a graph's edges, for other tools.
 
@@ -43,6 +33,4 @@ def export(
     """
     from stages.export import stage
 
-    with open_job(quiet, threads, memory) as job:
-        summary = stage.export(model, to, stage.ExportOptions(relations, reverse, split), job)
-    show(summary, json, quiet)
+    run(partial(stage.export, model, to, options))

@@ -1,17 +1,16 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
 
 
 def info(
-    artifact: Annotated[Path, typer.Argument(metavar="ARTIFACT", help="Any stage's --out.")],
-    verify: Annotated[bool, typer.Option("--verify", help="Check every file's checksum.")] = False,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    *,
+    artifact: Annotated[Path, Option("Any stage's --out.", "ARTIFACT", is_argument=True)],
+    verify: Annotated[bool, Option("Check every file's checksum.")] = False,
+    run: Annotated[Run, only()],
 ) -> None:
     """Describe an artifact, and check that it is whole.
 
@@ -21,6 +20,4 @@ def info(
     """
     from stages.info import stage
 
-    with open_job(quiet) as job:
-        summary = stage.info(artifact, job, verify)
-    show(summary, json, quiet)
+    run(partial(stage.info, artifact, verify=verify))

@@ -1,36 +1,21 @@
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
-
-import typer
+from typing import Annotated
 
 from gemb_cli import flags
-from gemb_cli.console import open_job, set_up_charts, show
+from gemb_cli.console import set_up_charts
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
+from stages.order.options import OrderOptions
 
 
 def order(
+    *,
     graph: flags.GraphArgument,
     out: flags.Out,
-    buffer: Annotated[
-        int | None,
-        typer.Option(metavar="C", help="Partitions in memory at once. Default: as many as fit."),
-    ] = None,
-    dim: flags.SizingDim = None,
-    strategy: Annotated[
-        Literal["best", "beta", "hilbert", "row"],
-        typer.Option(help="`best` never swaps more than `beta`."),
-    ] = "best",
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the schedule as .png, .svg or .pdf.")
-    ] = None,
-    workers: Annotated[
-        int, typer.Option(metavar="N", help="Plan the rounds of N ranks, each with --memory.")
-    ] = 1,
-    seed: flags.Seed = 0,
-    memory: flags.Memory = None,
-    threads: flags.Threads = None,
-    force: flags.Force = False,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    options: OrderOptions,
+    plot: Annotated[Path | None, Option("Draw the schedule as .png, .svg or .pdf.", "FILE")] = None,
+    run: Annotated[Run, only("memory threads force")],
 ) -> None:
     """Plan the swaps of partitions between disk and memory, or between ranks.
 
@@ -43,9 +28,6 @@ def order(
     """
     from stages.order import stage
 
-    options = stage.OrderOptions(buffer, dim, strategy, seed, workers)
     if plot:
         set_up_charts()
-    with open_job(quiet, threads, memory, force) as job:
-        summary = stage.order(graph, out, options, job, plot)
-    show(summary, json, quiet)
+    run(partial(stage.order, graph, out, options, plot=plot))

@@ -1,108 +1,27 @@
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-import typer
-
-from gemb_cli import fit_flags, flags
-from gemb_cli.console import open_job, show
-
-
-def _name(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, callback=flags.utf8, help=text)
-
-
-def _nodes(text: str) -> Any:
-    return typer.Option(metavar="NODE", help=f"{text} Repeat it for several.")
-
-
-def _file(text: str) -> Any:
-    return typer.Option(metavar="FILE", help=text)
+from gemb_cli import flags
+from gemb_cli.run import Run, only
+from stages.core.runtime.job import Summary
+from stages.core.runtime.options import Option
+from stages.predict.options import PredictOptions
 
 
 def predict(
-    model: fit_flags.ModelOrFit,
-    near: Annotated[list[str] | None, _nodes("Find the nodes most like this one.")] = None,
-    head: Annotated[list[str] | None, _nodes("Find likely tails for this head.")] = None,
-    tail: Annotated[list[str] | None, _nodes("Find likely heads for this tail.")] = None,
-    queries: Annotated[
-        Path | None, _file("A table of `node`, of `head,relation` or of `tail,relation`.")
-    ] = None,
-    edges: Annotated[
-        Path | None, _file("Score each of these edges, as a tail for its head.")
-    ] = None,
-    all: Annotated[
-        bool, typer.Option("--all", help="Answer for every head, or every node of --type.")
-    ] = False,
-    neighbours: Annotated[
-        bool, typer.Option("--neighbours", help="With --all: find each node's nearest nodes.")
-    ] = False,
-    relation: Annotated[str | None, _name("R", "Needed if the node could have several.")] = None,
-    type: Annotated[
-        str | None,
-        _name("T", "The type of the answers. With --all, that of the nodes asked about."),
-    ] = None,
-    top: Annotated[
-        int | None, typer.Option(metavar="K", help="Answers a query. Default: 10.")
-    ] = None,
+    *,
+    model: flags.ModelOrFit,
+    options: PredictOptions,
     graph: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The GRAPH of known edges. Default: the model's own."),
+        Path | None, Option("The GRAPH of known edges. Default: the model's own.", "DIR")
     ] = None,
-    exclude: Annotated[
-        Literal["none", "train", "train,valid", "all"] | None,
-        typer.Option(help="The graph's splits to leave out. Default: all."),
-    ] = None,
-    exclude_edges: Annotated[
-        list[Path] | None, _file("Leave out these edges too. May be repeated.")
-    ] = None,
-    with_edges: Annotated[
-        Path | None, _file("Edges of nodes that the model lacks, which can then be asked about.")
-    ] = None,
-    min_weight: Annotated[
-        float | None,
-        typer.Option(metavar="X", help="For --with-edges. Default: as in training."),
-    ] = None,
-    trained_only: Annotated[
-        bool, typer.Option("--trained-only", help="Leave out untrained nodes, as is always done.")
-    ] = False,
-    approximate: Annotated[
-        bool, typer.Option("--approximate", help="Search an index, for many queries. Needs faiss.")
-    ] = False,
-    index: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where to keep that index. Default: MODEL/indexes."),
-    ] = None,
-    side: Annotated[
-        Literal["head", "tail"] | None, typer.Option(help="For neighbours in a bipartite graph.")
-    ] = None,
+    data: flags.Data = None,
+    labels: flags.Labels = None,
     to: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the results as .parquet, .tsv or .csv."),
+        Path | None, Option("Write the results as .parquet, .tsv or .csv.", "FILE")
     ] = None,
-    classes: Annotated[
-        bool, typer.Option("--classes", help="Each node's class, by a MODEL trained on labels.")
-    ] = False,
-    data: fit_flags.Data = None,
-    labels: fit_flags.Labels = None,
-    unlabelled: Annotated[
-        bool, typer.Option("--unlabelled", help="Predict only for nodes or rows with no label.")
-    ] = False,
-    index_base: fit_flags.IndexBase = None,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Of --edges: table, networkx, adjlist, mtx or ntriples."),
-    ] = None,
-    columns: flags.Columns = None,
-    header: flags.Header = None,
-    delimiter: flags.Delimiter = None,
-    comments: flags.Comments = None,
-    quotes: flags.Quotes = None,
-    skip_lines: flags.SkipLines = 0,
-    memory: flags.Memory = None,
-    threads: flags.Threads = None,
-    temp_dir: flags.TempDir = None,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    run: Annotated[Run, only("memory threads temp_dir")],
 ) -> None:
     """Find neighbours or likely links, score edges, or apply a FIT.
 
@@ -118,45 +37,13 @@ def predict(
       gemb predict model --all --top 20 --to everyone.parquet
       gemb predict fit --data new.svm --to predictions.parquet
     """
-    from stages.core.tables.dialect import TextFormat
     from stages.predict import stage
-    from stages.predict.options import PredictOptions
 
-    def names(given: list[str] | None) -> tuple[str, ...]:
-        return tuple(flags.utf8(name) or "" for name in given or ())
-
-    options = PredictOptions(
-        near=names(near),
-        head=names(head),
-        tail=names(tail),
-        queries=queries,
-        edges=edges,
-        all=all,
-        neighbours=neighbours,
-        relation=relation,
-        type=type,
-        side=side,
-        top=top,
-        exclude=exclude,
-        exclude_edges=tuple(exclude_edges or ()),
-        with_edges=with_edges,
-        min_weight=min_weight,
-        trained_only=trained_only,
-        approximate=approximate,
-        index=index,
-        columns=columns,
-        text=TextFormat(delimiter, header, comments, quotes, skip_lines, format),
-        classes=classes,
-        unlabelled=unlabelled,
-        index_base=index_base,
-    )
-    with open_job(quiet, threads, memory, temp_dir=temp_dir) as job:
-        summary = stage.predict(model, graph, data, labels, to, options, job)
-    show(summary if json else _for_people(summary), json, quiet)
+    run(partial(stage.predict, model, graph, data, labels, to, options), _for_people)
 
 
-def _for_people(summary: dict[str, Any]) -> dict[str, Any]:
-    """Without what did not happen, and with the splits spelt out."""
+def _for_people(summary: Summary) -> Summary:
+    """The summary without what did not happen, and with the splits spelt out."""
     idle = {"unknown": 0, "trained_only": True, "exclude": "none"}
     shown = {key: value for key, value in summary.items() if idle.get(key, ...) != value}
     if splits := shown.get("exclude"):

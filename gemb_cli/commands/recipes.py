@@ -1,17 +1,16 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
 
 
 def recipes(
-    to: Annotated[Path, typer.Option(metavar="DIR", help="The directory to write them into.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace recipes that differ.")] = False,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    *,
+    to: flags.ToFolder,
+    run: Annotated[Run, only("force")],
 ) -> None:
     """Write out the make recipes: embed, mpi, dpu, nightly and whole-system.
 
@@ -22,19 +21,17 @@ def recipes(
     """
     from stages.recipes import stage
 
-    with open_job(quiet, force=force) as job:
-        summary = stage.recipes(to, job)
-    show(summary, json, quiet)
+    run(partial(stage.recipes, to))
 
 
 def prune(
+    *,
     folder: Annotated[
-        Path, typer.Argument(metavar="OUT", help="The nightly recipe's OUT, or an artifact.")
+        Path, Option("The nightly recipe's OUT, or an artifact.", "OUT", is_argument=True)
     ],
-    keep: Annotated[int, typer.Option(metavar="N", help="How many of the newest runs stay.")] = 7,
-    tonight: Annotated[str | None, typer.Option(metavar="RUN", help="One that must stay.")] = None,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    keep: Annotated[int, Option("How many of the newest runs stay.", "N")] = 7,
+    tonight: Annotated[str | None, Option("A run that must stay.", "RUN")] = None,
+    run: Annotated[Run, only()],
 ) -> None:
     """Delete the nightly recipe's old runs, but never the current one.
 
@@ -47,6 +44,4 @@ def prune(
     """
     from stages.recipes import pruning
 
-    with open_job(quiet) as job:
-        summary = pruning.prune(folder, keep, tonight, job)
-    show(summary, json, quiet)
+    run(partial(pruning.prune, folder, keep, tonight))

@@ -1,25 +1,23 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gemb_cli import flags
-from gemb_cli.console import open_job, set_up_charts, show
+from gemb_cli.console import set_up_charts
+from gemb_cli.run import Run, only
+from stages.core.runtime.options import Option
 
 
 def report(
+    *,
     artifacts: Annotated[
-        list[Path], typer.Argument(metavar="ARTIFACT...", help="Stages' --out, or a recipe's OUT.")
+        tuple[Path, ...],
+        Option("The --out of stages, or a recipe's OUT.", "ARTIFACT...", is_argument=True),
     ],
-    to: Annotated[Path, typer.Option(metavar="FILE", help="The .html page to write.")],
+    to: Annotated[Path, Option("The .html page to write.", "FILE")],
     previous: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="ARTIFACT", help="Of an earlier run, to compare. May be repeated."),
-    ] = None,
-    memory: flags.Memory = None,
-    threads: flags.Threads = None,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+        tuple[Path, ...], Option("An earlier run's artifact, to compare with.", "ARTIFACT")
+    ] = (),
+    run: Annotated[Run, only("memory threads")],
 ) -> None:
     """Write one self-contained page: results, example answers, curves and a map of the nodes.
 
@@ -31,6 +29,4 @@ def report(
     set_up_charts()
     from stages.report import stage
 
-    with open_job(quiet, threads, memory) as job:
-        summary = stage.report(artifacts, previous or [], to, job)
-    show(summary, json, quiet)
+    run(partial(stage.report, list(artifacts), list(previous), to))

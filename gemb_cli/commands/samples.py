@@ -1,17 +1,14 @@
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
-import typer
-
 from gemb_cli import flags
-from gemb_cli.console import open_job, show
+from gemb_cli.run import Run, only
 
 
 def samples(
-    to: Annotated[Path, typer.Option(metavar="DIR", help="The directory to write them into.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
-    json: flags.Json = False,
-    quiet: flags.Quiet = False,
+    *,
+    to: flags.ToFolder,
+    run: Annotated[Run, only("force")],
 ) -> None:
     """Write out the sample data that the manual's examples use.
 
@@ -21,6 +18,4 @@ def samples(
     """
     from stages.samples import stage
 
-    with open_job(quiet, force=force) as job:
-        summary = stage.samples(to, job)
-    show(summary, json, quiet)
+    run(partial(stage.samples, to))

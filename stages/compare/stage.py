@@ -1,16 +1,15 @@
 """`gemb compare`: measure the change between two runs, and hold it to its limits."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 from stages.compare.changes import drift, edge_changes, node_changes
 from stages.compare.matching import check_types
+from stages.compare.options import CompareOptions
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import GateError, InputError, clip
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import Options
 from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import open_output
@@ -26,19 +25,6 @@ _MEANINGS = {
 }
 
 
-class TooDifferentError(GateError):
-    def __init__(self, message: str, summary: Summary) -> None:
-        super().__init__(message)
-        self.summary = summary
-
-
-@dataclass(frozen=True)
-class CompareOptions(Options):
-    """Each of `limits` is written like `drift=0.3`."""
-
-    limits: tuple[str, ...] = ()
-
-
 def compare(
     path: Path,
     earlier_path: Path,
@@ -47,7 +33,7 @@ def compare(
     options: CompareOptions,
     job: Job,
 ) -> Summary:
-    """A result past a limit is raised, inside a `TooDifferentError`."""
+    """A result past a limit is raised, inside a `GateError`."""
     limits = _parse_limits(options.limits)
     now = Artifact.open(path)
     if now.kind not in ("graph", "model"):
@@ -58,7 +44,6 @@ def compare(
     model = Model.open(model_path) if model_path and now.kind == "graph" else None
     _check_measured(limits, now.kind, bool(model))
     if out is None:
-        job.progress.no_effect("without --out", force=job.force)
         summary = _measure(now, earlier, model)
     else:
         inputs = {"now": now.fingerprint, "earlier": earlier.fingerprint}
@@ -67,7 +52,7 @@ def compare(
             summary = output.reuse() or output.commit({}, {}, _measure(now, earlier, model))
     for name, meaning in _MEANINGS.items():
         if (summary.get(name) or 0) > limits.get(name, math.inf):
-            raise TooDifferentError(
+            raise GateError(
                 f"{path} differs too much from {earlier_path}: {name} is {summary[name]:.3g}, "
                 f"above the limit of {limits[name]:g}: {meaning}, or else raise the limit",
                 job.result(summary),

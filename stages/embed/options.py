@@ -2,20 +2,32 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from stages.core.runtime.options import Options, within
-from stages.core.tables.dialect import TextFormat
+from stages.core.graph.options import NewMinWeight
+from stages.core.runtime.options import Option, Options, without
+from stages.core.tables.options import Columns, TextFormat
 
 
 @dataclass(frozen=True)
 class EmbedOptions(Options):
-    """Each of `edges` is FILE or HEAD:RELATION:TAIL=FILE."""
-
-    edges: tuple[str | Path, ...] = ()
-    features: tuple[Path, ...] = ()
-    graph: Path | None = None
-    classes: bool = False
-    relation: str | None = None
-    min_weight: float | None = within(None, 0)
-    columns: str | None = None
-    text: TextFormat = field(default_factory=TextFormat)
+    edges: Annotated[
+        tuple[str | Path, ...],
+        Option("The new nodes' edges, also as HEAD:RELATION:TAIL=FILE.", "FILE", is_table=True),
+    ] = ()
+    features: Annotated[
+        tuple[Path, ...],
+        Option("For GraphSAGE: the nodes' features, as in training.", "FILE", is_table=True),
+    ] = ()
+    graph: Annotated[
+        Path | None, Option("For GraphSAGE: the GRAPH to embed, or that --edges join.", "DIR")
+    ] = None
+    classes: Annotated[bool, Option("For GraphSAGE: write classes, as .parquet, .tsv or .csv.")] = (
+        False
+    )
+    relation: Annotated[
+        str | None, Option("The relation of edges that do not name one.", "R"), without("edges")
+    ] = None
+    min_weight: Annotated[NewMinWeight, without("edges")] = None
+    columns: Annotated[Columns, without("edges")] = None
+    text: Annotated[TextFormat, without("edges")] = field(default_factory=TextFormat)

@@ -86,9 +86,6 @@ def _embedded(
     if not options.edges and not options.graph:
         raise InputError("give --graph GRAPH, or --edges FILE with --features FILE, or all three")
     edges = _edges(graph or model, options, job) if options.edges else None
-    if not edges:
-        idle = {name: getattr(options, name) for name in ("relation", "min_weight", "columns")}
-        job.progress.no_effect("without --edges", **idle, **options.text.flags)
     with closing(Scratch(job.temp_dir or Path(tempfile.gettempdir()))) as scratch:
         yield _checked(apply_network(model, graph, edges, options.features, scratch, job), job)
 

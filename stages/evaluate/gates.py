@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from stages.core.runtime.errors import GateError, InputError, clip
+from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress, Summary
 from stages.core.scores.validation import BY_EDGE, top_of
 from stages.core.storage.artifact import Artifact
@@ -14,12 +14,6 @@ DEFAULT_MAX_DROP = 0.05
 # The metrics that are better when higher. A baseline is compared on the first that it has.
 _GATED = (*BY_EDGE, "accuracy", "micro_f1", "micro_f1_top", "macro_f1", "auc", "r2")
 _NAMES = ", ".join([*_GATED, "recall_at_K", "ndcg_at_K"])
-
-
-class FailedGateError(GateError):
-    def __init__(self, message: str, summary: Summary) -> None:
-        super().__init__(message)
-        self.summary = summary
 
 
 class Floor(NamedTuple):

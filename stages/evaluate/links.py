@@ -1,6 +1,5 @@
 """`gemb evaluate MODEL`: filtered ranking metrics, overall, by direction, relation and user."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,31 +9,20 @@ from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.graph.model import Model
 from stages.core.graph.seen import check_unseen
 from stages.core.runtime.job import Job, Progress, Summary
-from stages.core.runtime.options import MAX_SEED, Options, one_of, within
 from stages.core.runtime.threads import open_team
 from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
-from stages.core.scores.held_out import DEFAULT_CANDIDATES, Protocol, batches
+from stages.core.scores.held_out import Protocol, batches
+from stages.core.scores.options import DEFAULT_CANDIDATES, DEFAULT_TOP, RankingOptions
 from stages.core.scores.popularity import Popularity
 from stages.core.scores.queries import CANDIDATE_BLOCK
-from stages.core.scores.question import DIRECTIONS, Question
+from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
-from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
+from stages.core.scores.user_metrics import UserMetrics
 from stages.core.storage.fields import Identity
 from stages.evaluate.report import reported
 
 _ROUNDING = 1e-9
 _ENDS = {"tails": TAILS, "heads": HEADS}
-
-
-@dataclass(frozen=True)
-class RankingOptions(Options):
-    split: str = one_of("test", ("test", "valid"))
-    protocol: str = one_of("auto", ("auto", "full", "sampled"))
-    candidates: int | None = within(None, 1, 10**7)
-    seed: int = within(0, 0, MAX_SEED)
-    top: int = within(DEFAULT_TOP, 1, MAX_TOP)
-    relation: str | None = None
-    direction: str = one_of("both", DIRECTIONS)
 
 
 def evaluate_links(
@@ -49,7 +37,7 @@ def evaluate_links(
     check_unseen(model, graph, options.split)
     job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
     if protocol.name == "full":
-        sampling = {"candidates": options.candidates, "seed": options.seed or None}
+        sampling = options.given("candidates seed")
         job.progress.no_effect("when all nodes are ranked: see --protocol", **sampling)
     if not question.has_one_relation:
         job.progress.no_effect(
@@ -57,7 +45,7 @@ def evaluate_links(
         )
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(measure_links, model, graph, protocol, options.top, job)
-    identity = Identity.of(options, "split protocol candidates seed top relation direction")
+    identity = Identity.of(options)
     # What `auto` stands for has changed, and an earlier result of it may be a sampled one.
     return reported(
         measure, out, identity, inputs, job, lambda old: old["protocol"] == protocol.name

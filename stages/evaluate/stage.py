@@ -1,6 +1,6 @@
 """`gemb evaluate`: score a MODEL or a FIT, and hold the result to its floors."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,28 +10,17 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.origin import own_graph
 from stages.core.graph.seen import check_unseen
+from stages.core.runtime.errors import GateError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import Options, refuse, within
+from stages.core.runtime.options import refuse
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.question import Question
-from stages.core.scores.user_metrics import DEFAULT_TOP
 from stages.core.scores.validation import top_of
 from stages.evaluate.classes import evaluate_classes
 from stages.evaluate.fits import evaluate_fit
-from stages.evaluate.gates import Baseline, FailedGateError, Floor, method
-from stages.evaluate.links import RankingOptions, evaluate_links, measure_links
-
-
-@dataclass(frozen=True)
-class EvaluateOptions(Options):
-    ranking: RankingOptions = field(default_factory=RankingOptions)
-    per_relation: bool = False
-    floors: tuple[str, ...] = ()
-    baseline: Path | None = None
-    metric: str | None = None
-    max_drop: float | None = within(None, 0, 1)
-    index_base: int | None = None
-    per_class: bool = False
+from stages.evaluate.gates import Baseline, Floor, method
+from stages.evaluate.links import evaluate_links, measure_links
+from stages.evaluate.options import EvaluateOptions
 
 
 class _Inputs(NamedTuple):
@@ -50,15 +39,10 @@ def evaluate(
     options: EvaluateOptions,
     job: Job,
 ) -> Summary:
-    """A result below a floor is raised, inside a `FailedGateError`."""
+    """A result below a floor is raised, inside a `GateError`."""
     floors, baseline = [Floor.parse(text) for text in options.floors], None
     if options.baseline:
         baseline = Baseline.open(options.baseline, options.metric, options.max_drop, job.progress)
-    else:
-        unused = {"metric": options.metric, "max_drop": options.max_drop}
-        job.progress.no_effect("without --baseline", **unused)
-    if not out:
-        job.progress.no_effect("without --out", force=job.force)
     inputs = _Inputs(path, graph, data, labels)
     summary = _measure(inputs, out, options, job)
     if summary.get("reused") and any(floor.metric not in summary for floor in floors):
@@ -75,23 +59,14 @@ def evaluate(
             "now": comparable[metric],
         }
     if fault := next(filter(None, faults), None):
-        raise FailedGateError(fault, job.result(summary))
+        raise GateError(fault, job.result(summary))
     return job.result(summary)
 
 
 def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: Job) -> Summary:
     (path, graph, data, labels), ranking = inputs, options.ranking
-    refused = {
-        "candidates": ranking.candidates,
-        "per_relation": options.per_relation,
-        "relation": ranking.relation,
-        "direction": ranking.direction != "both",
-    }
-    unused = {
-        "protocol": ranking.protocol != "auto",
-        "seed": ranking.seed != 0,
-        "top": ranking.top != DEFAULT_TOP,
-    }
+    refused = ranking.given("candidates relation direction") | options.given("per_relation")
+    unused = ranking.given("protocol seed top")
     if is_fit(path, data, labels) and data:
         refuse("a FIT", graph=graph, **refused)
         job.progress.no_effect("on a FIT", **unused)
@@ -101,7 +76,6 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
         if summary["split"] == "all":
             job.progress.no_effect("on data without splits", split=ranking.split != "test")
         return summary
-    job.progress.no_effect("on a MODEL", index_base=options.index_base)
     if (model := Model.open(path)).classes:
         job.progress.no_effect("on a model of classes", **refused, **unused)
         return evaluate_classes(model, graph, ranking.split, out, job)

@@ -1,30 +1,23 @@
 """`gemb export`: a model's vectors for other tools, or a graph's edges as a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import Options, one_of, refuse
+from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import open_team
 from stages.core.storage.artifact import Artifact, is_artifact
 from stages.core.tables.output import check_suffix, write_table
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
 from stages.export.edges import edge_batches
-
-
-@dataclass(frozen=True)
-class ExportOptions(Options):
-    relations: bool = False
-    reverse: bool = False
-    split: str | None = one_of(None, SPLITS)
+from stages.export.options import ExportOptions
 
 
 def export(path: Path, to: Path, options: ExportOptions, job: Job) -> Summary:

@@ -46,12 +46,9 @@ def default_batch_size(rows: int, features: int, values_a_row: float) -> int:
 def gossip_avg(
     data: Data, out: Path, options: GossipOptions, job: Job, group: ProcessGroup | Launch = ALONE
 ) -> Summary:
-    no_effect = job.progress.no_effect
-    if group.size == 1 or options.rounds == "exact":
-        when = "with one worker" if group.size == 1 else "with --rounds exact"
-        no_effect(when, topology=options.topology, no_accelerate=not options.accelerate)
     if group.size == 1:
-        no_effect("with one worker", rounds=options.rounds != "auto")
+        unused = options.given("topology rounds")
+        job.progress.no_effect("with one worker", **unused, no_accelerate=not options.accelerate)
     return _GossipTask(data, out, options).run(group, job)
 
 
@@ -59,8 +56,7 @@ class _GossipTask(FitTask[GossipOptions]):
     def identity(self, workers: int) -> Identity:
         return Identity.of(
             self.options,
-            "loss hidden l2 intercept seed topology rounds accelerate epochs batch_size "
-            "multilabel unit holdout",
+            holdout=self.options.holdout_share,
             loss=self.options.loss or "logistic",
             index_base=self.data.index_base,
             stage="GossipAvg",

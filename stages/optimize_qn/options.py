@@ -1,23 +1,87 @@
 """The options of `gemb optimize-qn`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import GembError, InputError
 from stages.core.runtime.job import Summary
-from stages.core.runtime.options import one_of, within
+from stages.core.runtime.options import Idle, Option, Seed
+from stages.core.runtime.units import parse_duration
+
+_DAVE = Idle("with --method dave", lambda values: values.method == "dave")
+_ALL_ROWS = Idle("without --batch-fraction", lambda values: values.batch_fraction == 1)
+_NO_DRAWS = Idle(
+    "on a fit that draws nothing at random",
+    lambda values: values.batch_fraction == 1 and not (values.hidden or values.holdout),
+)
 
 
 @dataclass(frozen=True)
 class QnOptions(FitOptions):
-    method: str = one_of("lbfgs", ("lbfgs", "dave"))
-    batch_fraction: float = within(1.0, 0, 1, above=True)
-    overlap: float | None = within(None, 0, 0.5, above=True)
-    sampling: str | None = one_of(None, ("consecutive", "independent"))
-    step: float | None = within(None, 0, above=True)
-    tol: float | None = within(None, 0, above=True)
-    max_iterations: int = within(5000, 1)
-    deadline: float | None = within(None, 0, above=True)
+    seed: Annotated[Seed, _NO_DRAWS] = 0
+    method: Annotated[
+        str,
+        Option(
+            "The solver. `dave` never waits for a slow worker, but takes weights² of memory.",
+            choices=("lbfgs", "dave"),
+        ),
+    ] = "lbfgs"
+    batch_fraction: Annotated[
+        float,
+        Option(
+            "The share of the rows in a first batch, which grows as needed.",
+            "X",
+            low=0,
+            high=1,
+            above=True,
+        ),
+    ] = 1.0
+    overlap: Annotated[
+        float | None,
+        Option(
+            "The share of a batch that the next repeats. Default: 0.25.",
+            "X",
+            low=0,
+            high=0.5,
+            above=True,
+        ),
+        _DAVE,
+        _ALL_ROWS,
+    ] = None
+    sampling: Annotated[
+        str | None,
+        Option(
+            "Cut batches from shuffled passes (the default), or draw each anew.",
+            choices=("consecutive", "independent"),
+        ),
+        _DAVE,
+        _ALL_ROWS,
+    ] = None
+    step: Annotated[
+        float | None,
+        Option("A fixed step, with which the batch never grows.", "X", low=0, above=True),
+    ] = None
+    tol: Annotated[
+        float | None,
+        Option(
+            "Stop at this scaled gradient. Default: 1e-6, or 1e-3 with --hidden.",
+            "X",
+            low=0,
+            above=True,
+        ),
+    ] = None
+    max_iterations: Annotated[
+        int, Option("The most iterations. Raise it to take a fit further.", "N", low=1)
+    ] = 5000
+    deadline: Annotated[
+        float | None,
+        Option(
+            "Go on with the ranks that have answered by then, like 0.5s.",
+            "TIME",
+            parse=parse_duration,
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -42,14 +42,8 @@ _ROUTE_OPTIONS = ("workers", "tol", "max_iterations", "deadline")
 def optimize_qn(
     data: Data, out: Path, options: QnOptions, job: Job, group: ProcessGroup | Launch = ALONE
 ) -> Summary:
-    no_effect = job.progress.no_effect
-    if options.batch_fraction == 1:
-        when = "with --method dave" if options.method == "dave" else "without --batch-fraction"
-        no_effect(when, overlap=options.overlap, sampling=options.sampling)
-        if not options.hidden and not options.holdout:
-            no_effect("on a fit that draws nothing at random", seed=options.seed or None)
     if group.size == 1:
-        no_effect("with one worker", deadline=options.deadline)
+        job.progress.no_effect("with one worker", deadline=options.deadline)
     return _QnTask(data, out, options).run(group, job)
 
 
@@ -65,8 +59,7 @@ class _QnTask(FitTask[QnOptions]):
     def identity(self, workers: int) -> Identity:
         return Identity.of(
             self.options,
-            "loss hidden l2 intercept seed method batch_fraction overlap sampling step tol "
-            "max_iterations deadline multilabel unit holdout",
+            holdout=self.options.holdout_share,
             loss=self.options.loss or "logistic",
             index_base=self.data.index_base,
             stage="OptimizeQn",

@@ -1,6 +1,5 @@
 """`gemb order`: choose the buffer and the schedule of its swaps, and plan the rounds of ranks."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +7,14 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.planning.budget import default_dim, plan_buffer
 from stages.core.planning.order import read_order
-from stages.core.planning.rounds import MAX_WORKERS, Rounds, check_partitions
-from stages.core.planning.schedule import STRATEGIES, lower_bound, make_schedule
+from stages.core.planning.rounds import Rounds, check_partitions
+from stages.core.planning.schedule import lower_bound, make_schedule
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
-
-
-@dataclass(frozen=True)
-class OrderOptions(Options):
-    buffer: int | None = within(None, 1)
-    dim: int | None = within(None, 1, MAX_DIM)
-    strategy: str = one_of("best", STRATEGIES)
-    seed: int = within(0, 0, MAX_SEED)
-    workers: int = within(1, 1, MAX_WORKERS)
+from stages.order.options import OrderOptions
 
 
 def order(
@@ -35,10 +25,8 @@ def order(
         raise InputError("an edge needs the partitions of both its ends: give --buffer 2 or more")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {plot}: end the name with .png, .svg or .pdf")
-    if options.strategy != "best":
-        job.progress.no_effect(f"with --strategy {options.strategy}", seed=options.seed or None)
     check_partitions(graph.path, graph.layout.partitions, options.workers, job.progress)
-    identity = Identity.of(options, "buffer dim strategy seed workers", memory=job.memory_flag)
+    identity = Identity.of(options, memory=job.memory_flag)
     with open_output(out, "order", identity, {"graph": graph.artifact.fingerprint}, job) as output:
         summary = output.reuse() or _plan(graph, output, options, job)
         if plot:

@@ -1,31 +1,63 @@
 """The options of `gemb partition`."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from stages.core.graph.layout import MAX_PARTITIONS
-from stages.core.planning.rounds import MAX_WORKERS
+from stages.core.graph.options import MAX_PARTITIONS, MAX_WORKERS, SizingDim
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import MAX_DIM, MAX_SEED, Options, one_of, within
-from stages.core.tables.columns import parse_spec
-from stages.core.tables.dialect import TextFormat
+from stages.core.runtime.options import Option, Options, Seed, beside
+from stages.core.tables.options import Columns, TextFormat
 
 
 @dataclass(frozen=True)
 class PartitionOptions(Options):
-    holdout: float = 0.0
-    columns: str | None = None
+    holdout: Annotated[
+        float,
+        Option(
+            "The share for validation, and as much for test: up to about 50,000 edges each.",
+            "FRACTION",
+        ),
+    ] = 0.0
+    split_by: Annotated[
+        str, Option("Hold out pairs at random, or the latest edges.", choices=("hash", "time"))
+    ] = "hash"
+    train_all: Annotated[
+        bool, Option("Keep the same nodes, but train on the held-out edges too.")
+    ] = False
+    min_weight: Annotated[
+        float | None, Option("Train on no edge of a lower weight or rating.", "X", low=0)
+    ] = None
+    strict: Annotated[bool, Option("Make every warning an error.", stored=False)] = False
+    columns: Columns = None
+    columns_of: Annotated[
+        tuple[str, ...], Option("The --columns for the files of one --edges.", "RELATION=SPEC")
+    ] = ()
     text: TextFormat = field(default_factory=TextFormat)
-    undirected: bool = False
-    bipartite: bool = False
-    partitions: int | None = within(None, 1, MAX_PARTITIONS)
-    dim: int | None = within(None, 1, MAX_DIM)
-    seed: int = within(0, 0, MAX_SEED)
-    strict: bool = False
-    columns_of: tuple[str, ...] = ()
-    split_by: str = one_of("hash", ("hash", "time"))
-    min_weight: float | None = within(None, 0)
-    workers: int | None = within(None, 1, MAX_WORKERS)
-    train_all: bool = False
+    undirected: Annotated[bool, Option("Each edge holds both ways.")] = False
+    bipartite: Annotated[bool, Option("Heads and tails are two types: user 7 is not item 7.")] = (
+        False
+    )
+    partitions: Annotated[
+        int | None,
+        Option(
+            f"The partitions, up to {MAX_PARTITIONS}. Default: the best for --memory.",
+            "P",
+            low=1,
+            high=MAX_PARTITIONS,
+        ),
+    ] = None
+    workers: Annotated[
+        int | None,
+        Option(
+            "Cut the graph for training on N ranks, each with --memory.",
+            "N",
+            low=1,
+            high=MAX_WORKERS,
+        ),
+        beside("partitions"),
+    ] = None
+    dim: Annotated[SizingDim, beside("partitions")] = None
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,8 +65,6 @@ class PartitionOptions(Options):
             raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
         if self.by_time and not self.holdout:
             raise InputError("--split-by time needs the share to hold out: give --holdout 0.05")
-        if self.columns is not None:
-            parse_spec(self.columns)
 
     @property
     def by_time(self) -> bool:

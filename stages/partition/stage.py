@@ -1,7 +1,6 @@
 """`gemb partition`: number the nodes, split the edges and sort them into buckets."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,9 +33,6 @@ from stages.partition.reading import EdgeReader
 from stages.partition.sources import Given, Sources
 from stages.partition.structure import Structure
 
-_STORED_OPTIONS = """holdout columns text.delimiter text.header text.comments text.quotes
-    text.skip_lines text.format undirected bipartite partitions dim seed strict columns_of split_by
-    min_weight workers train_all"""
 _LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
@@ -53,13 +49,9 @@ def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> S
     sources = Sources.of(given, out, options)
     if all(is_parquet(path) for source in sources.edges for path in source.files):
         job.progress.no_effect("on Parquet files", **options.text.flags)
-    if options.partitions:
-        job.progress.no_effect("with --partitions", dim=options.dim, workers=options.workers)
     _stop_if_strict(options, job.progress)
-    # `--strict` changes no graph, so it is no part of what was asked for.
     identity = Identity.of(
-        replace(options, strict=False),
-        _STORED_OPTIONS,
+        options,
         memory=job.memory_flag,
         file_types=sources.file_types,
         # An earlier release could take the labels for features, so its graph is not reused.

@@ -103,8 +103,6 @@ def _open_run(
     if options.approximate:
         # Before the team opens, so that its limit on threads holds for faiss too.
         import_faiss()
-    else:
-        job.progress.no_effect("without --approximate", index=options.index)
     with open_team(job.threads) as team:
         nodes = read_nodes(embedder, options, job)
         yield _Run(nodes, read_known(nodes, graph, own, options, job), options, job, team, graph)

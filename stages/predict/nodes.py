@@ -98,7 +98,6 @@ class Nodes:
 def read_nodes(embedder: Embedder, options: PredictOptions, job: Job) -> Nodes:
     model = embedder.model
     if not options.with_edges:
-        job.progress.no_effect("without --with-edges", min_weight=options.min_weight)
         return Nodes(model)
     edges = read_edges(
         model,

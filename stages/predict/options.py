@@ -2,54 +2,83 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from stages.core.graph.graph import SPLITS
-from stages.core.graph.node_types import SIDES
-from stages.core.runtime.options import Options, one_of, within
-from stages.core.tables.dialect import TextFormat
+from stages.core.fitting.options import IndexBase
+from stages.core.graph.options import SPLITS, NewMinWeight
+from stages.core.runtime.options import Idle, Option, Options, without
+from stages.core.tables.options import Columns, TextFormat
 
 DEFAULT_TOP = 10
 # The splits of the graph that each value of `--exclude` leaves out of the answers.
 EXCLUDED_SPLITS = {"none": (), "train": SPLITS[:1], "train,valid": SPLITS[:2], "all": SPLITS}
+_NO_FILE = Idle(
+    "without --queries or --edges",
+    lambda values: (
+        not (values.queries or values.edges or values.exclude_edges or values.with_edges)
+    ),
+)
+
+
+def _file(text: str) -> Option:
+    return Option(text, "FILE", is_table=True)
 
 
 @dataclass(frozen=True)
 class PredictOptions(Options):
-    near: tuple[str, ...] = ()
-    head: tuple[str, ...] = ()
-    tail: tuple[str, ...] = ()
-    queries: Path | None = None
-    edges: Path | None = None
-    all: bool = False
-    neighbours: bool = False
-    relation: str | None = None
-    type: str | None = None
-    side: str | None = one_of(None, SIDES.names)
-    top: int | None = within(None, 1, 100_000)
-    exclude: str | None = one_of(None, EXCLUDED_SPLITS)
-    exclude_edges: tuple[Path, ...] = ()
-    with_edges: Path | None = None
-    min_weight: float | None = within(None, 0)
-    # It is always so, and the flag only says it.
-    trained_only: bool = False
-    approximate: bool = False
-    index: Path | None = None
-    columns: str | None = None
-    text: TextFormat = field(default_factory=TextFormat)
-    classes: bool = False
-    unlabelled: bool = False
-    index_base: int | None = None
+    near: Annotated[tuple[str, ...], Option("Find the nodes most like this one.", "NODE")] = ()
+    head: Annotated[tuple[str, ...], Option("Find likely tails for this head.", "NODE")] = ()
+    tail: Annotated[tuple[str, ...], Option("Find likely heads for this tail.", "NODE")] = ()
+    queries: Annotated[
+        Path | None, _file("A table of `node`, of `head,relation` or of `tail,relation`.")
+    ] = None
+    edges: Annotated[Path | None, _file("Score each of these edges, as a tail for its head.")] = (
+        None
+    )
+    all: Annotated[bool, Option("Answer for every head, or every node of --type.")] = False
+    neighbours: Annotated[bool, Option("With --all: find each node's nearest nodes.")] = False
+    relation: Annotated[
+        str | None, Option("The relation to ask about, if the node could have several.", "R")
+    ] = None
+    type: Annotated[
+        str | None, Option("The type of the answers, or with --all of the nodes asked about.", "T")
+    ] = None
+    side: Annotated[
+        str | None,
+        Option("The side of the neighbours in a bipartite graph.", choices=("head", "tail")),
+    ] = None
+    top: Annotated[
+        int | None,
+        Option(f"The answers to each query. Default: {DEFAULT_TOP}.", "K", low=1, high=100_000),
+    ] = None
+    exclude: Annotated[
+        str | None,
+        Option("The graph's splits to leave out. Default: all.", choices=EXCLUDED_SPLITS),
+    ] = None
+    exclude_edges: Annotated[tuple[Path, ...], _file("Leave out these edges too.")] = ()
+    with_edges: Annotated[
+        Path | None,
+        _file("The edges of nodes that the model lacks, which can then be asked about."),
+    ] = None
+    min_weight: Annotated[NewMinWeight, without("with_edges")] = None
+    trained_only: Annotated[bool, Option("Leave out untrained nodes, as is always done.")] = False
+    approximate: Annotated[bool, Option("Search an index, for many queries. It needs faiss.")] = (
+        False
+    )
+    index: Annotated[
+        Path | None,
+        Option("Where to keep that index. Default: MODEL/indexes.", "DIR"),
+        without("approximate"),
+    ] = None
+    columns: Columns = None
+    text: Annotated[TextFormat, _NO_FILE] = field(default_factory=TextFormat)
+    classes: Annotated[bool, Option("Give each node's class, by a MODEL trained on labels.")] = (
+        False
+    )
+    unlabelled: Annotated[bool, Option("Predict only for nodes or rows with no label.")] = False
+    index_base: Annotated[IndexBase, without("data")] = None
     # No flag sets this: the answers to a single name then also say what was asked.
     name_each_query: bool = False
-
-    def given(self, names: str) -> dict[str, object]:
-        """Those of the options, listed between spaces, that were set."""
-        values = {name: getattr(self, name) for name in names.split()}
-        return {
-            name: value
-            for name, value in values.items()
-            if value is not None and value is not False and value != ()
-        }
 
     @property
     def asked(self) -> dict[str, object]:

@@ -23,11 +23,7 @@ def predict(
     job: Job,
 ) -> Summary:
     check_not_input(to, *options.files, data, labels)
-    if not options.files:
-        job.progress.no_effect("without --queries or --edges", **options.text.flags)
-    if not data:
-        job.progress.no_effect("on a MODEL", index_base=options.index_base)
-    elif options.queries:
+    if data and options.queries:
         job.progress.no_effect("with --queries", format=options.text.flags.get("format"))
     if not is_fit(path, data, labels) and not options.classes:
         return job.result(predict_links(path, graph, to, options, job))

@@ -22,14 +22,13 @@ from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
 from stages.sample_quantize.options import SampleOptions
 
-_STORED_OPTIONS = "sampling.fanout sampling.dtype epochs batch_size seed"
 # A trainer repeats the stored epochs, so a few serve, and they take much disk.
 _MOST_DEFAULT_EPOCHS = 10
 
 
 def write_batches(graph: Graph, out: Path, options: SampleOptions, job: Job) -> Summary:
     inputs = {"graph": graph.artifact.fingerprint}
-    with open_output(out, "batches", Identity.of(options, _STORED_OPTIONS), inputs, job) as output:
+    with open_output(out, "batches", Identity.of(options), inputs, job) as output:
         if stored := output.reuse():
             return stored
         with open_sampler(graph, options.sampling, output.scratch, job) as sampler:

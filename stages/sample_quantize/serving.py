@@ -55,7 +55,6 @@ def serve(graph: Graph, sampling: Sampling, options: ServeOptions, job: Job) -> 
     """Returns what was served, once `job.stop` is requested or the trainer's side has closed."""
     prepared = open_sampler(graph, sampling, job.temp_dir or Path(tempfile.gettempdir()), job)
     if options.url.lower() == MPI_URL:
-        options.warn_unused(f"with --serve {MPI_URL}", job)
         return _serve_ring(prepared)
     guard = _guard(options)
     if guard.address.tls or guard.address.is_loopback:

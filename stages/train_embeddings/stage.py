@@ -1,20 +1,13 @@
 """`gemb train-embeddings`: hand the run to its model's family."""
 
-from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
-from stages.core.runtime.options import flag_of
-from stages.families.common.options import FAMILIES, TrainOptions
+from stages.core.runtime.options import bind, flags_of, refuse
+from stages.families.common.options import TrainOptions
 from stages.families.registry import family_of, implied_model
-
-# Any other flag that a family lacks is refused, since it would not do what was meant.
-_HARMLESS = ("token_file", "tls_ca", "timeout", "device", "precision", "epochs", "max_time")
 
 
 def train_embeddings(
@@ -35,24 +28,13 @@ def train_embeddings(
     return family.train(graph, out, options, job)
 
 
-def make_options(flags: dict[str, Any], progress: Progress) -> TrainOptions:
+def make_options(flags: dict[str, Any]) -> TrainOptions:
     """The options of the family that `flags` ask for. None stands for a flag that is not given."""
-    given = {
-        name: value for name, value in flags.items() if value is not None and value is not False
-    }
-    if "model" not in given and (implied := implied_model(given)):
-        given["model"] = implied
-    model = TrainOptions(given.get("model")).model
-    options_class = _family_module(model, "options").OPTIONS
-    taken = {each.name for each in fields(options_class)}
-    purpose = f"--model {model}" if model else "the default model"
-    for name in sorted(set(given) - taken):
-        if name not in _HARMLESS:
-            raise InputError(f"{flag_of(name)} does not apply to {purpose}: drop it")
-        progress.no_effect(f"on {purpose}", **{name: given.pop(name)})
-    return options_class(**given)
-
-
-def _family_module(model: str | None, name: str) -> ModuleType:
-    family = FAMILIES[model] if model else "table"
-    return import_module(f"stages.families.{family}.{name}")
+    given = {name: value for name, value in flags.items() if value is not None}
+    if model := given.get("model") or implied_model(given):
+        given["model"] = model
+    kind = family_of(model).options
+    # Ranks have a --timeout too, whatever they train.
+    foreign = sorted(given.keys() - {flag.name for flag in flags_of(kind)} - {"timeout"})
+    refuse(f"--model {model}" if model else "the default model", **dict.fromkeys(foreign, True))
+    return bind(kind, given)

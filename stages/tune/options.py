@@ -1,60 +1,48 @@
 """The options of `gemb tune`."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.options import MAX_SEED, Options, flag_of, one_of, within
+from stages.core.runtime.options import Device, Option, Options, Seed, flag_of, flags_of
+from stages.core.runtime.units import parse_duration
 from stages.core.scores import functions
-from stages.core.scores.question import DIRECTIONS
-from stages.families.table.options import ALL_NEGATIVES, TableOptions
+from stages.core.scores.options import Direction, Relation
+from stages.families.table.options import TableOptions
 
 # Flags of `train-embeddings` by the names of its options.
 Flags = dict[str, Any]
 MAX_COMBINATIONS = 1000
-
-
-def _model(text: str) -> str:
-    if text not in functions.NAMES:
-        raise InputError(f"--try model={clip(text)}: give one of {', '.join(functions.NAMES)}")
-    return text
-
-
-def _count(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "model": _model,
-    "dim": _count,
-    "epochs": _count,
-    "negatives": lambda text: ALL_NEGATIVES if text == "all" else _count(text),
-    "degree_fraction": float,
-    "batch_size": _count,
-    "lr": float,
-    "n3": lambda text: None if text == "auto" else float(text),
-    "relation_weight": float,
-    "smooth": lambda text: None if text == "auto" else float(text),
-}
-TUNABLE = tuple(_PARSERS)
+TUNABLE = (
+    *("model", "dim", "epochs", "negatives", "degree_fraction"),
+    *("batch_size", "lr", "n3", "relation_weight", "smooth"),
+)
 
 
 @dataclass(frozen=True)
 class TuneOptions(Options):
-    """Each of `tries` is written like `n3=0.01,0.1`."""
-
-    max_time: float = within(600.0, 0, above=True)
-    metric: str | None = None
-    tries: tuple[str, ...] = ()
-    device: str = one_of("auto", ("auto", "cpu", "cuda"))
-    seed: int = within(0, 0, MAX_SEED)
-    relation: str | None = None
-    direction: str = one_of("both", DIRECTIONS)
+    max_time: Annotated[
+        float,
+        Option("The time for the whole search, like 10m or 2h.", "TIME", parse=parse_duration),
+    ]
+    metric: Annotated[
+        str | None,
+        Option("The metric to raise. Default: recall_at_20 for users and items, else mrr.", "NAME"),
+    ] = None
+    tries: Annotated[
+        tuple[str, ...],
+        Option(
+            "Values to try for a flag of `train-embeddings`. One value fixes it.",
+            "FLAG=A,B",
+            name="try",
+        ),
+    ] = ()
+    device: Device = "auto"
+    seed: Seed = 0
+    relation: Relation = None
+    direction: Direction = "both"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,17 +62,18 @@ class TuneOptions(Options):
 def _parse(text: str) -> tuple[str, list[Any]]:
     flag, _, listed = text.lower().partition("=")
     name = flag.strip().removeprefix("--").replace("-", "_")
-    if name not in _PARSERS:
+    if name not in TUNABLE:
         names = ", ".join(flag_of(each)[2:] for each in TUNABLE)
         raise InputError(f"--try {clip(text)}: write it like n3=0.01,0.1, with one of {names}")
+    declared = next(each for each in flags_of(TableOptions) if each.name == name)
     values = []
     for word in listed.split(","):
         try:
-            values.append(_PARSERS[name](word.strip()))
-        except ValueError:
-            raise InputError(
-                f"--try {clip(text)}: {clip(word)} is not a value for {flag_of(name)}: see "
-                "`gemb train-embeddings --help`"
-            ) from None
-        TableOptions(**{name: values[-1]})
+            values.append(declared.read([word.strip()]))
+        except InputError as error:
+            raise InputError(f"--try {clip(text)}: {error}") from None
+    if name == "model" and not set(values) <= set(functions.NAMES):
+        raise InputError(f"--try {clip(text)}: give one of {', '.join(functions.NAMES)}")
+    if name == "epochs" and 0 in values:
+        raise InputError(f"--try {clip(text)}: a trial needs at least 1 epoch")
     return name, values

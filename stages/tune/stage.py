@@ -24,8 +24,6 @@ from stages.tune.options import TUNABLE, TuneOptions
 from stages.tune.search import Search
 from stages.tune.trials import OUT_OF_TIME, PROBE, Trial, Trials
 
-_STORED_OPTIONS = "max_time metric tries device seed relation direction"
-
 
 def tune(graph_path: Path, out: Path, options: TuneOptions, job: Job) -> Summary:
     graph = Graph.open(graph_path)
@@ -33,7 +31,7 @@ def tune(graph_path: Path, out: Path, options: TuneOptions, job: Job) -> Summary
     job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
     metric = options.metric or default_metric(graph, question)
     check_metric(metric, graph, question)
-    own = Identity.of(options, _STORED_OPTIONS, memory=job.memory_flag)
+    own = Identity.of(options, memory=job.memory_flag)
     identity = Identity({"tune": own.values}, {"tune": own.defaults})
     inputs, folder = {"graph": graph.artifact.fingerprint}, out / TRIALS
     with open_output(out, "model", identity, inputs, job) as output:

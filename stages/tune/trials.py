@@ -193,9 +193,7 @@ class Trials:
             "device": None if options.device == "auto" else options.device,
             "init": init and self.path_of(init),
         }
-        result = train_embeddings(
-            graph.path, path, make_options(trial.flags | given, progress), job
-        )
+        result = train_embeddings(graph.path, path, make_options(trial.flags | given), job)
         trial.settings, trial.warnings = result["settings"], tuple(result["warnings"])
         trial.edges_per_second = result.get("edges_per_second", 0.0)
         trial.train_seconds = result["train_seconds"]

@@ -9,8 +9,6 @@ import pytest
 
 from tests.support import call, command, gemb, write_edges
 
-ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-
 
 def shell(words, redirection="", **options):
     line = f"exec {shlex.join(words)} {redirection}"
@@ -46,8 +44,8 @@ def test_a_closed_stdout_fails_only_a_command_that_has_something_to_print(shared
 def test_names_in_an_ascii_locale():
     gemb("partition", write_edges("e.tsv", [("é", "ü"), ("ü", "é")]), out="graph")
     gemb("train-embeddings", "graph", epochs=1, out="model")
-    done = shell(command("predict", "model", near="é"), env=os.environ | ASCII)
-    assert done.returncode == 0 and "\\xfc" in done.stdout, done.stderr
+    done = shell(command("predict", "model", near="é"), env=os.environ | {"LC_ALL": "C"})
+    assert done.returncode == 0 and "ü" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize(

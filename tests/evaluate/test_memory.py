@@ -28,7 +28,8 @@ def hub(count):
 def partition(ends, out):
     edges = pd.DataFrame({"head": ends[0], "tail": ends[1]})
     edges[:500].to_parquet("held.parquet")
-    edges[500:].to_parquet("edges.parquet")
+    pairs = ends[0] * (ends[1].max() + 1) + ends[1]
+    edges[~np.isin(pairs, pairs[:500])].to_parquet("edges.parquet")
     flags = {"valid": "held.parquet", "test": "held.parquet", "bipartite": True, "partitions": 1}
     gemb("partition", "edges.parquet", out=out, **flags)
     gemb("train-embeddings", out, dim=2, epochs=0, out=f"{out}-model")

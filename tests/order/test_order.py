@@ -5,7 +5,8 @@ import pytest
 
 from stages.core.graph.layout import Layout
 from stages.core.planning.budget import BufferPlan, plan_buffer, plan_partitions
-from stages.core.planning.schedule import STRATEGIES, beta_swaps, lower_bound, make_schedule
+from stages.core.planning.schedule import beta_swaps, lower_bound, make_schedule
+from stages.order.options import STRATEGIES
 from tests.support import gemb, refusal
 
 SIZES = [(p, c) for p in (2, 3, 5, 8, 13, 16) for c in (2, 3, 4, 7) if c <= p] + [(256, 50)]

@@ -1,5 +1,6 @@
 """The commands as functions: the same results and the same words as in the shell."""
 
+import ast
 import inspect
 import os
 import select
@@ -15,10 +16,10 @@ import pyarrow as pa
 import pytest
 
 import gemb
+from gemb._declared import COMMANDS, keywords_of
 from gemb._running import _words
+from gemb._stubs import stubs
 from gemb._values import Texts
-from gemb_cli import bindings
-from gemb_cli.main import COMMANDS
 from stages.core.runtime.job import Job
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import open_output
@@ -28,21 +29,31 @@ from tests.fitting import classification, write_libsvm
 
 def words_of(function, *arguments, **keywords):
     bound = inspect.signature(function).bind(*arguments, **keywords)
-    return _words(function, bound.arguments, Texts())
+    return _words(function.__name__, {**bound.arguments, "quiet": False}, Texts())
 
 
-def test_the_signatures_follow_the_commands():
-    assert bindings.TARGET.read_text() == bindings.source(), "run python -m gemb_cli.bindings"
+def test_the_stubs_follow_the_declarations():
+    written = Path(gemb.__file__).with_name("commands.pyi").read_text()
+    assert ast.dump(ast.parse(written)) == ast.dump(ast.parse(stubs())), "run `make stubs`"
 
 
-@pytest.mark.parametrize("name", [command.__name__ for command in COMMANDS])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_keyword_is_spelt_as_a_flag_of_the_help(name):
-    function, shown = getattr(gemb, name), support.call(name.replace("_", "-"), "--help")[1]
-    for keyword, parameter in inspect.signature(function).parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY:
-            for value in (True, False) if "bool" in parameter.annotation else ("x",):
-                for word in _words(function, {keyword: value}, Texts())[1:-1]:
-                    assert word.partition("=")[0] in shown.split()
+    shown = support.call(name.replace("_", "-"), "--help")[1]
+    assert list(inspect.signature(getattr(gemb, name)).parameters) == list(keywords_of(name))
+    for keyword, flag in keywords_of(name).items():
+        for value in (True, False) if flag.kind is bool else ("x",):
+            words = _words(name, {keyword: value}, Texts())
+            assert {word.partition("=")[0] for word in words[1 : words.index("--")]} <= {
+                *shown.split()
+            }
+
+
+def test_an_unknown_keyword_is_refused(shared):
+    with pytest.raises(TypeError, match="holdot"):
+        gemb.partition("e.tsv", out="g", holdot=0.1)
+    with pytest.raises(TypeError, match="to"):
+        gemb.load(shared / "model1").predict(near="n1", to="a.csv")
 
 
 def test_values_are_spelt_as_the_flags_take_them():

@@ -115,7 +115,7 @@ def test_fits_can_be_picked():
     assert "choose from lbfgs" in make("mpi", FITS="lbfgs,dave", **own).stderr
 
 
-def test_mpi_trains_on_the_ranks_that_the_graph_can_serve():
+def test_mpi_trains_on_the_ranks_that_the_launcher_starts():
     own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x"}
     Path("launch").write_text('for each in 1 2 3; do "$@"; done')
 
@@ -124,10 +124,7 @@ def test_mpi_trains_on_the_ranks_that_the_graph_can_serve():
 
     assert "--workers=2" in training(PARTITION_FLAGS="--partitions 4")
     assert re.match("exec 'sh' 'launch' .*--workers=3", training(MPIEXEC="sh launch"))
-    assert "--workers" not in training(WORKERS=4, PARTITION_FLAGS="--partitions=6")
-    Path("x/.steps").mkdir()
-    Path("x/.steps/graph").write_text("gemb partition e.tsv")
-    assert "--workers" not in training()
+    assert "--workers" not in training(WORKERS=1)
 
 
 def test_an_edited_recipe_is_not_replaced_in_silence():

@@ -5,13 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from stages.core.planning.schedule import STRATEGIES, make_schedule
+from stages.core.planning.schedule import make_schedule
 from stages.families.common import hardware
 from stages.families.table import defaults, epoch_plan
 from stages.families.table.cpu.engine import CpuEngine
 from stages.families.table.epoch_plan import EpochPlan
 from stages.families.table.pipeline import run_pipeline
 from stages.families.table.step_shape import chunk_count, default_batch_size
+from stages.order.options import STRATEGIES
 from tests.support import checksums, community_edges, gemb, numbered_edges, vectors, write_edges
 
 

@@ -1,27 +1,51 @@
 """The options that `optimize-qn` and `gossip-avg` share."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
-from stages.core.runtime.options import MAX_SEED, Options, one_of, unstored, within
+from stages.core.runtime.options import Option, Options, Seed
 
 AUTO_HOLDOUT = 0.2
+
+IndexBase = Annotated[
+    int | None, Option("The index of a LIBSVM file's first feature.", "0|1", low=0, high=1)
+]
 
 
 @dataclass(frozen=True)
 class FitOptions(Options):
     # None is `logistic`, unless the labels look like amounts, which it then refuses.
-    loss: str | None = one_of(None, ("logistic", "squared"))
-    hidden: int = within(0, 0, 65_536)
-    l2: float | None = within(None, 0, 1e12)
-    intercept: bool = True
-    seed: int = within(0, 0, MAX_SEED)
-    multilabel: bool = False
-    unit: bool = False
-    holdout: float | None = within(None, 0, 1)
-    # Set by `--holdout auto`, for which data may well have its own splits.
-    may_have_splits: bool = unstored(False)
+    loss: Annotated[
+        str | None,
+        Option(
+            "Fit the labels as classes (the default), or as numbers.",
+            choices=("logistic", "squared"),
+        ),
+    ] = None
+    hidden: Annotated[int, Option("The units of a hidden tanh layer.", "H", low=0, high=65_536)] = 0
+    l2: Annotated[
+        float | None, Option("The penalty's weight. Default: 1/rows.", "X", low=0, high=1e12)
+    ] = None
+    intercept: Annotated[bool, Option("Whether to fit an intercept.")] = True
+    seed: Seed = 0
+    multilabel: Annotated[
+        bool, Option("A row has several labels: in a list, or in a row for each.")
+    ] = False
+    unit: Annotated[bool, Option("Scale each row to length 1, here and when the FIT is used.")] = (
+        False
+    )
+    holdout: Annotated[
+        float | str | None,
+        Option(
+            f"Keep this share of the rows back. `auto` is {AUTO_HOLDOUT}, unless they have splits.",
+            "auto|X",
+            low=0,
+            high=1,
+            parse=lambda text: "auto" if text.lower() == "auto" else float(text),
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,6 +56,10 @@ class FitOptions(Options):
 
     def check_finished(self, summary: Summary) -> None:
         """Raises if a fit, which has been kept, falls short of what was asked for."""
+
+    @property
+    def holdout_share(self) -> float | None:
+        return AUTO_HOLDOUT if isinstance(self.holdout, str) else self.holdout
 
     @property
     def labels(self) -> str:

@@ -74,10 +74,10 @@ class FitTask(ABC, Generic[Options]):
         )
         reader = Reader(data, options.labels, "train", group.share, self.scratch(job))
         reader.unit = options.unit
-        reader.are_classes, reader.may_have_splits = bool(options.loss), options.may_have_splits
-        if options.holdout:
+        reader.are_classes, reader.may_have_splits = bool(options.loss), options.holdout == "auto"
+        if options.holdout_share:
             files = list(map(signature, data.label_files))
-            reader.holdout = Holdout(options.holdout, options.seed, files)
+            reader.holdout = Holdout(options.holdout_share, options.seed, files)
         reader.remedy = "keep one label" + ", or give --multilabel" * (options.loss != "squared")
         return reader
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
 from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.options import SPLITS
 from stages.core.graph.signatures import Signatures
 from stages.core.runtime.arrays import find, ranges, starts_of
 from stages.core.runtime.memory import blocks
@@ -20,7 +21,6 @@ from stages.core.storage.artifact import Artifact, damaged_file, digest_of
 from stages.core.storage.hashing import hash_edges, mix
 from stages.core.storage.npy import NpyReader
 
-SPLITS = ("train", "valid", "test")
 # The rows of each split that `--min-weight` left out. They train nothing, but are known edges.
 LOW_SPLITS = tuple(f"low-{split}" for split in SPLITS)
 VOCABULARY_FILES = ("nodes", "relations", "degrees")

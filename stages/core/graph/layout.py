@@ -9,7 +9,6 @@ import numpy as np
 from stages.core.storage.hashing import hash_edges
 
 MAX_NODES = 2**31 - 1
-MAX_PARTITIONS = 256
 MAX_TYPES = 256
 # The partition of a node that is in the buffer at all times.
 RESIDENT = -1

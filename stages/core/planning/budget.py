@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from stages.core.graph.layout import MAX_PARTITIONS, Layout
+from stages.core.graph.layout import Layout
+from stages.core.graph.options import MAX_PARTITIONS
 from stages.core.planning.rounds import share_size
 from stages.core.planning.schedule import beta_swaps
 from stages.core.runtime.errors import UnsuitedError

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.layout import MAX_PARTITIONS
+from stages.core.graph.options import MAX_PARTITIONS, MAX_WORKERS
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 
-MAX_WORKERS = MAX_PARTITIONS // 2
 # Fills a group that is short of a partition, and the place of one that is on its way.
 NO_PARTITION = -1
 # An edge always meets the negatives of its own two partitions. With more, most of them change.

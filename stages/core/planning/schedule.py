@@ -111,7 +111,6 @@ def _follow(buckets: list[tuple[int, int]], partitions: int, buffer: int) -> np.
 
 
 _FIXED = {"beta": _beta, "hilbert": _hilbert, "row": _row}
-STRATEGIES = ("best", *_FIXED)
 
 
 def make_schedule(strategy: str, partitions: int, buffer: int, seed: int = 0) -> np.ndarray:

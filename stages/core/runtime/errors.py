@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 from collections.abc import Iterable
+from typing import Any
 
 _BAD_PATH = (
     errno.ENOENT,
@@ -35,9 +36,13 @@ class UnsuitedError(InputError):
 
 
 class GateError(GembError):
-    """A metric is below the floor that `--min` set."""
+    """A result is past a limit that the user set. `summary` has all that was measured."""
 
     exit_code = 3
+
+    def __init__(self, message: str, summary: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 class LockedError(GembError):

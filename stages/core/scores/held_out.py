@@ -8,11 +8,11 @@ import numpy as np
 
 from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.runtime.errors import InputError, clip
+from stages.core.scores.options import DEFAULT_CANDIDATES
 from stages.core.scores.queries import Queries, pack, unpack
 from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
-DEFAULT_CANDIDATES = 10_000
 SAMPLE_EDGES = 100_000
 # Edges times nodes: about two minutes of two cores at 200 floats a node.
 _AUTO_FULL_LIMIT = 15 * 10**9

@@ -13,7 +13,6 @@ _PASSES: dict[str, list[tuple[bool, ...]]] = {
     "tails": [(False,)],
     "heads": [(True,)],
 }
-DIRECTIONS = tuple(_PASSES)
 
 
 @dataclass(frozen=True, eq=False)

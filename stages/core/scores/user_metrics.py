@@ -16,8 +16,6 @@ from stages.core.scores.queries import Queries, pack, sorted_distinct, unpack
 from stages.core.scores.ranking import Ranker, Standing, count_within
 from stages.core.storage.hashing import find
 
-DEFAULT_TOP = 20
-MAX_TOP = 100_000
 _NO_SPLIT = len(SPLITS)
 
 

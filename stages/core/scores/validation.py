@@ -10,9 +10,10 @@ from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.scores.edge_metrics import EdgeMetrics
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol, batches
+from stages.core.scores.options import DEFAULT_TOP, MAX_TOP
 from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
-from stages.core.scores.user_metrics import DEFAULT_TOP, MAX_TOP, UserMetrics
+from stages.core.scores.user_metrics import UserMetrics
 
 BY_EDGE = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
 

@@ -9,53 +9,19 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from stages.core.runtime.errors import InputError, clip, clip_all
-from stages.core.runtime.options import Options, one_of, within
+from stages.core.runtime.errors import clip, clip_all
 from stages.core.tables.faults import LayoutError, NoRowsError
 from stages.core.tables.lines import SAMPLE_LINES
+from stages.core.tables.options import TextFormat
 from stages.core.tables.words import is_number, role_of
 
-FORMATS = ("table", "networkx", "adjlist", "mtx", "ntriples")
 MARKS = ("#", "%")
 BLANK = r'^(?:[\s,;|]|"")*$'
 SPACED_MARK = r"^\s*[#%]+(?: |$)"
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 _ASK_HEADER = "give --header if it names the columns, or --no-header if it is data"
 _PLAIN_HEADER = "start the file with a header of the usual names, like `node`"
 # Stands for a separator of several characters, since `csv` takes only one.
 _ONE_SEPARATOR = "\x01"
-
-
-@dataclass(frozen=True)
-class TextFormat(Options):
-    """What the user said about a text file. None leaves it to the file's first lines."""
-
-    delimiter: str | None = None
-    header: bool | None = None
-    comments: bool | None = None
-    quotes: bool | None = None
-    skip_lines: int = within(0, 0)
-    format: str | None = one_of(None, FORMATS)
-
-    @property
-    def separator(self) -> str | None:
-        if self.delimiter is None:
-            return None
-        delimiter = _SEPARATORS.get(self.delimiter.lower(), self.delimiter)
-        if not re.fullmatch(r'[^"\r\n]|[^\w"\r\n]{2,8}', delimiter):
-            raise InputError(
-                f"--delimiter takes one character, a few marks like ::, tab or space, not "
-                f"{clip(self.delimiter)}"
-            )
-        return delimiter
-
-    @property
-    def flags(self) -> dict[str, bool]:
-        """The flags that were given, for `Progress.no_effect`."""
-        given = {name: value for name, value in vars(self).items() if value or value is False}
-        if self.format == "table":
-            del given["format"]
-        return {name if value else f"no_{name}": True for name, value in given.items()}
 
 
 @dataclass(frozen=True)

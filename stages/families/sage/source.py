@@ -16,7 +16,7 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.threads import in_order
 from stages.core.sampling.address import MPI_URL, is_url
-from stages.core.sampling.options import Sampling, parse_fanout
+from stages.core.sampling.options import Sampling
 from stages.core.sampling.requests import Description, Request
 from stages.core.sampling.stored import StoredBatches
 from stages.core.storage.artifact import FileEntry
@@ -66,10 +66,6 @@ def open_source(
     if batches and (options.fanout or options.dtype):
         flag = "--fanout" if options.fanout else "--dtype"
         raise InputError(f"{flag} does not apply to --batches, whose sampler has its own: drop it")
-    if not batches or not is_url(batches) or batches.lower() == MPI_URL:
-        job.progress.no_effect(
-            "without a grpc:// sampler", token_file=options.token_file, tls_ca=options.tls_ca
-        )
     with ExitStack() as stack:
         if batches and is_url(batches):
             source = _remote(batches, options, stack, job)
@@ -94,7 +90,7 @@ def _local(graph: Graph, options: SageOptions, scratch: Path, stack: ExitStack, 
     """The sampler is built at the first request, which a finished run never makes."""
     from stages.core.sampling.sampler import Sampler, open_sampler, sampling_fingerprint
 
-    fanout = Sampling.fanout if options.fanout is None else parse_fanout(options.fanout)
+    fanout = Sampling.fanout if options.fanout is None else options.fanout
     sampling = Sampling(fanout, options.dtype or Sampling.dtype)
     holder = stack.enter_context(ExitStack())
 

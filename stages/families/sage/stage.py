@@ -26,7 +26,7 @@ from stages.core.tables.classes import look_like_measures
 from stages.families.common import hardware
 from stages.families.common.earlier_run import IDLE_OPTIONS, EarlierRun
 from stages.families.common.model_writer import ModelWriter
-from stages.families.sage.options import STORED_OPTIONS, SageOptions
+from stages.families.sage.options import SageOptions
 from stages.families.sage.source import Source, open_source
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def train(graph: Path | None, out: Path, options: SageOptions, job: Job) -> Summ
     started = time.monotonic()
     with open_source(graph, options, job.temp_dir or out, job) as source:
         inputs = {"batches": source.fingerprint}
-        identity = Identity.of(options, STORED_OPTIONS, IDLE_OPTIONS)
+        identity = Identity.of(options, IDLE_OPTIONS)
         with open_output(out, "model", identity, inputs, job) as output:
             clock = Clock(job, started, options.max_time)
             if stored := EarlierRun(output).reuse():

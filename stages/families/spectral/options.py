@@ -1,21 +1,14 @@
 """The options of `--model spectral`."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Annotated
 
-from stages.core.runtime.options import unstored
-from stages.families.common.options import TrainOptions
-
-STORED_OPTIONS = "model dim seed"
+from stages.core.runtime.options import Option
+from stages.families.common.options import MODEL, Init, TrainOptions
 
 
 @dataclass(frozen=True)
 class SpectralOptions(TrainOptions):
-    model: str = "spectral"
-    init: Path | None = unstored()
-    ignore_direction: bool = unstored(False)
-    # The recipes give an order to every model.
-    order: Path | None = unstored()
-
-
-OPTIONS = SpectralOptions
+    model: Annotated[str, MODEL] = "spectral"
+    init: Init = None
+    ignore_direction: Annotated[bool, Option("Take each edge both ways.", stored=False)] = False

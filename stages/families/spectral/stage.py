@@ -28,7 +28,7 @@ from stages.families.spectral import checkpoints
 from stages.families.spectral.alignment import load_earlier, nearest_rotation
 from stages.families.spectral.factorise import method_for, open_method, plan_for
 from stages.families.spectral.method import Method
-from stages.families.spectral.options import STORED_OPTIONS, SpectralOptions
+from stages.families.spectral.options import SpectralOptions
 from stages.families.spectral.settings import STORED_SETTINGS, Settings, resolve
 from stages.families.spectral.sides import has_direction, sides_of
 
@@ -46,12 +46,11 @@ def train(graph_path: Path | None, out: Path, options: SpectralOptions, job: Job
             )
         inputs["init"], dim = init.fingerprint, init.dim
     settings = resolve(graph, dim, options.seed)
-    job.progress.no_effect("on --model spectral", order=options.order)
     if "features" in graph.artifact.files:
         job.progress.warn(
             f"the features of {graph.path} are not used: only --model sage reads them"
         )
-    with open_output(out, "model", Identity.of(options, STORED_OPTIONS), inputs, job) as output:
+    with open_output(out, "model", Identity.of(options), inputs, job) as output:
         chosen = ("graph",) if graph.artifact.manifest["options"]["partitions"] else ()
         earlier_run = EarlierRun(output, graph, chosen)
         if stored := earlier_run.reuse():

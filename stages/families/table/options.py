@@ -2,29 +2,64 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from stages.core.runtime.options import unstored, within
-from stages.families.common.options import GradientOptions
+from stages.core.runtime.options import Option, number_or_auto, without
+from stages.core.runtime.units import parse_count
+from stages.families.common.options import GradientOptions, Init
 
 ALL_NEGATIVES = 0
-STORED_OPTIONS = """model dim seed epochs max_time batch_size lr device precision negatives
-    degree_fraction n3 relation_weight staleness freeze validate patience smooth metric"""
+
+
+def _parse_negatives(text: str) -> int:
+    if text.lower() == "all":
+        return ALL_NEGATIVES
+    if count := parse_count(text):
+        return count
+    raise ValueError(text)
 
 
 @dataclass(frozen=True)
 class TableOptions(GradientOptions):
-    order: Path | None = unstored()
-    init: Path | None = unstored()
-    negatives: int | None = within(None, ALL_NEGATIVES)
-    degree_fraction: float | None = within(None, 0, 1)
-    n3: float | None = within(None, 0)
-    relation_weight: float | None = within(None, 0)
-    staleness: int | None = within(None, 0, 64)
-    freeze: bool = False
-    validate: bool = False
-    patience: int | None = within(None, 1)
-    smooth: float | None = within(None, 0, 100)
-    metric: str | None = None
-
-
-OPTIONS = TableOptions
+    order: Annotated[Path | None, Option("The --out of `order`.", "DIR", stored=False)] = None
+    init: Init = None
+    freeze: Annotated[bool, Option("Keep the vectors from --init as they are.")] = False
+    negatives: Annotated[
+        int | None,
+        Option(
+            "The negatives for each end of an edge, from 1.", "K|all", low=0, parse=_parse_negatives
+        ),
+    ] = None
+    degree_fraction: Annotated[
+        float | None,
+        Option("The share of the negatives that is drawn by degree.", "X", low=0, high=1),
+    ] = None
+    n3: Annotated[
+        float | None, Option("The weight of the N3 penalty.", "auto|X", low=0, parse=number_or_auto)
+    ] = None
+    smooth: Annotated[
+        float | None,
+        Option(
+            "How much of its neighbours' vectors a node takes on.",
+            "auto|X",
+            low=0,
+            high=100,
+            parse=number_or_auto,
+        ),
+    ] = None
+    relation_weight: Annotated[
+        float | None, Option("The weight of the relation-prediction loss.", "X", low=0)
+    ] = None
+    staleness: Annotated[
+        int | None, Option("The steps by which the nodes' updates lag.", "S", low=0, high=64)
+    ] = None
+    validate: Annotated[bool, Option("Rank the validation edges after each epoch.")] = False
+    patience: Annotated[
+        int | None,
+        Option("Validate, stop after N epochs without a gain, and keep the best.", "N", low=1),
+    ] = None
+    metric: Annotated[
+        str | None,
+        Option("The metric to validate by. Default: mrr.", "NAME", parse=str.lower),
+        without("validate", "patience"),
+    ] = None

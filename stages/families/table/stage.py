@@ -25,7 +25,7 @@ from stages.families.common import hardware
 from stages.families.common.earlier_run import IDLE_OPTIONS, EarlierRun
 from stages.families.common.record import Record
 from stages.families.table.defaults import resolve
-from stages.families.table.options import ALL_NEGATIVES, STORED_OPTIONS, TableOptions
+from stages.families.table.options import ALL_NEGATIVES, TableOptions
 from stages.families.table.ranks import joining
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
 from stages.families.table.resuming import carried_over
@@ -77,7 +77,7 @@ def _lead(
         validation.check_metric(options.metric or "mrr", graph)
         if warm:
             warm.check_unseen("valid")
-    identity = Identity.of(options, STORED_OPTIONS, IDLE_OPTIONS, memory=job.memory_flag)
+    identity = Identity.of(options, IDLE_OPTIONS, memory=job.memory_flag)
     _warn_of_idle_flags(options, graph, job.progress)
     with open_output(out, "model", identity, inputs, job) as output:
         earlier_run = _earlier_run(output, graph, order, options)
@@ -191,8 +191,6 @@ def _begin(
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
     if "features" in graph.artifact.files:
         progress.warn(f"the features of {graph.path} are not used: only --model sage reads them")
-    if not (options.validate or options.patience):
-        progress.no_effect("without --validate or --patience", metric=options.metric)
     if graph.relation_count == 1:
         progress.no_effect("with one relation", relation_weight=options.relation_weight or None)
 

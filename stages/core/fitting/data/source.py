@@ -7,7 +7,6 @@ from typing import Any
 from stages.core.graph.labels import label_keys
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import check_range
 from stages.core.storage.artifact import MANIFEST, digest_of, is_artifact
 from stages.core.tables.files import (
     BLOCK_BYTES,
@@ -29,10 +28,6 @@ class Data:
     index_base: int | None = None
     unlabelled: bool = False
     node_type: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.index_base is not None:
-            check_range("index_base", self.index_base, 0, 1)
 
     @property
     def name(self) -> str:

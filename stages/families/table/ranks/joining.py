@@ -15,9 +15,9 @@ from stages.core.runtime.errors import GembError, InputError, explain, with_exit
 from stages.core.runtime.job import Job
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
-from stages.core.storage.fields import spell_out
+from stages.core.storage.fields import stored_options
 from stages.families.common.record import Record
-from stages.families.table.options import STORED_OPTIONS, TableOptions
+from stages.families.table.options import TableOptions
 from stages.families.table.settings import Settings
 
 
@@ -67,7 +67,7 @@ def compare_commands(graph: Graph, options: TableOptions, job: Job, group: Proce
             f"{graph.path} is another GRAPH than rank 0's: put it on a file system that all "
             "ranks share"
         )
-    if not _same_as_rank_0(spell_out(options, STORED_OPTIONS), group):
+    if not _same_as_rank_0(stored_options(options), group):
         raise InputError(
             "its options differ from rank 0's: give all ranks one command or, for a model on "
             "each, --workers 1"

@@ -1,1 +1,0 @@
-include $(wildcard benchmarks/*/targets.mk)

@@ -1,0 +1,458 @@
+# `make stubs` writes this file, from the declarations of the options.
+
+from typing import TypedDict
+
+from gemb._values import Location, Name, Repeated, Result, Spec, Table
+from gemb.model import Model
+
+__all__ = [
+    "compare",
+    "embed",
+    "evaluate",
+    "export",
+    "gossip_avg",
+    "info",
+    "optimize_qn",
+    "order",
+    "partition",
+    "predict",
+    "prune",
+    "recipes",
+    "report",
+    "sample_quantize",
+    "samples",
+    "train",
+    "train_embeddings",
+    "tune",
+]
+
+class PredictKeywords(TypedDict, total=False):
+    near: Repeated[Name] | None
+    head: Repeated[Name] | None
+    tail: Repeated[Name] | None
+    queries: Table | None
+    edges: Table | None
+    all: bool | None
+    neighbours: bool | None
+    relation: Name | None
+    type: str | None
+    side: str | None
+    top: int | None
+    exclude: str | None
+    exclude_edges: Repeated[Table] | None
+    with_edges: Table | None
+    min_weight: float | None
+    trained_only: bool | None
+    approximate: bool | None
+    index: Location | None
+    columns: Spec | None
+    delimiter: str | None
+    header: bool | None
+    comments: bool | None
+    quotes: bool | None
+    skip_lines: int | None
+    format: str | None
+    graph: Location | None
+    memory: str | None
+    threads: int | None
+    temp_dir: Location | None
+
+class EmbedKeywords(TypedDict, total=False):
+    features: Repeated[Table] | None
+    graph: Location | None
+    classes: bool | None
+    relation: Name | None
+    min_weight: float | None
+    columns: Spec | None
+    delimiter: str | None
+    header: bool | None
+    comments: bool | None
+    quotes: bool | None
+    skip_lines: int | None
+    format: str | None
+    memory: str | None
+    threads: int | None
+    temp_dir: Location | None
+
+def train(
+    edges: Repeated[Table] | None = ...,
+    *,
+    out: Location | None = ...,
+    nodes: Repeated[Table] | None = ...,
+    valid: Repeated[Table] | None = ...,
+    test: Repeated[Table] | None = ...,
+    features: Repeated[Table] | None = ...,
+    labels: Repeated[Table] | None = ...,
+    holdout: float | None = ...,
+    split_by: str | None = ...,
+    train_all: bool | None = ...,
+    min_weight: float | None = ...,
+    strict: bool | None = ...,
+    columns: Spec | None = ...,
+    columns_of: Repeated[str] | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    format: str | None = ...,
+    undirected: bool | None = ...,
+    bipartite: bool | None = ...,
+    partitions: int | None = ...,
+    workers: int | None = ...,
+    dim: int | None = ...,
+    seed: int | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+    model: str | None = ...,
+    epochs: int | None = ...,
+    max_time: str | None = ...,
+    batch_size: int | None = ...,
+    lr: float | None = ...,
+    device: str | None = ...,
+    precision: str | None = ...,
+    init: Table | None = ...,
+    freeze: bool | None = ...,
+    negatives: str | float | None = ...,
+    degree_fraction: float | None = ...,
+    n3: str | float | None = ...,
+    smooth: str | float | None = ...,
+    relation_weight: float | None = ...,
+    staleness: int | None = ...,
+    validate: bool | None = ...,
+    patience: int | None = ...,
+    metric: str | None = ...,
+    ignore_direction: bool | None = ...,
+    dropout: float | None = ...,
+    classes: bool | None = ...,
+    batches: Location | None = ...,
+    fanout: Spec | None = ...,
+    dtype: str | None = ...,
+    token_file: Location | None = ...,
+    tls_ca: Location | None = ...,
+    timeout: str | None = ...,
+    checkpoint_every: str | None = ...,
+    head: Name | None = ...,
+    tail: Name | None = ...,
+    relation: Name | None = ...,
+    weight: Name | None = ...,
+    time: Name | None = ...,
+) -> Model: ...
+def partition(
+    edges: Repeated[Table] | None = ...,
+    *,
+    out: Location,
+    nodes: Repeated[Table] | None = ...,
+    valid: Repeated[Table] | None = ...,
+    test: Repeated[Table] | None = ...,
+    features: Repeated[Table] | None = ...,
+    labels: Repeated[Table] | None = ...,
+    holdout: float | None = ...,
+    split_by: str | None = ...,
+    train_all: bool | None = ...,
+    min_weight: float | None = ...,
+    strict: bool | None = ...,
+    columns: Spec | None = ...,
+    columns_of: Repeated[str] | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    format: str | None = ...,
+    undirected: bool | None = ...,
+    bipartite: bool | None = ...,
+    partitions: int | None = ...,
+    workers: int | None = ...,
+    dim: int | None = ...,
+    seed: int | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def order(
+    graph: Location,
+    *,
+    out: Location,
+    buffer: int | None = ...,
+    dim: int | None = ...,
+    strategy: str | None = ...,
+    seed: int | None = ...,
+    workers: int | None = ...,
+    plot: Location | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def sample_quantize(
+    graph: Location,
+    *,
+    out: Location | None = ...,
+    fanout: Spec | None = ...,
+    dtype: str | None = ...,
+    epochs: int | None = ...,
+    batch_size: int | None = ...,
+    seed: int | None = ...,
+    serve: str | None = ...,
+    token_file: Location | None = ...,
+    tls_cert: Location | None = ...,
+    tls_key: Location | None = ...,
+    insecure: bool | None = ...,
+    address_file: Location | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def train_embeddings(
+    graph: Location | None = ...,
+    *,
+    out: Location,
+    model: str | None = ...,
+    dim: int | None = ...,
+    seed: int | None = ...,
+    epochs: int | None = ...,
+    max_time: str | None = ...,
+    batch_size: int | None = ...,
+    lr: float | None = ...,
+    device: str | None = ...,
+    precision: str | None = ...,
+    order: Location | None = ...,
+    init: Table | None = ...,
+    freeze: bool | None = ...,
+    negatives: str | float | None = ...,
+    degree_fraction: float | None = ...,
+    n3: str | float | None = ...,
+    smooth: str | float | None = ...,
+    relation_weight: float | None = ...,
+    staleness: int | None = ...,
+    validate: bool | None = ...,
+    patience: int | None = ...,
+    metric: str | None = ...,
+    ignore_direction: bool | None = ...,
+    dropout: float | None = ...,
+    classes: bool | None = ...,
+    batches: Location | None = ...,
+    fanout: Spec | None = ...,
+    dtype: str | None = ...,
+    token_file: Location | None = ...,
+    tls_ca: Location | None = ...,
+    timeout: str | None = ...,
+    checkpoint_every: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+    workers: int | None = ...,
+) -> Result: ...
+def tune(
+    graph: Location,
+    *,
+    out: Location,
+    max_time: str,
+    metric: str | None = ...,
+    try_: Repeated[str] | None = ...,
+    device: str | None = ...,
+    seed: int | None = ...,
+    relation: Name | None = ...,
+    direction: str | None = ...,
+    checkpoint_every: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def optimize_qn(
+    data: Table,
+    *,
+    out: Location,
+    labels: Table | None = ...,
+    index_base: int | None = ...,
+    loss: str | None = ...,
+    hidden: int | None = ...,
+    l2: float | None = ...,
+    intercept: bool | None = ...,
+    seed: int | None = ...,
+    multilabel: bool | None = ...,
+    unit: bool | None = ...,
+    holdout: str | float | None = ...,
+    method: str | None = ...,
+    batch_fraction: float | None = ...,
+    overlap: float | None = ...,
+    sampling: str | None = ...,
+    step: float | None = ...,
+    tol: float | None = ...,
+    max_iterations: int | None = ...,
+    deadline: str | None = ...,
+    checkpoint_every: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+    workers: int | None = ...,
+    timeout: str | None = ...,
+) -> Result: ...
+def gossip_avg(
+    data: Table,
+    *,
+    out: Location,
+    labels: Table | None = ...,
+    index_base: int | None = ...,
+    loss: str | None = ...,
+    hidden: int | None = ...,
+    l2: float | None = ...,
+    intercept: bool | None = ...,
+    seed: int | None = ...,
+    multilabel: bool | None = ...,
+    unit: bool | None = ...,
+    holdout: str | float | None = ...,
+    topology: Location | None = ...,
+    rounds: str | float | None = ...,
+    accelerate: bool | None = ...,
+    epochs: int | None = ...,
+    batch_size: int | None = ...,
+    checkpoint_every: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+    workers: int | None = ...,
+    timeout: str | None = ...,
+) -> Result: ...
+def evaluate(
+    model: Location,
+    *,
+    graph: Location | None = ...,
+    data: Table | None = ...,
+    labels: Table | None = ...,
+    out: Location | None = ...,
+    split: str | None = ...,
+    protocol: str | None = ...,
+    candidates: int | None = ...,
+    seed: int | None = ...,
+    top: int | None = ...,
+    relation: Name | None = ...,
+    direction: str | None = ...,
+    per_relation: bool | None = ...,
+    per_class: bool | None = ...,
+    index_base: int | None = ...,
+    min: Repeated[str] | None = ...,
+    baseline: Location | None = ...,
+    metric: str | None = ...,
+    max_drop: float | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def compare(
+    new: Location,
+    earlier: Location,
+    *,
+    model: Location | None = ...,
+    out: Location | None = ...,
+    max: Repeated[str] | None = ...,
+    threads: int | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def export(
+    model: Location,
+    *,
+    to: Location,
+    relations: bool | None = ...,
+    reverse: bool | None = ...,
+    split: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def predict(
+    model: Location,
+    *,
+    near: Repeated[Name] | None = ...,
+    head: Repeated[Name] | None = ...,
+    tail: Repeated[Name] | None = ...,
+    queries: Table | None = ...,
+    edges: Table | None = ...,
+    all: bool | None = ...,
+    neighbours: bool | None = ...,
+    relation: Name | None = ...,
+    type: str | None = ...,
+    side: str | None = ...,
+    top: int | None = ...,
+    exclude: str | None = ...,
+    exclude_edges: Repeated[Table] | None = ...,
+    with_edges: Table | None = ...,
+    min_weight: float | None = ...,
+    trained_only: bool | None = ...,
+    approximate: bool | None = ...,
+    index: Location | None = ...,
+    columns: Spec | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    format: str | None = ...,
+    classes: bool | None = ...,
+    unlabelled: bool | None = ...,
+    index_base: int | None = ...,
+    graph: Location | None = ...,
+    data: Table | None = ...,
+    labels: Table | None = ...,
+    to: Location | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def embed(
+    model: Location,
+    *,
+    to: Location,
+    edges: Repeated[Table] | None = ...,
+    features: Repeated[Table] | None = ...,
+    graph: Location | None = ...,
+    classes: bool | None = ...,
+    relation: Name | None = ...,
+    min_weight: float | None = ...,
+    columns: Spec | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    format: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def info(artifact: Location, *, verify: bool | None = ..., quiet: bool | None = ...) -> Result: ...
+def report(
+    artifacts: Repeated[Location],
+    *,
+    to: Location,
+    previous: Repeated[Location] | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def recipes(*, to: Location, force: bool | None = ..., quiet: bool | None = ...) -> Result: ...
+def prune(
+    folder: Location, *, keep: int | None = ..., tonight: str | None = ..., quiet: bool | None = ...
+) -> Result: ...
+def samples(*, to: Location, force: bool | None = ..., quiet: bool | None = ...) -> Result: ...
