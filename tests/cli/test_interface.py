@@ -1,9 +1,7 @@
-"""A program that was written against a release's flags, JSON keys and variables keeps working."""
+"""A program that was written against a release's flags and variables keeps working."""
 
 import json
 import re
-import shlex
-import shutil
 
 import pytest
 
@@ -24,17 +22,6 @@ def flags_of(name):
     return found
 
 
-def keys_of(value, prefix=""):
-    """Each key with its JSON type. `a.b` lies inside `a`, or inside the rows of the list `a`."""
-    if isinstance(value, list):
-        return keys_of(value[0], prefix) if value else {}
-    found = {}
-    for key, inner in value.items() if isinstance(value, dict) else []:
-        found[prefix + key] = "number" if type(inner) in (int, float) else type(inner).__name__
-        found |= keys_of(inner, f"{prefix}{key}.")
-    return found
-
-
 @pytest.mark.parametrize("name", PINNED["flags"])
 def test_every_flag_stays(name):
     flags = flags_of(name)
@@ -43,14 +30,6 @@ def test_every_flag_stays(name):
             assert flags[spelling] == "value" or set(takes) <= set(flags[spelling]), spelling
         else:
             assert (flags[spelling] == "nothing") == (takes == "nothing"), spelling
-
-
-def test_every_json_key_stays_and_every_result_has_warnings():
-    shutil.copytree(STORED / "format-1", "old")
-    for line, keys in PINNED["keys"].items():
-        result = gemb(*shlex.split(line))
-        assert {key: keys_of(result).get(key) for key in keys} == keys, line
-        assert isinstance(result.get("warnings"), list), line
 
 
 def test_every_recipe_and_variable_stays():

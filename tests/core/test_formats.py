@@ -4,12 +4,14 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from stages.core.runtime.options import Option, Options
 from stages.core.storage.fields import Identity
 from stages.core.storage.hashing import hash_names
 from tests.support import ROOT, call, gemb, manifest, named_edges, named_vectors, write_edges
@@ -93,15 +95,14 @@ def test_a_checkpoint_of_format_1_resumes(name, flags):
 
 def test_an_option_that_an_artifact_predates_counts_as_its_default():
     @dataclass(frozen=True)
-    class Later:
-        dim: int = 8
-        new: str = "usual"
+    class Later(Options):
+        dim: Annotated[int, Option("")] = 8
+        new: Annotated[str, Option("")] = "usual"
+        way: Annotated[str, Option("", stored=False)] = "usual"
 
-    assert Identity.of(Later(4), "dim new").matches({"dim": 4})
-    assert not Identity.of(Later(4, "other"), "dim new").matches({"dim": 4})
-    assert not Identity.of(Later(4), "dim new").matches({"dim": 4, "new": "other"})
-    with pytest.raises(AssertionError):
-        Identity.of(Later(), "dim")
+    assert Identity.of(Later(4, way="other")).matches({"dim": 4})
+    assert not Identity.of(Later(4, "other")).matches({"dim": 4})
+    assert not Identity.of(Later(4)).matches({"dim": 4, "new": "other"})
 
 
 TYPED = STORED.with_name("format-2")

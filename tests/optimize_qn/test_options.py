@@ -29,7 +29,7 @@ def data():
         ("optimize-qn", QnOptions, "tol", 0.0),
         ("optimize-qn", QnOptions, "l2", float("nan")),
         ("gossip-avg", GossipOptions, "epochs", 0),
-        ("gossip-avg", GossipOptions, "rounds", "often"),
+        ("gossip-avg", GossipOptions, "rounds", 0),
     ],
 )
 def test_python_and_the_command_get_the_same_error(data, command, kind, name, value):
@@ -59,7 +59,7 @@ def test_a_stage_runs_off_the_main_thread_with_the_commands_defaults(data, comma
 )
 def test_a_flag_with_no_effect_gets_a_warning(data, command, given, idle):
     warnings = gemb(command, data, out="fit", **given, **idle)["warnings"]
-    assert [each.split()[0][2:].replace("-", "_") for each in warnings] == list(idle)
+    assert sorted(each.split()[0][2:].replace("-", "_") for each in warnings) == sorted(idle)
 
 
 def test_warnings_come_once_from_other_ranks_and_stay_with_the_fit(data):

@@ -72,5 +72,5 @@ def test_the_command(shared):
 def test_options_are_checked_and_an_idle_seed_is_named(shared):
     assert "--buffer is 0" in refusal("order", shared / "graph6", buffer=0, out="order")
     (warning,) = gemb("order", shared / "graph6", strategy="row", seed=1, out="order")["warnings"]
-    assert warning == "--seed has no effect with --strategy row"
+    assert warning == "--seed has no effect with a --strategy other than best"
     assert gemb("order", shared / "graph6", seed=1, out="order")["warnings"] == []
