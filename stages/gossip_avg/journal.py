@@ -1,4 +1,4 @@
-"""Rank 0's trace of the whole network, from what the ranks report when they meet."""
+"""Rank 0's trace of the whole network, from what the ranks report."""
 
 import math
 import time

@@ -8,7 +8,7 @@ from stages.gossip_avg.topology import Topology
 
 
 class Gossip:
-    """Messages to neighbours alone. `notice` rides on them, so that all learn when to meet.
+    """Messages to neighbours alone. `notice` rides on them, so that all learn when to report.
 
     It is the number of the round after which the next checkpoint falls. Rank 0 sets it `lead`
     rounds ahead, which is long enough for it to reach every rank.

@@ -1,4 +1,4 @@
-"""What every rank does: its rounds, and the meetings at which it reports to rank 0."""
+"""What every rank does: its rounds, and its reports to rank 0 for checkpoints."""
 
 import time
 from collections.abc import Callable
@@ -32,26 +32,26 @@ class Node:
     _loss: float = 0.0
     _rows: int = 0
 
-    def run(self, wants_to_meet: Callable[[], bool], meet: Callable[[], object]) -> None:
-        """Only rank 0's `wants_to_meet` counts, and all ranks `meet` after the same round."""
+    def run(self, is_due: Callable[[], bool], checkpoint: Callable[[], object]) -> None:
+        """Only rank 0's `is_due` counts, and all ranks `checkpoint` after the same round."""
         learner, network, per_epoch = self.learner, self.network, self.rounds_an_epoch
         stride, last = -(-per_epoch * self.epochs // _TRACE_POINTS), per_epoch * self.epochs
         for epoch in range(self.rounds_done // per_epoch, self.epochs):
             for batch in self.local.batches(epoch, range(self.rounds_done % per_epoch, per_epoch)):
-                if network.notice <= self.rounds_done and wants_to_meet():
+                if network.notice <= self.rounds_done and is_due():
                     network.notice = self.rounds_done + max(1, network.lead)
                 self._loss += learner.learn(*batch)
                 self._rows += len(batch[2])
                 done = self.rounds_done = self.rounds_done + 1
                 learner.settle(network.average(learner.state), done)
-                meeting = done == network.notice and done < last
-                if meeting or done % stride == 0 or done % per_epoch == 0:
+                saves = done == network.notice and done < last
+                if saves or done % stride == 0 or done % per_epoch == 0:
                     self._mark()
-                if meeting:
-                    meet()
+                if saves:
+                    checkpoint()
 
     def report(self, with_state: bool) -> list[Message]:
-        """Rank 0 gets each rank's points since the last meeting, and its mean or whole state."""
+        """Rank 0 gets each rank's points since the last report, and its mean or whole state."""
         arrays = {"points": np.array(self._points), "mean": self.learner.mean}
         self._points = []
         if with_state:

@@ -97,11 +97,11 @@ class _GossipTask(FitTask[GossipOptions]):
             clock = Clock(job)
             stage = partial(stage_fit, output, local.stats, local.objective)
 
-            def wants_to_meet() -> bool:
+            def checkpoint_due() -> bool:
                 job.progress.advance("learning", node.rounds_done, rounds, "rounds")
                 return clock.checkpoint_due
 
-            def meet(last: bool = False) -> np.ndarray:
+            def collect(last: bool = False) -> np.ndarray:
                 journal.extend(reports := node.report(with_state=not last))
                 weights = np.mean([each.arrays["mean"] for each in reports], axis=0)
                 if not last:
@@ -111,8 +111,8 @@ class _GossipTask(FitTask[GossipOptions]):
                 return weights
 
             with job.stop.deferred():
-                node.run(wants_to_meet, meet)
-                weights = meet(last=True)
+                node.run(checkpoint_due, collect)
+                weights = collect(last=True)
                 group.broadcast(Message(arrays={"weights": weights}))
                 summary = self._summarise(node, topology, journal, weights)
                 return output.commit(*stage(weights, journal.trace), summary)

@@ -73,15 +73,15 @@ class Stream:
         """
         wanted = min(most_bytes, max(_WINDOW_BYTES, len(self._blocks) * _LEAST_SLICE_BYTES))
         windows, count = max(1, min(rounds.stop, -(-self._bytes // wanted))), rounds.stop
-        for turn, window in enumerate(
+        for place, window in enumerate(
             self._generator(_WINDOW_ORDER, epoch).permutation(windows).tolist()
         ):
-            first, stop = count * turn // windows, count * (turn + 1) // windows
+            first, stop = count * place // windows, count * (place + 1) // windows
             if stop <= rounds.start:
                 continue
             matrix, provisional = self._read(self._slices(window, windows), schema)
             targets = settle(provisional)
-            order = self._generator(_ROW_ORDER, epoch, turn).permutation(len(matrix))
+            order = self._generator(_ROW_ORDER, epoch, place).permutation(len(matrix))
             cuts = (np.arange(stop - first + 1) * len(order) // (stop - first)).tolist()
             for own in range(max(0, rounds.start - first), stop - first):
                 yield matrix, targets, order[cuts[own] : cuts[own + 1]]

@@ -29,7 +29,7 @@ _OWN_COPIES, _COPIES_A_RANK = 24, 10
 def _add_column_sums(
     columns: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Of each feature's values and their squares, side by side, and how many are not 0."""
+    """Sum each feature's values and their squares, side by side, and count those not 0."""
     column = 0
     for at in range(len(values)):
         if len(columns):

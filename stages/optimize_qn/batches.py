@@ -31,7 +31,7 @@ class Batches:
             before, own = (self._draw(each, size) for each in (number, number + 1))
             parts = before[:shared], own[shared:], own[:shared]
         else:
-            own = self._stretch(number * (size - shared), size)
+            own = self._consecutive(number * (size - shared), size)
             parts = own[:shared], own[shared : size - shared], own[size - shared :]
         back, rest, ahead = map(np.sort, parts)
         return Batch(back, rest, ahead, self._options.sampling != "independent")
@@ -45,7 +45,7 @@ class Batches:
     def _shuffle(self, lap: int) -> np.ndarray:
         return self._generator(lap).permutation(self._rows)
 
-    def _stretch(self, start: int, size: int) -> np.ndarray:
+    def _consecutive(self, start: int, size: int) -> np.ndarray:
         """Part of an endless sequence of shuffled passes."""
         lap, offset = divmod(start, max(1, self._rows))
         rows = self._shuffled(lap)[offset : offset + size]

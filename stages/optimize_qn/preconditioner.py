@@ -34,7 +34,7 @@ class Curvature:
         return cls(Moments.of_sums(mass, sums["moments"], rows), products)
 
     def scaling(self, objective: Objective, strength: float, diagonal: bool = False) -> Scaling:
-        """For a Hessian of `strength` times these moments, plus the penalty."""
+        """The scaling for a Hessian of `strength` times these moments, plus the penalty."""
         centres = self.moments.centres(objective.intercept)
         spreads = strength * self.moments.spreads(centres)
         factors = inverse_roots(spreads + objective.l2)
@@ -44,7 +44,7 @@ class Curvature:
         return Scaling(objective, centres, factors, intercept_factor)
 
     def full_scaling(self, objective: Objective, hessian: np.ndarray) -> Scaling:
-        """From a multinomial loss's whole Hessian, at the centres of these moments."""
+        """The scaling for a multinomial loss's whole Hessian, at these moments' centres."""
         centres = self.moments.centres(objective.intercept)
         spreads = np.append(self.moments.spreads(centres), self.moments.mass)[:, None]
         diagonal = hessian.diagonal().reshape(objective.shapes[0])
@@ -61,7 +61,7 @@ class Curvature:
 
 @dataclass(frozen=True)
 class _FullScaling(Scaling):
-    """It also mixes the weights of different classes."""
+    """A scaling that also mixes the weights of different classes."""
 
     mixing: np.ndarray
 

@@ -48,7 +48,7 @@ class Problem:
         return self.objective.penalised(weights, sums.loss, sums.gradient, max(1, sums.rows))
 
     def measure(self, weights: np.ndarray) -> Estimate:
-        """On every shard that is left."""
+        """The objective and its gradient on every shard that is left."""
         answers = self.pool.round(sums_request(weights))
         objective, gradient = self.value(weights, total_of(list(answers.values())))
         return Estimate(weights, objective, float(np.linalg.norm(gradient)), list(answers))

@@ -32,7 +32,7 @@ def warnings(entries: list[Entry]) -> Iterator[str]:
 
 
 def changes(comparisons: list[Entry]) -> Iterator[str]:
-    """Those of two graphs and of their models say the same of the nodes, which is shown once."""
+    """Comparisons of two graphs and of their models say the same of nodes: it is shown once."""
     cards = dict.fromkeys(
         page.number_card(name_of(key), text_of(each.summary[key], key), meaning)
         for key, meaning in _CHANGES.items()
@@ -67,7 +67,7 @@ def times(entries: list[Entry]) -> Iterator[str]:
     for each in entries:
         learning = each.summary.get("train_seconds") or each.summary.get("fit_seconds", 0.0)
         waiting = each.summary.get("io_wait_seconds", 0.0)
-        # Of a run that was resumed, the rest is that of its last process alone.
+        # After a resume, only the last process has recorded its other work.
         rest = max(0.0, each.artifact.manifest.get("seconds", 0.0) - learning)
         uses = {"learning": learning - waiting, "waiting for data": waiting, "other work": rest}
         total = learning + rest

@@ -12,7 +12,7 @@ _KINDS = ("graph", "order", "batches", "model", "fit", "report", "comparison")
 
 @dataclass(frozen=True)
 class Entry:
-    """One that `is_previous` is only there to be compared with."""
+    """An entry that `is_previous` is only there to be compared with."""
 
     artifact: Artifact
     name: str

@@ -7,23 +7,23 @@ import numpy as np
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.artifact import Artifact
 from stages.report import page
 from stages.report.projection import project
 from stages.report.words import node_names
 
 _NODES = 1000
-_BLOCK = 1 << 22
 _COLOURS = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #bcbd22 #17becf"
 _OTHER = "#aab4be"
 
 
 def best_connected(model: Model) -> np.ndarray:
-    """Those with the most edges, the best-connected first."""
+    """The nodes with the most edges, the best-connected first."""
     nodes, degrees = np.zeros(0, np.int64), np.zeros(0, np.int64)
-    for start in range(0, model.layout.nodes, _BLOCK):
-        block = model.degrees(start, min(start + _BLOCK, model.layout.nodes))
-        nodes, degrees = np.append(nodes, start + np.arange(len(block))), np.append(degrees, block)
+    for start, stop in blocks(0, model.layout.nodes, block_rows(8)):
+        block = model.degrees(start, stop)
+        nodes, degrees = np.append(nodes, np.arange(start, stop)), np.append(degrees, block)
         best = np.argpartition(-degrees, min(_NODES, len(degrees) - 1))[:_NODES]
         nodes, degrees = nodes[best], degrees[best]
     return nodes[np.lexsort((nodes, -degrees))]

@@ -102,7 +102,7 @@ def setting_text(value: Any, key: str) -> str:
 
 
 def shown_names(columns: dict[str, Any]) -> list[str]:
-    """From the columns that describe nodes: each one's readable name, or else its id."""
+    """Each node's readable name, or else its id, from the columns that describe nodes."""
     ids = columns["node"].to_pylist()
     names = columns["name"].to_pylist() if "name" in columns else ids
     return [name or each for name, each in zip(names, ids, strict=True)]

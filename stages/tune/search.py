@@ -7,13 +7,13 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_duration
-from stages.families.spectral.sides import has_direction
+from stages.families.registry import models_worth_trying
 from stages.tune import space
 from stages.tune.dense_core import dense_core
 from stages.tune.options import TUNABLE, Flags, TuneOptions
 from stages.tune.sizes import Forecast, at_most_all, edge_work, negatives_of, resized
 from stages.tune.space import Candidate, Result
-from stages.tune.trials import DEFAULTS, PROBE, SPECTRAL, Trial, Trials
+from stages.tune.trials import DEFAULTS, PROBE, Trial, Trials
 
 # Shares of the time that is left when each step begins.
 _DEFAULTS_SHARE = 0.8
@@ -29,7 +29,7 @@ _SIZE_STEP = 0.9
 _ROUND_SLACK = 1.3
 # Shorter trials than this rank settings badly, so they move to a dense core.
 _SMALLEST_USEFUL_SIZE = 1 / 10
-_SPECTRAL_DOUBLINGS = 2
+_DIM_DOUBLINGS = 2
 _MIN_CORE_EDGES = 20_000
 # For the start of the process, and for keeping the best model.
 _CLOSING_SECONDS = 2
@@ -61,7 +61,7 @@ class Search:
         # Kernels are loaded in the first run, and compiled in a machine's very first.
         flags = {"model": values.get("model", [None])[0], "dim": 2, "epochs": 1, "max_time": 0.01}
         self._trials.run(PROBE, flags, graph, counted_seconds=self._options.max_time / 10)
-        # Of a grid, the smallest model is the likeliest to fit in memory.
+        # The smallest model of a grid is the likeliest to fit in memory.
         smallest = {"dim": min(values["dim"])} if "dim" in values else {}
         probe = self._probe(self._pinned | smallest, graph)
         if probe.error:
@@ -80,7 +80,7 @@ class Search:
             raise self._too_short(ground)
 
     def _too_short(self, ground: _Ground) -> InputError:
-        """With less than the default run's time, the result could be worse than that."""
+        """With less than the default run's time, the result could be worse than the default's."""
         enough = 2 * self._trials.elapsed + 8 * self._seconds(ground, {}, 1)
         return InputError(
             f"--max-time is too short to compare any settings on {ground.graph.path}: give "
@@ -120,9 +120,10 @@ class Search:
         )
         ground = _Ground(ground.graph, defaults.settings or ground.defaults)
         default_run = defaults.seconds
-        # It wins on some small logs, and takes a fraction of the default run's time.
-        if self._suits_spectral(ground) and trials.left > default_run:
-            self._try_spectral(ground.graph)
+        # Another family wins on some graphs, and takes a fraction of the default run's time.
+        if set(self._pinned) <= {"dim"} and trials.left > default_run:
+            for model in models_worth_trying(ground.graph):
+                self._try_model(model, ground.graph)
         if trials.best and trials.left < default_run:
             warn(
                 f"the default run took {format_duration(default_run)}, which left no time for a "
@@ -130,29 +131,23 @@ class Search:
             )
         else:
             self._final(ground, space.for_a_large_run(self._halve(ground), ground.defaults))
-        if trials.best and trials.best.step != SPECTRAL:
+        if trials.best and not trials.best.is_of_another_family:
             self._polish(ground, trials.best)
 
-    def _suits_spectral(self, ground: _Ground) -> bool:
-        graph = ground.graph
-        return (
-            graph.relation_count == 1 and set(self._pinned) <= {"dim"} and not has_direction(graph)
-        )
-
-    def _try_spectral(self, graph: Graph) -> None:
-        """Its one setting is the floats, which double for as long as that leads."""
+    def _try_model(self, model: str, graph: Graph) -> None:
+        """The one setting is `--dim`, which doubles for as long as the model leads."""
         trials = self._trials
 
         def run(flags: Flags) -> Trial:
-            same = (each for each in trials.done if (each.step, each.flags) == (SPECTRAL, flags))
-            return next(same, None) or trials.run(SPECTRAL, flags, graph)
+            same = (each for each in trials.done if (each.step, each.flags) == (model, flags))
+            return next(same, None) or trials.run(model, flags, graph)
 
-        trial = run({"model": SPECTRAL, **self._pinned})
-        for _ in range(0 if self._pinned else _SPECTRAL_DOUBLINGS):
+        trial = run({"model": model, **self._pinned})
+        for _ in range(0 if self._pinned else _DIM_DOUBLINGS):
             # Twice the floats take up to four times as long.
             if trials.best != trial or 4 * trial.seconds > _FINAL_SHARE * trials.left:
                 return
-            trial = run({"model": SPECTRAL, "dim": 2 * trial.settings["dim"]})
+            trial = run({"model": model, "dim": 2 * trial.settings["dim"]})
 
     def _halve(self, ground: _Ground) -> Candidate:
         seconds = _ROUNDS_SHARE * self._trials.left / 3
@@ -196,7 +191,7 @@ class Search:
         seconds: float,
         largest: float,
     ) -> list[Result]:
-        """All at one size, so that they compare fairly. Slow trials cost the last their turn."""
+        """Run all candidates at one size, to compare fairly. If time runs out, skip the last."""
         trials = self._trials
         size = self._largest_size(ground, candidates, seconds, largest)
         end = trials.elapsed + _ROUND_SLACK * seconds
@@ -272,7 +267,7 @@ class Search:
         return self._trials.run(step, flags, ground.graph, init=init)
 
     def _same_trial(self, ground: _Ground, flags: Flags) -> Trial | None:
-        """One that had these settings already, however its flags spelt them."""
+        """A trial that had these settings already, however its flags spelt them."""
 
         def settings_of(given: Flags) -> list[object]:
             settings = _settings(ground, given)
@@ -285,7 +280,8 @@ class Search:
             (
                 each
                 for each in self._trials.done
-                if each.step not in (PROBE, SPECTRAL)
+                if each.step != PROBE
+                and not each.is_of_another_family
                 and (each.on_core, each.init) == (on_core, None)
                 and settings_of(each.flags) == settings_of(flags)
             ),
@@ -323,7 +319,7 @@ class Search:
         known = [
             each
             for each in self._trials.done
-            if each.on_core == on_core and not each.error and each.step != SPECTRAL
+            if each.on_core == on_core and not each.error and not each.is_of_another_family
         ]
         # One trial may have been held up. Hope costs little, since a long run has its own limit.
         fastest = max(

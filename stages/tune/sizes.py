@@ -32,7 +32,7 @@ def at_most_all(negatives: int, graph: Graph) -> int:
 
 
 def edge_work(settings: Flags, graph: Graph) -> float:
-    """Of training on one edge, in no particular unit."""
+    """The work of training on one edge, in no particular unit."""
     relations = graph.relation_count if settings["relation_weight"] else 0
     return settings["dim"] * (_ROW_WORK + negatives_of(settings, graph) + relations)
 
@@ -84,7 +84,7 @@ def resized(
 
 
 def _largest_dim(dim: int, factor: float, graph: Graph, memory: int) -> int:
-    """One that leaves the buffer as it is, since swaps would cost more than floats gain."""
+    """The largest dim that leaves the buffer as it is: swaps cost more than floats gain."""
     plan = plan_buffer(graph.layout, dim, memory)
     for larger in range(int(dim * factor) // _DIM_STEP * _DIM_STEP, dim, -_DIM_STEP):
         try:

@@ -87,7 +87,7 @@ def for_a_large_run(candidate: Candidate, defaults: Flags) -> Candidate:
 
 
 def flags_of(candidate: Candidate, defaults: Flags) -> Flags:
-    """With the defaults spelt out, so that a run of another size does not choose them anew."""
+    """A candidate's flags and the defaults, which a run of another size would choose anew."""
     if candidate.get("model", defaults["model"]) != defaults["model"]:
         return candidate
     flags = {name: defaults[name] for name in _SPELT_OUT if defaults[name]}

@@ -131,7 +131,7 @@ def _row(trial: Trial, metric: str, has_core: bool) -> Summary:
 
 
 def _command(trial: Trial, trials: Trials, out: Path, options: TuneOptions, job: Job) -> str:
-    """For a shell. It has any --memory, since the exact vectors depend on that."""
+    """The shell command that repeats a trial. It has any --memory, on which the vectors depend."""
     flags = dict(trial.flags)
     if flags.get("negatives") == ALL_NEGATIVES:
         flags["negatives"] = "all"

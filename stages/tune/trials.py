@@ -23,14 +23,13 @@ from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
 from stages.core.storage.searches import JOURNAL, resume_search
 from stages.core.storage.store import delete_artifact
+from stages.families.common.options import FAMILIES
 from stages.families.common.record import DivergedError
 from stages.train_embeddings.stage import make_options, train_embeddings
 from stages.tune.options import Flags, TuneOptions
 
 # The step of a trial that only measures the rate.
 PROBE = "probe"
-# The step, and the model, of the one trial that has no epochs and no rate.
-SPECTRAL = "spectral"
 DEFAULTS = "defaults"
 OUT_OF_TIME = "the time ran out"
 _STORED = """index number step on_core eligible flags init settings value error warnings
@@ -67,6 +66,11 @@ class Trial:
     validation_seconds: float = 0.0
     seconds: float = 0.0
     elapsed: float = 0.0
+
+    @property
+    def is_of_another_family(self) -> bool:
+        """Such a trial has its model's name as its step, and has no epochs and no rate."""
+        return self.step in FAMILIES
 
     @property
     def score(self) -> float:
@@ -203,7 +207,7 @@ class Trials:
         trial.validation_seconds = time.monotonic() - started
 
     def _save(self) -> None:
-        """Then only the best model is still needed."""
+        """Write the journal, and delete every trial's model but the best."""
         trials = [spell_out(trial, _STORED) for trial in self.done]
         journal = {"key": self._key, "memory": self._job.memory, "trials": trials}
         with replace_file(self.folder / JOURNAL) as draft:

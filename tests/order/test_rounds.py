@@ -31,7 +31,7 @@ def test_all_groups_meet_once_and_a_rank_changes_one_at_a_time(workers):
 @pytest.mark.parametrize("seed", range(18))
 def test_ranks_hold_disjoint_partitions_and_train_each_edge_once(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(rounds_module, "_MIN_TURN_EDGES", [0, 10**9][seed % 2])
+    monkeypatch.setattr(rounds_module, "_MIN_SUBROUND_EDGES", [0, 10**9][seed % 2])
     workers = int(rng.integers(2, 8))
     partitions = int(rng.integers(2 * workers, 5 * workers))
     share = share_size(partitions, workers)
@@ -63,7 +63,7 @@ def test_groups_change_from_epoch_to_epoch():
     groups = {
         frozenset(group)
         for epoch in range(5)
-        for group in rounds.deal(epoch, 0).rounds[0].reshape(8, 4).tolist()
+        for group in rounds.assign(epoch, 0).rounds[0].reshape(8, 4).tolist()
     }
     assert len(groups) > 4 * 8
 
@@ -71,10 +71,10 @@ def test_groups_change_from_epoch_to_epoch():
 def test_the_idle_share_shows_a_heavy_bucket():
     sizes = np.full((4, 4), 100)
     even = Rounds(sizes, 2, np.arange(2)[None])
-    assert even.idle_share(even.deal(0, 0)) == pytest.approx(0)
+    assert even.idle_share(even.assign(0, 0)) == pytest.approx(0)
     # One rank trains the 800 extra edges while the other waits: 800 of 2 * (800 + 800).
     sizes[0, 1] += 800
-    assert even.idle_share(even.deal(0, 0)) == pytest.approx(0.25)
+    assert even.idle_share(even.assign(0, 0)) == pytest.approx(0.25)
 
 
 def test_the_count_of_partitions_for_ranks():

@@ -12,9 +12,9 @@ from stages.families.table import settings as settings_module
 from stages.families.table.batches import Batch, make_source
 from stages.families.table.chunks import Edges
 from stages.families.table.cpu.engine import CpuEngine
-from stages.families.table.made_up import made_up_source
 from stages.families.table.negatives import NO_ROW, draw_step
 from stages.families.table.row_kernels import Table, hash_size, link_slots, update_rows
+from stages.families.table.synthetic import synthetic_source
 from stages.families.table.torch.device import Device
 from stages.families.table.torch.engine import TorchEngine
 from tests.train_embeddings.steps import step_graph, step_settings
@@ -58,7 +58,7 @@ def reference_loss(model, chunk, table, relations, offset, relation_weight, cent
             ]
             penalty = sum(cubes(model, x) for x in (shifted[anchor], operand, shifted[answer]))
             loss += weight * (N3 * penalty - torch.stack(scores).log_softmax(0)[0])
-            if relation_weight and reverse == chunk.turn:
+            if relation_weight and reverse == chunk.predicted:
                 scores = score(model, table[anchor], relations, table[answer])
                 loss -= 2 * relation_weight * weight * scores.log_softmax(0)[row]
     return loss
@@ -82,7 +82,7 @@ def drawn_chunks(source, step):
             same_types=head_type == tail_type,
             relations=source.relations[start:stop],
             weights=source.weights[start:stop],
-            turn=(step + i) % 2,
+            predicted=(step + i) % 2,
         )
         for i, (start, stop, head_type, tail_type) in enumerate(spans)
     ]
@@ -127,7 +127,7 @@ def test_gradients_match_autograd(
         model=model, relation_weight=relation_weight, precision=precision, **shape
     )
     graph = step_graph(sizes, RELATIONS, not offset, TYPED if len(sizes) > 2 else None)
-    source = made_up_source(graph, settings, EDGES)
+    source = synthetic_source(graph, settings, EDGES)
     centres = torch.tensor(np.repeat(settings.centres(graph), sizes, axis=0))
     assert centres.any() == (len(sizes) > 2)
 

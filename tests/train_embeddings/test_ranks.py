@@ -22,7 +22,7 @@ from tests.support import (
 )
 
 FLAGS = {"dim": 8, "epochs": 2, "negatives": 16, "device": "cpu"}
-# A checkpoint after every stretch makes a small run slow enough to interrupt.
+# A checkpoint after every sync interval makes a small run slow enough to interrupt.
 SLOWLY = {"checkpoint_every": "0.0001s", "quiet": True, "out": "model", **FLAGS}
 
 

@@ -17,7 +17,7 @@ from stages.families.common import hardware
 from stages.families.table import run, stage, steering
 from stages.families.table.cpu.engine import CpuEngine
 from stages.families.table.probe import Probe
-from stages.families.table.ranks import meetings
+from stages.families.table.ranks import sync
 from stages.families.table.ranks.replicas import ReplicatedEngine
 from stages.families.table.state import shards
 from stages.families.table.state.shards import ShardFiles
@@ -52,7 +52,7 @@ def graphs(tmp_path_factory):
 
 @pytest.fixture
 def overlapped(monkeypatch):
-    monkeypatch.setattr(rounds, "_MIN_TURN_EDGES", 0)
+    monkeypatch.setattr(rounds, "_MIN_SUBROUND_EDGES", 0)
 
 
 def train(graph, workers, out="model", job=None, **flags):
@@ -122,7 +122,7 @@ def test_the_bytes_sent_are_the_plans(graphs):
     assert (summary["workers"], summary["bytes_sent"]) == (4, 13 * plan["bytes_sent"] // 7)
 
 
-def test_all_ranks_have_the_same_copies_after_each_stretch(graphs, monkeypatch):
+def test_all_ranks_have_the_same_copies_after_each_sync(graphs, monkeypatch):
     copies, real = {}, ReplicatedEngine.train
 
     def spy(self, batches):
@@ -186,7 +186,7 @@ def test_init_and_freeze(graphs):
 
 
 def test_max_time_marks_the_nodes_that_any_rank_has_reached(graphs, monkeypatch):
-    """Time runs out after one stretch, in which each rank has trained rows of its own."""
+    """Time runs out after one sync interval, in which each rank has trained rows of its own."""
     reached, real = [], CpuEngine.train
 
     def spy(self, batches):
@@ -252,5 +252,5 @@ def test_a_slow_rank_is_named(graphs, monkeypatch):
         return real(self, batches)
 
     monkeypatch.setattr(ReplicatedEngine, "train", slowed)
-    monkeypatch.setattr(meetings, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(sync, "_SLOW_SECONDS", 0)
     assert "rank 1 is slow" in train(graphs / "even", 3, epochs=1)["warnings"][-1]

@@ -7,8 +7,9 @@ import numpy as np
 
 from stages.core.fitting.data.holdout import Holdout
 from stages.core.fitting.data.matrix import Matrix
+from stages.core.runtime.arrays import find
 from stages.core.runtime.jit import kernel
-from stages.core.storage.hashing import find, mix
+from stages.core.storage.hashing import mix
 
 # Up to this many fitted nodes or rows are all known again, and beyond that a fair sample of them.
 _SKETCH_SIZE = 1 << 16
@@ -71,7 +72,7 @@ def sketch(hashes: list[np.ndarray]) -> np.ndarray:
 
 
 def row_hashes(features: Matrix) -> np.ndarray:
-    """Of the values as float32, so that text and Parquet agree."""
+    """A hash of each row's values as float32, so that text and Parquet agree."""
     sums = np.empty(len(features), np.uint64)
     with np.errstate(over="ignore"):
         bits = features.values.astype(np.float32, copy=False).view(np.uint32)

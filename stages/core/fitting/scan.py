@@ -22,6 +22,7 @@ from stages.core.fitting.fitted import (
 from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
 from stages.core.graph.labels import split_numbers
+from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.message import Message
@@ -106,8 +107,7 @@ class Scan:
             lengths = given.value_lengths().to_numpy()
             count.most_labels = max(count.most_labels, int(lengths.max()))
             numbers = self._spellings.number(given.flatten()).astype(np.uint32)
-            starts = np.concatenate([[0], lengths.cumsum()], dtype=np.int64)
-            return Matrix(starts, numbers, np.ones(len(numbers), np.float32), 0)
+            return Matrix(starts_of(lengths), numbers, np.ones(len(numbers), np.float32), 0)
         if self._reader.labels == "classes":
             return Matrix.of_dense(self._spellings.number(given).astype(np.float32)[:, None])
         values = given.to_numpy()

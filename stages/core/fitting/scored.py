@@ -123,7 +123,7 @@ class Scoring:
 
 
 def is_fit(path: Path, data: Path | None, labels: Path | None) -> bool:
-    """Also checks that --data is given for a FIT, and for nothing else."""
+    """Whether the artifact is a FIT. Raises unless --data is given for a FIT alone."""
     if data or labels:
         Artifact.open(path, "fit")
     elif Artifact.open(path).kind != "fit":

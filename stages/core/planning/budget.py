@@ -71,14 +71,14 @@ class BufferPlan:
         return 2 * swaps * self._partitioned_bytes // self.layout.partitions
 
     def swaps(self, states: int) -> int:
-        """In an epoch, on all ranks. If shares do not fit, each round begins with empty buffers."""
+        """All ranks' swaps in an epoch. If shares do not fit, a round begins with empty buffers."""
         if self.workers == 1 or states == 1:
             return states - 1
         return self.workers * (2 * self.workers - 1) * (self.buffer + states - 1)
 
     @property
     def bytes_sent(self) -> int:
-        """In an epoch. Half of all rows move before each round: by the wire, if shares fit."""
+        """An epoch's traffic. Half of all rows move before each round: by wire, if shares fit."""
         if self.workers == 1 or self.buffer < self.share:
             return 0
         return (2 * self.workers - 1) * self._partitioned_bytes // 2

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from stages.core.planning.rounds import Deal, buckets_of
+from stages.core.planning.rounds import Assignment, buckets_of
 from stages.core.planning.schedule import residence
 from stages.core.runtime.job import Summary
 from stages.core.runtime.units import format_size
@@ -18,7 +18,7 @@ _COLOURS = {"on disk": "white", "in the buffer": "#a6c8e6", "just loaded": "#d14
 
 
 def render(figure: Figure, kind: str) -> bytes:
-    """As png, svg or pdf. With no date and no random ids, equal figures give equal bytes."""
+    """The figure as png, svg or pdf. It has no date or random id, so its bytes repeat."""
     no_date = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     with matplotlib.rc_context({"svg.hashsalt": "gemb"}):
         figure.savefig(drawn := io.BytesIO(), format=kind, dpi=110, metadata=no_date)
@@ -52,11 +52,11 @@ def schedule_figure(states: np.ndarray, summary: Summary) -> Figure:
     return figure
 
 
-def rounds_figure(deal: Deal, summary: Summary) -> Figure:
+def rounds_figure(assignment: Assignment, summary: Summary) -> Figure:
     # One row and column more take the marks of NO_PARTITION.
-    size, (count, workers) = summary["partitions"] + 1, deal.rounds.shape[:2]
+    size, (count, workers) = summary["partitions"] + 1, assignment.rounds.shape[:2]
     owners, first_met = np.zeros((size, count), int), np.zeros((size, size), int)
-    for number, shares in reversed(list(enumerate(deal.rounds.reshape(count, workers, -1)))):
+    for number, shares in reversed(list(enumerate(assignment.rounds.reshape(count, workers, -1)))):
         owners[shares, number] = np.arange(workers)[:, None]
         first_met[buckets_of(shares)] = number
 

@@ -1,8 +1,8 @@
 """How ranks share the partitions through an epoch. Pure functions, so every rank has the plan.
 
-The partitions are dealt into two groups for each rank. In a round a rank's share is two groups,
-and in 2 * workers - 1 rounds every pair of groups meets. A round has one turn or more, and in a
-turn each rank trains among the partitions that it holds.
+The partitions are divided into two groups for each rank. In a round a rank's share is two groups,
+and in 2 * workers - 1 rounds every pair of groups is some rank's share. A round has one sub-round
+or more, and in a sub-round each rank trains among the partitions that it holds.
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from stages.core.runtime.job import Progress
 NO_PARTITION = -1
 # An edge always meets the negatives of its own two partitions. With more, most of them change.
 GROUP_PARTITIONS = 4
-# A shorter turn would draw its negatives from too few edges, and has little time to hide.
-_MIN_TURN_EDGES = 8000
-# That of the partitions' labels, among the random streams of training.
-_DEAL_STREAM = 1
+# A shorter sub-round would draw its negatives from too few edges, and has little time to hide.
+_MIN_SUBROUND_EDGES = 8000
+# The number of the random stream that labels the partitions in training.
+_LABELS_STREAM = 1
 
 
 def share_size(partitions: int, workers: int) -> int:
@@ -83,7 +83,7 @@ def _with_new_partners(pairs: np.ndarray, partner: np.ndarray) -> np.ndarray:
     return changed
 
 
-class Deal(NamedTuple):
+class Assignment(NamedTuple):
     """An epoch's shares, by rank, group and place: around its first trades, and in each round."""
 
     before: np.ndarray
@@ -91,7 +91,7 @@ class Deal(NamedTuple):
     rounds: np.ndarray
 
 
-class Turn(NamedTuple):
+class Subround(NamedTuple):
     """A row for each rank. `upcoming` is the partition that it fetches while it trains."""
 
     shares: np.ndarray
@@ -123,12 +123,12 @@ class Rounds:
     @property
     def overlaps(self) -> bool:
         """Whether the ranks train while a partition travels, or only once all have arrived."""
-        turns = (2 * self.workers - 1) * (self.group_size + 1)
-        return self.bucket_sizes.sum() >= _MIN_TURN_EDGES * turns * self.workers
+        count = (2 * self.workers - 1) * (self.group_size + 1)
+        return self.bucket_sizes.sum() >= _MIN_SUBROUND_EDGES * count * self.workers
 
-    def deal(self, epoch: int, seed: int) -> Deal:
+    def assign(self, epoch: int, seed: int) -> Assignment:
         """Each rank passes a random half of its last share to others, and makes new groups."""
-        rng, pairs = np.random.default_rng([seed, _DEAL_STREAM]), pair_groups(self.workers)
+        rng, pairs = np.random.default_rng([seed, _LABELS_STREAM]), pair_groups(self.workers)
         places = np.full(2 * self.workers * self.group_size, NO_PARTITION)
         places[: self.partitions] = rng.permutation(self.partitions)
         groups = places.reshape(self.group_size, -1).T.copy()
@@ -142,55 +142,59 @@ class Rounds:
             for place, shift in enumerate(rng.integers(1, self.workers, self.group_size)):
                 after[:, 1, place] = np.roll(before[:, 1, place], shift)
             groups[pairs[0]] = regrouped(after)
-        return Deal(before, after, groups[pairs])
+        return Assignment(before, after, groups[pairs])
 
-    def turns(self, deal: Deal) -> Iterator[Turn]:
+    deal = assign
+
+    def subrounds(self, assignment: Assignment) -> Iterator[Subround]:
         pairs = pair_groups(self.workers)
-        for number, shares in enumerate(deal.rounds):
+        for number, shares in enumerate(assignment.rounds):
             if self.in_memory and number:
                 moves = pairs[number] != pairs[number - 1]
-                yield from self._passing(deal.rounds[number - 1], shares, moves)
+                yield from self._passing(assignment.rounds[number - 1], shares, moves)
             elif self.in_memory:
                 moves = np.tile([False, True], (self.workers, 1))
-                yield from self._passing(deal.before, deal.after, moves)
+                yield from self._passing(assignment.before, assignment.after, moves)
             yield from self._buffering(shares.reshape(self.workers, -1))
 
-    def _passing(self, before: np.ndarray, after: np.ndarray, moves: np.ndarray) -> Iterator[Turn]:
-        """Every rank trades one partition a turn, and trains among the others meanwhile."""
+    def _passing(
+        self, before: np.ndarray, after: np.ndarray, moves: np.ndarray
+    ) -> Iterator[Subround]:
+        """In each sub-round every rank trades one partition, and trains among the others."""
         shares, trains, by_rank = before, self.overlaps, (self.workers, -1)
         for place in range(self.group_size):
             shares, held = shares.copy(), shares.copy()
             upcoming = shares[moves, place] = after[moves, place]
             held[moves, place] = NO_PARTITION
-            yield Turn(shares.reshape(by_rank), held.reshape(by_rank), upcoming, trains)
+            yield Subround(shares.reshape(by_rank), held.reshape(by_rank), upcoming, trains)
 
-    def _buffering(self, shares: np.ndarray) -> Iterator[Turn]:
+    def _buffering(self, shares: np.ndarray) -> Iterator[Subround]:
         for step, state in enumerate(self.states):
             upcoming = np.full(self.workers, NO_PARTITION)
             if step + 1 < len(self.states):
                 upcoming = shares[:, np.setdiff1d(self.states[step + 1], state)[0]]
-            yield Turn(shares, shares[:, state], upcoming, trains=True)
+            yield Subround(shares, shares[:, state], upcoming, trains=True)
 
-    def meetings(self, deal: Deal) -> np.ndarray:
-        """How many turns share each bucket's edges, padded as by `padded`."""
+    def co_residence(self, assignment: Assignment) -> np.ndarray:
+        """How many sub-rounds share each bucket's edges, padded as by `padded`."""
         counts = padded(np.zeros_like(self.bucket_sizes))
-        for turn in self.turns(deal):
-            counts[buckets_of(turn.held)] += turn.trains
+        for subround in self.subrounds(assignment):
+            counts[buckets_of(subround.held)] += subround.trains
         return np.maximum(counts, 1)
 
-    def idle_share(self, deal: Deal) -> float:
+    def idle_share(self, assignment: Assignment) -> float:
         """The share of the ranks' time that goes to waiting for the one with the most edges."""
-        each_turn = padded(self.bucket_sizes) / self.meetings(deal)
+        edges = padded(self.bucket_sizes) / self.co_residence(assignment)
         longest = sum(
-            each_turn[buckets_of(turn.held)].sum(axis=(1, 2)).max()
-            for turn in self.turns(deal)
-            if turn.trains
+            edges[buckets_of(subround.held)].sum(axis=(1, 2)).max()
+            for subround in self.subrounds(assignment)
+            if subround.trains
         )
         return max(0.0, float(1 - self.bucket_sizes.sum() / (self.workers * longest)))
 
 
 def padded(buckets: np.ndarray) -> np.ndarray:
-    """With a last row and column of zeros, which NO_PARTITION indexes."""
+    """The buckets with a last row and column of zeros, which NO_PARTITION indexes."""
     return np.pad(buckets, (0, 1))
 
 

@@ -93,7 +93,7 @@ def _hilbert(partitions: int, buffer: int) -> np.ndarray:
 
 
 def _follow(buckets: list[tuple[int, int]], partitions: int, buffer: int) -> np.ndarray:
-    """Visit `buckets` in turn, and evict the partition whose next use is furthest (Belady)."""
+    """Visit `buckets` in order, and evict the partition whose next use is furthest (Belady)."""
     uses = [[len(buckets)] for _ in range(partitions)]
     for step in reversed(range(len(buckets))):
         for partition in set(buckets[step]):
@@ -128,7 +128,7 @@ def residence(states: np.ndarray, partitions: int) -> np.ndarray:
     return held
 
 
-def meetings(states: np.ndarray, partitions: int) -> np.ndarray:
+def co_residence(states: np.ndarray, partitions: int) -> np.ndarray:
     """How many states hold each pair of partitions."""
     held = residence(states, partitions)
     return (held.T @ held).astype(np.int64)

@@ -20,7 +20,7 @@ class Clock:
 
     @property
     def share_used(self) -> float:
-        """Of `--max-time`."""
+        """The share of `--max-time` that has passed."""
         return self.elapsed / self.max_time if self.max_time else 0.0
 
     @property

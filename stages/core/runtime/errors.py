@@ -84,7 +84,7 @@ def with_exit_code(message: str, exit_code: int) -> GembError:
 
 
 def visible(text: str) -> str:
-    """For all text that reaches a terminal: a control character is spelt out, and so cannot act."""
+    """Text that is safe for a terminal: a control character is spelt out, and so cannot act."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

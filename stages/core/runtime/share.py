@@ -14,9 +14,11 @@ class Share(NamedTuple):
     def span(self, total: int) -> tuple[int, int]:
         return total * self.reader // self.readers, total * (self.reader + 1) // self.readers
 
-    def dealt(self, earlier: int, rows: int) -> np.ndarray:
-        """This reader's among the next `rows`, when they are dealt in turn."""
+    def round_robin(self, earlier: int, rows: int) -> np.ndarray:
+        """This reader's rows among the next `rows`, when each reader takes every n-th."""
         return np.arange((self.reader - earlier) % self.readers, rows, self.readers)
+
+    dealt = round_robin
 
 
 WHOLE = Share(0, 1)

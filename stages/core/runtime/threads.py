@@ -54,7 +54,7 @@ def in_order(
 
 
 def open_pool(threads: int) -> ThreadPoolExecutor:
-    """For use inside `open_team`. MKL's and OpenMP's limits hold only for one thread."""
+    """A pool for use inside `open_team`. Each thread sets MKL's and OpenMP's limits anew."""
     libraries = ThreadpoolController().lib_controllers
 
     def limit_libraries() -> None:

@@ -53,7 +53,7 @@ def delete_files(folder: Path, names: Iterable[str]) -> None:
 
 
 def clear_temporary_folders() -> None:
-    """Delete those that killed runs have left."""
+    """Delete the temporary folders that killed runs have left."""
     for old in Path(tempfile.gettempdir()).glob("gemb-run-*"):
         with suppress(OSError), _opened_folder(old) as descriptor:
             is_ours = os.fstat(descriptor).st_uid == os.getuid() and (old / _MARK).exists()
@@ -63,7 +63,7 @@ def clear_temporary_folders() -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[str]:
-    """Under TMPDIR, and locked for as long as this process lives."""
+    """A folder under TMPDIR, which is locked for as long as this process lives."""
     new = Path(tempfile.mkdtemp(prefix="gemb-new-"))
     with _opened_folder(new) as descriptor:
         try_lock(descriptor)

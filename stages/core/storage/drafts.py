@@ -120,7 +120,7 @@ def _check_not_stored(target: Path, shown: Path) -> None:
 
 
 def _copy_access(target: Path, draft: Path) -> None:
-    """As far as this user and this file system allow."""
+    """Give the draft the owner and mode of `target`, as far as user and file system allow."""
     with suppress(FileNotFoundError):
         status = target.stat()
         for owner in (-1, status.st_uid):

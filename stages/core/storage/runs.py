@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from stages.core.runtime.arrays import run_starts, starts_of
 from stages.core.storage.hashing import string_buffers
 from stages.core.storage.spill import Scratch, Stored
 
@@ -68,7 +69,7 @@ class Group:
     def names(self) -> pa.Array:
         lengths = self._gather([run.name_lengths for run in self.runs], 0)
         data = self._gather([run.name_bytes for run in self.runs], 1)
-        offsets = np.concatenate([[0], lengths.cumsum()], dtype=np.int32)
+        offsets = starts_of(lengths, np.int32)
         return pa.StringArray.from_buffers(len(lengths), pa.py_buffer(offsets), pa.py_buffer(data))
 
     def answer(self, values: np.ndarray) -> None:
@@ -137,7 +138,7 @@ class Runs:
     def groups(
         self, budget: int, start: int = 0, stop: int = CELLS, mapper: Mapper = map
     ) -> Iterator[Group]:
-        """In key order. Each costs about `budget` bytes, or more if a single cell does."""
+        """The groups in key order. Each costs about `budget` bytes, or more if one cell does."""
         spans = list(self._spans(budget, start, stop))
         size = self._bytes_before[stop] - self._bytes_before[start]
         direct = size >= SMALL_SLICE_BYTES * len(spans) * len(self.runs)
@@ -275,6 +276,6 @@ class _Section:
                 (source if back else self._scratch).write_views(views, place)
 
         batch_of_run = sizes.sum(axis=1).cumsum() // self._batch_bytes
-        cuts = [0, *(np.flatnonzero(np.diff(batch_of_run)) + 1).tolist(), len(arrays)]
+        cuts = [0, *run_starts(batch_of_run)[1:].tolist(), len(arrays)]
         for _ in self._mapper(move, (slice(*pair) for pair in pairwise(cuts))):
             pass

@@ -36,7 +36,7 @@ from stages.core.storage.fields import Identity
 from stages.core.storage.resuming import EarlierWork, not_worth_keeping, work_seconds
 
 WORK = ".work"
-# Where `predict --approximate` keeps a MODEL's indexes, outside its manifest.
+# Where a MODEL keeps its search indexes and a GRAPH its adjacency, outside the manifest.
 INDEXES = "indexes"
 _JOURNAL = "journal.json"
 
@@ -121,6 +121,9 @@ class Output(EarlierWork):
             self._staged.pop(name).replace(self.path / name)
         sync(self.path)
         _move_in(draft, self.path / record)
+        if self._kind == "graph":
+            # The earlier graph's adjacency would never be used, and is large.
+            _delete_indexes(self.path)
         self._drop_set_aside(all_of_them=self._job.force)
         self._sweep()
         return self._job.result({**summary, "reused": False})
@@ -191,13 +194,18 @@ def delete_artifact(path: Path) -> bool:
         if not journal.parent.is_symlink() and journal.exists():
             names |= {Path(name).name for name in json.loads(journal.read_text())} - {CHECKPOINT}
         delete_files(path, sorted(names))
-        delete_files(
-            path / INDEXES, [each.name for each in (path / INDEXES).glob("*-[0-9]*.index")]
-        )
+        _delete_indexes(path)
         shutil.rmtree(path / WORK, ignore_errors=True)
         # The records go last, so that a later call finishes what a kill leaves.
         delete_files(path, [*set_aside(path), CHECKPOINT, MANIFEST, LOCK])
     return True
+
+
+def _delete_indexes(path: Path) -> None:
+    """Delete an artifact's indexes, and the drafts that killed builds have left of them."""
+    patterns = "*-[0-9]*.index", ".*.index.*.draft"
+    found = (each.name for pattern in patterns for each in (path / INDEXES).glob(pattern))
+    delete_files(path / INDEXES, list(found))
 
 
 def _move_in(draft: Path, path: Path) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout, Shard
+from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.jit import lean_kernel
 from stages.core.storage.artifact import damaged_file
 from stages.families.table.chunks import Edges, class_of
@@ -76,7 +77,7 @@ def make_source(
     chunks = edges.chunks.reshape(-1, 4)
     sizes = np.repeat(chunks[:, 1] - chunks[:, 0], 2)
     ends_by_class = np.bincount(chunks[:, 2:].ravel(), sizes, classes).astype(np.int64)
-    pool, pool_starts = np.empty(edges.ends.size, np.int32), np.cumsum([0, *ends_by_class])
+    pool, pool_starts = np.empty(edges.ends.size, np.int32), starts_of(ends_by_class)
     bounds = np.tile(_bounds(layout), (groups, 1))
     if not _to_rows(edges.ends, chunks, bounds, shifts, pool, pool_starts.copy()):
         raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
@@ -96,7 +97,7 @@ def make_source(
         address=np.random.SeedSequence(address).generate_state(1, np.uint64)[0],
         set_starts=np.array([0, capacities[0], sum(capacities)]),
         whole_rows=np.concatenate([np.zeros(0, np.int32), *(x for each in whole for x in each)]),
-        whole_starts=np.cumsum([0, *(sum(map(len, each)) for each in whole)]),
+        whole_starts=starts_of([sum(map(len, each)) for each in whole]),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.signatures import Signatures
+from stages.core.runtime.arrays import ranges
 from stages.core.storage.artifact import damaged_file
 from stages.families.table.epoch_plan import Piece
 from stages.families.table.settings import Settings
@@ -23,7 +24,7 @@ _COST_STEP = 1.15
 
 
 class Edges(NamedTuple):
-    """In the order of training. `ends[0]` holds the heads, and `ends[1]` the tails.
+    """Edges in the order of training. `ends[0]` holds the heads, and `ends[1]` the tails.
 
     `chunks[step, chunk]` is its first edge, the next chunk's, its heads' class and its tails'.
     A step's last chunks may be empty.
@@ -92,14 +93,14 @@ def _cut_evenly(count: int, pair: np.ndarray, settings: Settings) -> np.ndarray:
 def _cut_by_classes(
     pair_counts: np.ndarray, layout: Layout, settings: Settings, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For edges that are sorted by their pair of classes: their order in training, and the chunks.
+    """The order in training, and the chunks, of edges that are sorted by their pair of classes.
 
     A step waits for its slowest chunk, so it takes chunks of about the same cost. The steps are
     shuffled, which spreads each pair over the piece.
     """
     parts = -(-pair_counts // settings.chunk_edges)
     pairs = np.repeat(np.arange(len(parts)), parts)
-    within_pair = np.arange(len(pairs)) - (parts.cumsum() - parts)[pairs]
+    within_pair = ranges(np.zeros_like(parts), parts)
     sizes = (pair_counts[pairs] + within_pair) // parts[pairs]
     starts, classes = sizes.cumsum() - sizes, np.column_stack(np.divmod(pairs, 2 * layout.types))
 
@@ -115,6 +116,6 @@ def _cut_by_classes(
     shuffled = rng.permutation(len(steps))
     chosen, sizes = steps[shuffled].ravel(), step_sizes[shuffled].ravel()
     stops = sizes.cumsum()
-    places = np.arange(sizes.sum()) + np.repeat(starts[chosen] - (stops - sizes), sizes)
+    places = ranges(starts[chosen], sizes)
     chunks = np.column_stack([stops - sizes, stops, classes[chosen]])
     return places, chunks.reshape(-1, settings.chunks, 4)

@@ -5,10 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stages.core.graph.graph import Graph
-from stages.core.planning.budget import (
-    default_dim,
-    plan_buffer,
-)
+from stages.core.planning.budget import default_dim, plan_buffer
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import working_memory
@@ -44,8 +41,8 @@ def resolve(
 ) -> Settings:
     """Fill in the defaults, and check that the run fits in memory.
 
-    `buffer` comes from an ORDER. Of an `--init`, `fixed` has the dim and perhaps the model, and
-    `inherited` the settings of a table model. `local_ranks` of the `workers` are on this host.
+    `buffer` comes from an ORDER. `fixed` has the dim of an `--init` and perhaps its model, and
+    `inherited` its settings, if it is a table model. This host has `local_ranks` of the `workers`.
     """
     nodes, edges = graph.layout.nodes, graph.edge_count("train")
     plain = graph.relation_count == 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.graph.graph import share_of_slices
-from stages.core.planning.schedule import meetings
+from stages.core.planning.schedule import co_residence
 from stages.families.table.streams import Stream
 
 # Each slice is one read, so a graph of many buckets cuts each into fewer slices.
@@ -15,7 +15,7 @@ _MAX_SLICES = 150_000
 
 
 class Piece(NamedTuple):
-    """Edges that are loaded and shuffled together, as slices of the GRAPH's training edges."""
+    """A piece is the edges that are read and shuffled together: slices of the training edges."""
 
     epoch: int
     number: int
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
 
 class BucketShares:
-    """Deals each bucket's edges out among the states that hold it, which `holders` counts.
+    """Divides each bucket's edges among the states that hold it, which `holders` counts.
 
     That spreads a node's edges over the epoch, and gives each state work to hide its swap.
     """
@@ -51,8 +51,8 @@ class BucketShares:
         """The start and the size of the next slice of each bucket that `held` indexes."""
         cuts, seen = self._cuts[held], self._seen[held]
         low, high = (
-            self._sizes[held] * ((turn * cuts + self._phase[held]) // self._holders[held]) // cuts
-            for turn in (seen, seen + 1)
+            self._sizes[held] * ((visit * cuts + self._phase[held]) // self._holders[held]) // cuts
+            for visit in (seen, seen + 1)
         )
         self._seen[held] += 1
         return self._starts[held] + low, high - low
@@ -86,7 +86,7 @@ class EpochPlan:
         """Every training edge once."""
         states = self.states_of(epoch) if len(self.states) > 1 else self.states
         rng = np.random.default_rng([self.seed, Stream.BUCKET_SHARES, epoch])
-        holders = meetings(states, len(self.bucket_sizes))
+        holders = co_residence(states, len(self.bucket_sizes))
         shares = BucketShares(self.bucket_starts, self.bucket_sizes, holders, rng)
         index = 0
         for step, state in enumerate(states):

@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from stages.core.graph.graph import Graph
-from stages.core.runtime.memory import working_memory
+from stages.core.runtime.memory import block_rows, blocks, working_memory
 from stages.core.runtime.threads import Team
 from stages.core.storage.artifact import FileEntry
 from stages.families.common.propagation.smoothing import smooth
@@ -19,7 +19,6 @@ from stages.families.table.state.checkpoints import Checkpoints
 from stages.families.table.warm_start import WarmStart
 
 Files = dict[str, FileEntry]
-_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class Finishing:
             return files
         writer, raw = self.checkpoints.writer, self.checkpoints.as_model(files)
         folder = writer.output.scratch
-        blocks = smooth(self.graph, raw, self.settings.smooth, self.team, memory, folder)
+        smoothed = smooth(self.graph, raw, self.settings.smooth, self.team, memory, folder)
         if self.kept:
-            blocks = self.kept.laid_over(blocks, folder, working_memory(memory))
-        written, files = writer.write_vectors(blocks, "smoothed"), dict(files)
+            smoothed = self.kept.laid_over(smoothed, folder, working_memory(memory))
+        written, files = writer.write_vectors(smoothed, "smoothed"), dict(files)
         for shard in self.graph.layout.all_shards:
             files[shard.key("raw")] = files[shard.key("vectors")]
             files[shard.key("vectors")] = written[shard.key("smoothed")]
@@ -51,9 +50,8 @@ class Finishing:
         graph, model = self.graph, self.checkpoints.as_model(files)
         trained = linked_nodes(graph) if record.epoch else self._reached(plan, record)
         if self.kept and record.edges_done:
-            for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
-                state = model.read(start, min(start + _BLOCK_ROWS, graph.layout.nodes), "state")
-                trained[start : start + len(state)] &= state[:, 0] >= 0
+            for start, stop in blocks(0, graph.layout.nodes, block_rows(4 * self.settings.dim)):
+                trained[start:stop] &= model.read(start, stop, "state")[:, 0] >= 0
         if "trained" in files:
             trained |= model.read_whole("trained").view(bool)
         files = {key: entry for key, entry in files.items() if key != "trained"}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.runtime.jit import inner, lean_kernel
+from stages.core.storage.draws import STRIDE, below, scramble
 
 NO_ROW = -1
 
@@ -15,7 +16,7 @@ class Source(NamedTuple):
     A chunk has a set of negatives of its heads' type and, if its tails have another, a second.
     """
 
-    # As in `Edges`.
+    # The first four fields are those of `Edges`.
     ends: np.ndarray
     relations: np.ndarray
     weights: np.ndarray
@@ -41,19 +42,6 @@ class Source(NamedTuple):
 
 
 @inner
-def _random(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
-
-
-@inner
-def _below(limit: int, bits: np.uint64) -> np.int64:
-    """A number below `limit`, from 32 random bits."""
-    return np.int64((bits * np.uint64(limit)) >> np.uint64(32))
-
-
-@inner
 def _draw(
     source: Source, node_type: int, stream: int, rows: np.ndarray, corrections: np.ndarray
 ) -> None:
@@ -65,14 +53,14 @@ def _draw(
     count, slots = len(rows), source.slot_ranges[node_type]
     by_degree = round(source.degree_fraction * count)
     pool = source.pool[source.pool_starts[node_type] : source.pool_starts[node_type + 1]]
-    state = _random(source.address + np.uint64(stream))
+    state = scramble(source.address + np.uint64(stream))
     for j in range(count):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        bits = _random(state)
-        row = np.int64(pool[_below(len(pool), bits >> np.uint64(32))])
+        state += STRIDE
+        bits = scramble(state)
+        row = np.int64(pool[below(len(pool), bits >> np.uint64(32))])
         if j >= by_degree:
             slot = slots[min(row // source.slot_rows, len(slots) - 1)]
-            row = slot[0] + _below(slot[1], bits & np.uint64(0xFFFFFFFF))
+            row = slot[0] + below(slot[1], bits & np.uint64(0xFFFFFFFF))
         rows[j] = row
     uniform = (count - by_degree) / source.type_sizes[node_type]
     for j in range(count):

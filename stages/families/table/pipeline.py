@@ -28,7 +28,7 @@ class Engine(Protocol):
     gpu_mode: str | None
 
     def train(self, batches: Sequence[Batch]) -> float:
-        """Train on at most `Settings.stretch_steps` batches of one piece, and return their loss.
+        """Train on at most `Settings.sync_steps` batches of one piece, and return their loss.
 
         Batch t reads node rows that have every update up to batch t - staleness - 1 and no later
         one, whatever the threads' timing. Nothing is in flight afterwards.

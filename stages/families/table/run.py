@@ -24,9 +24,9 @@ from stages.families.table.pipeline import Engine
 from stages.families.table.probe import Probe
 from stages.families.table.ranks.buffer import RankBuffer
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
-from stages.families.table.ranks.meetings import Meetings
 from stages.families.table.ranks.plan import RankPlan
 from stages.families.table.ranks.replicas import ReplicatedEngine
+from stages.families.table.ranks.sync import Synchroniser
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.checkpoints import Checkpoints
@@ -133,7 +133,7 @@ class Run:
                 progress=self.job.progress,
                 clock=clock,
                 group=self.group,
-                meetings=Meetings(self.group, buffer, clock),
+                synchroniser=Synchroniser(self.group, buffer, clock),
             ).run()
         return ended_by, engine.gpu_mode
 

@@ -7,21 +7,18 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout
-from stages.core.planning.budget import (
-    BufferPlan,
-    adagrad_width,
-)
+from stages.core.planning.budget import BufferPlan, adagrad_width
 from stages.core.scores.centres import type_centres
 from stages.core.scores.function import ScoreFunction, score_function
 from stages.core.storage.fields import spell_out
 from stages.families.table.options import ALL_NEGATIVES
 
 EPSILON = 1e-10
-# A stretch is long enough to hide the Python around it, and short enough to stop after.
-_STRETCH_FLOPS = 5e10
-_STRETCH_STEPS = 64
-# Its rows are listed ahead, which must not take much memory.
-_STRETCH_SLOTS = 1 << 20
+# A sync interval is long enough to hide the Python around it, and short enough to stop after.
+_SYNC_FLOPS = 5e10
+_SYNC_STEPS = 64
+# An interval's rows are listed ahead, which must not take much memory.
+_SYNC_SLOTS = 1 << 20
 _TILE_EDGES = 64
 # Ranks combine their copies of the relations and the resident types after at most so many steps,
 # and at least so often in an epoch for each rank. Copies that drift apart cost accuracy.
@@ -124,16 +121,19 @@ class Settings:
         """The node rows that a step reads, with their repeats."""
         return self.chunks * (2 * self.chunk_edges + sum(self.negative_counts(graph)))
 
-    def stretch_steps(self, graph: Graph) -> int:
-        """The steps between drains. A drain idles the pipeline, and waits for a GPU."""
+    def sync_steps(self, graph: Graph) -> int:
+        """The steps of a sync interval, at whose end the pipeline drains and the ranks agree.
+
+        A drain idles the pipeline, and waits for a GPU.
+        """
         if self.workers > 1 and (self.score.has_relations or graph.layout.resident):
             epoch_steps = graph.edge_count("train") // (self.workers * self.batch_size)
             return max(1, min(_COMBINE_STEPS, epoch_steps // (_COMBINES * self.workers)))
         if self.device == "cuda":
-            return _STRETCH_STEPS * (self.staleness + 1)
-        steps = int(_STRETCH_FLOPS / (self.batch_size * self.flops_per_edge(graph)))
-        steps = min(steps, _STRETCH_SLOTS // self.slots(graph))
-        return max(min(steps, _STRETCH_STEPS), 1 + 8 * self.staleness)
+            return _SYNC_STEPS * (self.staleness + 1)
+        steps = int(_SYNC_FLOPS / (self.batch_size * self.flops_per_edge(graph)))
+        steps = min(steps, _SYNC_SLOTS // self.slots(graph))
+        return max(min(steps, _SYNC_STEPS), 1 + 8 * self.staleness)
 
     def chunk_relations(self, graph: Graph) -> int:
         """The most rows of the relations' table that a chunk reads."""
@@ -154,7 +154,7 @@ class Settings:
         in_flight = (self.staleness + 1) * slots * self.dim
         if self.device == "cuda":
             return 4 * (relations + in_flight)
-        plan = 4 * self.stretch_steps(graph) * (slots + self.chunks * touched)
+        plan = 4 * self.sync_steps(graph) * (slots + self.chunks * touched)
         candidates = [*negatives, touched if self.relation_weight else 0]
         tile = 2 * self.tile_edges
         vectors = 4 * sum(candidates) + 2 * touched + 6 * tile

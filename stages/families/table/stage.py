@@ -137,7 +137,7 @@ def _begin(
     job: Job,
     group: ProcessGroup,
 ) -> Run:
-    """From a checkpoint, from a shorter run, from `--init` or from noise."""
+    """Set up a run that starts from a checkpoint, a shorter run, `--init` or noise."""
     output, buffer = earlier_run.output, None if states is None else states.shape[1]
     fixed, inherited = (warm.fixed, warm.usual) if warm else ({}, {})
     settings = resolve(

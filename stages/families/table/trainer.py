@@ -17,7 +17,7 @@ from stages.families.table.batches import Batch, Batches
 from stages.families.table.chunks import Edges, load_edges
 from stages.families.table.epoch_plan import EpochPlan, Piece
 from stages.families.table.pipeline import Engine
-from stages.families.table.ranks.meetings import Meeting, Meetings
+from stages.families.table.ranks.sync import Synchroniser, Totals
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.checkpoints import Checkpoints
@@ -44,7 +44,7 @@ class Trainer:
     progress: Progress
     clock: Clock
     group: ProcessGroup
-    meetings: Meetings
+    synchroniser: Synchroniser
     _counted_at: float = field(default_factory=time.monotonic)
 
     def run(self) -> str:
@@ -67,13 +67,13 @@ class Trainer:
     def _train_piece(self, piece: Piece, edges: Edges) -> bool:
         """Returns whether time is left."""
         batches = Batches(piece, edges, self.buffer, self.graph, self.settings)
-        steps = self.meetings.most(batches.steps)
+        steps = self.synchroniser.most(batches.steps)
         while self.record.step < steps:
-            meeting = self._train_stretch(batches, steps)
-            if meeting.time_used >= 1:
+            totals = self._train_interval(batches, steps)
+            if totals.time_used >= 1:
                 return False
-            self._steer(meeting.time_used)
-            if meeting.checkpoint_due:
+            self._steer(totals.time_used)
+            if totals.checkpoint_due:
                 self._checkpoint()
                 self.buffer.enter(piece)
         return True
@@ -106,21 +106,21 @@ class Trainer:
             self.buffer.fetch_from_device()
             self.steering.move(done, self.buffer.take, self.engine.relations()[0])
 
-    def _train_stretch(self, batches: Batches, steps: int) -> Meeting:
-        """The steps up to the next drain. Every run drains at the same steps, so can stop there.
+    def _train_interval(self, batches: Batches, steps: int) -> Totals:
+        """Train up to the next sync. Every run syncs at the same steps, so can stop there.
 
         `steps` is the most that any rank has in this piece.
         """
         record, settings = self.record, self.settings
         first = record.step
-        stop = min(steps, first + settings.stretch_steps(self.graph))
-        edges, stretch = 0, []
+        stop = min(steps, first + settings.sync_steps(self.graph))
+        edges, interval = 0, []
         for step in range(first, min(stop, batches.steps)):
             rate = self._rate(record.edges_done + edges * self.group.size)
-            stretch.append(Batch(batches.source, step, rate, record.n3 or settings.n3))
+            interval.append(Batch(batches.source, step, rate, record.n3 or settings.n3))
             edges += batches.edges_in(step)
-        meeting = self._meet(edges, self.engine.train(stretch))
-        edges, loss = meeting.edges, meeting.loss
+        totals = self._sync(edges, self.engine.train(interval))
+        edges, loss = totals.edges, totals.loss
         if not math.isfinite(loss):
             raise diverged(f"the loss became {loss} in epoch {record.epoch + 1}", settings.lr)
         record.step = stop
@@ -128,7 +128,7 @@ class Trainer:
         record.epoch_edges += edges
         record.edges_done += edges
         self.progress.advance("training", record.edges_done, self._total_edges, "edges")
-        return meeting
+        return totals
 
     @property
     def _total_edges(self) -> int:
@@ -162,28 +162,28 @@ class Trainer:
                     self.checkpoints.keep_as_best()
             self._checkpoint()
         self.progress.note(message)
-        self.meetings.warn_of_a_slow_rank(record.train_seconds, self.progress)
+        self.synchroniser.warn_of_a_slow_rank(record.train_seconds, self.progress)
 
     def _out_of_patience(self) -> bool:
         patience, best = self.patience, self.record.best_epoch
         return bool(patience and best and self.record.epoch - best >= patience)
 
-    def _meet(self, edges: int = 0, loss: float = 0.0) -> Meeting:
+    def _sync(self, edges: int = 0, loss: float = 0.0) -> Totals:
         """Agree with any other ranks, and bring the record's times and counts up to date."""
-        meeting = self.meetings.meet(edges, loss)
-        for name, count in meeting.counts.items():
+        totals = self.synchroniser.sync(edges, loss)
+        for name, count in totals.counts.items():
             setattr(self.record, name, getattr(self.record, name) + count)
         now = time.monotonic()
         self.record.train_seconds += now - self._counted_at
         self.record.clock_seconds = self.clock.elapsed
         self._counted_at = now
-        return meeting
+        return totals
 
     def _flush(self) -> None:
         self.buffer.flush()
         if self.group.leads:
             self.checkpoints.files.write_relations(self.engine.relations())
-        self._meet()
+        self._sync()
 
     def _checkpoint(self) -> None:
         self._flush()

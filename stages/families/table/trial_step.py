@@ -1,4 +1,4 @@
-"""One step on made-up rows, by which `--device auto` checks a GPU against the CPU."""
+"""One step on synthetic rows, by which `--device auto` checks a GPU against the CPU."""
 
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import open_team
 from stages.families.table.batches import Batch
 from stages.families.table.engines import make_engine
-from stages.families.table.made_up import made_up_graph, made_up_source
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Mirror
+from stages.families.table.synthetic import synthetic_graph, synthetic_source
 
 _TYPE_NODES, _EDGES, _NEGATIVES = 100, 128, 32
 # Under so large a sum of squares, and a rate of its root, Adagrad subtracts the gradient itself.
@@ -29,12 +29,12 @@ def trial_step(settings: Settings, graph: Graph, device: str, precision: str) ->
     """The loss, and the gradients of the nodes and the relations, for the run's own model."""
     settings = replace(settings, batch_size=_EDGES, chunks=2, negatives=_NEGATIVES)
     settings = replace(settings, device=device, precision=precision, staleness=0)
-    rng, graph = np.random.default_rng(0), made_up_graph(graph, _TYPE_NODES)
+    rng, graph = np.random.default_rng(0), synthetic_graph(graph, _TYPE_NODES)
     nodes, relations = (
         rng.standard_normal(each, np.float32) / np.float32(settings.dim**0.25)
         for each in ((graph.layout.nodes, settings.dim), settings.relation_shape(graph))
     )
-    source = made_up_source(graph, settings, _EDGES)
+    source = synthetic_source(graph, settings, _EDGES)
 
     rows = _Rows(nodes.copy(), np.full((len(nodes), settings.accumulators), _SQUARES, np.float32))
     learned = relations.copy(), np.full_like(relations, _SQUARES)

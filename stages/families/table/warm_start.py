@@ -18,7 +18,8 @@ from stages.core.storage.npy import NpyWriter
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output
 from stages.families.common.earlier_vectors import EarlierVectors
-from stages.families.common.options import FAMILIES
+from stages.families.registry import family_of
+from stages.families.table.family import FAMILY
 from stages.families.table.settings import Settings
 from stages.families.table.state.shards import (
     Learned,
@@ -39,10 +40,10 @@ class WarmStart:
         self.fixed: dict[str, Any] = {"dim": earlier.dim}
         self.usual: dict[str, Any] = {}
         if model := earlier.model:
-            if model.name == "sage":
+            if model.is_network:
                 raise InputError(f"--init {path} is a network's: `gemb export` it, and give that")
             self.fixed = {"model": model.artifact.meta["score"], **self.fixed}
-            if FAMILIES.get(model.name) == "table":
+            if family_of(model.name) is FAMILY:
                 self.usual = model.artifact.meta["settings"]
 
     @property

@@ -10,19 +10,19 @@ from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.artifact import digest_of, file_fingerprint
 from stages.core.storage.checksums import checksum_file
 
-_PIECES, _PIECE_BYTES = 64, 1 << 14
+_SAMPLES, _SAMPLE_BYTES = 64, 1 << 14
 
 
 def signature(path: Path) -> str:
-    """Of the size and of pieces from all over, so it is quick for any file. A pipe has none."""
+    """A hash of a file's size and of samples from all over it. A pipe has none."""
     if file_fingerprint(path) is None:
         return ""
     size = path.stat().st_size
     digest = xxhash.xxh3_64(seed=size)
     with path.open("rb") as file:
-        for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
+        for start in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
             file.seek(start)
-            digest.update(file.read(_PIECE_BYTES))
+            digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()
 
 

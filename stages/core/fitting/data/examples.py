@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.fitting.data.matrix import Matrix
+from stages.core.runtime.arrays import between
 from stages.core.runtime.share import Share
 from stages.core.storage.hashing import hash_names, mix
 from stages.core.tables.classes import label_lists
@@ -42,10 +43,10 @@ def merged(read: Callable[[], Iterator[Examples]], share: Share) -> Iterator[Exa
     owners = groups[given.value_parent_indices().to_numpy()]
     order = owners.argsort(kind="stable")
     labels = label_lists(given.flatten().take(order), owners[order], len(firsts))
-    kept, start = np.sort(firsts)[share.dealt(0, len(firsts))], 0
+    kept, start = np.sort(firsts)[share.round_robin(0, len(firsts))], 0
     for examples in read():
         stop = start + len(examples.features)
-        if len(rows := kept[kept.searchsorted(start) : kept.searchsorted(stop)]):
+        if len(rows := kept[between(kept, start, stop)]):
             yield examples.take(rows - start)._replace(labels=labels.take(groups[rows]))
         start = stop
 

@@ -14,7 +14,7 @@ _HOLDOUT_STREAM = np.uint64(0x686F6C64)
 
 @dataclass(frozen=True)
 class Holdout:
-    """It divides the files that have these signatures. Splits are places in `SPLITS`."""
+    """A split of the files that have these signatures. Splits are places in `SPLITS`."""
 
     fraction: float
     seed: int
@@ -24,7 +24,7 @@ class Holdout:
         return self._splits(hash_names(names, self.seed))
 
     def splits_of_places(self, file: str, numbers: np.ndarray) -> np.ndarray:
-        """For rows that have no name, by their numbers in the file."""
+        """The splits of rows that have no name, by their numbers in the file."""
         places = numbers.astype(np.uint64) + np.uint64(self.files.index(file) << 40)
         return self._splits(mix(places) + np.uint64(self.seed))
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from stages.core.fitting.data import libsvm_kernel as scanner
 from stages.core.fitting.data.matrix import Matrix, narrowed
+from stages.core.runtime.arrays import owners_of, pack
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
@@ -40,10 +41,10 @@ def _parse(source: str, data: bytes, first_line: int, share: Share) -> tuple[Blo
     lines, starts = np.empty(most_rows, np.int64), np.zeros(most_rows + 1, np.int64)
     label_starts, label_bytes = np.zeros(most_rows + 1, np.int32), np.empty(len(data), np.uint8)
     columns, values = np.empty(most_pairs, np.uint32), np.empty(most_pairs)
-    turn = (share.reader - first_line + 1) % share.readers
+    remainder = (share.reader - first_line + 1) % share.readers
     outputs = lines, label_starts, label_bytes, starts, columns, values
     text = np.frombuffer(data, np.uint8)
-    rows, state, at = scanner.scan(text, turn, share.readers, MAX_INDEX, *outputs)
+    rows, state, at = scanner.scan(text, remainder, share.readers, MAX_INDEX, *outputs)
     if state not in (scanner.SOUND, scanner.UNORDERED):
         raise _fault(f"{source}, line {first_line + count_lines(data[:at])}", state, data[at:])
     buffers = map(pa.py_buffer, (label_starts, label_bytes[: label_starts[rows]].copy()))
@@ -70,8 +71,7 @@ def _fault(where: str, state: int, rest: bytes) -> InputError:
 
 
 def _refuse_repeats(block: Block, features: Matrix) -> None:
-    rows = np.repeat(np.arange(len(features)), np.diff(features.starts))
-    keys = np.sort(rows << 32 | features.columns)
+    keys = np.sort(pack(owners_of(features.starts), features.columns))
     if len(repeats := keys[1:][keys[1:] == keys[:-1]]):
         row, index = divmod(int(repeats[0]), 1 << 32)
         raise block.error(row, f"the index {index} comes twice: keep one value")

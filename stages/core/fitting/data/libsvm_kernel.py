@@ -81,7 +81,7 @@ def _number(text: np.ndarray, at: int) -> tuple[int, float]:
 @kernel
 def scan(
     text: np.ndarray,
-    turn: int,
+    remainder: int,
     readers: int,
     max_index: int,
     lines: np.ndarray,
@@ -91,12 +91,12 @@ def scan(
     columns: np.ndarray,
     values: np.ndarray,
 ) -> tuple[int, int, int]:
-    """Read the lines whose number is `turn` modulo `readers`: (rows, state, a fault's position)."""
+    """Read the lines whose number is `remainder` modulo `readers`: (rows, state, fault's place)."""
     at = line = rows = count = label_end = 0
     state = SOUND
     while at < len(text):
         at = _skip_blanks(text, at)
-        if line % readers == turn and not _ends_word(_at(text, at)):
+        if line % readers == remainder and not _ends_word(_at(text, at)):
             word, digits_end = at, _digits(text, at, 0)[0]
             # A row with no label begins with a pair.
             if digits_end == word or _at(text, digits_end) != _COLON:

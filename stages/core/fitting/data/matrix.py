@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stages.core.runtime.arrays import owners_of, starts_of, take_lists
+
 _NO_COLUMNS = np.zeros(0, np.uint32)
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
-    """As float32 if that loses nothing, which halves what a pass reads."""
+    """The values as float32 if that loses nothing, which halves what a pass reads."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return narrow if values.dtype == np.float32 or np.array_equal(narrow, values) else values.copy()
@@ -65,20 +67,18 @@ class Matrix:
         if self.is_dense:
             return taken.values.reshape(-1, self.width).astype(np.float64, copy=False)
         dense = np.zeros((len(rows), self.width))
-        dense[np.repeat(np.arange(len(rows)), np.diff(taken.starts)), taken.columns] = taken.values
+        dense[owners_of(taken.starts), taken.columns] = taken.values
         return dense
 
     def take(self, rows: np.ndarray) -> "Matrix":
         if self.is_dense:
             return Matrix.of_dense(self.values.reshape(-1, self.width).take(rows, axis=0))
-        lengths = np.diff(self.starts)[rows]
-        starts = np.concatenate([[0], lengths.cumsum()])
-        places = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        starts, places = take_lists(self.starts, rows)
         return Matrix(starts, self.columns[places], self.values[places], self.width)
 
     def with_unit_rows(self) -> "Matrix":
         """A row of zeros stays as it is."""
-        owners = np.repeat(np.arange(len(self)), np.diff(self.starts))
+        owners = owners_of(self.starts)
         lengths = np.sqrt(np.bincount(owners, np.square(self.values, dtype=np.float64)))
         values = self.values / np.where(lengths > 0, lengths, 1)[owners]
         return replace(self, values=values.astype(self.values.dtype))
@@ -91,5 +91,4 @@ class Matrix:
         if self.width - first <= width:
             return replace(self, columns=columns, width=width)
         keep = columns < width
-        kept_before = np.concatenate([[0], keep.cumsum()])
-        return Matrix(kept_before[self.starts], columns[keep], self.values[keep], width)
+        return Matrix(starts_of(keep)[self.starts], columns[keep], self.values[keep], width)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.model import Model
+from stages.core.runtime.arrays import between
 
 
 def other_nodes(
@@ -20,6 +21,6 @@ def other_nodes(
         if node_type is None and len(types) and own_type not in types:
             continue
         kept = np.ones(len(names), bool)
-        kept[labelled[slice(*labelled.searchsorted([start, start + len(names)]))] - start] = False
+        kept[labelled[between(labelled, start, start + len(names))] - start] = False
         if kept.any():
             yield start + np.flatnonzero(kept), names.filter(kept)

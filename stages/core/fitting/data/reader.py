@@ -25,6 +25,7 @@ from stages.core.graph.labels import Labels, label_keys, open_part, split_number
 from stages.core.graph.model import Model
 from stages.core.graph.node_types import SIDES
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.memory import block_rows
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Block, Table
@@ -238,7 +239,7 @@ class Reader:
         return Examples(features, labels, keys)
 
     def _from_model(self, model: Model) -> Iterator[Examples]:
-        step, wanted = max(1, BLOCK_BYTES // (4 * model.dim)), self.data.node_type
+        step, wanted = block_rows(4 * model.dim), self.data.node_type
         for nodes, names, labels in self._nodes(model):
             keys, types = {"node": names}, model.layout.type_of(nodes)
             if column := model.types.column:
@@ -285,7 +286,7 @@ class Reader:
                     rows = rows[splits == SPLITS.index(self.split)]
                 elif self.split:
                     rows = rows[pc.equal(found.splits, self.split).fill_null(True).to_numpy(False)]
-                own, earlier = rows[self.share.dealt(earlier, len(rows))], earlier + len(rows)
+                own, earlier = rows[self.share.round_robin(earlier, len(rows))], earlier + len(rows)
                 texts = found.labels.take(own)
                 yield (
                     found.nodes[own],

@@ -46,12 +46,12 @@ class Data:
 
     @property
     def files(self) -> list[Path]:
-        """Those whose content decides the rows. A manifest has its artifact's checksums."""
+        """The files whose content decides the rows. A manifest has its artifact's checksums."""
         return self.label_files + [self.path / MANIFEST] * self.is_model
 
     @property
     def vector_ids(self) -> list[str]:
-        """Those of the MODEL that this is, or that `gemb export` wrote it from."""
+        """The ids of the MODEL that DATA is, or that `gemb export` wrote it from."""
         if self.is_model:
             return Model.open(self.path).vector_ids
         first = self.label_files[0]
@@ -60,7 +60,7 @@ class Data:
         return marked_ids(ParquetTable(first, BLOCK_BYTES).schema)
 
     def fingerprints(self) -> dict[str, Any]:
-        """Also checks that the two go together."""
+        """The fingerprints of DATA and `--labels`. Raises if the two do not go together."""
         prints: dict[str, Any] = {}
         if self.is_model:
             prints["data"] = Model.open(self.path).artifact.fingerprint

@@ -60,7 +60,7 @@ class Launch(NamedTuple):
 
 
 class ProcessGroup:
-    """With no wire, this process is the only rank."""
+    """The ranks of a job. With no wire, this process is the only one."""
 
     def __init__(self, wire: Wire | None = None) -> None:
         self.wire = wire
@@ -119,7 +119,7 @@ class ProcessGroup:
         return self._inbox[peer].popleft() if self._inbox[peer] else None
 
     def check(self) -> None:
-        """For work that needs every rank."""
+        """Raise if a rank is lost, for work that needs them all."""
         self.poll()
         # A rank that loses a neighbour waits for rank 0, which will tell the user.
         lost = {rank: fate for rank, fate in self.lost.items() if self.leads or rank == 0}
@@ -180,7 +180,7 @@ class ProcessGroup:
             self._finish(self.wire, self.wire.start_transfer(sends, receives), largest)
 
     def transfer_in_background(self, sends: Parcels, receives: Parcels) -> None:
-        """For a second thread. Only the first hears of faults: see `wait_for` and `abandoning`."""
+        """Transfer on a second thread. Only the first hears of faults, through `wait_for`."""
         assert self.wire
         requests = self.wire.start_transfer(sends, receives, background=True)
         while not self.wire.finished(requests):

@@ -39,7 +39,7 @@ def cores_left_idle(bindings: int) -> int:
 
 
 def local_environment() -> dict[str, str]:
-    """For an mpiexec that is to start a job of its own, on this host."""
+    """The environment for an mpiexec that is to start a job of its own, on this host."""
     return {
         name: value
         for name, value in os.environ.items()

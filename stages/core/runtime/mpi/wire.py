@@ -30,7 +30,7 @@ Parcels = list[tuple[int, np.ndarray]]
 
 @contextmanager
 def _alarm(seconds: int) -> Iterator[None]:
-    """For the few calls that wait for every rank. They may hold the GIL, so a signal ends them."""
+    """A time limit for calls that wait for every rank. They may hold the GIL, so it is a signal."""
     signal.alarm(seconds)
     try:
         yield

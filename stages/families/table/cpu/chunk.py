@@ -137,7 +137,7 @@ def train_chunk(
             copy_row(operands.vectors[j], operand_candidates.rows.vectors[j])
         open_candidates(work.contrast, operand_candidates)
 
-    tile_edges, turn = len(work.weights) // 2, (plan.numbers[step] + chunk) % 2
+    tile_edges, predicted = len(work.weights) // 2, (plan.numbers[step] + chunk) % 2
     for low in range(0, stop - start, tile_edges):
         edges = min(tile_edges, stop - start - low)
         head_slot = first_slot + source.set_starts[-1] + low
@@ -162,7 +162,7 @@ def train_chunk(
             _look_ahead(lookahead, nodes, plan, coming, 0, heads, False)
         for first in (heads, heads + room):
             _look_ahead(lookahead, nodes, plan, coming, first + coming_low, tile_edges, False)
-        loss += tile_loss(objective, work, sets, edges, turn, n3, span[2:])
+        loss += tile_loss(objective, work, sets, edges, predicted, n3, span[2:])
         _hand_in(nodes, plan, step, head_slot, ends.gradients[:edges])
         _hand_in(nodes, plan, step, head_slot + room, ends.gradients[edges : 2 * edges])
 

@@ -1,4 +1,4 @@
-"""Training on CPU threads. It holds the arrays, and `stretch.py` does the work."""
+"""Training on CPU threads. It holds the arrays, and `tasks.py` does the work."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,14 +13,14 @@ from stages.families.table.batches import Batch
 from stages.families.table.cpu.contrast import Candidates, Contrast, Rows
 from stages.families.table.cpu.objective import Objective, Workspace
 from stages.families.table.cpu.plan import Plan, Slots
-from stages.families.table.cpu.stretch import list_tasks, run_tasks
-from stages.families.table.cpu.tickets import new_counters
-from stages.families.table.made_up import made_up_graph, made_up_source
+from stages.families.table.cpu.task_queue import new_counters
+from stages.families.table.cpu.tasks import list_tasks, run_tasks
 from stages.families.table.negatives import Source
 from stages.families.table.pipeline import NodeRows
 from stages.families.table.row_kernels import Table, hash_size
 from stages.families.table.settings import Settings
 from stages.families.table.state.shards import Learned
+from stages.families.table.synthetic import synthetic_graph, synthetic_source
 
 
 class CpuEngine:
@@ -44,7 +44,7 @@ class CpuEngine:
         ]
         self._list_tasks = cache(list_tasks)
         # Compile now, so that the time does not count as training.
-        self._run(made_up_source(made_up_graph(graph, 1), settings, 0), steps=0)
+        self._run(synthetic_source(synthetic_graph(graph, 1), settings, 0), steps=0)
 
     def train(self, batches: Sequence[Batch]) -> float:
         plan, steps = self._plan, len(batches)
@@ -67,7 +67,7 @@ class CpuEngine:
             own[:] = new
 
     def close(self) -> None:
-        """It holds only arrays, and in no cycle."""
+        """The engine holds only arrays, in no cycle, so there is nothing to give back."""
 
 
 def _objective(settings: Settings, graph: Graph) -> Objective:
@@ -86,7 +86,7 @@ def _objective(settings: Settings, graph: Graph) -> Objective:
 
 
 def _plan(settings: Settings, graph: Graph) -> Plan:
-    steps, chunks, edges = settings.stretch_steps(graph), settings.chunks, settings.chunk_edges
+    steps, chunks, edges = settings.sync_steps(graph), settings.chunks, settings.chunk_edges
     negatives, width = sum(settings.negative_counts(graph)), settings.relation_shape(graph)[1]
     return Plan(
         Slots.new(steps, chunks * (negatives + 2 * edges), settings.staleness + 1, settings.dim),

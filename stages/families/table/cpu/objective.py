@@ -34,10 +34,10 @@ class Workspace(NamedTuple):
     """One thread's arrays. `ends`, `queries` and `weights` hold a tile's heads, then its tails."""
 
     ends: Rows
-    # Their ids are each query's row of `operands`.
+    # A query's id is its row of `operands`.
     queries: Rows
     weights: np.ndarray
-    # Those of the chunk's relations, and the weight of the queries that use each.
+    # The operands of the chunk's relations, and the weight of the queries that use each.
     operands: Rows
     usage: np.ndarray
     # The negatives for heads and for tails, and last the relations.
@@ -51,15 +51,15 @@ def tile_loss(
     work: Workspace,
     sets: tuple[Candidates, Candidates],
     edges: int,
-    turn: int,
+    predicted: int,
     n3: np.float32,
     classes: np.ndarray,
 ) -> float:
     """Set the gradients of the ends, and add to those of the operands and the candidates.
 
     If the second set of negatives is empty, both ends have one type, and share the first.
-    Relation prediction trains one direction in a chunk, which is `turn`. `classes` are those of
-    the heads and of the tails.
+    Relation prediction trains one direction in a chunk, which is `predicted`. `classes` are the
+    classes of the heads and of the tails.
     """
     ends, operands, places = work.ends, work.operands, work.contrast.picks.places
     anchors, d_anchors, count = ends.vectors[: 2 * edges], ends.gradients, 2 * edges
@@ -92,10 +92,10 @@ def tile_loss(
         return loss
 
     # A softmax over all relations and their reverses, given both ends.
-    low, weights, other_ends = turn * edges, work.weights[:edges], used[:edges]
+    low, weights, other_ends = predicted * edges, work.weights[:edges], used[:edges]
     for i in range(edges):
         places[0, i] = places[1, i] = used[low + i]
-        other_ends[i] = (1 - turn) * edges + i
+        other_ends[i] = (1 - predicted) * edges + i
         weights[i] *= np.float32(2) * objective.relation_weight
     anchors, d_anchors = anchors[low : low + edges], d_anchors[low:]
     queries, d_queries = queries[:edges], d_queries[:edges]

@@ -1,4 +1,4 @@
-"""The rows that each step of a stretch will touch. They depend on no vector, so are found ahead."""
+"""The rows that the steps of a sync interval touch. They depend on no vector, so come first."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     all_relations: bool
     # A step's number in its piece.
     numbers: np.ndarray
-    # Its rate and its N3 weight.
+    # A step's learning rate and its N3 weight.
     rates: np.ndarray
     corrections: np.ndarray
     # For each direction and each edge, its relation's place in the chunk's list.

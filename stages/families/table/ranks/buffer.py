@@ -9,13 +9,12 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.layout import RESIDENT, Shard
 from stages.core.planning.budget import BufferPlan
 from stages.core.planning.rounds import NO_PARTITION
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.families.table.epoch_plan import Piece
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.shards import Learned
-
-_BLOCK_FLOATS = 1 << 20
 
 
 class RankBuffer(Buffer):
@@ -61,7 +60,7 @@ class RankBuffer(Buffer):
         self._checkpoints.share_files()
 
     def take(self, nodes: np.ndarray) -> np.ndarray:
-        """Each rank sends those of its own share to all, and rank 0 those of resident types."""
+        """Each rank sends its own share's vectors to all, and rank 0 those of resident types."""
         group, partitions = self._group, self.layout.partition_of(nodes)
         assert self._shares is not None
         owned = [np.isin(partitions, share[share != NO_PARTITION]) for share in self._shares]
@@ -111,10 +110,10 @@ class RankBuffer(Buffer):
     def _trade(
         self, slot: int, to: int | None, source: int | None, arriving: list[tuple[Shard, slice]]
     ) -> int:
-        """In blocks, so that it takes no second slot. No byte goes to or from the disk."""
+        """Exchange a slot's rows in blocks, which takes no second slot and no disk."""
         for floats in self._floats_of(slot):
-            for start in range(0, len(floats), _BLOCK_FLOATS):
-                block = floats[start : start + _BLOCK_FLOATS]
+            for start, stop in blocks(0, len(floats), block_rows(floats.itemsize)):
+                block = floats[start:stop]
                 self._group.transfer_in_background(
                     [] if to is None else [(to, block.copy())],
                     [] if source is None else [(source, block)],

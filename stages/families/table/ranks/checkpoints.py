@@ -68,7 +68,7 @@ class SharedCheckpoints(Checkpoints):
         entries[key] = entry
 
     def _open_folder(self) -> None:
-        """Under a new name, which neither a host's cache nor a rank of a dead run can know."""
+        """Start a work folder whose name neither a host's cache nor a dead run's rank can know."""
         name, work = secrets.token_hex(8), self._output.work
         if self._group.leads:
             (work / name).mkdir()

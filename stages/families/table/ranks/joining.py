@@ -13,6 +13,7 @@ import stages
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import GembError, InputError, explain, with_exit_code
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import rank_memory
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.fields import stored_options
@@ -52,7 +53,7 @@ def naming_the_rank(group: ProcessGroup) -> Iterator[None]:
 
 
 def check_code(group: ProcessGroup) -> None:
-    """By the source, since a version's number does not change with every change of the code."""
+    """Compare the ranks' source, since the version's number does not follow every change."""
     digest = xxhash.xxh3_64()
     for path in sorted(Path(stages.__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
@@ -72,8 +73,7 @@ def compare_commands(graph: Graph, options: TableOptions, job: Job, group: Proce
             "its options differ from rank 0's: give all ranks one command or, for a model on "
             "each, --workers 1"
         )
-    # `--memory` is for each rank, but the ranks of a host divide its default.
-    own = job.memory_flag or job.memory // group.on_this_host
+    own = rank_memory(job.memory_flag, group.on_this_host, flag_is_for_host=False)
     return replace(job, memory_flag=min(group.all_gather(own)))
 
 

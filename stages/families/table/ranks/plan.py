@@ -1,4 +1,4 @@
-"""Which edges a rank trains in each turn of the rounds."""
+"""Which edges a rank trains in each sub-round."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +13,8 @@ from stages.families.table.streams import Stream
 
 @dataclass(frozen=True)
 class RankPlan(EpochPlan):
-    """`states` is the schedule over a share. All ranks have as many pieces, numbered in turn.
+    """`states` is the schedule over a share. All ranks have as many pieces, numbered across
+    the ranks.
 
     A piece has no slice at all where the ranks only pass partitions on.
     """
@@ -26,22 +27,22 @@ class RankPlan(EpochPlan):
 
     def pieces(self, epoch: int) -> Iterator[Piece]:
         rounds = Rounds(self.bucket_sizes, self.workers, self.states)
-        deal = rounds.deal(epoch, self.seed)
+        assignment = rounds.assign(epoch, self.seed)
         rng = np.random.default_rng([self.seed, Stream.BUCKET_SHARES, epoch])
         buckets = padded(self.bucket_starts), padded(self.bucket_sizes)
-        shares = BucketShares(*buckets, rounds.meetings(deal), rng, self.workers)
+        shares = BucketShares(*buckets, rounds.co_residence(assignment), rng, self.workers)
         number = self.rank
-        for turn in rounds.turns(deal):
-            held = np.sort(turn.held) if turn.trains else turn.held[:, :0]
+        for subround in rounds.subrounds(assignment):
+            held = np.sort(subround.held) if subround.trains else subround.held[:, :0]
             starts, sizes = shares.take(buckets_of(held))
-            own = np.setdiff1d(turn.held[self.rank], NO_PARTITION)
+            own = np.setdiff1d(subround.held[self.rank], NO_PARTITION)
             second_group = np.isin(
-                range(rounds.partitions), turn.shares[self.rank, rounds.group_size :]
+                range(rounds.partitions), subround.shares[self.rank, rounds.group_size :]
             )
-            upcoming = int(turn.upcoming[self.rank])
+            upcoming = int(subround.upcoming[self.rank])
             parts = max(1, -(-int(sizes.sum(axis=(1, 2)).max()) // self.piece_edges))
             for part in rng.permutation(parts):
                 slices = share_of_slices(starts[self.rank], sizes[self.rank], part, parts)
                 fetched = None if upcoming == NO_PARTITION else upcoming
-                yield Piece(epoch, number, own, fetched, *slices, turn.shares, second_group)
+                yield Piece(epoch, number, own, fetched, *slices, subround.shares, second_group)
                 number += self.workers

@@ -14,7 +14,7 @@ from stages.families.table.state.shards import Learned
 
 
 class ReplicatedEngine:
-    """An engine whose copies agree after each stretch. All ranks call `train` together."""
+    """An engine whose copies agree after each sync interval. All ranks call `train` together."""
 
     def __init__(self, engine: Engine, buffer: RankBuffer, group: ProcessGroup) -> None:
         self._engine, self._buffer, self._group = engine, buffer, group
@@ -51,7 +51,7 @@ class ReplicatedEngine:
         return table[0][rows], table[1][rows]
 
     def _combine(self, table: Learned, before: Learned) -> None:
-        """In place. Each rank combines one part, so its traffic does not grow with the ranks."""
+        """Combine the copies in place. Each rank does one part, which bounds its traffic."""
         group = self._group
         own = self._part(table, group.rank)
         others = [(peer, each) for peer in group.others for each in self._part(table, peer)]

@@ -26,7 +26,7 @@ class Mirror(Protocol):
 
 
 class Buffer:
-    """One thread does all reads and writes in turn, so a slot is written out before its reuse.
+    """One thread does all reads and writes in order, so a slot is written out before its reuse.
 
     The resident types lie after the slots, as one more partition that never leaves.
     """

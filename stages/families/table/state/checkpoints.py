@@ -9,6 +9,7 @@ import numpy as np
 from stages.core.graph.graph import VOCABULARY_FILES, Graph
 from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.model import Model
+from stages.core.runtime.memory import block_rows
 from stages.core.storage.artifact import Artifact, FileEntry
 from stages.core.storage.store import Output
 from stages.families.common.model_writer import ModelWriter, by_shard
@@ -23,7 +24,6 @@ from stages.families.table.state.shards import (
 )
 
 _BEST = "best-"
-_BLOCK_FLOATS = 1 << 18
 
 
 class Checkpoints:
@@ -68,7 +68,7 @@ class Checkpoints:
             if shard.key("vectors") not in entries:
                 yield from start_blocks(old, self._graph, shard)
                 return
-            for first, vectors in model.blocks(shard.start, shard.stop, _BLOCK_FLOATS // old.dim):
+            for first, vectors in model.blocks(shard.start, shard.stop, block_rows(16 * old.dim)):
                 yield vectors, model.read(first, first + len(vectors), "state")
 
         rows = (
@@ -93,7 +93,7 @@ class Checkpoints:
         return vectors, state
 
     def share_files(self) -> None:
-        """With other ranks. A lone process has none."""
+        """Tell other ranks of new files. A lone process has nobody to tell."""
 
     def commit(self, record: Record) -> None:
         self.writer.checkpoint({**self.files.entries, **self._best}, record)
@@ -114,7 +114,7 @@ class Checkpoints:
         return best or self.latest()
 
     def as_model(self, files: dict[str, FileEntry]) -> Model:
-        """For reading files that are not committed yet."""
+        """A MODEL that reads files which are not committed yet."""
         manifest = {"meta": self.writer.meta(Record()), "files": files}
         return _StagedModel(Artifact(self._output.path, manifest), self._output)
 
@@ -128,7 +128,7 @@ class _StagedModel(Model):
 
 
 def check_disk_space(output: Output, graph: Graph, settings: Settings, copies: int) -> None:
-    """For `copies` more of the table, and the smoothed vectors."""
+    """Raise unless there is room for `copies` more of the table, and the smoothed vectors."""
     need = copies * settings.plan(graph).table_bytes
     need += 4 * graph.layout.nodes * settings.dim * bool(settings.smooth)
     need += sum(graph.artifact.files[key]["size"] for key in VOCABULARY_FILES)

@@ -8,6 +8,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Shard
 from stages.core.graph.model import is_sound
+from stages.core.runtime import memory
 from stages.core.storage.artifact import FileEntry
 from stages.core.storage.npy import NpyReader, NpyWriter, load_checked
 from stages.core.storage.store import Output
@@ -17,7 +18,6 @@ from stages.families.table.streams import Stream
 
 # Vectors, and their Adagrad state.
 Learned = tuple[np.ndarray, np.ndarray]
-_BLOCK_FLOATS = 1 << 18
 
 
 def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
@@ -29,9 +29,9 @@ def start_blocks(settings: Settings, graph: Graph, shard: Shard) -> Iterator[Lea
     """A shard's rows as they are before any training."""
     rng = np.random.default_rng([settings.seed, Stream.NODE_START, shard.type, shard.partition])
     centre = settings.centres(graph)[shard.type]
-    step = _BLOCK_FLOATS // settings.dim
-    for start in range(0, shard.size, step):
-        rows = min(step, shard.size - start)
+    # Four arrays of a block's size are alive at once.
+    for start, stop in memory.blocks(0, shard.size, memory.block_rows(16 * settings.dim)):
+        rows = stop - start
         vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
         yield vectors + centre, np.zeros((rows, settings.accumulators), np.float32)
 
@@ -57,7 +57,7 @@ class ShardFiles:
     ) -> None:
         self._output, self._graph, self._settings = output, graph, settings
         self.entries = entries
-        # Where in the work folder they go.
+        # Where in the work folder new files go.
         self.folder = ""
 
     def has(self, shard: Shard) -> bool:
@@ -76,7 +76,7 @@ class ShardFiles:
         return 0
 
     def take(self, shard: Shard, rows: np.ndarray) -> np.ndarray:
-        """A few vectors. Those of a shard that was never written are as good as zeros."""
+        """A few vectors. A shard that was never written counts as zeros."""
         out = np.zeros((len(rows), self._settings.dim), np.float32)
         if self.has(shard):
             with NpyReader(self._output.locate(self.entries[shard.key("vectors")])) as reader:

@@ -59,7 +59,7 @@ class CudaDevice(Device):
         self._upload, self._download = torch.cuda.Stream(), torch.cuda.Stream()
         # One engine's own: a graph that dies frees cuBLAS's workspace of the stream it was made on.
         self._capturing = torch.cuda.Stream()
-        # Its steps replay one after another and keep nothing, so their graphs can share memory.
+        # Steps replay one after another and keep nothing, so their graphs can share memory.
         self._pool = torch.cuda.graph_pool_handle()
 
     def count(self) -> int:

@@ -71,7 +71,7 @@ class _Lane:
             corrections=device.pinned((chunks, negatives), torch.float32),
             relations=device.pinned((chunks, edges), torch.int32),
             weights=device.pinned((chunks, edges), torch.float32),
-            turns=device.pinned((chunks,), torch.int64),
+            predicted=device.pinned((chunks,), torch.int64),
             classes=device.pinned((chunks, 2), torch.int64),
             lr=device.pinned((1,), torch.float32),
             n3=device.pinned((1,), torch.float32),
@@ -85,10 +85,14 @@ class _Lane:
         self._hashed = np.empty(hash_size(len(self._firsts)), np.int32)
 
     def fill(self, batch: Batch, table: np.ndarray, team: Team) -> None:
-        ids, corrections, relations, weights, turns, classes, lr, n3 = (
+        ids, corrections, relations, weights, predicted, classes, lr, n3 = (
             each.numpy() for each in self.host
         )
-        lr[0], n3[0], turns[:] = batch.lr, batch.n3, (batch.step + np.arange(len(turns))) % 2
+        lr[0], n3[0], predicted[:] = (
+            batch.lr,
+            batch.n3,
+            (batch.step + np.arange(len(predicted))) % 2,
+        )
         classes[:] = batch.source.chunks[batch.step, :, 2:]
         draw_step(batch.source, batch.step, ids, corrections, relations, weights)
         if self.host_rows.numel():
@@ -132,7 +136,7 @@ class TorchEngine:
         # A new lane has no weights, so the trial runs of a capture change nothing.
         self._steps = [device.capture(partial(self._step, lane)) for lane in self._lanes]
         self._done = [device.mark() for _ in self._lanes]
-        self._turn = 0
+        self._lane_index = 0
         if resident:
             buffer.mirror = self
 
@@ -150,14 +154,14 @@ class TorchEngine:
         return loss
 
     def _start(self, batch: Batch) -> Finish:
-        turn = self._turn = (self._turn + 1) % len(self._lanes)
-        lane, device = self._lanes[turn], self._device
-        self._done[turn]()
+        index = self._lane_index = (self._lane_index + 1) % len(self._lanes)
+        lane, device = self._lanes[index], self._device
+        self._done[index]()
         lane.fill(batch, self._buffer.vectors, self._team)
         device.send([*zip(lane.inputs, lane.host, strict=True), (lane.rows, lane.host_rows)])
-        self._steps[turn]()
+        self._steps[index]()
         if self._tables:
-            self._done[turn] = device.mark()
+            self._done[index] = device.mark()
             return lambda: None
         returned = device.fetch(lane.host_rows, lane.rows)
 

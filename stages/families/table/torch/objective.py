@@ -19,7 +19,8 @@ class Inputs(NamedTuple):
     corrections: Tensor
     relations: Tensor
     weights: Tensor
-    turns: Tensor
+    # The direction that relation prediction trains in each chunk.
+    predicted: Tensor
     # The classes of each chunk's heads and of its tails.
     classes: Tensor
     lr: Tensor
@@ -31,7 +32,7 @@ def _swap_ends(x: Tensor) -> Tensor:
 
 
 def _products(left: Tensor, right: Tensor) -> Tensor:
-    """In fp32, whatever the factors are. Scores rounded to bf16 would be off by up to 0.4%."""
+    """Products in fp32, whatever the factors are. In bf16 they would be off by up to 0.4%."""
     if left.dtype == torch.float32:
         return torch.bmm(left, right)
     if left.is_cuda:
@@ -110,11 +111,11 @@ class TorchObjective:
     def _predict_relations(
         self, inputs: Inputs, ends: Tensor, relations: Tensor, d_ends: Tensor, d_relations: Tensor
     ) -> Tensor:
-        reverse = inputs.turns.bool()[:, None, None]
+        reverse = inputs.predicted.bool()[:, None, None]
         anchors, others = torch.where(reverse, _swap_ends(ends), ends).chunk(2, 1)
         inverses = self._operator.torch_invert(anchors)
         candidates = torch.arange(len(relations), device=relations.device).expand(len(ends), -1)
-        truth = inputs.turns[:, None] * self._offset + inputs.relations
+        truth = inputs.predicted[:, None] * self._offset + inputs.relations
         loss, d_queries, d_candidates, d_truth = self._contrast(
             self._operator.torch_queries(inverses, others),
             relations[candidates],

@@ -1,4 +1,4 @@
-"""A stretch of steps as tasks, which every thread works through in one compiled call.
+"""The steps of a sync interval as tasks, which every thread works through in one compiled call.
 
 All steps are planned first. Then each computes its chunks, and sums and applies their gradients.
 No task's arithmetic depends on which thread runs it, or on how many there are.
@@ -10,7 +10,7 @@ from stages.core.runtime.jit import lean_kernel
 from stages.families.table.cpu.chunk import train_chunk
 from stages.families.table.cpu.objective import Objective, Workspace
 from stages.families.table.cpu.plan import Plan, plan_step
-from stages.families.table.cpu.tickets import finish_task, take_task
+from stages.families.table.cpu.task_queue import finish_task, take_task
 from stages.families.table.negatives import Source
 from stages.families.table.row_kernels import Table, update_rows
 

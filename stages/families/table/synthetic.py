@@ -10,15 +10,15 @@ from stages.families.table.negatives import Source
 from stages.families.table.settings import Settings
 
 
-def made_up_graph(graph: Graph, type_size: int) -> Graph:
-    """With the types and the relations of `graph`, in one partition, and with no files."""
+def synthetic_graph(graph: Graph, type_size: int) -> Graph:
+    """A graph with the types and the relations of `graph`, one partition, and no files."""
     meta = {**graph.artifact.meta, "sides": [type_size] * graph.layout.types, "partitions": 1}
     if graph.types.named:
         meta["types"] = {**meta["types"], "resident": []}
     return Graph(Artifact(graph.path, {**graph.artifact.manifest, "meta": meta}))
 
 
-def made_up_source(graph: Graph, settings: Settings, count: int) -> Source:
+def synthetic_source(graph: Graph, settings: Settings, count: int) -> Source:
     """Random edges of a graph in one partition, whose nodes are the rows of the buffer."""
     rng, layout = np.random.default_rng(0), graph.layout
     signatures = rng.choice(graph.signatures.rows, count)

@@ -1,4 +1,4 @@
-"""What the ranks agree on after each stretch of steps. A lone process agrees with itself."""
+"""What the ranks agree on after each sync interval. A lone process agrees with itself."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -14,8 +14,8 @@ from stages.families.table.state.buffer import Buffer
 _SLOW_SECONDS, _SLOW_SHARE = 2.0, 0.2
 
 
-class Meeting(NamedTuple):
-    """The work of all ranks, and rank 0's clock. Of `counts`, seconds are the mean rank's."""
+class Totals(NamedTuple):
+    """The work of all ranks, and rank 0's clock. Seconds in `counts` are the mean rank's."""
 
     edges: int
     loss: float
@@ -24,7 +24,7 @@ class Meeting(NamedTuple):
     checkpoint_due: bool
 
 
-class Meetings:
+class Synchroniser:
     def __init__(self, group: ProcessGroup, buffer: Buffer, clock: Clock) -> None:
         self._group, self._buffer, self._clock = group, buffer, clock
         self._idle_seconds = np.zeros(group.size)
@@ -32,11 +32,11 @@ class Meetings:
     def most(self, steps: int) -> int:
         return max(self._all_gather(steps))
 
-    def meet(self, edges: int, loss: float) -> Meeting:
+    def sync(self, edges: int, loss: float) -> Totals:
         counts, clock = self._buffer.counts, self._clock
-        own = Meeting(edges, loss, dict(counts), clock.share_used, clock.checkpoint_due)
+        own = Totals(edges, loss, dict(counts), clock.share_used, clock.checkpoint_due)
         counts.clear()
-        everyone = [Meeting(*each) for each in self._all_gather(own)]
+        everyone = [Totals(*each) for each in self._all_gather(own)]
         totals: dict[str, float] = defaultdict(int)
         for each in everyone:
             for name, count in each.counts.items():
@@ -46,7 +46,7 @@ class Meetings:
         return everyone[0]._replace(edges=edges, loss=loss, counts=totals)
 
     def warn_of_a_slow_rank(self, train_seconds: float, progress: Progress) -> None:
-        """It is the one that never has to wait."""
+        """The slow rank is the one that never has to wait."""
         lag = np.median(self._idle_seconds) - self._idle_seconds.min()
         if lag > max(_SLOW_SECONDS, _SLOW_SHARE * train_seconds):
             progress.warn(

@@ -1,4 +1,4 @@
-"""Numbered tasks that threads take in turn, from inside a kernel.
+"""A queue of numbered tasks, which threads take from inside a kernel.
 
 A task waits for earlier tasks, and never for a thread, and a thread that waits holds no task. So
 one that has lost its core delays the others only by the task that it had begun.
