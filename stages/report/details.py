@@ -13,6 +13,7 @@ from stages.report.words import name_of, setting_text, text_of
 _SHOWN_ELSEWHERE = ("per_relation", "per_class", "settings", "warnings")
 # These follow from other settings.
 _IMPLIED_SETTINGS = ("cold_lr", "chunks", "piece_edges", "stage", "type_spread")
+_TIME_COLOURS = {"learning": "#1f77b4", "waiting for data": "#ff7f0e", "other work": "#aab4be"}
 _CHANGES = {
     "new_nodes": "The share of the nodes that the earlier run lacked",
     "lost_nodes": "The share of the earlier nodes that are gone",
@@ -72,7 +73,8 @@ def times(entries: list[Entry]) -> Iterator[str]:
         uses = {"learning": learning - waiting, "waiting for data": waiting, "other work": rest}
         total = learning + rest
         rows.append(((each.name, format_duration(total) if total > 10 else f"{total:.1f} s"), uses))
-    yield page.bars(rows)
+    longest = max(sum(uses.values()) for _, uses in rows) or 1
+    yield page.bars(rows, _TIME_COLOURS, longest)
 
 
 def everything(entry: Entry) -> str:
