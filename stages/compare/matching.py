@@ -1,6 +1,7 @@
 """The numbers that one vocabulary's nodes and edges have in another, where they have any."""
 
 import numpy as np
+import pyarrow as pa
 
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.names import rows_in
@@ -24,14 +25,12 @@ def _both_have_one_type(source: Vocabulary, target: Vocabulary) -> bool:
 def match_nodes(
     source: Vocabulary, target: Vocabulary, nodes: np.ndarray, types: np.ndarray | None = None
 ) -> np.ndarray:
-    """By name, within the nodes' own types or else the given `types` of `source`."""
+    """The nodes of `target` with the same names, within their own types or else `types`."""
     types = source.layout.type_of(nodes) if types is None else types
-    names, matched = source.names.take(nodes), np.full(len(nodes), ABSENT)
-    type_names = source.types.names if _both_have_one_type(source, target) else target.types.names
-    for target_type, type_name in enumerate(type_names):
-        if type_name in source.types.names:
-            own = np.flatnonzero(types == source.types.names.index(type_name))
-            matched[own] = target.names.find(names.take(own), target_type)
+    if not _both_have_one_type(source, target):
+        types = rows_in(source.types.spelt(types), pa.array(target.types.names))
+    matched, is_shared = np.full(len(nodes), ABSENT), types >= 0
+    matched[is_shared] = target.names.find(source.names.take(nodes[is_shared]), types[is_shared])
     return matched
 
 

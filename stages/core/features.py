@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
 from stages.core.graph.node_tables import FeatureColumns, NodeKeys, Vectors, read_vectors
-from stages.core.graph.node_types import SIDES, NodeTypes
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE
 from stages.core.tables.block import Table
@@ -43,25 +43,25 @@ def read_features(paths: list[Path], types: NodeTypes, columns: FeatureColumns) 
             f"{paths[0]} does not name its rows, and here each {types.column} has its own names: "
             f"list each row's node and {types.column} in {paths[0].with_suffix('.names.tsv')}"
         )
-    return _numbered(rows, None if types.named else 0)
+    return _numbered(rows, types.unstated)
 
 
 def _from_model(model: Model, types: NodeTypes) -> Vectors:
     """Types are matched by their names. Nodes of a type that the graph lacks are passed over."""
-    if not types.named and (model.types == SIDES) != (types == SIDES):
+    if not types.named and model.types.are_sides != types.are_sides:
         raise InputError(f"--features {model.path}: it and this graph must both be --bipartite")
     by_type = not types.shared_names and model.types.column == types.column
     for node_type, first, names, vectors in model.named_blocks(BLOCK_BYTES):
         vectors = model.without_noise(np.arange(first, first + len(names)), vectors)
         if not by_type:
-            yield names, None if types.named else 0, vectors
+            yield names, types.unstated, vectors
         elif (name := model.types.names[node_type]) in types.names:
             yield names, types.names.index(name), vectors
 
 
 def _npy_rows(path: Path) -> Iterator[np.ndarray]:
     def mapped() -> np.ndarray:
-        """Anew for each block, so that the pages which were read are let go."""
+        """The file is mapped anew for each block, so that the pages which were read are let go."""
         return np.load(path, mmap_mode="r", allow_pickle=False)
 
     try:
@@ -108,7 +108,7 @@ def _libsvm_rows(path: Path) -> Iterator[np.ndarray]:
             yield rows
 
 
-def _numbered(blocks: Iterator[np.ndarray], node_type: int | None) -> Vectors:
+def _numbered(blocks: Iterator[np.ndarray], node_type: int) -> Vectors:
     row = 0
     for rows in blocks:
         yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), node_type, rows

@@ -32,7 +32,7 @@ def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]
 
 
 def _weights(graph: Graph, split: str, start: int, stop: int) -> np.ndarray | None:
-    """As they were given, and not scaled as for training."""
+    """The weights as they were given, and not scaled as for training."""
     if (key := weights_key(split)) not in graph.artifact.files:
         return None
     graph.checked(key)
@@ -41,12 +41,11 @@ def _weights(graph: Graph, split: str, start: int, stop: int) -> np.ndarray | No
 
 
 def _types(graph: Graph, edges: np.ndarray) -> dict[str, pa.Array]:
-    """Only where neither a name nor its relation tells which node it is."""
+    """The types of the ends, but only where neither a name nor its relation tells them."""
     types = graph.types
     if types.shared_names or len(graph.signatures.rows) == graph.relation_count:
         return {}
-    names = pa.array(types.names)
     return {
-        f"{end}_type": names.take(graph.layout.type_of(edges[:, column]))
+        f"{end}_type": types.spelt(graph.layout.type_of(edges[:, column]))
         for end, column in (("head", 0), ("tail", 2))
     }

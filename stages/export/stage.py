@@ -76,9 +76,7 @@ def _labels(model: Model) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     """For some nodes at a time: the first, and the columns that describe them."""
     readable = model.names.batches("name") if model.names.has_readable else None
     for node_type, first, names in model.names.batches():
-        labels = {"node": names}
-        if column := model.types.column:
-            labels[column] = pa.repeat(model.types.names[node_type], len(names))
+        labels = {"node": names, **model.types.columns(np.full(len(names), node_type))}
         if readable:
             labels["name"] = next(readable)[2]
         labels["trained"] = pa.array(model.trained(np.arange(first, first + len(names))))

@@ -15,7 +15,7 @@ from stages.core.graph.labels import Labels
 from stages.core.graph.model import Model
 from stages.core.graph.names import NodeNames
 from stages.core.graph.node_tables import FeatureColumns
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.node_types import ANY_TYPE, NodeTypes
 from stages.core.graph.seen import SEEN_EDGES, SEEN_LABELS, SeenEdges, seen_labels
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
@@ -39,14 +39,14 @@ class _Part:
         scratch: Scratch,
     ) -> None:
         self.columns = columns
-        self._rows = NamedRows(str(paths[0]), scratch, types, seed)
+        self._rows = NamedRows(str(paths[0]), scratch, seed)
         self._numbered = is_unnamed(paths[0]) and not names_beside(paths[0])
         self.width, self.unknown_nodes = 1, 0
         for names, node_type, matrix in read_features(paths, types, columns):
             self.width = matrix.shape[1]
             self._rows.add(names, node_type, [matrix])
-            if node_type is not None or types.shared_names:
-                numbering.include(names, node_type or 0)
+            if node_type != ANY_TYPE or types.shared_names:
+                numbering.include(names, 0 if types.shared_names else node_type)
 
     def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> np.ndarray:
         """One row a node, with zeros for those that have none. Returns which nodes have one."""

@@ -49,7 +49,8 @@ class Bucketing:
     ) -> None:
         self._reader, self._layout, self._relations = reader, layout, relations
         self._options = reader.inputs.options
-        self._typed = reader.inputs.sources.is_typed
+        # Only named types have signatures to store, since those of other graphs are implied.
+        self._named = reader.inputs.sources.is_typed
         self.split = reader.split()
         self._runs = {split: Runs(scratch) for split in (*SPLITS, *LOW_SPLITS)}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
@@ -101,7 +102,7 @@ class Bucketing:
             if block.edge_type and block.source.split == "train":
                 self.meetings.add(block.edge_type, result.ends)
             # The sides of a bipartite graph never meet, so only relations need its marks.
-            if not self._typed and (not self._options.bipartite or len(self._relations) > 1):
+            if not self._named and (self._layout.types == 1 or len(self._relations) > 1):
                 self.ends.add(result.ends)
             self._held_out_mentions += result.held_out_mentions
             self.held_out_zero_weights += result.zero_weights
@@ -155,7 +156,7 @@ class Bucketing:
         edges = self._numbered(block, self._ends(block))
         usable = edges.min(axis=1) >= 0
         edges[~usable] = 0
-        if self._typed:
+        if self._named:
             known = np.ravel_multi_index(np.array(list(self.signatures)).T, self._signature_shape)
             usable &= np.isin(self._signature_keys(edges), known)
         (buckets, keys), runs = self._keys(edges), []
@@ -210,7 +211,7 @@ class Bucketing:
         scratch, (heads, tails) = self._reader.scratch, ends
         if self._options.undirected:
             turned = heads > tails
-            if self._typed:
+            if self._layout.types > 1:
                 turned &= self._layout.type_of(heads) == self._layout.type_of(tails)
             heads, tails = np.where(turned, tails, heads), np.where(turned, heads, tails)
         numbers = rows_in(block.relation_names.get(scratch), self._relations)
@@ -253,7 +254,7 @@ class Bucketing:
         return _Sorted(runs, sizes, ends, train, mentions, zero_weights, self._signatures(edges))
 
     def _signatures(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
-        if not self._typed:
+        if not self._named:
             return []
         distinct = np.unravel_index(np.unique(self._signature_keys(edges)), self._signature_shape)
         return list(zip(*(each.tolist() for each in distinct), strict=True))

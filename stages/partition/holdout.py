@@ -16,14 +16,18 @@ _PAIR_HASHES = 2**32
 _KEPT_TIMES = 2 * MAX_HELD_OUT + 1
 
 
-def pair_hashes(heads: np.ndarray, tails: np.ndarray, as_sides: bool) -> np.ndarray:
-    """Of the ends' keys. A sum is the same either way round, so a pair and its reverse agree.
+def side_keys(hashes: np.ndarray, side: int) -> np.ndarray:
+    """Hashes of names, with their side in the top bit."""
+    return hashes >> np.uint64(1) | np.uint64(side << 63)
 
-    `as_sides` turns plain hashes into the keys of a bipartite graph. So `--edges` holds out what
-    `--bipartite` does, whatever the types are called and however many there are.
+
+def pair_hashes(heads: np.ndarray, tails: np.ndarray, two_types: bool) -> np.ndarray:
+    """A hash of each edge's two name hashes. Within one type, a pair and its reverse agree.
+
+    The types' names play no part, so `--edges` holds out what `--bipartite` does.
     """
-    if as_sides:
-        heads, tails = heads >> np.uint64(1), tails >> np.uint64(1) | np.uint64(1 << 63)
+    if two_types:
+        heads, tails = side_keys(heads, 0), side_keys(tails, 1)
     return (mix(heads + tails) >> np.uint64(32)).astype(np.uint32)
 
 

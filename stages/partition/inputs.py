@@ -134,7 +134,7 @@ class EdgeInputs:
 
     def _check_matrix(self, source: EdgeSource, matrix: MatrixReader) -> None:
         options, edge_type = self.options, source.edge_type
-        two_types = edge_type.head != edge_type.tail if edge_type else options.bipartite
+        two_types = len(set(self.name_spaces.of_ends(edge_type))) == 2
         if matrix.is_rectangular and not two_types:
             flag = "two types with --edges" if self.sources.is_typed else "--bipartite"
             raise InputError(
@@ -151,7 +151,7 @@ class EdgeInputs:
 
     def _says(self, flag: str, evidence: str) -> None:
         # A bipartite graph's edges have no direction to lose.
-        settled = self.options.bipartite or getattr(self.options, flag)
+        settled = self.name_spaces.are_sides or getattr(self.options, flag)
         settled |= flag == "bipartite" and self.sources.is_typed
         # Of several relations only one may be undirected, and the flag is for all.
         settled |= len(self.sources.edge_types) > 1

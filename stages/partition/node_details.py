@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from stages.core.graph.join import NamedRows
 from stages.core.graph.layout import MAX_TYPES
-from stages.core.graph.lookup import coalesced, large_batches
-from stages.core.graph.names import NodeNames
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.names import NodeNames, coalesced
+from stages.core.graph.node_types import ANY_TYPE, NodeTypes
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
 from stages.core.storage.spill import Scratch, Stored
@@ -52,7 +51,7 @@ class NodeDetails:
     ) -> None:
         self.source = ", ".join(str(source.given) for source in sources)
         self._types, self._scratch, self._progress = types, scratch, progress
-        self._rows = NamedRows(self.source, scratch, types, seed, with_text=True)
+        self._rows = NamedRows(self.source, scratch, seed, with_text=True)
         self._listed_types: set[str] = set()
         self._has_names = False
         self._pieces: dict[str, list[_Piece]] = defaultdict(list)
@@ -82,7 +81,7 @@ class NodeDetails:
             )
         # Repeats of one row would crowd the sort.
         if not self._types.named or "type" not in values:
-            self._rows.add(rows.unique(), None, [])
+            self._rows.add(rows.unique(), ANY_TYPE, [])
             return
         for name in set(names).intersection(self._types.names):
             own = rows.filter(pc.equal(types, name))
@@ -148,7 +147,7 @@ class NodeDetails:
         joined = (self._distinct(*each[:2]) for each in self._rows.join(draft, budget, None))
         no_more = np.zeros(0, int), pa.array([], pa.string())
         nodes, rows = next(joined, no_more)
-        for node_type, start, names in large_batches(draft):
+        for node_type, start, names in draft.large_batches():
             while len(names):
                 inside = int(nodes.searchsorted(start + len(names)))
                 count = int(nodes[-1]) + 1 - start if 0 < inside == len(nodes) else len(names)

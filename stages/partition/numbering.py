@@ -20,6 +20,7 @@ from stages.core.runtime.threads import Team
 from stages.core.storage.hashing import hash_names
 from stages.core.storage.runs import CELLS, Group, Run, Runs
 from stages.core.storage.spill import Scratch, Stored
+from stages.partition.holdout import side_keys
 
 _INTEGER = r"^(?:0|-?[1-9][0-9]{0,17})$"
 
@@ -36,7 +37,7 @@ class Mentions(NamedTuple):
 def names_writer(
     path: Path, titles: list[str]
 ) -> Iterator[Callable[[list[pa.Array], pa.Array], None]]:
-    """Gives a function of columns, of which `titles` are kept, and of texts as long as the rows.
+    """Yields a function that writes the first columns as `titles`, in groups sized by `texts`.
 
     The file is not compressed, since that would triple the time to look up one name.
     """
@@ -72,17 +73,17 @@ class Numbering:
     def spill(
         self, names: pa.Array, node_type: int, makes_nodes: bool = True
     ) -> tuple[Mentions, np.ndarray]:
-        """Write names down, on any thread. Also returns each one's key."""
+        """Write names down, on any thread. Also returns each one's hash."""
         encoded = names.dictionary_encode()
-        if self.types.named:
-            keys = hash_names(encoded.dictionary, self._seed)
-        else:
-            keys = self.types.keys(encoded.dictionary, node_type, self._seed)
+        keys = hashes = hash_names(encoded.dictionary, self._seed)
+        if self.types.are_sides:
+            # The stored digest of a bipartite graph's names is of these keys.
+            keys = side_keys(hashes, node_type)
         order, rank = _order_and_rank(keys)
         indices, ordered, runs = encoded.indices.to_numpy(), keys[order], self._runs[node_type]
         marks = [np.full(len(ordered), makes_nodes)] if self._may_look_up else []
         run = runs.write(ordered, [ordered, *marks], encoded.dictionary.take(order), answered=True)
-        return Mentions(node_type, run, self._scratch.put(rank[indices])), keys[indices]
+        return Mentions(node_type, run, self._scratch.put(rank[indices])), hashes[indices]
 
     def add(self, mentions: Mentions) -> None:
         self._runs[mentions.type].add(mentions.run)

@@ -45,7 +45,7 @@ class Place(NamedTuple):
 class SpilledEdges(NamedTuple):
     source: EdgeSource
     edge_type: EdgeType | None
-    # Of heads and then tails, or of both together if they are of one type.
+    # The names of heads and then of tails, or of both together if they are of one type.
     mentions: list[Mentions]
     # The types whose names the block has as text, and not as integers.
     text_types: set[int]
@@ -55,7 +55,7 @@ class SpilledEdges(NamedTuple):
     # What `--holdout` goes by: the hash of each pair, or each time.
     holdout_keys: Stored | None
     weights: Stored | None
-    # Among edges that were given as held out.
+    # How many of the edges that were given as held out have the weight 0.
     zero_weights: int
     first_row: FirstRow | None
     place: Place | None
@@ -120,18 +120,18 @@ class Spiller:
         times: np.ndarray | None,
         makes_nodes: bool = True,
     ) -> SpilledEdges:
-        block, put, types = parsed.block, self.scratch.put, self._end_types(parsed.edge_type)
+        block, put = parsed.block, self.scratch.put
+        types = self.numbering.types.of_ends(parsed.edge_type)
         places = [parsed.roles.index(end) for end in ("head", "tail")]
         names = [block.names(places[0], "head"), block.names(places[1], "tail")]
         if types[0] == types[1]:
             names = [pa.concat_arrays(names)]
         spill = partial(self.numbering.spill, makes_nodes=makes_nodes)
-        mentions, keys = zip(*map(spill, names, types), strict=True)
+        mentions, hashes = zip(*map(spill, names, types), strict=True)
         holdout_keys = times
         if self.options.holdout and not self.options.by_time:
-            as_sides = parsed.edge_type is not None and types[0] != types[1]
-            heads, tails = np.concatenate(keys).reshape(2, -1)
-            holdout_keys = pair_hashes(heads, tails, as_sides)
+            heads, tails = np.concatenate(hashes).reshape(2, -1)
+            holdout_keys = pair_hashes(heads, tails, types[0] != types[1])
         relation_names, relations = _relations(parsed)
         return SpilledEdges(
             parsed.source,
@@ -149,17 +149,13 @@ class Spiller:
             else None,
         )
 
-    def _end_types(self, edge_type: EdgeType | None) -> list[int]:
-        names = self.numbering.types.names
-        return [names.index(end) for end in edge_type.ends] if edge_type else [0, len(names) - 1]
-
 
 def _times(parsed: Parsed) -> np.ndarray | None:
     return read_times(parsed.block, parsed.roles.index("time")) if "time" in parsed.roles else None
 
 
 def _whole_rows(block: Block) -> Block:
-    """Those with no empty field. One that trains nothing is no reason to refuse the file."""
+    """The rows with no empty field. A row that trains nothing is no reason to refuse the file."""
     is_whole = np.ones(len(block), bool)
     for column in block.columns:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):

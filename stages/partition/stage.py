@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from stages.core.graph.graph import Graph
 from stages.core.graph.labels import Labels
 from stages.core.graph.names import NodeNames
-from stages.core.graph.node_types import SIDES, NodeTypes
+from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import open_team
@@ -37,7 +37,7 @@ _LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
 _BLOCK_SWELL = 40
-# Those of `--nodes`, before it is known which of them the edges use.
+# The types of `--nodes`, before it is known which of them the edges use.
 _TYPES_TO_COME = NodeTypes((), shared_names=True)
 
 
@@ -152,7 +152,7 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
     sizes = dict(zip(types.names, layout.sizes, strict=True))
     summary = {
         "nodes": layout.nodes,
-        "sides": sizes if types == SIDES else None,
+        "sides": sizes if types.are_sides else None,
         "types": sizes if types.named else None,
         "relations": len(reader.relations),
         "edges": edges.counts,

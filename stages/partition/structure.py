@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.names import NodeNames, rows_in
+from stages.core.graph.names import UNKNOWN, NodeNames, rows_in
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
 from stages.core.tables.columns import counts_rows
@@ -63,11 +64,11 @@ class Structure:
         """pandas makes floats of a column of integers that once had a missing value."""
         by_name_space = defaultdict(list)
         for file in self.reader.samples:
-            types = self.names.types.names
-            ends = file.origin.edge_type.ends if file.origin.edge_type else (types[0], types[-1])
-            # The rows of a held-out file may be of any of the named types.
-            if file.origin.edge_type or not self.names.types.named:
-                for end, node_type in zip(_ENDS, ends, strict=True):
+            for end, node_type in zip(
+                _ENDS, self.names.types.of_ends(file.origin.edge_type), strict=True
+            ):
+                # The rows of a held-out file may be of any of the named types.
+                if node_type != ANY_TYPE:
                     by_name_space[node_type].append((file.source, end, file.values[end]))
         for columns in by_name_space.values():
             floats = [each for each in columns if all(map(_WHOLE_FLOAT.fullmatch, each[2]))]
@@ -93,8 +94,7 @@ class Structure:
             return False
         if 4 * ends.shared < min(len(relations), ENOUGH_SHARED):
             middle = pa.array(sorted(relations))
-            found = [self.names.find(middle, side) for side in range(self.names.layout.types)]
-            marks = np.concatenate([ends.marks[nodes[nodes >= 0]] for nodes in found])
+            marks = ends.marks[self.names.matches(middle, range(self.names.layout.types))[1]]
             heads, tails = (int(np.count_nonzero(marks & mark)) for mark in (HEAD, TAIL))
             # The ids of relations may well be among those of nodes.
             numbered = all(map(_is_integer, relations))
@@ -137,8 +137,7 @@ class Structure:
         numbered = all(re.fullmatch(r"[A-Za-z_]*\d+", name) for name in listed)
         # One row for each head is sign enough to look among all nodes.
         if len(set(heads)) == len(heads):
-            for side in range(self.names.layout.types):
-                known |= self.names.find(pa.array(listed), side) >= 0
+            known |= self.names.find(pa.array(listed)) != UNKNOWN
         elif not known.all() or any(" " in head for head in heads):
             return False
         if not numbered and 2 * known.sum() <= len(listed):

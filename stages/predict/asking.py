@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.node_types import SIDES
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
-from stages.predict.lookup import resolve, type_number
+from stages.predict.encoder import Encoder
 from stages.predict.options import PredictOptions
 from stages.predict.questions import Questions
-from stages.predict.resolver import Resolver
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,14 @@ class Asked:
 
 @dataclass(frozen=True)
 class Asker:
-    resolver: Resolver
+    encoder: Encoder
     options: PredictOptions
     progress: Progress
 
     @property
     def type(self) -> int | None:
         name = self.options.type
-        return None if name is None else type_number(self.resolver.nodes.model, name)
+        return None if name is None else self.encoder.nodes.type_number(name)
 
     def asked(self, questions: Questions) -> Asked:
         """The rows that the model can answer."""
@@ -49,19 +47,22 @@ class Asker:
             self.progress.no_effect("on a head or a tail", side=self.options.side)
             anchors, relations = self._link_ends(questions, role)
         is_known = (anchors >= 0) & (relations is None or relations >= 0)
-        self.resolver.count(is_known)
+        self.encoder.count(is_known)
         written = {each: questions[each].filter(is_known) for each in questions.roles}
         relations = None if relations is None else relations[is_known]
         return self._with_columns(anchors[is_known], relations, role, written)
 
     def everyone(self, most_rows: int) -> tuple[int, Iterator[Asked]]:
         """The count of queries, and the queries. Without `--all`, they are for new nodes alone."""
-        nodes, (role, types, relation) = self.resolver.nodes, self._question_for_all()
+        nodes, (role, types, relation) = self.encoder.nodes, self._question_for_all()
         layout, new = nodes.model.layout, nodes.new_numbers
         new = new[np.isin(nodes.types(new), types)]
         runs: list[range | np.ndarray] = [new]
         if self.options.all:
-            runs = [*(range(*layout.type_range(each)) for each in types), new[new >= layout.nodes]]
+            # Each part costs a pass over the model, so adjacent types share one range.
+            adjacent = np.split(types, np.flatnonzero(np.diff(types) > 1) + 1)
+            spans = (layout.starts[[each[0], each[-1] + 1]] for each in adjacent)
+            runs = [*(range(*span) for span in spans), new[new >= layout.nodes]]
 
         def part(anchors: np.ndarray) -> Asked:
             relations = None if relation is None else np.full(len(anchors), relation)
@@ -85,7 +86,7 @@ class Asker:
         role: str,
         written: dict[str, pa.Array],
     ) -> Asked:
-        nodes, title = self.resolver.nodes, "query" if role == "node" else role
+        nodes, title = self.encoder.nodes, "query" if role == "node" else role
         columns = {title if name == role else name: each for name, each in written.items()}
         if relations is not None and "relation" not in columns and nodes.model.relation_count > 1:
             columns["relation"] = nodes.model.relation_names.take(relations)
@@ -97,33 +98,33 @@ class Asker:
         return Asked(anchors, relations, role == "tail", columns, self.type if narrows else None)
 
     def _near(self, questions: Questions) -> np.ndarray:
-        model, side = self.resolver.nodes.model, self.options.side
+        model, side = self.encoder.nodes.model, self.options.side
         choices = np.ones((2, model.layout.types), bool)
         choice_of = np.zeros(len(questions), np.int64)
-        if side and model.types == SIDES:
-            choices[0] = np.array(SIDES.names) == side
+        if side and model.types.are_sides:
+            choices[0] = np.array(model.types.names) == side
         elif self.type is not None and "node_type" not in questions:
             # Where several types have a name, the one that the answers have is meant.
             choices[1] = np.arange(model.layout.types) == self.type
-            choice_of[resolve(self.resolver.nodes, questions["node"], [self.type]) >= 0] = 1
-        if model.types != SIDES:
+            choice_of[self.encoder.nodes.resolve(questions["node"], [self.type]) >= 0] = 1
+        if not model.types.are_sides:
             self.progress.no_effect("unless the graph is bipartite", side=side)
-        return self.resolver.among(questions, "node", choices, choice_of)
+        return self.encoder.among(questions, "node", choices, choice_of)
 
     def _link_ends(self, questions: Questions, role: str) -> tuple[np.ndarray, np.ndarray]:
         """Anchors and relations. A relation may go unsaid where the anchor's type has only one."""
-        nodes, relations = self.resolver.nodes, self.resolver.relations(questions)
+        nodes, relations = self.encoder.nodes, self.encoder.relations(questions)
         signatures = nodes.model.signatures.rows[:, [0, 2, 1] if role == "tail" else [0, 1, 2]]
         if self.type is not None:
             signatures = self._of_type(signatures, relations, role)
-        anchors = self.resolver.ends(questions, role, relations, signatures)
+        anchors = self.encoder.ends(questions, role, relations, signatures)
         if relations is not None:
             return anchors, relations
         relations, types = np.full(len(anchors), -1), nodes.types(anchors.clip(0))
         for type in np.unique(types[anchors >= 0]):
             choices = np.unique(signatures[signatures[:, 1] == type, 0])
             if len(choices) > 1:
-                raise self.resolver.needs_relation(choices)
+                raise self.encoder.needs_relation(choices)
             relations[types == type] = choices[0]
         return anchors, relations
 
@@ -137,9 +138,7 @@ class Asker:
         for column in (2, 1):
             if (fits := signatures[:, column] == self.type).any():
                 return signatures[fits]
-        names = [
-            self.resolver.nodes.model.types.names[each] for each in np.unique(signatures[:, 2])
-        ]
+        names = [self.encoder.nodes.model.types.names[each] for each in np.unique(signatures[:, 2])]
         raise InputError(
             f"no answer to such a {role} has the type {clip(self.options.type)}: drop --type, or "
             f"give one of {clip_all(names, 12)}"
@@ -147,16 +146,16 @@ class Asker:
 
     def _question_for_all(self) -> tuple[str, list[int], int | None]:
         """The role and the types of the nodes that are asked about, and the relation."""
-        model, options = self.resolver.nodes.model, self.options
+        model, options = self.encoder.nodes.model, self.options
         type = self.type
-        if type is None and options.side and model.types == SIDES:
-            type = SIDES.names.index(options.side)
+        if type is None and options.side and model.types.are_sides:
+            type = model.types.names.index(options.side)
         else:
             self.progress.no_effect("on this model, or beside --type", side=options.side)
         signatures = model.signatures.rows
         if options.relation is not None:
             given = Questions(pa.record_batch({"relation": [options.relation]}))
-            signatures = signatures[signatures[:, 0] == self.resolver.relations(given)]
+            signatures = signatures[signatures[:, 0] == self.encoder.relations(given)]
         if type is not None:
             signatures = signatures[(signatures[:, 1:] == type).any(axis=1)]
         relations = np.unique(signatures[:, 0])
@@ -167,7 +166,7 @@ class Asker:
             )
         if len(relations) != 1 and not options.neighbours:
             if type is None:
-                raise self.resolver.needs_relation(relations)
+                raise self.encoder.needs_relation(relations)
             raise InputError(
                 f"the type {clip(model.types.names[type])} has {len(relations)} relations: give "
                 "--neighbours, or give --relation, one of "

@@ -1,5 +1,6 @@
 """The nodes that a question can be about: the model's own, and the new ones of `--with-edges`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
+from stages.core.graph.names import Matches
+from stages.core.graph.resolver import Resolver
+from stages.core.runtime.arrays import find
 from stages.core.runtime.job import Job
-from stages.core.storage.hashing import find
 from stages.families.common.new_nodes.edges import read_edges
 from stages.families.common.new_nodes.embedder import Embedder, NewNodes
 from stages.predict.options import PredictOptions
 
 
 @dataclass(frozen=True)
-class Nodes:
+class Nodes(Resolver):
     """A new node is numbered after the model's, unless it replaces an untrained one of those."""
 
     model: Model
@@ -39,13 +42,16 @@ class Nodes:
         ends[ends >= first] = self.new_numbers[ends[ends >= first] - first]
         return edges
 
-    def find(self, names: pa.Array, type: int) -> np.ndarray:
-        """Each id's node, or -1."""
-        nodes = self.model.names.find(names, type)
-        if self.new:
-            rows = self.new.find(names, type)
-            nodes[rows >= 0] = self.new_numbers[rows[rows >= 0]]
-        return nodes
+    def by_id(self, names: pa.Array, types: Sequence[int]) -> Matches:
+        rows, nodes = super().by_id(names, types)
+        if not self.new:
+            return rows, nodes
+        for type in types:
+            places = self.new.find(names, type)
+            # A new node that replaces an untrained one was found already, under the same number.
+            own = np.flatnonzero(np.append(self.new.replaces < 0, False)[places])
+            rows, nodes = np.append(rows, own), np.append(nodes, self.new_numbers[places[own]])
+        return rows, nodes
 
     def vectors(self, nodes: np.ndarray) -> np.ndarray:
         stored, is_new, rows = self._split(nodes)
@@ -62,7 +68,7 @@ class Nodes:
         return trained
 
     def is_meaningful(self, nodes: np.ndarray) -> np.ndarray:
-        """Whether each can be asked about."""
+        """Whether each node can be asked about."""
         return self.trained(nodes) if self.new else self.model.is_meaningful(nodes)
 
     def types(self, nodes: np.ndarray) -> np.ndarray:
@@ -80,8 +86,7 @@ class Nodes:
             columns["node"] = pc.replace_with_mask(
                 columns["node"], pa.array(is_new), self.new.names.take(rows)
             )
-            if column := self.model.types.column:
-                columns[column] = pa.array(self.model.types.names).take(self.types(nodes))
+            columns |= self.model.types.columns(self.types(nodes))
             if "name" in columns:
                 columns["name"] = pc.if_else(pa.array(stored == nodes), columns["name"], None)
         return columns

@@ -95,7 +95,7 @@ class QuestionFile:
     def edges(
         self, spec: str | None, relation: str | None, most_rows: int, keep_others: bool
     ) -> Iterator[Questions]:
-        """`relation` is that of `--relation`, which the caller applies."""
+        """`relation` is the value of `--relation`, which the caller applies."""
 
         def read(file: Path) -> Iterator[pa.RecordBatch]:
             implied = relation_by_header(self.model, file, self.text) if relation is None else None

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.graph import Graph, share_of_slices
-from stages.core.graph.node_types import SIDES
 from stages.core.runtime.job import Job, Progress
 from stages.core.storage.hashing import mix
 from stages.core.storage.searches import CORE_EDGES, CORE_NODES
@@ -32,7 +31,7 @@ def dense_core(graph: Graph, share: float, folder: Path, job: Job) -> Graph:
             write_table(nodes, _core_nodes(graph, least), job.progress)
         write_table(edges, _core_edges(graph, least), job.progress)
     options = PartitionOptions(
-        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.types == SIDES
+        holdout=_HOLDOUT, undirected=graph.undirected, bipartite=graph.types.are_sides
     )
     partition(sources, out, options, job)
     return Graph.open(out)
@@ -61,8 +60,7 @@ def _core_nodes(graph: Graph, least: float) -> Iterator[pa.RecordBatch]:
     for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
         nodes = np.arange(start, min(start + _BLOCK_ROWS, graph.layout.nodes))
         nodes = nodes[_density(graph, nodes) >= least]
-        types = pa.array(graph.types.names).take(graph.layout.type_of(nodes))
-        yield pa.record_batch({"node": nodes, "type": types})
+        yield pa.record_batch({"node": nodes, **graph.types.columns(graph.layout.type_of(nodes))})
 
 
 def _density(graph: Graph, nodes: np.ndarray) -> np.ndarray:

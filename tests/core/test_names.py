@@ -8,10 +8,13 @@ import pyarrow as pa
 import pytest
 
 from stages.core.graph import model as models
-from stages.core.graph import names, node_types
+from stages.core.graph import names
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
+from stages.core.graph.node_types import ANY_TYPE
+from stages.core.graph.spelling import near_spellings
 from stages.core.runtime.errors import InputError
+from stages.partition import numbering
 from tests.support import file_of, gemb, node_names, vectors, write_edges
 
 
@@ -30,8 +33,9 @@ def log(monkeypatch):
 
 @pytest.mark.parametrize("hash_bits", [64, 9])
 def test_names_are_found_and_taken_also_when_they_share_keys(log, hash_bits, monkeypatch):
-    hash_names, mask = node_types.hash_names, np.uint64(2**64 - 2 ** (64 - hash_bits))
-    monkeypatch.setattr(node_types, "hash_names", lambda *given: hash_names(*given) & mask)
+    hash_names, mask = names.hash_names, np.uint64(2**64 - 2 ** (64 - hash_bits))
+    for module in (names, numbering):
+        monkeypatch.setattr(module, "hash_names", lambda *given: hash_names(*given) & mask)
     graph, rng = log(), np.random.default_rng(0)
     stored = node_names("graph")
     for count in (0, 1, 7, 5000):
@@ -42,6 +46,27 @@ def test_names_are_found_and_taken_also_when_they_share_keys(log, hash_bits, mon
             assert found.tolist() == [numbers.get(name, -1) for name in asked]
         nodes = rng.integers(3700, size=count)
         assert graph.names.take(nodes).to_pylist() == [stored[node] for node in nodes]
+
+
+def test_names_are_found_within_any_type_or_each_within_its_own(log):
+    graph, rng, stored = log(), np.random.default_rng(0), node_names("graph")
+    nodes = {(name, int(node >= 3000)): node for node, name in enumerate(stored)}
+    asked = [f"n{n}" for n in rng.integers(3500, size=20_000)]
+    types = rng.integers(ANY_TYPE, 2, len(asked))
+
+    def reference(name, node_type):
+        if node_type != ANY_TYPE:
+            return nodes.get((name, node_type), names.UNKNOWN)
+        return names.AMBIGUOUS if (name, 1) in nodes else reference(name, 0)
+
+    assert graph.names.find(pa.array(asked), types).tolist() == list(map(reference, asked, types))
+
+
+def test_spellings_are_offered_by_their_distance():
+    batches = [pa.array(["Zurich", "Munich", None]), pa.array(["Zürcih", "Lake Zürich", "ZÜRICH"])]
+    assert near_spellings("zürich", batches) == ["ZÜRICH", "Zurich", "Zürcih"]
+    assert near_spellings("lake", batches) == ["Lake Zürich"]
+    assert near_spellings("Bern", batches) == near_spellings("z", batches) == []
 
 
 def test_a_look_up_reads_few_groups_and_a_large_one_checks_the_file(log, monkeypatch):

@@ -52,7 +52,7 @@ def label_keys(file: Path, given: Sequence[Path]) -> dict[str, str]:
 
 
 def open_part(file: Path, given: Sequence[Path], open_one: Callable[[Path], Table]) -> Table | None:
-    """With its `label_keys` as columns. None if it has no rows and is one part of a folder."""
+    """A table with its `label_keys` as columns, or None for an empty part of a folder."""
     try:
         table = open_one(file)
     except NoRowsError:
@@ -99,7 +99,7 @@ class Labels:
         given: Path | None = None,
         any_split: bool = False,
     ) -> None:
-        self._rows = NamedRows(str(paths[0]), scratch, types, seed)
+        self._rows = NamedRows(str(paths[0]), scratch, seed)
         self._kind, self._remedy, self._any_split = kind, remedy, any_split
         excess = InputError(
             f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "

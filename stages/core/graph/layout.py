@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stages.core.storage.hashing import hash_edges
+from stages.core.storage.upgrade import types_record
 
 MAX_NODES = 2**31 - 1
 MAX_TYPES = 256
@@ -45,8 +46,7 @@ class Layout:
 
     @classmethod
     def of(cls, meta: dict[str, Any]) -> "Layout":
-        resident = meta["types"]["resident"] if "types" in meta else ()
-        return cls(tuple(meta["sides"]), meta["partitions"], tuple(resident))
+        return cls(tuple(meta["sides"]), meta["partitions"], tuple(types_record(meta)["resident"]))
 
     @classmethod
     def with_small_types(cls, sizes: tuple[int, ...], partitions: int) -> "Layout":

@@ -1,14 +1,15 @@
-"""The names of nodes. Row i of `nodes.parquet` is node i, and rows are sorted by their keys.
+"""The names of nodes. Row i of `nodes.parquet` is node i, and each type is sorted by a hash.
 
 The column `node` has the name that the edges use, and `name`, if it is there, a readable one. A row
 group holds one type, and few bytes, so a few nodes are looked up without reading the rest.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +18,26 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stages.core.graph.layout import Layout
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.node_types import ANY_TYPE, NodeTypes
+from stages.core.runtime.arrays import ranges, sorted_distinct
+from stages.core.runtime.memory import blocks
 from stages.core.storage.artifact import damaged_file
 from stages.core.storage.checksums import FileCheck
+from stages.core.storage.hashing import hash_names
 from stages.core.tables.parquet import open_parquet
 
+UNKNOWN, AMBIGUOUS = -1, -2
+# So many names, or bytes of them, are worth a pass of their own.
+LARGE_ROWS, _LARGE_BYTES = 1 << 16, 2 << 20
 _GROUP_ROWS = 4096
 _GROUP_BYTES = 4 << 20
 # So many names are hashed within the CPU's cache.
 _HASHED_ROWS = 1 << 14
 # A file of so few row groups is checked before any use.
 _FEW_GROUPS = 16
+_NONE = np.zeros(0, np.int64)
+# Rows of the names that were sought, and for each a node that it names. A row may have several.
+Matches = tuple[np.ndarray, np.ndarray]
 
 
 def read_relations(path: Path) -> pa.Array:
@@ -61,52 +71,54 @@ class NodeNames:
                 start = self._starts[group]
                 yield int(self.layout.type_of(start)), int(start), _read(file, group, column)
 
-    def find(self, names: pa.Array, node_type: int) -> np.ndarray:
-        """Each name's node, or -1.
+    def large_batches(self) -> Iterator[tuple[int, int, pa.Array]]:
+        """Like `batches`, several at a time."""
+        for node_type, batches in groupby(self.batches(), lambda batch: batch[0]):
+            start = self.layout.type_range(node_type)[0]
+            for names in coalesced(names for _, _, names in batches):
+                yield node_type, start, names
+                start += len(names)
 
-        Keys are spread evenly, so a key tells about which row group has it. Reading that group
-        splits the keys into those before it, those within it and those after it.
+    def find(self, names: pa.Array, types: int | np.ndarray = ANY_TYPE) -> np.ndarray:
+        """Each id's node, or `UNKNOWN`. `types` is one type for all ids, or one for each.
+
+        An id of `ANY_TYPE` that several types have is `AMBIGUOUS`.
         """
-        nodes, keys = np.full(len(names), -1), np.empty(len(names), np.uint64)
-        for start in range(0, len(names), _HASHED_ROWS):
-            part = slice(start, start + _HASHED_ROWS)
-            keys[part] = self.types.keys(names[part], node_type, self.seed)
-        order = keys.argsort()
-        span = 2**64 >> (len(self.types.names) - 1).bit_length()
-        # Some row groups, the bounds of their keys, and the rows and the keys to seek in them.
-        floor = node_type * span
-        pending = [(self._groups_of(node_type), floor, floor + span, order, keys[order])]
-        with self._opened(len(names)) as file:
-            while pending:
-                groups, floor, ceiling, rows, keys = pending.pop()
-                if not groups or not len(rows):
-                    continue
-                share = (int(keys[len(keys) // 2]) - floor) / (ceiling - floor + 1)
-                batch = _read(file, group := self._group_at(groups, share), "node")
-                low, high = self.key_range(batch, node_type)
-                within = rows[keys.searchsorted(low) : keys.searchsorted(high, "right")]
-                places = rows_in(names.take(within), batch)
-                nodes[within[places >= 0]] = self._starts[group] + places[places >= 0]
-                # Two names may share a key, so one at a group's edge is sought on both sides.
-                before = slice(keys.searchsorted(low, "right"))
-                after = slice(keys.searchsorted(high), None)
-                pending += [
-                    (range(groups.start, group), floor, int(low), rows[before], keys[before]),
-                    (range(group + 1, groups.stop), int(high), ceiling, rows[after], keys[after]),
-                ]
+        nodes = np.full(len(names), UNKNOWN)
+        if isinstance(types, np.ndarray):
+            for node_type in np.unique(types).tolist():
+                nodes[types == node_type] = self.find(names.filter(types == node_type), node_type)
+            return nodes
+        rows, found = self.matches(names, range(self.layout.types) if types < 0 else [types])
+        nodes[rows] = found
+        nodes[rows[nodes[rows] != found]] = AMBIGUOUS
         return nodes
 
-    def find_readable(self, names: pa.Array, node_type: int) -> tuple[np.ndarray, np.ndarray]:
-        """Every node whose readable name is among `names`, as (that name's first row, node)."""
-        groups, rows, nodes = self._groups_of(node_type), [], []
+    def matches(self, names: pa.Array, types: Iterable[int]) -> Matches:
+        """Every node of `types` whose id is among `names`."""
+        keys, rows, nodes = self._keys(names), [_NONE], [_NONE]
+        order = keys.argsort()
+        keys = keys[order]
+        with self._opened(len(names)) as file:
+            for node_type in types:
+                for start, batch, within in self._search(file, node_type, keys):
+                    places = rows_in(names.take(own := order[within]), batch)
+                    rows.append(own[places >= 0])
+                    nodes.append(start + places[places >= 0])
+        return np.concatenate(rows), np.concatenate(nodes)
+
+    def readable_matches(self, names: pa.Array, types: Iterable[int]) -> Matches:
+        """Every node of `types` whose readable name is among `names`, at that name's first row."""
+        rows, nodes = [_NONE], [_NONE]
         # Each search builds a table of `names`, so it takes about as many nodes at once.
         step = 1 + len(names) // _GROUP_ROWS
         with self._opened(len(self._starts)) as file:
-            for first in groups[::step]:
-                some = range(first, min(first + step, groups.stop))
-                found = rows_in(file.read_row_groups(some, ["name"])["name"], names)
-                rows.append(found[found >= 0])
-                nodes.append(self._starts[first] + np.flatnonzero(found >= 0))
+            for groups in map(self._groups_of, types):
+                for first, stop in blocks(groups.start, groups.stop, step):
+                    batch = file.read_row_groups(range(first, stop), ["name"])["name"]
+                    found = rows_in(batch, names)
+                    rows.append(found[found >= 0])
+                    nodes.append(self._starts[first] + np.flatnonzero(found >= 0))
         return np.concatenate(rows), np.concatenate(nodes)
 
     def take(self, nodes: np.ndarray, column: str = "node") -> pa.Array:
@@ -121,16 +133,50 @@ class NodeNames:
 
     def describe(self, nodes: np.ndarray) -> dict[str, pa.Array]:
         """The columns that identify nodes in a table: `node`, any `side` or `type`, any `name`."""
-        columns = {"node": self.take(nodes)}
-        if self.types.column:
-            columns[self.types.column] = pa.array(self.types.names).take(self.layout.type_of(nodes))
+        columns = {"node": self.take(nodes), **self.types.columns(self.layout.type_of(nodes))}
         if self.has_readable:
             columns["name"] = self.take(nodes, "name")
         return columns
 
-    def key_range(self, batch: pa.Array, node_type: int) -> np.ndarray:
-        ends = pa.concat_arrays([batch[:1], batch[-1:]])
-        return self.types.keys(ends, node_type, self.seed)
+    def check_whole(self) -> None:
+        if self.check:
+            self.check.finish()
+
+    def _search(
+        self, file: pq.ParquetFile, node_type: int, keys: np.ndarray
+    ) -> Iterator[tuple[int, pa.Array, slice | np.ndarray]]:
+        """The row groups that may hold sorted `keys`, as (first node, names, places of the keys).
+
+        Keys are spread evenly, so a key tells about which row group has it. Reading that group
+        splits the keys into those before it, those within it and those after it.
+        """
+        # Some row groups, the bounds of their keys, and the span of `keys` to seek in them.
+        pending = [(self._groups_of(node_type), 0, 2**63, 0, len(keys))]
+        while pending:
+            groups, floor, ceiling, start, stop = pending.pop()
+            if not groups or start >= stop:
+                continue
+            share = (int(keys[(start + stop) // 2]) - floor) / (ceiling - floor + 1)
+            batch = _read(file, group := self._group_at(groups, share), "node")
+            ends = self._keys(batch.take([0, len(batch) - 1]))
+            lefts, rights = keys.searchsorted(ends), keys.searchsorted(ends, "right")
+            within: slice | np.ndarray = slice(lefts[0], rights[1])
+            if rights[1] - lefts[0] > 2 * len(batch):
+                # Most of these are of other types. Without this, each type would cost all keys.
+                within = _places_of(self._keys(batch), keys)
+            yield self._starts[group], batch, within
+            # Two names may share a key, so one at a group's edge is sought on both sides.
+            pending += [
+                (range(groups.start, group), floor, int(ends[0]), start, min(stop, rights[0])),
+                (range(group + 1, groups.stop), int(ends[1]), ceiling, max(start, lefts[1]), stop),
+            ]
+
+    def _keys(self, names: pa.Array) -> np.ndarray:
+        """The hashes without their lowest bit, by which the sides are not sorted."""
+        keys = np.empty(len(names), np.uint64)
+        for start, stop in blocks(0, len(names), _HASHED_ROWS):
+            keys[start:stop] = hash_names(names[start:stop], self.seed) >> np.uint64(1)
+        return keys
 
     @cached_property
     def _metadata(self) -> pq.FileMetaData:
@@ -150,15 +196,15 @@ class NodeNames:
         return range(*self._starts.searchsorted(self.layout.type_range(node_type)))
 
     def _group_at(self, groups: range, share: float) -> int:
-        """The one that holds the node which lies this far through them."""
+        """The row group of the node that lies this far through `groups`."""
         first, end = self._starts[groups.start], self._starts[groups.stop]
         node = min(first + int(share * (end - first)), end - 1)
         return int(self._starts.searchsorted(node, "right")) - 1
 
     @contextmanager
     def _opened(self, groups_wanted: int) -> Iterator[pq.ParquetFile]:
-        if self.check and len(self._starts) <= max(_FEW_GROUPS, 2 * groups_wanted):
-            self.check.finish()
+        if len(self._starts) <= max(_FEW_GROUPS, 2 * groups_wanted):
+            self.check_whole()
         with self._damage_reported(), pa.OSFile(os.fsencode(self.path)) as stream:
             yield pq.ParquetFile(stream, metadata=self._metadata, pre_buffer=False)
 
@@ -167,14 +213,32 @@ class NodeNames:
         try:
             yield
         except (pa.ArrowException, OSError) as error:
-            if self.check:
-                self.check.finish()
+            self.check_whole()
             raise damaged_file(self.path, "is not a whole Parquet file") from error
 
 
 def _read(file: pq.ParquetFile, group: int, column: str) -> pa.Array:
     chunks = file.read_row_group(group, [column], use_threads=False).column(0)
     return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+
+
+def _places_of(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """All places in sorted `keys` that hold one of the sorted keys `wanted`."""
+    starts = keys.searchsorted(wanted := sorted_distinct(wanted))
+    return ranges(starts, keys.searchsorted(wanted, "right") - starts)
+
+
+def coalesced(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """Adjacent arrays joined, until they are worth a pass of their own."""
+    held, rows, size = [], 0, 0
+    for array in arrays:
+        held.append(array)
+        rows, size = rows + len(array), size + array.nbytes
+        if rows >= LARGE_ROWS or size >= _LARGE_BYTES:
+            yield pa.concat_arrays(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_arrays(held)
 
 
 def rows_in(names: pa.Array, among: pa.Array) -> np.ndarray:

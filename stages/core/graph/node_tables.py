@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.names import rows_in
-from stages.core.graph.node_types import PLAIN, NodeTypes
-from stages.core.graph.word2vec import is_word2vec, read_word2vec, words_have_types
+from stages.core.graph.node_types import ANY_TYPE, PLAIN, NodeTypes
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.tables.block import Block, Table
 from stages.core.tables.dialect import TextFormat, rough_fields
@@ -20,11 +19,12 @@ from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet
 from stages.core.tables.lines import TextFile
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
+from stages.core.tables.word2vec import is_word2vec, read_word2vec, words_have_types
 from stages.core.tables.words import letters_of, names_type, role_of
 
 TYPE_TITLES = ("type", "kind", "nodetype", "entitytype")
-# Blocks of (names, type, matrix). The type is None where the names must tell it.
-Vectors = Iterator[tuple[pa.Array, int | None, np.ndarray]]
+# Blocks of (names, type, matrix). The type is `ANY_TYPE` where the names must tell it.
+Vectors = Iterator[tuple[pa.Array, int, np.ndarray]]
 
 
 def open_node_table(path: Path, types: NodeTypes = PLAIN) -> Table:
@@ -56,12 +56,12 @@ def _text_table(text: TextFile, types: NodeTypes) -> Table:
 class NodeKeys:
     """The columns that tell a row's node: its name and, where one is needed and given, its type.
 
-    With no such column all rows are of `node_type`, which is None if their names must tell.
+    With no such column all rows are of `node_type`, which is `ANY_TYPE` if their names must tell.
     """
 
     types: NodeTypes
     columns: list[int]
-    node_type: int | None = None
+    node_type: int = ANY_TYPE
 
     @classmethod
     def of(cls, table: Table, types: NodeTypes) -> "NodeKeys":
@@ -70,11 +70,11 @@ class NodeKeys:
         by_id = types.named and "id" in titles and "node" not in titles
         node = titles.index("id") if by_id else find_column(table, "node") or 0
         if types.shared_names:
-            return cls(types, [node], None if types.named else 0)
+            return cls(types, [node], types.unstated)
         # `gemb export` writes the sides in .tsv with no header.
         if not titles and all(row[1:2] and row[1] in types.names for row in table.sample):
             return cls(types, [node, 1])
-        if not types.named:
+        if types.are_sides:
             if (side := find_column(table, "side")) is None:
                 raise InputError(
                     f"{table.source} needs a `side` column (head or tail), since the graph is "
@@ -85,11 +85,11 @@ class NodeKeys:
             return cls(types, [node, given[0]])
         title = table.header[node] if table.header else ""
         named = [number for number, name in enumerate(types.names) if names_type(title, name)]
-        return cls(types, [node], named[0] if len(named) == 1 else None)
+        return cls(types, [node], named[0] if len(named) == 1 else ANY_TYPE)
 
     def by_type(
         self, block: Block, columns: Sequence[np.ndarray]
-    ) -> Iterator[tuple[pa.Array, int | None, list[np.ndarray]]]:
+    ) -> Iterator[tuple[pa.Array, int, list[np.ndarray]]]:
         """Split a block that starts with these columns into (names, type, columns)."""
         names = block.names(0, "node")
         if len(self.columns) == 1:
@@ -117,7 +117,7 @@ class NodeKeys:
 
 
 def detail_columns(table: Table, types: NodeTypes) -> list[int]:
-    """Those of a node's type and readable name. With no named types, numbers there are values."""
+    """The columns of a node's type and readable name. Without named types, numbers are values."""
     titles = _titles(table)
     is_typed = types.named or any(title.startswith("embedding") for title in titles)
     return [
@@ -186,9 +186,11 @@ def _open_vectors(
     """The keys, the titles of the values, and blocks of both."""
     text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
     if text and is_word2vec(text):
-        typed = words_have_types(text, types)
-        keys = NodeKeys(types, [0, 1] if typed else [0], None if types.named else 0)
-        return keys, ["value"], read_word2vec(text, types, typed)
+        is_typed = not types.shared_names and (
+            types.are_sides or words_have_types(text, types.names)
+        )
+        blocks = read_word2vec(text, types.names if is_typed else (), str(types.column))
+        return NodeKeys(types, [0, 1] if is_typed else [0], types.unstated), ["value"], blocks
     table = _text_table(text, types) if text else open_node_table(path)
     keys = NodeKeys.of(table, types)
     header = table.header or [f"column {index + 1}" for index in range(table.width)]

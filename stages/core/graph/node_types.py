@@ -1,4 +1,8 @@
-"""What a graph's types of node are called, and how a name and a type make a node's key."""
+"""A graph's types of node, and how they are spelt in tables.
+
+Every graph has types. A plain one has one, `--bipartite` gives two, and `--edges` or `--nodes` give
+those that the user names.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,14 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stages.core.storage.hashing import hash_names
+from stages.core.storage.upgrade import types_record
+from stages.core.tables.edges.typed import EdgeType
+
+# The type of a name that may be of any type.
+ANY_TYPE = -1
 
 
 @dataclass(frozen=True)
 class NodeTypes:
-    """`column` holds a node's type in tables of nodes. With one type only, there may be none.
+    """`column` holds a node's type in tables of nodes. A plain graph has no such column.
 
-    With `shared_names` no two types have a name in common, so a name alone identifies a node.
+    With `shared_names` all types share one name space, so a name alone identifies a node.
     """
 
     names: tuple[str, ...]
@@ -22,21 +30,37 @@ class NodeTypes:
 
     @classmethod
     def of(cls, meta: dict[str, Any]) -> "NodeTypes":
-        if types := meta.get("types"):
-            return cls(tuple(types["names"]), shared_names=types["shared_names"])
-        return SIDES if len(meta["sides"]) == 2 else PLAIN
+        record = types_record(meta)
+        return cls(tuple(record["names"]), record["column"], record["shared_names"])
 
     @property
     def named(self) -> bool:
         """Whether the user named the types."""
         return self.column == "type"
 
-    def keys(self, names: pa.Array, node_type: int, seed: int) -> np.ndarray:
-        """What nodes are sorted by: their type, and within it at random."""
-        hashes, bits = hash_names(names, seed), (len(self.names) - 1).bit_length()
-        return hashes >> np.uint64(bits) | np.uint64(node_type << (64 - bits)) if bits else hashes
+    @property
+    def are_sides(self) -> bool:
+        """Whether they are the heads and the tails of `--bipartite`."""
+        return self.column == "side"
+
+    @property
+    def unstated(self) -> int:
+        """The type of a node in a table that states none."""
+        return ANY_TYPE if self.column else 0
+
+    def of_ends(self, edge_type: EdgeType | None) -> tuple[int, int]:
+        """The types of a file's heads and tails, from its flag or else from their columns."""
+        if edge_type:
+            return self.names.index(edge_type.head), self.names.index(edge_type.tail)
+        return (ANY_TYPE, ANY_TYPE) if self.named else (0, len(self.names) - 1)
+
+    def spelt(self, types: np.ndarray) -> pa.Array:
+        return pa.array(self.names).take(types)
+
+    def columns(self, types: np.ndarray) -> dict[str, pa.Array]:
+        """The column of a table that gives these types, if the graph has one."""
+        return {self.column: self.spelt(types)} if self.column else {}
 
 
 PLAIN = NodeTypes(("node",), column=None, shared_names=True)
-# The two types of a graph that was read with `--bipartite`.
 SIDES = NodeTypes(("head", "tail"), column="side")

@@ -53,7 +53,7 @@ class SeenEdges:
 
     @classmethod
     def stored_in(cls, holder: Vocabulary) -> "SeenEdges":
-        """Those of a MODEL, or of the MODEL whose vectors are a GRAPH's features."""
+        """The edges that a MODEL has seen, or that a GRAPH's features have."""
         if SEEN_EDGES in holder.artifact.files:
             return cls(holder.read_whole(SEEN_EDGES), **holder.artifact.meta["seen"])
         # An earlier release kept none, so they are taken from the model's GRAPH if that is there.
@@ -77,7 +77,7 @@ class SeenEdges:
         )
 
     def as_relations(self, names: pa.Array) -> "SeenEdges":
-        """With the edges of a lone relation taken for those of each of these."""
+        """A copy in which the edges of a lone relation count as edges of each of `names`."""
         is_lone = self.rows[:, 1] == _ANY_RELATION
         pairs = self.rows[is_lone, 0]
         named = [
@@ -176,9 +176,7 @@ def seen_labels(holder: Vocabulary) -> np.ndarray:
 
 def node_keys(vocabulary: Vocabulary, nodes: np.ndarray) -> np.ndarray:
     types = vocabulary.types
-    kinds = (
-        None if types.shared_names else pa.array(types.names).take(vocabulary.layout.type_of(nodes))
-    )
+    kinds = None if types.shared_names else types.spelt(vocabulary.layout.type_of(nodes))
     return name_keys(vocabulary.names.take(nodes), kinds)
 
 
@@ -210,7 +208,7 @@ def _rows(graph: Graph, edges: np.ndarray) -> np.ndarray:
 
 
 def _name_hashes(graph: Graph, nodes: np.ndarray) -> np.ndarray:
-    """Of sorted nodes, with only a batch of names in memory."""
+    """The hashes of sorted nodes, with only a batch of names in memory."""
     hashes = np.empty(len(nodes), np.uint64)
     for _, start, names in graph.names.batches():
         own = slice(*nodes.searchsorted([start, start + len(names)]))
@@ -223,7 +221,7 @@ def _distinct(edges: np.ndarray) -> np.ndarray:
 
 
 def _lowest(rows: np.ndarray, most: int) -> np.ndarray:
-    """In the order of their hashes, without repeats."""
+    """The distinct rows with the lowest hashes, in order."""
     return _distinct(rows[np.lexsort(rows.T[::-1])])[: max(most, ALL_EDGES)]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stages.core.graph.layout import MAX_TYPES
+from stages.core.storage.upgrade import types_record
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,7 @@ class Signatures:
 
     @classmethod
     def of(cls, meta: dict[str, Any]) -> "Signatures":
-        if "types" in meta:
-            return cls(np.array(meta["types"]["signatures"]), meta["undirected"])
-        rows = np.zeros((meta["relations"], 3), np.int64)
-        rows[:, 0], rows[:, 2] = np.arange(len(rows)), len(meta["sides"]) - 1
-        return cls(rows, meta["undirected"])
+        return cls(np.array(types_record(meta)["signatures"], np.int64), meta["undirected"])
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -43,7 +40,7 @@ class Signatures:
         return bool((self.pairs[:, 0] == self.pairs[:, 1]).all())
 
     def has_pairs(self, pairs: np.ndarray) -> bool:
-        """Whether each row of (head type, tail type) is that of some relation."""
+        """Whether each row of (head type, tail type) is joined by some relation."""
         return bool(np.isin(pairs @ (MAX_TYPES, 1), self.pairs @ (MAX_TYPES, 1)).all())
 
     def answer_types(

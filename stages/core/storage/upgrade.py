@@ -1,4 +1,4 @@
-"""The one place that knows what earlier releases left out of a manifest."""
+"""The one place that knows what a manifest may leave out, and what that means."""
 
 from typing import Any
 
@@ -27,3 +27,20 @@ def upgrade(manifest: dict[str, Any]) -> dict[str, Any]:
         on_model = meta["schema"]["form"] == "model"
         meta = {"vector_ids": [manifest["inputs"]["data"]] if on_model else [], **meta}
     return {**manifest, "meta": meta, "summary": summary}
+
+
+def types_record(meta: dict[str, Any]) -> dict[str, Any]:
+    """The types of any GRAPH or MODEL. Format 1 stores none: it has one type, or two sides.
+
+    This is not added to `meta`, which is copied into artifacts that must stay in format 1.
+    """
+    if "types" in meta:
+        return {"column": "type", **meta["types"]}
+    is_plain = len(meta["sides"]) == 1
+    return {
+        "names": ["node"] if is_plain else ["head", "tail"],
+        "column": None if is_plain else "side",
+        "shared_names": is_plain,
+        "resident": [],
+        "signatures": [(each, 0, 0 if is_plain else 1) for each in range(meta["relations"])],
+    }

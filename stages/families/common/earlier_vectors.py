@@ -13,7 +13,7 @@ from stages.core.graph.graph import SPLITS, Graph
 from stages.core.graph.join import Joined, NamedRows
 from stages.core.graph.model import MAX_VALUE, Model, is_sound
 from stages.core.graph.node_tables import Vectors, read_vectors
-from stages.core.graph.node_types import SIDES
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges, has_whole_split
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary
@@ -33,7 +33,7 @@ class EarlierVectors:
         self.model = Model.open(path) if is_artifact(path) else None
         self.fingerprint: Any
         self._unread: Vectors | None = None
-        self._types: dict[int, int | None] = {}
+        self._types: dict[int, int] = {}
         self._counts = {"matched": 0, "given": 0, "ambiguous": 0}
         if self.model:
             self.fingerprint, self.dim = self.model.artifact.fingerprint, self.model.dim
@@ -51,9 +51,7 @@ class EarlierVectors:
         graph, matched = self._graph, 0
         source = f"--init {self.path}"
         # A model of no types has merged the nodes that share a name, so its row suits none of them.
-        rows = NamedRows(
-            source, scratch, graph.types, graph.names.seed, skip_ambiguous=bool(self.model)
-        )
+        rows = NamedRows(source, scratch, graph.names.seed, skip_ambiguous=bool(self.model))
         for names, node_type, first, vectors in self._blocks(min(budget, _BLOCK_BYTES)):
             rows.add(names, node_type, columns(vectors, first))
         for joined in rows.join(graph.names, budget):
@@ -79,15 +77,15 @@ class EarlierVectors:
         }
         if graph.types.named:
             summary["ambiguous_nodes"] = counts["ambiguous"]
-            if self.model and self.model.types == SIDES:
+            if self.model and self.model.types.are_sides:
                 summary["types"] = {
-                    SIDES.names[side]: graph.types.names[own or 0]
+                    self.model.types.names[side]: graph.types.names[own]
                     for side, own in self._types.items()
                 }
         return summary
 
     def seen_edges(self) -> SeenEdges:
-        """Those that the vectors have learnt from. Nothing is known of a file's."""
+        """The edges that the vectors have learnt from, which a file of vectors does not tell."""
         model, graph = self.model, self._graph
         if not model:
             return SeenEdges()
@@ -99,14 +97,15 @@ class EarlierVectors:
         if model.relation_count == 1 < graph.relation_count and not graph.types.shared_names:
             # The same two ids are other nodes under a relation of other types.
             pairs = [
-                [self._types.get(each) for each in pair] for pair in model.signatures.pairs.tolist()
+                [self._types.get(each, ANY_TYPE) for each in pair]
+                for pair in model.signatures.pairs.tolist()
             ]
-            if all(None not in pair for pair in pairs):
+            if all(ANY_TYPE not in pair for pair in pairs):
                 alike = [row[0] for row in graph.signatures.rows.tolist() if row[1:] in pairs]
                 seen = seen.as_relations(graph.relation_names.take(np.array(alike, np.int64)))
         return seen
 
-    def _blocks(self, most_bytes: int) -> Iterator[tuple[pa.Array, int | None, int, np.ndarray]]:
+    def _blocks(self, most_bytes: int) -> Iterator[tuple[pa.Array, int, int, np.ndarray]]:
         if self.model:
             for node_type, first, names, vectors in self.model.named_blocks(most_bytes):
                 if node_type in self._types:
@@ -121,14 +120,14 @@ class EarlierVectors:
             yield names, own, 0, vectors
 
 
-def _match_types(model: Model, graph: Graph) -> dict[int, int | None]:
-    """The graph's type for each of the model's that it has, or None where names must tell it."""
+def _match_types(model: Model, graph: Graph) -> dict[int, int]:
+    """The graph's type for each of the model's that it has: `ANY_TYPE` if names must tell it."""
     old, new = model.types, graph.types
     every = range(len(old.names))
     if old == new and not new.shared_names:
         return {each: each for each in every}
-    if old.shared_names and (new.shared_names or not old.named) and new != SIDES:
-        return dict.fromkeys(every, None if new.named else 0)
+    if old.shared_names and (new.shared_names or not old.named) and not new.are_sides:
+        return dict.fromkeys(every, new.unstated)
     if old.named and new.named:
         if set(old.names).isdisjoint(new.names):
             raise InputError(
@@ -136,9 +135,9 @@ def _match_types(model: Model, graph: Graph) -> dict[int, int | None]:
                 f"{clip_all(new.names)}: spell them alike, or drop --init"
             )
         return {at: new.names.index(name) for at, name in enumerate(old.names) if name in new.names}
-    if old == SIDES and new.named and not graph.signatures.within_types:
+    if old.are_sides and new.named and not graph.signatures.within_types:
         return dict(enumerate(_types_of_sides(model, graph)))
-    if new == SIDES and model.signatures.is_log:
+    if new.are_sides and model.signatures.is_log:
         return {
             node_type: side for side, node_type in enumerate(model.signatures.pairs[0].tolist())
         }

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.graph import Vocabulary
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.units import format_size
@@ -23,7 +24,7 @@ from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import is_parquet, list_files
 from stages.core.tables.folders import folder_keys
 
-UNKNOWN = -1
+UNKNOWN = ANY_TYPE
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
 # So much counts as part of the runtime.
@@ -36,7 +37,7 @@ class EdgeBlock:
     """`rows` has the columns head, tail and relation, which is null where none was given.
 
     `weights` are NaN if the file has none, and 0 where `is_low` marks one below `--min-weight`.
-    `types` are those of the ends, if a flag named them.
+    `types` are the types of the two ends, or `ANY_TYPE` where the rows must tell them.
     """
 
     rows: Block
@@ -136,18 +137,17 @@ def check_memory(size: int, source: object, remedy: str, job: Job) -> None:
 
 
 def _type_numbers(vocabulary: Vocabulary, edge_type: EdgeType | None) -> tuple[int, int]:
-    if not edge_type:
-        return UNKNOWN, UNKNOWN
-    names = vocabulary.types.names
-    if not vocabulary.types.named:
+    types = vocabulary.types
+    if edge_type and not types.named:
         raise InputError(
             f"{vocabulary.path} has no named types: give the file without {edge_type}="
         )
-    if lacking := set(edge_type.ends) - set(names):
+    if edge_type and (lacking := set(edge_type.ends) - set(types.names)):
         raise InputError(
-            f"{vocabulary.path} has no type {clip(min(lacking))}: give one of {clip_all(names, 20)}"
+            f"{vocabulary.path} has no type {clip(min(lacking))}: give one of "
+            f"{clip_all(types.names, 20)}"
         )
-    return names.index(edge_type.head), names.index(edge_type.tail)
+    return types.of_ends(edge_type)
 
 
 def _min_weight_of(vocabulary: Vocabulary) -> float | None:

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from stages.core.graph.graph import Vocabulary
 from stages.core.graph.layout import MAX_TYPES
-from stages.core.graph.names import rows_in
+from stages.core.graph.names import UNKNOWN, rows_in
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import clip, clip_all
-from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges
+from stages.families.common.new_nodes.edges import NewEdges
 
 
 class Ends(NamedTuple):
@@ -52,7 +53,7 @@ def locate(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
     is_float = pc.match_substring_regex(ends.names, r"^\d+\.0$").to_numpy(False)
     rows = np.flatnonzero(is_float & (ends.nodes == UNKNOWN))
     integers = pc.utf8_slice_codeunits(ends.names.take(rows), 0, -2)
-    if (is_known := find_nodes(vocabulary, integers, ends.types[rows]) != UNKNOWN).any():
+    if (is_known := vocabulary.names.find(integers, ends.types[rows]) != UNKNOWN).any():
         end = int(rows[is_known.argmax()])
         raise edges.error(
             end % len(edges),
@@ -66,30 +67,34 @@ def _typed_ends(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
     """A type comes from a flag, from a name that no other type has, or from the relation."""
     names, types = edges.ends, edges.types.ravel()
     if not vocabulary.types.named:
-        types[:] = np.repeat([0, vocabulary.layout.types - 1], len(edges))
-    elif not vocabulary.types.shared_names:
+        return Ends(names, types, vocabulary.names.find(names, types))
+    if not vocabulary.types.shared_names:
         types = _completed(vocabulary, edges, types)
-    else:
-        nodes = find_nodes(vocabulary, names, None)
-        own = np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes))
-        _check_one_type(vocabulary, edges, np.where(types == UNKNOWN, own, types), own)
-        types = _completed(vocabulary, edges, own)
-        _check_one_type(vocabulary, edges, types, types[rows_in(names, names)])
-        return Ends(names, types, nodes)
-    return Ends(names, types, find_nodes(vocabulary, names, types))
+        return Ends(names, types, vocabulary.names.find(names, types))
+    nodes = vocabulary.names.find(names)
+    own = np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes))
+    _check_one_type(vocabulary, edges, np.where(types == ANY_TYPE, own, types), own)
+    types = _completed(vocabulary, edges, own)
+    _check_one_type(vocabulary, edges, types, types[rows_in(names, names)])
+    return Ends(names, types, nodes)
+
+
+def locate_rows(vocabulary: Vocabulary, names: pa.Array, types: np.ndarray, ends: Ends) -> Ends:
+    """The nodes of a table's rows. A row keeps `ANY_TYPE` if neither its name nor `ends` tell."""
+    if not vocabulary.types.shared_names:
+        return Ends(names, types, vocabulary.names.find(names, types))
+    nodes = vocabulary.names.find(names)
+    in_edges = np.append(ends.types, ANY_TYPE)[rows_in(names, ends.names)]
+    types = np.where(in_edges == ANY_TYPE, types, in_edges)
+    return Ends(names, np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes)), nodes)
 
 
 def find_nodes(vocabulary: Vocabulary, names: pa.Array, types: np.ndarray | None) -> np.ndarray:
-    """Each name's node within its type, or with no `types` within any."""
-    nodes = np.full(len(names), UNKNOWN)
-    for node_type in range(vocabulary.layout.types) if types is None else np.unique(types).tolist():
-        rows = np.flatnonzero(nodes == UNKNOWN if types is None else types == node_type)
-        nodes[rows] = vocabulary.names.find(names.take(rows), node_type)
-    return nodes
+    return vocabulary.names.find(names, ANY_TYPE if types is None else types)
 
 
 def _name_numbers(names: pa.Array) -> np.ndarray:
-    """In the order of their first rows."""
+    """A number for each distinct name, in the order of their first rows."""
     return names.dictionary_encode().indices.to_numpy().astype(np.int64)
 
 
@@ -99,7 +104,7 @@ def _completed(vocabulary: Vocabulary, edges: NewEdges, types: np.ndarray) -> np
     cases, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     signatures = vocabulary.signatures.rows
     for case, edge in zip(cases, firsts.tolist(), strict=True):
-        is_given = case[1:] != UNKNOWN
+        is_given = case[1:] != ANY_TYPE
         joined = pairs = signatures[signatures[:, 0] == case[0], 1:]
         if vocabulary.undirected and is_given.any():
             pairs = np.unique(np.vstack([pairs, pairs[:, ::-1]]), axis=0)

@@ -1,13 +1,12 @@
 """Vectors as word2vec text, which `gemb export` writes as .vec: two counts, then the rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block
 from stages.core.tables.lines import TextFile, split_lines
@@ -21,16 +20,17 @@ def is_word2vec(file: TextFile) -> bool:
     return int(top[1]) > 1 or file.suffix == ".vec"
 
 
-def words_have_types(file: TextFile, types: NodeTypes) -> bool:
-    """Whether they are like `user:7`. Sides need that, and shared names never do."""
-    if types.shared_names or not types.named:
-        return not types.shared_names
+def words_have_types(file: TextFile, types: Sequence[str]) -> bool:
+    """Whether the first word is like `user:7`, with one of `types` before the colon."""
     prefix, colon, _ = file.top.split("\n")[1].split(" ")[0].partition(":")
-    return bool(colon) and prefix.replace("%20", " ") in types.names
+    return bool(colon) and prefix.replace("%20", " ") in types
 
 
-def read_word2vec(file: TextFile, types: NodeTypes, typed: bool) -> Iterator[Block]:
-    """Blocks of the node, if `typed` its type, and a list of values."""
+def read_word2vec(file: TextFile, types: Sequence[str], title: str) -> Iterator[Block]:
+    """Blocks of the node, its type if there are `types`, and a list of values.
+
+    `title` is the word for a type in a message.
+    """
     declared, dim = map(int, file.top.partition("\n")[0].split())
     rows = 0
     for first_line, data in file.chunks():
@@ -39,7 +39,7 @@ def read_word2vec(file: TextFile, types: NodeTypes, typed: bool) -> Iterator[Blo
         keep = (numbers > 1) & pc.not_equal(lines, "").to_numpy(False)
         block = Block(file.source, "line", numbers, [pc.split_pattern(lines, " ")]).filter(keep)
         if len(block):
-            yield _parse(block, dim, types if typed else None, escaped=file.suffix == ".vec")
+            yield _parse(block, dim, types, title, escaped=file.suffix == ".vec")
             rows += len(block)
     if rows != declared:
         raise InputError(
@@ -48,7 +48,7 @@ def read_word2vec(file: TextFile, types: NodeTypes, typed: bool) -> Iterator[Blo
         )
 
 
-def _parse(block: Block, dim: int, types: NodeTypes | None, escaped: bool) -> Block:
+def _parse(block: Block, dim: int, types: Sequence[str], title: str, escaped: bool) -> Block:
     fields = block.columns[0]
     if (wrong := fields.value_lengths().to_numpy() != dim + 1).any():
         raise block.error(int(wrong.argmax()), f"not a word and {dim} values: mend the line")
@@ -62,9 +62,7 @@ def _parse(block: Block, dim: int, types: NodeTypes | None, escaped: bool) -> Bl
         found = pc.extract_regex(words, "^(?P<type>[^:]*):(?P<node>.*)")
         if (row := pc.index(found.is_null(), True).as_py()) >= 0:
             raise block.error(
-                row,
-                f"{clip(words[row])} has no {types.column}: put that first, like "
-                f"{types.names[0]}:7",
+                row, f"{clip(words[row])} has no {title}: put that first, like {types[0]}:7"
             )
         keys = found.flatten()[::-1]
     vectors = pa.FixedSizeListArray.from_arrays(values, dim)
