@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from stages.core.graph.graph import Graph
-from stages.core.runtime.job import Progress
-from stages.core.sampling import adjacency
+from stages.core.runtime.job import Job
+from stages.core.sampling import neighbours
 from stages.core.sampling.budget import MemoryShares
 from stages.core.storage.spill import Scratch
 from tests.sample_quantize.test_sampling import neighbourhoods
@@ -62,17 +62,17 @@ def test_a_batch_that_cannot_fit_is_a_warning_and_a_mapped_shuffle_changes_nothi
     assert checksums("tight") == checksums("roomy")
 
 
-def test_hubs_get_their_true_neighbours_over_several_windows(monkeypatch):
-    monkeypatch.setattr(adjacency, "_SCAN_EDGES", 8)
+def test_nodes_get_their_true_neighbours_over_several_blocks(monkeypatch):
+    monkeypatch.setattr(neighbours, "BLOCK_ROWS", 8)
     pairs = (200 * np.random.default_rng(0).random((300, 2)) ** 3).astype(int)
     nodes = gemb("partition", write_edges("e.tsv", pairs), partitions=3, out="graph")["nodes"]
     truth = neighbourhoods("graph")
     assert nodes > 8 * 12 and max(map(len, truth.values())) > 8
     with closing(Scratch(Path())) as scratch:
-        links = adjacency.Adjacency.build(Graph.open(Path("graph")), scratch, 0, Progress())
+        links = neighbours.NeighbourLists.of(Graph.open(Path("graph")), scratch, Job())
         lists = np.split(links.neighbours, links.starts[1:-1])
         assert [each.tolist() for each in lists] == [sorted(truth[node]) for node in range(nodes)]
-        assert links.linked_nodes(scratch).tolist() == sorted(n for n in truth if truth[n])
+        assert links.linked.tolist() == sorted(n for n in truth if truth[n])
 
 
 def test_threads_never_hold_more_than_all_the_memory():

@@ -10,8 +10,9 @@ import scipy.sparse
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
-from stages.families.common.propagation.adjacency import load_adjacency
+from stages.families.common.propagation.matrix import load_matrix
 from stages.families.common.propagation.plan import plan_products
 from stages.families.common.propagation.smoothing import smooth
 from stages.families.common.propagation.workspace import open_workspace
@@ -47,7 +48,7 @@ def product(graph, vectors, memory, threads, rows=None):
     with open_team(threads) as team, open_workspace(nodes, plan, team, Path("scratch")) as space:
         table = space.new_table(width)
         table[space.all_rows] = vectors
-        blocks = load_adjacency(graph, space).multiply(
+        blocks = load_matrix(graph, space, Job()).multiply(
             table, rows or space.all_rows, lambda _, x: x
         )
         return np.concatenate(list(blocks))

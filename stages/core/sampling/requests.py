@@ -65,7 +65,7 @@ class Description:
     seeds: int
     blocks: int
     offset_columns: list[list[float]] = field(default_factory=list)
-    # A MODEL's meta on the edges that it has seen. An earlier release's sampler has none.
+    # A MODEL's meta on the edges that it has seen. An earlier release's BATCHES have none.
     seen: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -17,12 +17,13 @@ import xxhash
 from stages.core.graph.graph import Graph, vocabulary_meta
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges
+from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import LEAST_MEMORY, block_rows, blocks
 from stages.core.runtime.message import Message
 from stages.core.runtime.units import format_size
 from stages.core.sampling import kernels
-from stages.core.sampling.adjacency import Adjacency
 from stages.core.sampling.budget import (
     BYTES_A_LINK,
     MemoryShares,
@@ -30,6 +31,7 @@ from stages.core.sampling.budget import (
     working_bytes,
 )
 from stages.core.sampling.features import Features
+from stages.core.sampling.neighbours import NeighbourLists
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
 from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
@@ -42,12 +44,8 @@ from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, or
 # The pass over all nodes takes this many times the widest fan-out, since only numbers move.
 _PASS_WIDENING = 4
 _PASS_BLOCK_WORDS = 1 << 22
-# However small --memory is, a batch's links may take this much.
-_LEAST_LINK_BYTES = 64 << 20
 _MOST_LINKS = 1 << 28
 _KEPT_SHUFFLES = 8
-_NUMBERS_BLOCK = 1 << 18
-_SORT_BYTES = 512 << 20
 _SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM = 11, 12, 13
 
 
@@ -74,15 +72,13 @@ class Sampler:
         self._shares = MemoryShares(self._memory // 2)
         classes, self._seeds, self._targets = _training_labels(graph)
         self._features = Features.build(graph, sampling.dtype, scratch, job.progress)
-        self._adjacency = Adjacency.build(
-            graph, scratch, min(job.memory // 2, _SORT_BYTES), job.progress
-        )
+        self._lists = NeighbourLists.of(graph, scratch, job)
         if not classes:
-            self._seeds = self._adjacency.linked_nodes(scratch)
+            self._seeds = self._lists.linked
             if not len(self._seeds):
                 raise InputError(f"{graph.path} has no labels, and only self-loops to learn from")
         self._pass_fanout = _PASS_WIDENING * max(self._fanout)
-        links = min(self._pass_fanout, len(self._adjacency.neighbours) // self._nodes)
+        links = min(self._pass_fanout, len(self._lists.neighbours) // self._nodes)
         self._block = max(1, _PASS_BLOCK_WORDS // (len(self._features.typical) + links + 256))
         self._order, self._shuffling = lru_cache(_KEPT_SHUFFLES)(self._shuffle), threading.Lock()
         inherited = SeenEdges.stored_in(graph)
@@ -146,7 +142,7 @@ class Sampler:
         return self._most_bytes(ends * batch_size, self._fanout)
 
     def _most_bytes(self, seeds: int, fanout: Sequence[int]) -> int:
-        return most_working_bytes(seeds, fanout, self._nodes, len(self._adjacency.neighbours))
+        return most_working_bytes(seeds, fanout, self._nodes, len(self._lists.neighbours))
 
     def _with_features(self, arrays: dict[str, np.ndarray]) -> Reply:
         if working_bytes(len(arrays["sources"]), len(arrays["nodes"])) > self._memory:
@@ -169,8 +165,7 @@ class Sampler:
             return np.arange(count, dtype=np.int32)
         with closing(Scratch(self._folder)) as scratch:
             stored = scratch.reserve((count,), np.dtype(np.int32))
-            for first in range(0, count, _NUMBERS_BLOCK):
-                stop = min(count, first + _NUMBERS_BLOCK)
+            for first, stop in blocks(0, count, block_rows(4, self._memory)):
                 scratch.write(stored, np.arange(first, stop, dtype=np.int32), first)
             return scratch.mapped(stored, writable=True)
 
@@ -178,16 +173,16 @@ class Sampler:
         self, nodes: np.ndarray, fanout: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """How many neighbours each node gets, and which."""
-        adjacency, counts = self._adjacency, np.minimum(self._adjacency.degrees(nodes), fanout)
-        cuts = np.concatenate([[0], counts.cumsum()])
+        lists, counts = self._lists, np.minimum(self._lists.degrees(nodes), fanout)
+        cuts = starts_of(counts)
         need = BYTES_A_LINK * int(cuts[-1])
-        if need > max(self._memory, _LEAST_LINK_BYTES) or cuts[-1] > _MOST_LINKS:
+        if need > max(self._memory, LEAST_MEMORY) or cuts[-1] > _MOST_LINKS:
             raise InputError(
                 f"one batch would take {format_size(need)} on the sampler: lower --batch-size or "
                 "--fanout, or raise its --memory"
             )
         picks, address = np.empty(cuts[-1], np.int32), rng.integers(2**64, dtype=np.uint64)
-        kernels.draw(adjacency.starts, adjacency.neighbours, nodes, address, cuts, picks)
+        kernels.draw(lists.starts, lists.neighbours, nodes, address, cuts, picks)
         return counts, picks
 
     def _batch(self, request: Request) -> dict[str, np.ndarray]:
@@ -214,7 +209,7 @@ class Sampler:
         return {
             "nodes": nodes,
             "counts": np.array([*counts[1:], len(nodes)], np.int32),
-            "starts": np.concatenate([[0], *degrees]).cumsum(dtype=np.int32),
+            "starts": starts_of(np.concatenate(degrees), np.int32),
             "sources": np.concatenate(sources),
             "targets": targets,
         }
@@ -234,7 +229,7 @@ class Sampler:
         counts, picks = self._draw(nodes, self._pass_fanout, rng)
         return {
             "nodes": nodes,
-            "starts": np.append(0, counts).cumsum(dtype=np.int32),
+            "starts": starts_of(counts, np.int32),
             "sources": picks,
         }
 

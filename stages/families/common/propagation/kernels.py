@@ -1,4 +1,4 @@
-"""Sorting a sparse matrix's entries, and multiplying by them.
+"""Multiplying by a sparse matrix whose entries are sorted by row.
 
 An entry is three int32 values: a row, a column and the bits of a float32 weight.
 """
@@ -15,49 +15,6 @@ _PREFETCHED_FLOATS = 128
 
 
 @kernel
-def count_by_cell(edges: np.ndarray, height: int, width: int, sizes: np.ndarray) -> None:
-    """Add to `sizes` the entries in each cell of a grid. An edge makes two, one each way."""
-    for edge in range(len(edges)):
-        for end in (0, 2):
-            row, column = np.uint32(edges[edge, end]), np.uint32(edges[edge, 2 - end])
-            sizes[row // np.uint32(height), column // np.uint32(width)] += 1
-
-
-@kernel
-def sort_by_cell(
-    edges: np.ndarray, weight_bits: np.ndarray, height: int, width: int, places: np.ndarray
-) -> np.ndarray:
-    """The edges' entries. `places` holds each cell's first place, and afterwards its end."""
-    entries = np.empty((2 * len(edges), 3), np.int32)
-    for edge in range(len(edges)):
-        for end in (0, 2):
-            row, column = np.uint32(edges[edge, end]), np.uint32(edges[edge, 2 - end])
-            cell = row // np.uint32(height), column // np.uint32(width)
-            place = places[cell]
-            places[cell] += 1
-            entries[place, 0] = row
-            entries[place, 1] = column
-            entries[place, 2] = weight_bits[edge]
-    return entries
-
-
-@kernel
-def sort_by_row(entries: np.ndarray, first_row: int, rows: int) -> np.ndarray:
-    places = np.zeros(rows + 1, np.int64)
-    for entry in range(len(entries)):
-        places[entries[entry, 0] - first_row + 1] += 1
-    for row in range(rows):
-        places[row + 1] += places[row]
-    ordered = np.empty_like(entries)
-    for entry in range(len(entries)):
-        row = entries[entry, 0] - first_row
-        for field in range(3):
-            ordered[places[row], field] = entries[entry, field]
-        places[row] += 1
-    return ordered
-
-
-@kernel
 def _first_entry(entries: np.ndarray, row: int) -> int:
     low, high = 0, len(entries)
     while low < high:
@@ -70,17 +27,10 @@ def _first_entry(entries: np.ndarray, row: int) -> int:
 
 
 @kernel
-def add_weights(entries: np.ndarray, sums: np.ndarray, first_row: int) -> None:
-    weights = entries.view(np.float32)
-    for entry in range(len(entries)):
-        sums[entries[entry, 0] - first_row] += weights[entry, 2]
-
-
-@kernel
 def add_products(
     entries: np.ndarray, table: np.ndarray, first_column: int, sums: np.ndarray, first_row: int
 ) -> None:
-    """`sums[row] += weight * table[column]`, for those of the sorted entries that `sums` holds."""
+    """`sums[row] += weight * table[column]`, for the entries of the rows that `sums` holds."""
     weights, width = entries.view(np.float32), table.shape[1]
     entry, stop = _first_entry(entries, first_row), _first_entry(entries, first_row + len(sums))
     while entry < stop:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.units import format_size
 
-# An edge as it is read, with its weight, and as the matrix's two entries.
+# Room to read an edge with its weight, and the matrix's two entries for it.
 _EDGE_BYTES = 16 + 24
-# A node's degree, and the counts that sort the entries by row.
+# A node's degree, and room to sum it.
 _NODE_BYTES = 4 + 24
 _BLOCK_BYTES = 1 << 20
 _MIN_BLOCK_ROWS = 64

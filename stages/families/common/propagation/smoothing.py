@@ -16,9 +16,10 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
+from stages.core.runtime.job import Job, Progress
 from stages.core.runtime.threads import Team
 from stages.core.storage.hashing import mix
-from stages.families.common.propagation.adjacency import Adjacency, Finish, load_adjacency, power
+from stages.families.common.propagation.matrix import Finish, Matrix, load_matrix, power
 from stages.families.common.propagation.plan import plan_products
 from stages.families.common.propagation.workspace import Table, cut, open_workspace
 
@@ -31,22 +32,29 @@ _SIGNS = 16
 
 
 def smooth(
-    graph: Graph, raw: Model, strength: float, team: Team, memory: int, folder: Path
+    graph: Graph,
+    raw: Model,
+    strength: float,
+    team: Team,
+    memory: int,
+    folder: Path,
+    progress: Progress | None = None,
 ) -> Iterator[np.ndarray]:
     """Blocks of smoothed vectors in the order of the nodes. `folder` takes any scratch file."""
     layout = graph.layout
+    job = Job(memory_flag=memory, temp_dir=folder, progress=progress or Progress())
     plan = plan_products(layout.nodes, graph.edge_count("train"), raw.dim + _SIGNS + 3, 1, memory)
     with open_workspace(layout.nodes, plan, team, folder) as space:
-        adjacency, table = load_adjacency(graph, space), space.new_table(raw.dim)
+        matrix, table = load_matrix(graph, space, job), space.new_table(raw.dim)
         types = [slice(*layout.type_range(each)) for each in range(layout.types)]
         is_plain = graph.signatures.within_types
-        is_inner = _inner_nodes(adjacency)
-        trust = _trust(adjacency, is_inner, types, _PLAIN_ALLOWANCE if is_plain else _LOG_ALLOWANCE)
-        shares = _shares(adjacency, is_inner, trust)
-        means = np.array([_fill_centred(table, raw, adjacency, shares, rows) for rows in types])
+        is_inner = _inner_nodes(matrix)
+        trust = _trust(matrix, is_inner, types, _PLAIN_ALLOWANCE if is_plain else _LOG_ALLOWANCE)
+        shares = _shares(matrix, is_inner, trust)
+        means = np.array([_fill_centred(table, raw, matrix, shares, rows) for rows in types])
 
         def finish(block: slice, sums: np.ndarray) -> np.ndarray:
-            sums *= strength * power(adjacency.degrees[block], -0.5)
+            sums *= strength * power(matrix.degrees[block], -0.5)
             sums += raw.read(block.start, block.stop)
             if not is_plain:
                 # Anybody can make accounts that like one item, and training has heeded them too.
@@ -55,12 +63,12 @@ def smooth(
                 sums[rows] = mean + trust[block][rows] * (sums[rows] - mean)
             return sums
 
-        yield from adjacency.multiply(table, space.all_rows, finish)
+        yield from matrix.multiply(table, space.all_rows, finish)
 
 
-def _inner_nodes(adjacency: Adjacency) -> Table:
-    """1 for a node with several neighbours. A leaf's agree in all of some random signs."""
-    space, signs = adjacency.space, adjacency.space.new_table(_SIGNS)
+def _inner_nodes(matrix: Matrix) -> Table:
+    """1 for a node with several neighbours, whose random signs then disagree somewhere."""
+    space, signs = matrix.space, matrix.space.new_table(_SIGNS)
 
     def draw(block: slice) -> None:
         bits = mix(np.arange(block.start, block.stop, dtype=np.uint64)).astype(np.uint16)
@@ -68,19 +76,19 @@ def _inner_nodes(adjacency: Adjacency) -> Table:
 
     space.run(draw, space.all_rows)
     return _column(
-        adjacency,
+        matrix,
         signs,
-        lambda block, sums: np.abs(sums).min(1, keepdims=True) < 0.999 * adjacency.degrees[block],
+        lambda block, sums: np.abs(sums).min(1, keepdims=True) < 0.999 * matrix.degrees[block],
     )
 
 
-def _trust(adjacency: Adjacency, is_inner: Table, types: list[slice], least: float) -> Table:
+def _trust(matrix: Matrix, is_inner: Table, types: list[slice], least: float) -> Table:
     """The share of each node's leaves that its other neighbours allow for, up to 1."""
-    trust, space = _column(adjacency, is_inner, lambda _, sums: sums), adjacency.space
+    trust, space = _column(matrix, is_inner, lambda _, sums: sums), matrix.space
 
     def weights(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Of the leaves, and of the other neighbours."""
-        return (adjacency.degrees[block] - trust[block]).clip(0), trust[block]
+        """The weight of each node's leaves, and of its other neighbours."""
+        return (matrix.degrees[block] - trust[block]).clip(0), trust[block]
 
     def settle(allowance: float, block: slice) -> None:
         leaves, others = weights(block)
@@ -99,47 +107,45 @@ def _trust(adjacency: Adjacency, is_inner: Table, types: list[slice], least: flo
     return trust
 
 
-def _shares(adjacency: Adjacency, is_inner: Table, trust: Table) -> Table:
+def _shares(matrix: Matrix, is_inner: Table, trust: Table) -> Table:
     """How much of its vector each node passes on: all, or for a leaf its neighbour's trust."""
 
     def of_neighbour(block: slice, sums: np.ndarray) -> np.ndarray:
-        return np.where(is_inner[block] == 1, 1, sums * power(adjacency.degrees[block], -1))
+        return np.where(is_inner[block] == 1, 1, sums * power(matrix.degrees[block], -1))
 
-    return _column(adjacency, trust, of_neighbour)
+    return _column(matrix, trust, of_neighbour)
 
 
-def _column(adjacency: Adjacency, table: Table, finish: Finish[np.ndarray]) -> Table:
+def _column(matrix: Matrix, table: Table, finish: Finish[np.ndarray]) -> Table:
     """A value for each node, from the sum of its neighbours' rows."""
-    column = adjacency.space.new_table(1)
+    column = matrix.space.new_table(1)
 
     def keep(block: slice, sums: np.ndarray) -> None:
         column[block] = finish(block, sums)
 
-    for _ in adjacency.multiply(table, adjacency.space.all_rows, keep):
+    for _ in matrix.multiply(table, matrix.space.all_rows, keep):
         pass
     return column
 
 
 def _fill_centred(
-    table: Table, raw: Model, adjacency: Adjacency, shares: Table, rows: slice
+    table: Table, raw: Model, matrix: Matrix, shares: Table, rows: slice
 ) -> np.ndarray:
-    """With D^-1/2 (X - mean). Returns the mean, which omits the nodes with no edge."""
+    """Fill `table` with D^-1/2 (X - mean). Returns the mean, which omits nodes with no edge."""
 
     def load(block: slice) -> tuple[np.ndarray, int]:
         table[block] = vectors = raw.read(block.start, block.stop)
-        linked = vectors[adjacency.degrees[block][:, 0] > 0]
+        linked = vectors[matrix.degrees[block][:, 0] > 0]
         return linked.sum(axis=0, dtype=np.float64), len(linked)
 
     total, count = np.zeros(raw.dim), 0
-    for block_total, block_count in adjacency.space.map(load, rows):
+    for block_total, block_count in matrix.space.map(load, rows):
         total += block_total
         count += block_count
     mean = (total / max(1, count)).astype(np.float32)
 
     def centre(block: slice) -> None:
-        table[block] = (table[block] - mean) * (
-            shares[block] * power(adjacency.degrees[block], -0.5)
-        )
+        table[block] = (table[block] - mean) * (shares[block] * power(matrix.degrees[block], -0.5))
 
-    adjacency.space.run(centre, rows)
+    matrix.space.run(centre, rows)
     return mean

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import Team
 from stages.core.storage.spill import Scratch
 from stages.families.common.propagation.plan import Plan
@@ -17,8 +18,7 @@ _CACHE_LINE = 64
 
 
 def cut(rows: slice, size: int) -> list[slice]:
-    firsts = range(rows.start, rows.stop, size)
-    return [slice(first, min(first + size, rows.stop)) for first in firsts]
+    return [slice(*block) for block in blocks(rows.start, rows.stop, size)]
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
@@ -29,7 +29,7 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 
 
 class DiskTable:
-    """Read and assigned by slices of rows, as an array is."""
+    """A table that is read and assigned by slices of rows, as an array is."""
 
     def __init__(self, scratch: Scratch, rows: int, width: int) -> None:
         self.shape = rows, width
@@ -63,7 +63,7 @@ class Workspace:
         return slice(0, self.nodes)
 
     def new_table(self, width: int) -> Table:
-        """Of zeros."""
+        """A table of zeros."""
         if self.scratch:
             return DiskTable(self.scratch, self.nodes, width)
         return aligned_zeros(self.nodes, width)
@@ -73,8 +73,8 @@ class Workspace:
         return self.team.map(function, cut(rows, self.plan.block_rows))
 
     def run(self, task: Callable[[slice], None], rows: slice) -> None:
-        blocks = cut(rows, self.plan.block_rows)
-        self.team.run(lambda index: task(blocks[index]), len(blocks))
+        parts = cut(rows, self.plan.block_rows)
+        self.team.run(lambda index: task(parts[index]), len(parts))
 
 
 @contextmanager
