@@ -11,9 +11,9 @@ from benchmarks.harness import Bench, Figures, gemb, main
 from benchmarks.sampling.batch_timer import time_batches
 from benchmarks.sampling.reddit_like import NODES, TRAINING_NODES, reddit_like
 from stages.core.graph.graph import Graph
-from stages.core.runtime.job import Job, Progress
+from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
-from stages.core.sampling.adjacency import Adjacency
+from stages.core.sampling.neighbours import NeighbourLists
 from stages.core.sampling.options import DTYPES, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import Sampler, open_sampler
@@ -25,7 +25,7 @@ TIMED_BATCHES, RUNS = 60, 3
 def _for_peer(bench: Bench, graph: Graph, seeds: np.ndarray) -> Path:
     out = bench.work / "peer.npz"
     with closing(Scratch(bench.work)) as scratch:
-        links = Adjacency.build(graph, scratch, 2 << 30, Progress())
+        links = NeighbourLists.of(graph, scratch, Job())
         np.savez(out, features=graph.read_whole("features"), seeds=seeds, **vars(links))
     return out
 
