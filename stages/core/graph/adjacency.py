@@ -178,7 +178,7 @@ class Adjacency:
             for low, high in blocks(next_node, int(nodes[-1]) + 1, BLOCK_ROWS):
                 own = np.arange(low, high, dtype=np.int32)
                 self._starts.append(written + nodes.searchsorted(own))
-            self._entries.append(np.rec.fromarrays(columns, self._entries.dtype))
+            self._entries.append(np.column_stack([each.view(np.int32) for each in columns]))
             written, next_node = written + len(nodes), int(nodes[-1]) + 1
         for low, high in blocks(next_node, self._nodes + 1, BLOCK_ROWS):
             self._starts.append(np.full(high - low, written))

@@ -29,19 +29,20 @@ class Pages:
         self._page = np.dtype(
             [("bytes", np.uint8, PAGE_ROWS * dtype.itemsize), ("checksum", "<u8")]
         )
-        self._unwritten, self._written_pages = np.zeros(0, dtype), 0
-        self.rows, self.dtype = rows, dtype
+        self._size, self._dtype = rows * dtype.itemsize, dtype
+        self._unwritten, self._written_pages = b"", 0
         self.end = self._position(-(-rows // PAGE_ROWS))
 
     def append(self, rows: np.ndarray) -> None:
-        rows, first = np.concatenate([self._unwritten, rows]), self._written_pages
-        if first * PAGE_ROWS + len(rows) == self.rows:
-            rows = np.concatenate([rows, np.zeros(-len(rows) % PAGE_ROWS, self.dtype)])
-        pages = np.empty(len(rows) // PAGE_ROWS, self._page)
-        whole = len(pages) * PAGE_ROWS
-        pages["bytes"] = rows[:whole].view(np.uint8).reshape(pages["bytes"].shape)
-        self._unwritten = rows[whole:].copy()
+        """`rows` may have any type, so long as their bytes are right."""
+        content, first = self._unwritten + as_bytes(rows), self._written_pages
+        page_bytes = self._page["bytes"].itemsize
+        if first * page_bytes + len(content) == self._size:
+            content += bytes(-len(content) % page_bytes)
+        pages = np.empty(len(content) // page_bytes, self._page)
+        pages["bytes"] = np.frombuffer(content, self._page["bytes"], len(pages))
         pages["checksum"] = self._checksums(pages, np.arange(first, first + len(pages)))
+        self._unwritten = content[len(pages) * page_bytes :]
         data, position = as_bytes(pages), self._position(first)
         while data:
             count = os.pwrite(self._descriptor, data, position)
@@ -56,7 +57,7 @@ class Pages:
         """The rows of some sorted, distinct numbers."""
         if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
             return self.read(int(rows[0]), int(rows[-1]) + 1)
-        out = np.empty(len(rows), self.dtype)
+        out = np.empty(len(rows), self._dtype)
         numbers = rows // PAGE_ROWS
         cuts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
         for low, high in blocks(0, len(cuts) - 1, _PAGES_AT_ONCE):
@@ -77,7 +78,7 @@ class Pages:
             raise DamagedPageError from error
         if pages["checksum"].tolist() != self._checksums(pages, numbers):
             raise DamagedPageError
-        return pages["bytes"].ravel().view(self.dtype)
+        return pages["bytes"].ravel().view(self._dtype)
 
     def _checksums(self, pages: np.ndarray, numbers: np.ndarray) -> list[int]:
         seeds = (self._position(numbers) ^ self._seed).tolist()

@@ -13,7 +13,7 @@ from stages.core.storage.runs import CELL_BITS, Runs
 from stages.core.storage.spill import Scratch
 
 # A larger sort is no quicker, since it leaves the CPU's cache.
-_LEAST_BYTES, _MOST_BYTES = 4 << 20, 64 << 20
+_LEAST_BYTES, _MOST_BYTES = 4 << 20, 32 << 20
 # An edge as it is read, and its two entries before and after they are put in order.
 _EDGE_BYTES = 128
 _KEYS, _WEIGHTS = 0, 2
@@ -37,11 +37,11 @@ def sorted_entries(graph: Graph, split: str, folder: Path, job: Job) -> Iterator
         for group in runs.bounded_groups(budget, (_KEYS, _WEIGHTS) if is_weighted else (_KEYS,)):
             columns = group.columns()
             order = columns[_KEYS].argsort()
-            keys = columns[_KEYS][order]
+            keys = columns[_KEYS].take(order)
             if is_weighted:
                 _break_ties(order, keys, columns[_WEIGHTS])
             ends = [(keys >> shift).astype(np.int32), keys.astype(np.int32)]
-            yield ends + [column[order] for column in columns[1:]]
+            yield ends + [column.take(order) for column in columns[1:]]
             done += len(keys)
             job.progress.advance(task, (2 * edges + done) // 4, edges, "edges")
 
@@ -55,7 +55,7 @@ def _spill(graph: Graph, split: str, start: int, stop: int, shift: np.uint64, ru
         columns.append(np.tile(weights, 2))
     # A run need only be in the order of its cells, which a radix sort finds far sooner.
     order = (keys >> np.uint64(64 - CELL_BITS)).astype(np.uint16).argsort(kind="stable")
-    columns = [column[order] for column in columns]
+    columns = [column.take(order) for column in columns]
     runs.add(runs.write(columns[_KEYS], columns))
 
 
