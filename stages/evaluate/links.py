@@ -5,18 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from stages.core.graph.graph import SCAN_EDGES, Graph
+from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.seen import check_unseen
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.arrays import pack, sorted_distinct, unpack
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import block_rows
 from stages.core.runtime.threads import open_team
+from stages.core.scores.baselines import Baseline, baselines
 from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
-from stages.core.scores.held_out import Protocol, batches
+from stages.core.scores.held_out import Batch, Protocol
 from stages.core.scores.options import DEFAULT_CANDIDATES, DEFAULT_TOP, RankingOptions
-from stages.core.scores.popularity import Popularity
-from stages.core.scores.queries import CANDIDATE_BLOCK
 from stages.core.scores.question import Question
-from stages.core.scores.ranking import Ranker
+from stages.core.scores.ranking import Ranker, Standing
+from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.user_metrics import UserMetrics
 from stages.core.storage.fields import Identity
 from stages.evaluate.report import reported
@@ -62,21 +64,24 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
     )
     if protocol.name == "sampled":
         # Reading checks each row. A broken one must fail the model, whether it is drawn or not.
-        for first, vectors in model.blocks(0, model.layout.nodes, CANDIDATE_BLOCK):
+        for first, vectors in model.blocks(
+            0, model.layout.nodes, block_rows(4 * model.dim, job.memory)
+        ):
             job.progress.advance(
                 "checking vectors", first + len(vectors), model.layout.nodes, "nodes"
             )
-    popularity = Popularity(graph, question) if question.has_one_relation else None
+    others = baselines(graph, question, job) if question.has_one_relation else {}
     with open_team(job.threads) as team:
-        ranker = Ranker(model, graph, protocol, team, job.memory, job.progress, popularity)
-        edges, popular, users = _gather(ranker, top)
+        ranker = Ranker([ModelVectors(model), *others.values()], graph, protocol, team, job)
+        users = _Users(ranker, top, others) if others else None
+        edges, *by_baseline = _gather(ranker, users)
     counts = edges.edges_by_relation
     relations = np.flatnonzero(counts)
     names = graph.relation_names.take(relations).to_pylist()
     return {
         **edges.means(),
         "random_mrr": edges.random_mrr(),
-        **(_by_user(users, popular, job.progress) if popularity else {}),
+        **(users.summary(by_baseline, job) if users else {}),
         "protocol": protocol.name,
         "split": split,
         "typed": typed,
@@ -104,43 +109,59 @@ def _edges_with_unseen_nodes(graph: Graph, protocol: Protocol) -> int:
     split, question = protocol.split, protocol.question
     if question.relation is None:
         return graph.artifact.summary["edges_with_unseen_nodes"][split]
-    blocks = map(question.select, graph.scan(split, *graph.buckets(split), SCAN_EDGES))
+    blocks = map(question.select, graph.blocks(split))
     return sum(int((~graph.trained(edges[:, ::2])).any(axis=1).sum()) for edges in blocks)
 
 
-def _gather(ranker: Ranker, top: int) -> tuple[EdgeMetrics, EdgeMetrics, UserMetrics]:
-    """The model's metrics by edge, those of popularity, and those of both by user."""
-    graph, protocol, has_users = ranker.graph, ranker.protocol, bool(ranker.popularity)
-    edges, popular = EdgeMetrics(graph.relation_count), EdgeMetrics(graph.relation_count)
-    users, whole_users = UserMetrics(top), protocol.takes_every_edge
-    for batch in batches(graph, protocol, ranker.batch_size):
-        standing = ranker.standing(batch)
-        edges.add(batch, standing.model)
-        edges.add_random(batch, standing.candidates)
-        if has_users:
-            popular.add(batch, standing.popularity)
-            if whole_users and batch.queries.reverse == protocol.question.passes[0][0]:
-                users.add(ranker, batch, standing)
-    if has_users and not whole_users:
-        for batch in batches(graph, protocol, ranker.batch_size, by_user=True):
-            users.add(ranker, batch, ranker.standing(batch))
-    return edges, popular, users
+class _Users:
+    """The metrics by user, of the model and of the baselines, and the counts of cold users."""
+
+    def __init__(self, ranker: Ranker, top: int, others: dict[str, Baseline]) -> None:
+        self._metrics, self._baselines = UserMetrics(ranker, top), others
+        self._cold_users = self._cold_edges = 0
+
+    def add(self, batch: Batch, standing: Standing) -> None:
+        self._metrics.add(batch, standing)
+        popularity, (owners, items) = self._baselines["popularity"], unpack(batch.pairs)
+        is_cold = (popularity.candidates(batch.queries.anchors) == 0)[owners]
+        users = pack(owners, popularity.graph.layout.type_of(items))
+        self._cold_users += len(sorted_distinct(users[is_cold]))
+        repeats = batch.repeats[:, int(batch.queries.reverse)]
+        self._cold_edges += int(repeats[is_cold | (popularity.candidates(items) == 0)].sum())
+
+    def summary(self, by_baseline: list[EdgeMetrics], job: Job) -> Summary:
+        own, top = self._metrics.means(), self._metrics.top
+        summary: Summary = dict(own)
+        for number, (key, baseline) in enumerate(self._baselines.items()):
+            other = self._metrics.means(1 + number)
+            summary[key] = {**other, "mrr": by_baseline[number].means()["mrr"]}
+            for name in (f"recall_at_{top}", f"ndcg_at_{top}"):
+                if own[name] < other[name] - _ROUNDING:
+                    job.progress.warn(
+                        f"the model loses to {key}: its {name} is {own[name]:.4g}, and that of "
+                        f"{baseline.description} is {other[name]:.4g}: train for longer, or try "
+                        "`gemb tune`"
+                    )
+                    break
+        return summary | {
+            "users": self._metrics.users,
+            "cold_users": self._cold_users,
+            "cold_edges": self._cold_edges,
+        }
 
 
-def _by_user(users: UserMetrics, popular: EdgeMetrics, progress: Progress) -> Summary:
-    own, baseline = users.means(), users.means(of_popularity=True)
-    for name in (f"recall_at_{users.top}", f"ndcg_at_{users.top}"):
-        if own[name] < baseline[name] - _ROUNDING:
-            progress.warn(
-                f"the model loses to popularity: its {name} is {own[name]:.4g}, and that of "
-                f"offering everyone the best-connected nodes is {baseline[name]:.4g}: train for "
-                "longer, or try `gemb tune`"
-            )
-            break
-    return {
-        **own,
-        "popularity": {**baseline, "mrr": popular.means()["mrr"]},
-        "users": users.users,
-        "cold_users": users.cold_users,
-        "cold_edges": users.cold_edges,
-    }
+def _gather(ranker: Ranker, users: _Users | None) -> list[EdgeMetrics]:
+    """Each scorer's metrics by edge. `users` gathers those by user."""
+    protocol = ranker.protocol
+    edges = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
+    for batch, standing in ranker.standings():
+        for metrics, counts in zip(edges, standing.counts, strict=True):
+            metrics.add(batch, counts)
+        edges[0].add_random(batch, standing.candidates)
+        has_users = batch.queries.reverse == protocol.question.passes[0][0]
+        if users and has_users and protocol.takes_every_edge:
+            users.add(batch, standing)
+    if users and not protocol.takes_every_edge:
+        for batch, standing in ranker.standings(by_user=True):
+            users.add(batch, standing)
+    return edges

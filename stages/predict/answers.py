@@ -8,20 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.node_types import SIDES
+from stages.core.runtime.arrays import equal_rows, pack, sorted_distinct
 from stages.core.runtime.errors import clip, clip_all
 from stages.core.runtime.job import Progress
-from stages.core.scores.function import score_of
-from stages.core.scores.queries import Queries, pack, sorted_distinct
+from stages.core.scores.queries import Queries
+from stages.core.scores.scorer import ModelVectors
+from stages.core.scores.top import Best
 from stages.predict.approximate import Approximation
 from stages.predict.asking import Asked
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
-from stages.predict.resolver import equal_rows
-from stages.predict.search import Batch, Best, Metric, Search, unit
+from stages.predict.search import Batch, Search
 
 
 class _Found(NamedTuple):
-    """`rows` are those of the queries, as they were asked."""
+    """`rows` are the queries' places in the order in which they were asked."""
 
     rows: np.ndarray
     ranks: np.ndarray
@@ -61,20 +62,16 @@ class Answerer:
 
     def _by_answer_types(
         self, asked: Asked, rows: np.ndarray
-    ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    ) -> Iterator[tuple[range, np.ndarray]]:
         """The rows that one search can serve, with the types that it ranks together."""
         model, anchor_types = self.nodes.model, self.nodes.types(asked.anchors[rows])
         if asked.relations is None:
             if asked.answer_type is None and model.types == SIDES:
                 for own in equal_rows(anchor_types):
-                    yield (int(anchor_types[own[0]]),), rows[own]
+                    yield _only(anchor_types[own[0]]), rows[own]
             elif len(rows):
-                yield (
-                    tuple(range(model.layout.types))
-                    if asked.answer_type is None
-                    else (asked.answer_type,),
-                    rows,
-                )
+                every_type = range(model.layout.types)
+                yield every_type if asked.answer_type is None else _only(asked.answer_type), rows
             return
         by_type: dict[int, list[np.ndarray]] = {}
         for own in equal_rows(pack(asked.relations[rows], anchor_types)):
@@ -91,31 +88,32 @@ class Answerer:
             for type in types:
                 by_type.setdefault(type, []).append(rows[own])
         for type in sorted(by_type):
-            yield (type,), np.concatenate(by_type[type])
+            yield _only(type), np.concatenate(by_type[type])
 
-    def _found(self, asked: Asked, rows: np.ndarray, types: tuple[int, ...]) -> _Found:
+    def _found(self, asked: Asked, rows: np.ndarray, types: range) -> _Found:
         relations = np.zeros_like(rows) if asked.relations is None else asked.relations[rows]
-        queries, index = Queries.distinct(asked.anchors[rows], relations, asked.reverse, *types)
+        queries, index = Queries.distinct(asked.anchors[rows], relations, asked.reverse)
         best = self._best(queries, types, are_links=asked.relations is not None)
         places, ranks = np.nonzero((best.scores > -np.inf)[index])
         own = index[places], ranks
         return _Found(rows[places], ranks + 1, best.nodes[own], best.scores[own])
 
-    def _best(self, queries: Queries, types: tuple[int, ...], are_links: bool) -> Best:
-        model, known = self.nodes.model, self.known
-        vectors = self.nodes.vectors(queries.anchors)
+    def _best(self, queries: Queries, types: range, are_links: bool) -> Best:
+        model = self.nodes.model
+        scorer = ModelVectors(model, cosine=not are_links)
+        vectors = scorer.queries(queries, self.nodes.vectors(queries.anchors))
         # A node is never its own answer.
-        hidden = [pack(np.arange(len(vectors)), queries.anchors)]
-        metric: Metric = "cosine"
+        hidden, known = pack(np.arange(len(queries)), queries.anchors), None
         if are_links:
-            vectors = queries.vectors(model, vectors)
-            metric = "distance" if score_of(model).distance else "product"
-            hidden.append(known.listed_pairs(queries))
-            hidden += known.graph_pairs(queries, model) if self.approximation else []
-        else:
-            vectors = unit(vectors)
-        batch = Batch(vectors, metric, types, sorted_distinct(np.concatenate(hidden)))
+            listed = queries.answers_in(self.known.listed, model.undirected)
+            hidden = sorted_distinct(np.concatenate([hidden, listed]))
+            # New nodes have no edge in the graph, so they are answered without it.
+            known = self.known.stored() if queries.anchors[0] < model.layout.nodes else None
+        batch = Batch(scorer, queries, vectors, types, known, hidden)
         if self.approximation:
-            return self.approximation.best(self.search, batch).for_users(batch)
-        windows = known.windows(queries, model) if are_links else None
-        return self.search.exact(batch, windows).for_users(batch)
+            return batch.for_users(self.approximation.best(self.search, batch))
+        return batch.for_users(self.search.exact(batch))
+
+
+def _only(node_type: int) -> range:
+    return range(node_type, node_type + 1)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stages.core.runtime.arrays import equal_rows, find, pack, sorted_distinct, unpack
 from stages.core.runtime.job import Progress, Summary
-from stages.core.scores.queries import pack
-from stages.core.storage.hashing import find
+from stages.core.runtime.memory import blocks
+from stages.core.scores.top import Best
 from stages.predict.index import Index, Indexes
-from stages.predict.resolver import equal_rows
-from stages.predict.search import Batch, Best, Search
+from stages.predict.search import Batch, Search
 
 _SAMPLE = 512
 _TARGET_RECALL = 0.98
@@ -46,7 +46,6 @@ def recall(found: Best, exact: Best) -> np.ndarray:
 @dataclass
 class Approximation:
     indexes: Indexes
-    memory: int
     queries: int = 0
     sampled: int = 0
     _recall_sum: float = 0.0
@@ -67,6 +66,9 @@ class Approximation:
         }
 
     def best(self, search: Search, batch: Batch) -> Best:
+        if batch.known:
+            hidden = np.concatenate([batch.hidden, *batch.known.pairs(batch.queries)])
+            batch = replace(batch, known=None, hidden=sorted_distinct(hidden))
         trial = replace(search, advance=lambda _: None)
         drawn = np.random.default_rng(0).permutation(len(batch))[:_SAMPLE]
         sample = np.sort(drawn)
@@ -76,11 +78,11 @@ class Approximation:
         tuning, measuring = map(np.sort, halves)
 
         def exact_of(rows: np.ndarray) -> Best:
-            return Best(*(each[sample.searchsorted(rows)] for each in exact))
+            return exact.take(sample.searchsorted(rows))
 
         effort = self._tuned(trial, batch.subset(tuning), exact_of(tuning))
         best = self._search(search, batch, effort) if effort else search.exact(batch)
-        found = Best(*(each[measuring] for each in best))
+        found = best.take(measuring)
         if (measured := float(recall(found, exact_of(measuring)).mean())) < _LOW_RECALL:
             best, measured = trial.exact(batch), 1.0
         self._recall_sum += len(batch) * measured
@@ -94,14 +96,14 @@ class Approximation:
         def tried(effort: Effort) -> tuple[float, Effort]:
             return recall(self._search(search, batch, effort), exact).mean(), effort
 
-        indexes = filter(None, (self._index(search, batch, type) for type in batch.types))
+        indexes = filter(None, (self._index(batch, type) for type in batch.types))
         most_lists = max((index.lists for index in indexes), default=0)
         if not most_lists:
             return None
         reached, effort = tried(Effort(4, 2 * search.top + 12))
         while reached < _TARGET_RECALL:
             # Scoring one node of a shortlist takes as long as some dozens in a matrix product.
-            if effort.length > max(_MIN_NODES, search.candidates(batch) // 128):
+            if effort.length > max(_MIN_NODES, len(batch.candidates) // 128):
                 return None
             trials = [tried(effort._replace(length=2 * effort.length))]
             if effort.lists < most_lists:
@@ -109,18 +111,18 @@ class Approximation:
             reached, effort = max(trials)
         return effort
 
-    def _index(self, search: Search, batch: Batch, type: int) -> Index | None:
-        is_small = search.model.layout.sizes[type] < _MIN_NODES
-        return None if is_small else self.indexes.of(type, batch.metric)
+    def _index(self, batch: Batch, type: int) -> Index | None:
+        is_small = self.indexes.model.layout.sizes[type] < _MIN_NODES
+        return None if is_small else self.indexes.of(type, batch.scorer.metric)
 
     def _search(self, search: Search, batch: Batch, effort: Effort) -> Best:
-        best = Best.empty(len(batch), min(search.top, search.candidates(batch)))
-        hidden = np.diff(batch.starts_in(batch.hidden))
+        best = Best.empty(len(batch), search.places(batch))
+        hidden = np.bincount(unpack(batch.hidden)[0], minlength=len(batch))
         # Hidden nodes are the likeliest answers, so a shortlist needs room for them too.
         lengths = effort.length + np.where(hidden > 1, 2 ** np.ceil(np.log2(hidden.clip(1))), 0)
         rows = np.flatnonzero(hidden <= _MOST_HIDDEN)
         pairs = np.cumsum(lengths[rows]) * len(batch.types)
-        for places in equal_rows(pairs // max(1 << 20, self.memory // (4 * _PAIR_BYTES))):
+        for places in equal_rows(pairs // max(1 << 20, search.memory // (4 * _PAIR_BYTES))):
             part = batch.subset(rows[places])
             shortlisted = self._shortlists(search, part, effort.lists, lengths[rows[places]])
             best.put(rows[places], search.among(part, shortlisted))
@@ -134,24 +136,26 @@ class Approximation:
         self, search: Search, batch: Batch, lists: int, lengths: np.ndarray
     ) -> np.ndarray:
         """Each query's candidates, as `pack(node, query)` in order."""
-        indexes = {type: self._index(search, batch, type) for type in batch.types}
+        indexes = {type: self._index(batch, type) for type in batch.types}
 
         def of_tile(task: tuple[int, np.ndarray]) -> np.ndarray:
             type, rows = task
             if index := indexes[type]:
                 nodes = index.shortlist(batch.vectors[rows], lists, int(lengths[rows[0]]))
             else:
-                nodes = np.tile(np.arange(*search.model.layout.type_range(type)), (len(rows), 1))
+                nodes = np.tile(
+                    np.arange(*self.indexes.model.layout.type_range(type)), (len(rows), 1)
+                )
             queries = np.broadcast_to(rows[:, None], nodes.shape)[nodes >= 0]
             nodes = nodes[nodes >= 0]
             shown = ~find(batch.hidden, pack(queries, nodes))[1]
             return pack(nodes[shown], queries[shown])
 
         tasks = [
-            (type, rows[start : start + _TILE_QUERIES])
+            (type, rows[start:stop])
             for type in batch.types
             for rows in equal_rows(lengths)
-            for start in range(0, len(rows), _TILE_QUERIES)
+            for start, stop in blocks(0, len(rows), _TILE_QUERIES)
         ]
         shortlisted = np.concatenate(list(search.team.map(of_tile, tasks)))
         shortlisted.sort()

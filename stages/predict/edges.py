@@ -3,9 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from stages.core.runtime.arrays import pack, unpack
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of
-from stages.core.scores.queries import Queries, pack, unpack
+from stages.core.scores.queries import Queries
 from stages.core.tables.output import copied_field
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes

@@ -21,14 +21,14 @@ from threadpoolctl import threadpool_limits
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, explain
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import block_rows
+from stages.core.scores.scorer import Metric, unit
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.store import INDEXES
-from stages.predict.search import Metric, unit
 
 # A change to what is stored takes a new number, so that the old files are built again.
 _FORMAT = 1
 _SAMPLE_PER_LIST = 40
-_BLOCK_BYTES = 16 << 20
 
 
 def import_faiss() -> ModuleType:
@@ -136,7 +136,7 @@ class Indexes:
         self._on_threads(
             index.train, prepared(model.read(start, min(stop, start + _SAMPLE_PER_LIST * lists)))
         )
-        for first, vectors in model.blocks(start, stop, max(1, _BLOCK_BYTES // (4 * dim))):
+        for first, vectors in model.blocks(start, stop, block_rows(4 * dim)):
             self._on_threads(index.add, prepared(vectors))
             self.job.progress.advance(
                 "indexing", first + len(vectors) - start, stop - start, "nodes"

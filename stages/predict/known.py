@@ -1,17 +1,17 @@
 """The edges that are known already, and so are no answers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph.graph import Graph, is_among
-from stages.core.graph.model import Model
+from stages.core.graph.adjacency import holds
+from stages.core.graph.graph import Graph
 from stages.core.graph.origin import own_graph
+from stages.core.runtime.arrays import pack
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.scores.queries import KnownAnswers, Queries, pack, sorted_distinct
-from stages.core.storage.hashing import find
+from stages.core.scores.known import KnownEdges
+from stages.core.scores.queries import Queries
 from stages.predict.nodes import Nodes
 from stages.predict.options import EXCLUDED_SPLITS, PredictOptions
 from stages.predict.questions import QuestionFile
@@ -31,7 +31,7 @@ class Known:
     exclude: str
     listed: np.ndarray
     undirected: bool
-    memory: int
+    job: Job
     lack: InputError | None = None
 
     def __bool__(self) -> bool:
@@ -42,45 +42,26 @@ class Known:
         splits = EXCLUDED_SPLITS[self.exclude]
         return splits + self.graph.low_rows_of(splits) if self.graph else ()
 
-    def _graph_for(self, queries: Queries, model: Model) -> Graph | None:
-        """New nodes have no edge there, so they are answered without it."""
-        if queries.anchors.min() >= model.layout.nodes:
-            return None
+    def stored(self) -> KnownEdges | None:
         if self.lack:
             raise self.lack
-        return self.graph
+        return KnownEdges(self.graph, self.splits, self.job) if self.graph else None
 
     @property
     def summary(self) -> Summary:
         listed = {"excluded_edges": len(self.listed)} if len(self.listed) else {}
         return {"exclude": self.exclude if self.graph else "none", **listed}
 
-    def listed_pairs(self, queries: Queries) -> np.ndarray:
-        """The listed answers to these queries, each as `pack(query, answer)`."""
-        found = []
-        for reverse in (False, True) if self.undirected else (queries.reverse,):
-            anchors, relations, answers = self.listed.T[::-1] if reverse else self.listed.T
-            index, hit = find(queries.keys, pack(anchors, relations))
-            found.append(pack(index[hit], answers[hit]))
-        return np.concatenate(found)
-
-    def graph_pairs(self, queries: Queries, model: Model) -> Iterator[np.ndarray]:
-        """The same from the graph, in blocks."""
-        if graph := self._graph_for(queries, model):
-            for split in self.splits:
-                yield from map(sorted_distinct, queries.pairs(graph, split))
-
-    def windows(
-        self, queries: Queries, model: Model
-    ) -> Iterator[tuple[np.ndarray, KnownAnswers]] | None:
-        """The candidates in runs, each with the graph's answers among them, within the memory."""
-        graph = self._graph_for(queries, model)
-        return queries.windows(graph, self.memory, splits=self.splits) if graph else None
-
     def holds(self, edges: np.ndarray) -> np.ndarray:
         """Whether each row of (head, relation, tail) is known."""
-        is_listed = is_among(edges, [self.listed], self.undirected)
-        return is_listed | self.graph.holds(edges, self.splits) if self.graph else is_listed
+        is_known = np.zeros(len(edges), bool)
+        if len(self.listed):
+            queries, index = Queries.distinct(edges[:, 0], edges[:, 1], False)
+            listed = queries.answers_in(self.listed, self.undirected)
+            is_known |= np.isin(pack(index, edges[:, 2]), listed)
+        if self.graph:
+            is_known |= holds(self.graph, edges, self.splits, self.job)
+        return is_known
 
 
 def read_known(
@@ -118,4 +99,4 @@ def read_known(
             f"{graph.path} is from a release that did not keep the rows below --min-weight, so "
             "they can be answers: run its `gemb partition` again; the model need not train again"
         )
-    return Known(graph, exclude, np.concatenate(listed), nodes.model.undirected, job.memory, lack)
+    return Known(graph, exclude, np.concatenate(listed), nodes.model.undirected, job, lack)

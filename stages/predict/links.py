@@ -11,6 +11,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import part_rows
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import Team, open_team
 from stages.core.storage.store import INDEXES
@@ -29,7 +30,6 @@ from stages.predict.resolver import Resolver
 from stages.predict.search import Search
 
 MAX_PRINTED = 1_000_000
-_MIN_MEMORY = 64 << 20
 _PART_ROWS = 1 << 17
 _PART_ANSWERS = 1 << 22
 
@@ -162,7 +162,7 @@ class _Run:
         # A part costs a pass over the model and the graph. Parts that grow with those keep the
         # time in proportion to the edges.
         rows = max(_PART_ROWS, model.layout.nodes, graph.edge_count("train") // 4 if graph else 0)
-        rows = max(1, min(rows, max(self.job.memory, _MIN_MEMORY) // (8 * model.dim + 1024)))
+        rows = min(rows, part_rows(8 * model.dim + 1024, self.job.memory))
         file = self._file(options.edges)
         for questions in file.edges(options.columns, options.relation, rows, keep_others=True):
             questions = questions.with_relation(options.relation)
@@ -174,14 +174,14 @@ class _Run:
         model, options, progress = self.nodes.model, self.options, self.job.progress
         asker = Asker(resolver, options, progress)
         top = min(options.top or DEFAULT_TOP, model.layout.nodes)
-        search = Search(model, top, self.team, self._advance)
+        search = Search(top, self.team, self.job.memory, self._advance)
         approximation = None
         if options.approximate:
             folder = options.index or (model.artifact.folder or model.path) / INDEXES
-            approximation = Approximation(Indexes(model, folder, self.job), self.job.memory)
+            approximation = Approximation(Indexes(model, folder, self.job))
         answerer = Answerer(self.nodes, self.known, search, approximation, progress)
         row_bytes = 16 * model.dim + 512 * top
-        rows = min(_PART_ROWS, _PART_ANSWERS // top, max(self.job.memory, _MIN_MEMORY) // row_bytes)
+        rows = min(_PART_ROWS, _PART_ANSWERS // top, part_rows(row_bytes, self.job.memory))
         for asked in self._asked(asker, max(1, rows)):
             if asked.relations is None:
                 unused = options.given("exclude exclude_edges")

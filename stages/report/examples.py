@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.graph.model import Model
-from stages.core.runtime.job import Progress, Summary
+from stages.core.runtime.arrays import pack, unpack
+from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import Team
-from stages.core.scores.queries import Queries, pack, unpack
+from stages.core.scores.known import NO_PAIRS, KnownEdges
+from stages.core.scores.queries import Queries
 from stages.core.scores.question import Question
 from stages.predict.answers import Answerer
 from stages.predict.asking import Asked
@@ -35,8 +37,12 @@ class Examples:
     team: Team
     memory: int
 
+    @property
+    def _job(self) -> Job:
+        return Job(self.team.size, self.memory)
+
     def parts(self, scores: Summary) -> Iterator[str]:
-        """For the question of the model's `scores`, if it has any."""
+        """The examples ask the question of the model's `scores`, if it has any."""
         if not self.graph or self.model.classes:
             yield page.paragraph("The most similar nodes to some of the best-connected ones.")
             yield page.grid(self._neighbours())
@@ -64,8 +70,8 @@ class Examples:
             return
         anchors, relations, truths = edges.T[::-1] if reverse else edges.T
         queries, index = Queries.distinct(anchors, relations, reverse)
-        pairs = [block for split in splits for block in queries.pairs(graph, split)]
-        owners, held_out = unpack(np.concatenate([np.zeros(0, np.int64), *pairs]))
+        pairs = KnownEdges(graph, tuple(splits), self._job).pairs(queries)
+        owners, held_out = unpack(np.concatenate([NO_PAIRS, *pairs]))
         titles, answers = self._titles(anchors), self._answers(anchors, relations, reverse)
         for row, answer_type in enumerate(model.layout.type_of(truths).tolist()):
             found, type_name = answers[row], model.types.names[answer_type]
@@ -94,8 +100,8 @@ class Examples:
     ) -> list[dict[str, pa.Array]]:
         """For each anchor, the columns of `predict`."""
         model, rows = self.model, pa.array(range(len(anchors)))
-        known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self.memory)
-        search = Search(model, min(_ANSWERS, model.layout.nodes), self.team, lambda _: None)
+        known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self._job)
+        search = Search(_ANSWERS, self.team, self.memory)
         answerer = Answerer(Nodes(model), known, search, None, Progress())
         table = answerer.table(Asked(anchors, relations, reverse, {"row": rows}, None))
         parts = (table.filter(pc.equal(table["row"], row)) for row in rows)
@@ -103,9 +109,8 @@ class Examples:
 
 
 def _some_edges(graph: Graph, question: Question, splits: list[str]) -> np.ndarray:
-    """Between trained nodes, and of as many relations as there are. Their order is random."""
-    blocks = (graph.scan(split, *graph.buckets(split), SCAN_EDGES) for split in splits)
-    edges = question.select(np.vstack([next(each) for each in blocks]))
+    """A few random edges between trained nodes, of as many relations as there are."""
+    edges = question.select(np.vstack([graph.sample(split, SCAN_EDGES) for split in splits]))
     edges = np.random.default_rng(0).permutation(edges[graph.trained(edges[:, ::2]).all(axis=1)])
     anchors = edges[:, 2 if question.direction == "heads" else 0]
     edges = edges[np.sort(np.unique(pack(anchors, edges[:, 1]), return_index=True)[1])]

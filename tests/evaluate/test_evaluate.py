@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.core.scores import held_out, queries, ranking
+from stages.core.scores import held_out, ranking
+from stages.core.scores.scan import Reducer
 from stages.evaluate import links
 from tests.support import (
     call,
@@ -55,9 +56,9 @@ def assert_matches(report, ranks):
 @pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
 @pytest.mark.parametrize("shape", [{}, {"undirected": True}, {"bipartite": True}])
 def test_ranks_match_brute_force(model, shape, monkeypatch):
-    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)
-    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 40)
-    monkeypatch.setattr(ranking, "_QUERY_BLOCK", 8)
+    monkeypatch.setattr(Reducer, "block_nodes", 13)
+    monkeypatch.setattr("stages.core.scores.known._MIN_WINDOW_PAIRS", 40)
+    monkeypatch.setattr(Reducer, "tile_scores", 13 * 8)
     monkeypatch.setattr(ranking, "_MIN_BATCH", 40)
     edges = write_edges("e.tsv", community_edges(nodes=100, count=900))
     gemb("partition", edges, holdout=0.1, partitions=3, out="graph", **shape)
@@ -77,7 +78,7 @@ def test_ranks_match_brute_force(model, shape, monkeypatch):
 @pytest.mark.parametrize("block", [7, 64, 2048])
 @pytest.mark.parametrize("distinct", [0, 1, 5])
 def test_shared_vectors_tie(shared, block, distinct, monkeypatch):
-    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", block)
+    monkeypatch.setattr(Reducer, "block_nodes", block)
     shutil.copytree(shared / "model6", "model")
     rng = np.random.default_rng(0)
     pool = rng.normal(size=(distinct, 16)) if distinct else np.zeros((1, 16))

@@ -9,8 +9,10 @@ import pytest
 from scipy.stats import rankdata
 from sklearn.metrics import ndcg_score
 
+from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import Graph
-from stages.core.scores import held_out, queries, ranking
+from stages.core.scores import held_out, ranking
+from stages.core.scores.scan import Reducer
 from tests.support import (
     call,
     file_of,
@@ -58,9 +60,9 @@ def typed(request, tmp_path_factory):
 
 @pytest.fixture
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)
-    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 150)
-    monkeypatch.setattr(ranking, "_QUERY_BLOCK", 8)
+    monkeypatch.setattr(Reducer, "block_nodes", 13)
+    monkeypatch.setattr("stages.core.scores.known._MIN_WINDOW_PAIRS", 150)
+    monkeypatch.setattr(Reducer, "tile_scores", 13 * 8)
     monkeypatch.setattr(ranking, "_MIN_BATCH", 100)
 
 
@@ -154,7 +156,8 @@ def test_validation_in_training_is_typed(typed):
 def test_a_sample_is_drawn_from_each_type(typed):
     model, graph = typed
     opened = Graph.open(graph)
-    sample = held_out.Protocol.choose(opened, "test", "sampled", 9).sample(opened, (0, 1, 2, 3))
+    protocol = held_out.Protocol.choose(opened, "test", "sampled", 9)
+    sample = np.concatenate([protocol.candidates_of(opened.layout, each) for each in range(4)])
     assert np.bincount(opened.layout.type_of(sample)).tolist() == [9, 9, 3, 7]
     result = gemb("evaluate", model, graph=graph, protocol="sampled", candidates=9)
     assert_matches(result, BruteForce(model, graph, sample.tolist()).ranks()[:, 1:])
@@ -209,17 +212,18 @@ def test_a_baseline_must_ask_the_same_question(typed, shared):
     assert "such as 'likes'" in refusal(*words, relation="Likes")
 
 
-def test_many_types_take_no_more_scans_than_one(monkeypatch):
+def test_many_types_read_only_the_edges_of_their_queries(monkeypatch):
     sizes = {f"t{number}-": 12 for number in range(20)}
     relations = {"r": list(zip(sizes, [*sizes][::-1], strict=True))}
     model, graph = typed_graph(Path(), relations, sizes, 12)
-    scanned, scan = [], Graph.scan
+    read, entries = [], Adjacency.entries
 
-    def counted(self, split, starts, sizes, *block):
-        scanned.append(sizes.sum() * (split == "train"))
-        return scan(self, split, starts, sizes, *block)
+    def counted(self, nodes):
+        read.append(self.counts(nodes).sum())
+        return entries(self, nodes)
 
-    monkeypatch.setattr(Graph, "scan", counted)
+    monkeypatch.setattr(Adjacency, "entries", counted)
     assert_matches(gemb("evaluate", model, graph=graph), BruteForce(model, graph).ranks()[:, 1:])
-    # One for each direction, and one for the users' lists.
-    assert sum(scanned) == 3 * len(numbered_edges(graph, "train"))
+    # Each edge has two entries. They are read for each direction, and for the users' lists.
+    edges = sum(len(numbered_edges(graph, split)) for split in ("train", "valid", "test"))
+    assert 0 < sum(read) <= 3 * 2 * edges

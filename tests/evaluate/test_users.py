@@ -10,7 +10,8 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.threads import open_team
-from stages.core.scores import held_out, queries, ranking, validation
+from stages.core.scores import held_out, ranking, validation
+from stages.core.scores.scan import Reducer
 from stages.core.storage.hashing import mix
 from tests.support import (
     file_of,
@@ -32,9 +33,9 @@ METRICS = ("recall_at_7", "ndcg_at_7", "auc")
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(queries, "CANDIDATE_BLOCK", 13)
-    monkeypatch.setattr(queries, "_MIN_WINDOW_PAIRS", 150)
-    monkeypatch.setattr(ranking, "_QUERY_BLOCK", 8)
+    monkeypatch.setattr(Reducer, "block_nodes", 13)
+    monkeypatch.setattr("stages.core.scores.known._MIN_WINDOW_PAIRS", 150)
+    monkeypatch.setattr(Reducer, "tile_scores", 13 * 8)
     monkeypatch.setattr(ranking, "_MIN_BATCH", 40)
 
 
@@ -153,7 +154,7 @@ def test_a_sample_takes_whole_users(shape, monkeypatch):
     users = everyone[mix(everyone.astype(np.uint64)).argsort()][: result["users"]]
     graph = Graph.open(Path("graph"))
     protocol = held_out.Protocol.choose(graph, "valid", "sampled", 30)
-    sample = protocol.sample(graph, (graph.layout.types - 1,)).tolist()
+    sample = protocol.candidates_of(graph.layout, graph.layout.types - 1).tolist()
     assert 5 < len(users) < len(everyone)
     assert [result[name] for name in METRICS] == brute_force(by_model, "valid", users, sample)
 

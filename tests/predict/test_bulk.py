@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from stages.predict import products
+from stages.core.scores import products, scan
 from tests.support import (
     arguments,
     community_edges,
@@ -276,8 +276,8 @@ def test_products_in_bf16_change_no_answer(shared, kind, monkeypatch):
     rng = np.random.default_rng(0)
     overwrite_vectors("model", rng.normal(size=18) + 0.003 * rng.normal(size=(200, 18)))
     monkeypatch.setattr(products, "cpu_gains_from_bf16", lambda: True)
-    monkeypatch.setattr(products, "_BF16_QUERIES", 1)
+    monkeypatch.setattr(scan, "_COARSE_QUERIES", 1)
     gemb("predict", "model", all=True, relation="r0", to="a.parquet")
-    monkeypatch.setattr(products, "_BF16_QUERIES", 1000)
+    monkeypatch.setattr(scan, "_COARSE_QUERIES", 1000)
     gemb("predict", "model", all=True, relation="r0", to="b.parquet")
     assert pd.read_parquet("a.parquet").equals(pd.read_parquet("b.parquet"))

@@ -17,7 +17,7 @@ from tests.support import checksums, gemb, manifest, numbered_edges, reference_s
 
 
 def test_the_probe_finds_the_scale_that_scipy_finds(shared, monkeypatch):
-    monkeypatch.setattr(probe, "CANDIDATE_BLOCK", 64)
+    monkeypatch.setattr(probe._Calibration, "block_nodes", 64)
     graph, model = Graph.open(shared / "graph6"), Model.open(shared / "model6")
     held, train = probe.Probe(graph, 30, seed=0), numbered_edges(graph.path, "train")
     margins = []

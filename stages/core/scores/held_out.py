@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import SCAN_EDGES, Graph
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import Layout
+from stages.core.runtime.arrays import equal_rows, find, pack, run_starts, unpack
 from stages.core.runtime.errors import InputError, clip
 from stages.core.scores.options import DEFAULT_CANDIDATES
-from stages.core.scores.queries import Queries, pack, unpack
+from stages.core.scores.queries import Queries
 from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
@@ -71,16 +73,20 @@ class Protocol:
     def takes_every_edge(self) -> bool:
         return self.edges == self.all_edges
 
-    def sample(self, graph: Graph, types: tuple[int, ...]) -> np.ndarray | None:
-        """The candidates of some types in rising order, or None for all of their nodes."""
-        layout, drawn = graph.layout, []
-        if all(layout.sizes[each] <= self.candidates for each in types):
-            return None
-        for node_type in types:
-            rng, size = np.random.default_rng([self.seed, node_type]), layout.sizes[node_type]
-            places = rng.choice(size, min(size, self.candidates), replace=False)
-            drawn.append(layout.starts[node_type] + np.sort(places))
-        return np.concatenate(drawn)
+    def candidates_of(self, layout: Layout, node_type: int) -> range | np.ndarray:
+        """The candidates of a type, in rising order."""
+        nodes = range(*layout.type_range(node_type))
+        if len(nodes) <= self.candidates:
+            return nodes
+        rng = np.random.default_rng([self.seed, node_type])
+        return nodes.start + np.sort(rng.choice(len(nodes), self.candidates, replace=False))
+
+    def is_candidate(self, layout: Layout, nodes: np.ndarray) -> np.ndarray:
+        types, drawn = layout.type_of(nodes), np.ones(len(nodes), bool)
+        for own in equal_rows(types):
+            if not isinstance(sample := self.candidates_of(layout, types[own[0]]), range):
+                drawn[own] = find(sample, nodes[own])[1]
+        return drawn
 
 
 class Batch(NamedTuple):
@@ -95,8 +101,8 @@ class Batch(NamedTuple):
 
     @property
     def relations(self) -> np.ndarray:
-        """Of each pair."""
-        return unpack(self.queries.keys)[1][unpack(self.pairs)[0]]
+        """Each pair's relation."""
+        return self.queries.relations[unpack(self.pairs)[0]]
 
 
 def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) -> Iterator[Batch]:
@@ -119,21 +125,18 @@ def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) 
                 rows = rows[mix(pack(rows[:, 0], rows[:, 1]).view(np.uint64)) % parts == part]
                 found.append(_merged(rows[priority(rows) <= limit]))
             if len(rows := _merged(np.concatenate(found))):
-                types = np.unique(graph.layout.type_of(rows[:, 2])).tolist()
-                queries, index = Queries.distinct(rows[:, 0], rows[:, 1], directions[0], *types)
+                queries, index = Queries.distinct(rows[:, 0], rows[:, 1], directions[0])
                 yield Batch(queries, pack(index, rows[:, 2]), rows[:, 3:])
 
 
 def _rows(graph: Graph, protocol: Protocol, directions: tuple[bool, ...]) -> Iterator[np.ndarray]:
     """Blocks of (anchor, relation, answer, repeats as a tail, repeats as a head)."""
-    for starts, sizes in zip(*graph.buckets(protocol.split), strict=True):
-        for block in graph.scan(protocol.split, starts, sizes, SCAN_EDGES):
-            edges = protocol.question.select(block)
-            for reverse in directions:
-                rows = np.zeros((len(edges), 5), np.int32)
-                rows[:, :3] = edges[:, ::-1] if reverse else edges
-                rows[:, 3 + reverse] = 1
-                yield rows
+    for edges in map(protocol.question.select, graph.blocks(protocol.split)):
+        for reverse in directions:
+            rows = np.zeros((len(edges), 5), np.int32)
+            rows[:, :3] = edges[:, ::-1] if reverse else edges
+            rows[:, 3 + reverse] = 1
+            yield rows
 
 
 def _edge_hashes(rows: np.ndarray) -> np.ndarray:
@@ -157,7 +160,7 @@ def _nth_lowest(
 
 
 def _merged(rows: np.ndarray) -> np.ndarray:
-    """Sorted, with the repeats of a row added up."""
+    """The rows in order, with the repeats of each added up."""
     rows = rows[np.lexsort((rows[:, 2], pack(rows[:, 0], rows[:, 1])))]
-    firsts = np.flatnonzero(np.diff(rows[:, :3], axis=0, prepend=-1).any(axis=1))
+    firsts = run_starts(*rows.T[:3])
     return np.hstack([rows[firsts, :3], np.add.reduceat(rows[:, 3:], firsts, dtype=np.int32)])

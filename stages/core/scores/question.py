@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from stages.core.graph.graph import SCAN_EDGES, Graph
+from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError, clip, clip_all
 
 _PASSES: dict[str, list[tuple[bool, ...]]] = {
@@ -60,8 +60,7 @@ class Question:
     def edge_count(self, graph: Graph, split: str) -> int:
         if self.relation is None:
             return graph.edge_count(split)
-        blocks = graph.scan(split, *graph.buckets(split), SCAN_EDGES)
-        return sum(len(self.select(edges)) for edges in blocks)
+        return sum(len(self.select(edges)) for edges in graph.blocks(split))
 
     def relation_name(self, graph: Graph) -> str | None:
         return None if self.relation is None else graph.relation_names[self.relation].as_py()

@@ -7,7 +7,7 @@ answer was. Ranks then depend on no block size, thread count or BLAS.
 
 import numpy as np
 
-from stages.core.runtime.jit import kernel
+from stages.core.runtime.jit import kernel, lean_kernel
 
 
 @kernel
@@ -33,7 +33,7 @@ def _exact_margin(
     return total
 
 
-@kernel
+@lean_kernel
 def hide_known(
     scores: np.ndarray, candidates: np.ndarray, starts: np.ndarray, known: np.ndarray
 ) -> None:

@@ -6,30 +6,31 @@ A tie counts as the mean over all of its orders. A query whose items have severa
 user for each.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import SPLITS
+from stages.core.runtime.arrays import find, pack, sorted_distinct, unpack
 from stages.core.scores.held_out import Batch
-from stages.core.scores.queries import Queries, pack, sorted_distinct, unpack
-from stages.core.scores.ranking import Ranker, Standing, count_within
-from stages.core.storage.hashing import find
+from stages.core.scores.queries import Queries
+from stages.core.scores.ranking import Ranker, Standing
+from stages.core.scores.ranks import count_within
 
 _NO_SPLIT = len(SPLITS)
 
 
 @dataclass(frozen=True)
 class _Lists:
-    """What turns a `Standing` into places in the users' lists. The masks are of `pairs`."""
+    """What turns a `Standing` into places in the users' lists. Each mask marks some `pairs`."""
 
     pairs: np.ndarray
     # The number of each pair's list, which is of one query and one type.
     users: np.ndarray
     held_out: np.ndarray
-    # Held out, and in no earlier split.
+    # The pair is held out, and in no earlier split.
     listed: np.ndarray
-    # Of a later split, which the ranker hid.
+    # The pair is in a later split, so the ranker hid it.
     restored: np.ndarray
     # The user's own node, which the ranker counted, and `predict` would never offer.
     removed: np.ndarray
@@ -37,16 +38,14 @@ class _Lists:
     @classmethod
     def of(cls, ranker: Ranker, batch: Batch) -> "_Lists":
         graph, queries, split = ranker.graph, batch.queries, SPLITS.index(ranker.protocol.split)
-        found = [batch.pairs]
-        for later in SPLITS[split + 1 :]:
-            found += map(sorted_distinct, queries.pairs(graph, later))
+        found = [batch.pairs, *ranker.known(*SPLITS[split + 1 :]).pairs(queries)]
         if not graph.signatures.is_log:
-            found.append(pack(np.arange(len(queries.keys)), queries.anchors))
+            found.append(pack(np.arange(len(queries)), queries.anchors))
         pairs = sorted_distinct(np.concatenate(found))
-        first = _first_split(graph, queries, pairs, ranker.low_rows)
+        first = _first_split(ranker, queries, pairs)
         owners, nodes = unpack(pairs)
-        sample, is_user = ranker.sample(queries), nodes == queries.anchors[owners]
-        drawn = True if sample is None else find(sample, nodes)[1]
+        is_user = nodes == queries.anchors[owners]
+        drawn = ranker.protocol.is_candidate(graph.layout, nodes)
         lists = pack(owners, graph.layout.type_of(nodes))
         return cls(
             pairs,
@@ -58,33 +57,21 @@ class _Lists:
         )
 
     def sums(
-        self,
-        scores: np.ndarray,
-        counts: np.ndarray,
-        candidates: np.ndarray,
-        top: int,
-        offered: tuple[np.ndarray, np.ndarray] | None = None,
+        self, scores: np.ndarray, shown: np.ndarray, standing: Standing, scorer: int, top: int
     ) -> np.ndarray:
-        """Recall, NDCG and AUC, each summed over the users.
-
-        If a list cannot hold every pair, `offered` marks those that it can, and has their counts.
-        """
+        """Recall, NDCG and AUC, each summed over the users. A list can hold the `shown` pairs."""
         all_users, users = self.users, self.users[self.held_out]
 
         def among(mask: np.ndarray) -> np.ndarray:
             return count_within(users, scores[self.held_out], all_users[mask], scores[mask])
 
-        better, equal = (counts + among(self.restored) - among(self.removed)).T
+        better, equal = (standing.counts[scorer] + among(self.restored) - among(self.removed)).T
         change = self.restored.astype(np.int64) - self.removed
-        negatives = candidates + np.bincount(all_users, change)[users]
+        negatives = standing.candidates + np.bincount(all_users, change)[users]
         auc = 1 - (better + equal / 2) / np.maximum(negatives, 1)
 
-        in_list = self.listed
-        if offered:
-            shown, in_list = offered[0], self.listed & offered[0]
-            better, equal = (
-                offered[1] + among(self.restored & shown) - among(self.removed & shown)
-            ).T
+        in_list, offered = self.listed & shown, standing.offered[scorer]
+        better, equal = (offered + among(self.restored & shown) - among(self.removed & shown)).T
         listed = in_list[self.held_out]
         # An item and those that tie with it share the places from `start` to `stop`.
         own_better, own_equal = among(in_list).T
@@ -99,51 +86,32 @@ class _Lists:
         return np.array([recall.sum(), ndcg.sum(), (auc / items).sum()])
 
 
-def _first_split(
-    graph: Graph, queries: Queries, pairs: np.ndarray, low_rows: tuple[str, ...]
-) -> np.ndarray:
+def _first_split(ranker: Ranker, queries: Queries, pairs: np.ndarray) -> np.ndarray:
+    """The number of the first split that has each pair. Low rows count as training edges."""
     first = np.full(len(pairs), _NO_SPLIT)
-    for number, split in [*reversed(list(enumerate(SPLITS))), *((0, each) for each in low_rows)]:
-        for block in queries.pairs(graph, split):
-            index, hit = find(pairs, np.sort(block))
+    for number, split in reversed(list(enumerate(SPLITS))):
+        for block in ranker.known(split, *(() if number else ranker.low_rows)).pairs(queries):
+            index, hit = find(pairs, block)
             first[index[hit]] = number
     return first
 
 
-@dataclass
 class UserMetrics:
-    """Gathered over batches that each hold all the held-out edges of their users."""
+    """Each scorer's metrics, from batches that each hold all the held-out edges of their users."""
 
-    top: int
-    users: int = 0
-    cold_users: int = 0
-    cold_edges: int = 0
-    _model: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    _popularity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    def __init__(self, ranker: Ranker, top: int) -> None:
+        self._ranker, self.top, self.users = ranker, top, 0
+        self._sums = np.zeros((len(ranker.scorers), 3))
 
-    def add(self, ranker: Ranker, batch: Batch, standing: Standing) -> None:
-        lists = _Lists.of(ranker, batch)
-        scores = ranker.scores(batch.queries, lists.pairs)
+    def add(self, batch: Batch, standing: Standing) -> None:
+        lists = _Lists.of(self._ranker, batch)
         owners, nodes = unpack(lists.pairs)
-        shown = (
-            ranker.model.trained(nodes) & ranker.model.is_meaningful(batch.queries.anchors)[owners]
-        )
-        self._model += lists.sums(
-            scores, standing.model, standing.candidates, self.top, (shown, standing.offered)
-        )
-        users = lists.users[lists.held_out]
-        self.users += len(sorted_distinct(users))
-        if popularity := ranker.popularity:
-            degrees = popularity.of(nodes)
-            self._popularity += lists.sums(
-                degrees, standing.popularity, standing.candidates, self.top
-            )
-            is_cold = (popularity.of(batch.queries.anchors) == 0)[unpack(batch.pairs)[0]]
-            self.cold_users += len(sorted_distinct(users[is_cold]))
-            repeats = batch.repeats[:, int(batch.queries.reverse)]
-            self.cold_edges += int(repeats[is_cold | (degrees[lists.held_out] == 0)].sum())
+        for number, scorer in enumerate(self._ranker.scorers):
+            scores = self._ranker.scores(scorer, batch.queries, lists.pairs)
+            shown = scorer.can_offer(nodes) & scorer.can_answer(batch.queries.anchors)[owners]
+            self._sums[number] += lists.sums(scores, shown, standing, number, self.top)
+        self.users += len(sorted_distinct(lists.users[lists.held_out]))
 
-    def means(self, of_popularity: bool = False) -> dict[str, float]:
+    def means(self, scorer: int = 0) -> dict[str, float]:
         names = f"recall_at_{self.top}", f"ndcg_at_{self.top}", "auc"
-        sums = self._popularity if of_popularity else self._model
-        return dict(zip(names, (sums / self.users).tolist(), strict=True))
+        return dict(zip(names, (self._sums[scorer] / self.users).tolist(), strict=True))

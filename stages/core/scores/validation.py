@@ -1,18 +1,20 @@
 """One named metric of a model on the validation edges, for choices between models."""
 
 import re
+from pathlib import Path
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.seen import check_held_out
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.job import Progress
+from stages.core.runtime.job import Job
 from stages.core.runtime.threads import Team
 from stages.core.scores.edge_metrics import EdgeMetrics
-from stages.core.scores.held_out import SAMPLE_EDGES, Protocol, batches
+from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.options import DEFAULT_TOP, MAX_TOP
 from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
+from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.user_metrics import UserMetrics
 
 BY_EDGE = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
@@ -30,7 +32,7 @@ def default_metric(graph: Graph, question: Question | None = None) -> str:
 
 
 def check_metric(metric: str, graph: Graph, question: Question | None = None) -> None:
-    """That it can be measured on this graph's validation edges. Not every caller has a question."""
+    """Refuse a metric that this graph's validation edges cannot give."""
     if metric not in BY_EDGE:
         if metric != "auc" and not top_of(metric):
             raise InputError(
@@ -54,16 +56,18 @@ def validate(
     team: Team,
     memory: int,
     protocol: Protocol | None = None,
+    temp_dir: Path | None = None,
 ) -> float:
     """Higher is better. Every model of a graph is measured on the same edges and candidates."""
     protocol = protocol or Protocol.choose(graph, "valid", most_edges=SAMPLE_EDGES)
-    ranker = Ranker(model, graph, protocol, team, memory, Progress())
+    job = Job(team.size, memory, temp_dir)
+    ranker = Ranker([ModelVectors(model)], graph, protocol, team, job)
     if metric in BY_EDGE:
         edges = EdgeMetrics(graph.relation_count)
-        for batch in batches(graph, protocol, ranker.batch_size):
-            edges.add(batch, ranker.standing(batch).model)
+        for batch, standing in ranker.standings():
+            edges.add(batch, standing.counts[0])
         return edges.means()[metric]
-    users = UserMetrics(top_of(metric) or DEFAULT_TOP)
-    for batch in batches(graph, protocol, ranker.batch_size, by_user=True):
-        users.add(ranker, batch, ranker.standing(batch))
+    users = UserMetrics(ranker, top_of(metric) or DEFAULT_TOP)
+    for batch, standing in ranker.standings(by_user=True):
+        users.add(batch, standing)
     return users.means()[metric]

@@ -1,17 +1,20 @@
-"""A few training edges, held back to measure whether the scores are too timid or too bold."""
+"""A few training edges, held back to measure how well the scores are calibrated."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.arrays import find, unpack
 from stages.core.runtime.mpi.group import ALONE, ProcessGroup
 from stages.core.runtime.share import Share
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import ScoreFunction
-from stages.core.scores.queries import CANDIDATE_BLOCK, Queries, unpack
-from stages.core.storage.hashing import find, hash_edges
+from stages.core.scores.known import Window
+from stages.core.scores.queries import Queries
+from stages.core.scores.scan import Reducer, Tile, scan
+from stages.core.scores.scorer import Vectors
+from stages.core.storage.hashing import hash_edges
 from stages.families.table.chunks import Edges
 from stages.families.table.streams import Stream
 
@@ -30,13 +33,12 @@ class Probe:
     def __init__(self, graph: Graph, count: int, seed: int) -> None:
         degrees = np.load(graph.checked("degrees"), mmap_mode="r")
         highest = np.uint64(min(2**64 - 1, 2**64 * 8 * count // graph.edge_count("train")))
-        blocks = graph.scan("train", *graph.buckets("train"))
+        blocks = graph.blocks("train")
         edges = np.concatenate([block[hash_edges(block) <= highest] for block in blocks])
         edges = edges[(degrees[edges[:, ::2]] > 1).all(axis=1)]
         hashes, firsts = np.unique(hash_edges(edges), return_index=True)
         self.edges, self._hashes = edges[firsts[:count]], hashes[:count]
-        self._heads = np.zeros(_TABLE_SIZE, bool)
-        self._heads[self.edges[:, 0] % _TABLE_SIZE] = True
+        self._heads = _table_of(self.edges[:, 0])
         self._groups = [
             group
             for reverse in ((False, True) if len(edges) else ())
@@ -44,7 +46,7 @@ class Probe:
         ]
 
     def hold_back(self, edges: Edges) -> None:
-        """Take the weight from the probe's own among `edges`, which have the graph's numbers."""
+        """Give the probe's edges the weight 0 in `edges`, which have the graph's numbers."""
         rows = np.flatnonzero(self._heads[edges.ends[0] & (_TABLE_SIZE - 1)])
         triples = np.column_stack([edges.ends[0, rows], edges.relations[rows], edges.ends[1, rows]])
         edges.weights[rows[np.isin(hash_edges(triples), self._hashes)]] = 0
@@ -69,19 +71,29 @@ class Probe:
         return float(near - gradient / max(curvature, 1e-9))
 
 
+def _table_of(nodes: np.ndarray) -> np.ndarray:
+    """A table of the nodes' low bits, which rules out most edges far sooner than a search would."""
+    table = np.zeros(_TABLE_SIZE, bool)
+    table[nodes % _TABLE_SIZE] = True
+    return table
+
+
 def _groups(graph: Graph, edges: np.ndarray, reverse: bool, seed: int) -> list["_Group"]:
     """The probe's queries for tails, or for heads, by the type of their answers."""
     anchors, relations, answers = edges.T[::-1] if reverse else edges.T
     types, groups = graph.layout.type_of(answers), {}
-    queries, index = Queries.distinct(anchors, relations, reverse, int(types[0]))
+    queries, index = Queries.distinct(anchors, relations, reverse)
     relation_rows = relations.astype(np.int64) + reverse * graph.reverse_offset
     for node_type in np.unique(types).tolist():
         own, nodes = types == node_type, graph.layout.type_range(node_type)
         groups[node_type] = _Group(
             anchors[own], relation_rows[own], answers[own], index[own], nodes, seed
         )
-    for pairs in queries.pairs(graph, "train"):
-        asked, known = unpack(pairs)
+    # One pass costs less than the adjacency, which training does not otherwise need.
+    table, ends = _table_of(anchors), [0, 2] if graph.undirected else [2 * reverse]
+    for block in graph.blocks("train"):
+        near = block[table[block[:, ends] & (_TABLE_SIZE - 1)].any(axis=1)]
+        asked, known = unpack(queries.answers_in(near, graph.undirected))
         known_types = graph.layout.type_of(known)
         for node_type in groups.keys() & np.unique(known_types).tolist():
             own = known_types == node_type
@@ -135,26 +147,40 @@ class _Group:
         queries = np.empty_like(anchors)
         score.operator.make_queries(False, anchors, operands, self._relation_rows, queries)
         truth = np.einsum("ij,ij->i", queries, answers) + score.candidate_offsets(answers)
-        sums, unknown = np.zeros((3, len(queries))), ~self._known[self._index]
-        low, high = share.span(len(queries))
-
-        def add(first: int, candidates: np.ndarray, offsets: np.ndarray, part: int) -> None:
-            rows = slice(low + part * _QUERY_BLOCK, min(low + (part + 1) * _QUERY_BLOCK, high))
-            margins = queries[rows] @ candidates.T
-            margins -= truth[rows, None]
-            margins += offsets
-            terms = np.exp(np.clip(scale * margins, -_MAX_EXPONENT, _MAX_EXPONENT))
-            terms *= np.unpackbits(unknown[rows, first // 8 :], 1, len(candidates))
-            sums[0, rows] += terms.sum(axis=1)
-            terms *= margins
-            sums[1, rows] += terms.sum(axis=1)
-            sums[2, rows] += np.einsum("ij,ij->i", terms, margins)
-
-        for first in range(0, len(self._candidates), CANDIDATE_BLOCK):
-            candidates = take(self._candidates[first : first + CANDIDATE_BLOCK])
-            block = first, candidates, score.candidate_offsets(candidates)
-            team.run(partial(add, *block), -(-(high - low) // _QUERY_BLOCK))
-        sums *= self._nodes_per_candidate
+        calibration = _Calibration(scale, truth, self._candidates, ~self._known[self._index])
+        scorer = Vectors(take, "distance" if score.distance else "product")
+        window = Window.of(slice(*share.span(len(queries))), self._candidates)
+        scan(scorer, queries, window, calibration, team)
+        sums = calibration.sums * self._nodes_per_candidate
         # The true answer, whose margin is 0.
         sums[0] += 1
         return sums
+
+
+class _Calibration(Reducer):
+    """Sums the moments of each query's margins. `unknown` has a bit for each of its negatives."""
+
+    def __init__(
+        self, scale: float, truth: np.ndarray, candidates: np.ndarray, unknown: np.ndarray
+    ) -> None:
+        self._scale, self._truth = scale, truth
+        self._candidates, self._unknown = candidates, unknown
+        self.sums = np.zeros((3, len(truth)))
+
+    def tile_queries(self, nodes: int, threads: int) -> int:
+        """Rounding depends on a tile's shape, so the count of threads must not change that."""
+        return _QUERY_BLOCK
+
+    def add(self, tile: Tile) -> None:
+        rows, block = tile.rows, tile.block
+        assert block.products
+        margins = tile.scores()
+        margins -= self._truth[rows, None]
+        margins += block.products.offsets
+        terms = np.exp(np.clip(self._scale * margins, -_MAX_EXPONENT, _MAX_EXPONENT))
+        first = self._candidates.searchsorted(block.nodes[0])
+        terms *= np.unpackbits(self._unknown[rows, first // 8 :], 1, len(block.nodes))
+        self.sums[0, rows] += terms.sum(axis=1)
+        terms *= margins
+        self.sums[1, rows] += terms.sum(axis=1)
+        self.sums[2, rows] += np.einsum("ij,ij->i", terms, margins)

@@ -1,4 +1,4 @@
-"""`--n3 auto`: move the penalty within the run, until held-back edges find the scores right.
+"""`--n3 auto`: move the penalty within the run, until the scores of held-back edges are calibrated.
 
 Too much N3 shrinks the scores, so that a factor above 1 on all of them would lower the loss of
 unseen edges. Too little makes that factor small. docs/training.md says how the aim was chosen.
@@ -29,7 +29,7 @@ _SHARE_OF_WORK = 0.05
 
 
 def probe_size(graph: Graph, settings: Settings) -> int:
-    """0 if the run is too short or the graph too small to steer."""
+    """The count of edges to hold back: 0 if the run is too short, or the graph too small."""
     edges = graph.edge_count("train")
     work = settings.epochs * edges * settings.flops_per_edge(graph)
     cost = len(_MOMENTS) * 4 * settings.dim * min(max(graph.layout.sizes), MAX_CANDIDATES)

@@ -7,9 +7,7 @@ import numpy as np
 from stages.core.runtime.jit import lean_kernel
 from stages.core.runtime.matrices.lookahead import Lookahead
 from stages.core.runtime.matrices.products import cpu_gains_from_bf16, multiply, new_panels, pack
-
-# Fewer queries would not repay the packing of the candidates.
-_BF16_QUERIES = 256
+from stages.core.scores.function import squared_lengths
 
 
 @lean_kernel
@@ -30,18 +28,25 @@ def _multiply(
 
 @dataclass(frozen=True)
 class Products:
-    """They only rule candidates out, so bf16 serves where the CPU is quicker with it."""
+    """A score is a product plus the candidate's offset.
+
+    A `coarse` product only rules candidates out, so bf16 serves where the CPU is quicker with it.
+    """
 
     candidates: np.ndarray
-    panels: np.ndarray | None = None
+    distance: bool
+    offsets: np.ndarray
+    lengths: np.ndarray
+    panels: np.ndarray | None
 
     @classmethod
-    def of(cls, candidates: np.ndarray, queries: int) -> "Products":
-        if queries < _BF16_QUERIES or not cpu_gains_from_bf16():
-            return cls(candidates)
-        panels = new_panels(candidates.shape[1], len(candidates), bf16=True)
-        _pack_candidates(candidates, np.empty(candidates.size, np.float32), panels)
-        return cls(candidates, panels)
+    def of(cls, candidates: np.ndarray, distance: bool, coarse: bool) -> "Products":
+        squares, panels = squared_lengths(candidates), None
+        if coarse and cpu_gains_from_bf16():
+            panels = new_panels(candidates.shape[1], len(candidates), bf16=True)
+            _pack_candidates(candidates, np.empty(candidates.size, np.float32), panels)
+        offsets = squares * np.float32(-0.5 if distance else 0)
+        return cls(candidates, distance, offsets, np.sqrt(squares), panels)
 
     @property
     def rounding(self) -> float:

@@ -13,12 +13,6 @@ from stages.core.scores.rank_kernels import exact_score
 
 
 @inner
-def _holds(ordered: np.ndarray, value: int) -> bool:
-    place = np.searchsorted(ordered, value)
-    return bool(place < len(ordered) and ordered[place] == value)
-
-
-@inner
 def _is_worse(score: float, node: int, other_score: float, other_node: int) -> bool:
     return score < other_score or (score == other_score and node > other_node)
 
@@ -46,8 +40,6 @@ def offer_products(
     queries: np.ndarray,
     candidates: np.ndarray,
     nodes: np.ndarray,
-    hidden_starts: np.ndarray,
-    hidden: np.ndarray,
     distance: bool,
     best_scores: np.ndarray,
     best_nodes: np.ndarray,
@@ -56,13 +48,12 @@ def offer_products(
     count = len(nodes)
     for i in range(len(products)):
         row, scores = products[i], best_scores[i]
-        own_hidden = hidden[hidden_starts[i] : hidden_starts[i + 1]]
         floor = np.float32(scores[0] - errors[i])
         for start in range(0, count, LANES):
             if lane_max(load(row, start, count) + load(offsets, start, count)) <= floor:
                 continue
             for j in range(start, min(start + LANES, count)):
-                if row[j] + offsets[j] <= floor or _holds(own_hidden, nodes[j]):
+                if row[j] + offsets[j] <= floor:
                     continue
                 score = exact_score(queries[i], candidates[j], distance)
                 if score > scores[0]:

@@ -1,0 +1,112 @@
+"""The answers that a graph already holds, and windows in which they fit in memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.adjacency import Adjacency
+from stages.core.graph.graph import Graph
+from stages.core.runtime.arrays import (
+    between,
+    find,
+    pack,
+    run_starts,
+    sorted_distinct,
+    starts_of,
+    unpack,
+)
+from stages.core.runtime.job import Job
+from stages.core.runtime.memory import blocks
+from stages.core.scores.queries import Queries
+
+NO_PAIRS = np.zeros(0, np.int64)
+# So few known answers count as part of the runtime, and spare a tiny budget endless passes.
+_MIN_WINDOW_PAIRS = 1 << 17
+_PAIR_BYTES = 96
+_RUN_NODES = 1 << 20
+
+
+@dataclass(frozen=True)
+class KnownEdges:
+    """The edges of some splits, which are read from the graph's adjacency."""
+
+    graph: Graph
+    splits: tuple[str, ...]
+    job: Job
+
+    def pairs(self, queries: Queries) -> Iterator[np.ndarray]:
+        """The answers to some queries, in blocks. A pair may come again in another block."""
+        anchors = sorted_distinct(queries.anchors)
+        keys = queries.keys + queries.reverse * self.graph.reverse_offset
+        for adjacency in self._adjacencies():
+            for entries in adjacency.entries(anchors):
+                index, hit = find(keys, pack(entries.nodes, entries.relations))
+                yield sorted_distinct(pack(index[hit], entries.neighbours[hit]))
+
+    def most_answers(self, queries: Queries) -> np.ndarray:
+        """For each query, the count of its anchor's edges."""
+        anchors, index = np.unique(queries.anchors, return_inverse=True)
+        return np.sum([each.counts(anchors) for each in self._adjacencies()], axis=0)[index]
+
+    def _adjacencies(self) -> list[Adjacency]:
+        return [Adjacency.of(self.graph, split, self.job) for split in self.splits]
+
+
+class Window(NamedTuple):
+    """Some of the queries, and a run of candidates in rising order.
+
+    The known answers of the i-th of these queries are `known[starts[i]:starts[i + 1]]`, in order.
+    """
+
+    rows: slice
+    nodes: np.ndarray
+    starts: np.ndarray
+    known: np.ndarray
+
+    @classmethod
+    def of(cls, rows: slice, nodes: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Window":
+        """`pairs` are sorted and distinct, and count the queries from the first of `rows`."""
+        starts = pairs.searchsorted(pack(np.arange(rows.stop - rows.start + 1), 0))
+        return cls(rows, nodes, starts, unpack(pairs)[1])
+
+
+def windows(
+    queries: Queries,
+    candidates: range | np.ndarray,
+    edges: KnownEdges | None,
+    memory: int,
+    hidden: np.ndarray = NO_PAIRS,
+) -> Iterator[Window]:
+    """Each query meets each candidate once, in rising order. `hidden` has more pairs, in order.
+
+    Queries with many known answers are cut into parts, each of which costs a pass over the
+    candidates. A hub's answers are bounded by the length of a run.
+    """
+    most = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES)
+    before = starts_of(edges.most_answers(queries) if edges else np.zeros(len(queries), np.int64))
+    firsts = run_starts(before[:-1] // most).tolist()
+    for first, stop in zip(firsts, [*firsts[1:], len(queries)], strict=True):
+        own_hidden = hidden[between(hidden, first << 32, stop << 32)] - (first << 32)
+        # Each run reads the known answers again, so many of them make the runs long.
+        length = min(most, max(_RUN_NODES, int(before[stop] - before[first])))
+        for low, high in blocks(0, len(candidates), length):
+            run = candidates[low:high]
+            nodes = np.arange(run.start, run.stop) if isinstance(run, range) else run
+            found = [_among(own_hidden, nodes)]
+            if edges:
+                found += (_among(pairs, nodes) for pairs in edges.pairs(queries[first:stop]))
+            yield Window.of(slice(first, stop), nodes, sorted_distinct(np.concatenate(found)))
+
+
+def _among(pairs: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    answers = unpack(pairs)[1]
+    if is_range(nodes):
+        return pairs[(answers >= nodes[0]) & (answers <= nodes[-1])]
+    return pairs[find(nodes, answers)[1]]
+
+
+def is_range(nodes: np.ndarray) -> bool:
+    """Whether sorted, distinct nodes have no gap."""
+    return nodes[-1] - nodes[0] + 1 == len(nodes)

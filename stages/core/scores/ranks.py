@@ -1,0 +1,86 @@
+"""The reducer that counts the candidates which beat or tie each true answer."""
+
+import sys
+
+import numpy as np
+
+from stages.core.runtime.arrays import between, find, owners_of, pack
+from stages.core.runtime.memory import blocks
+from stages.core.scores.rank_kernels import count_better
+from stages.core.scores.scan import Reducer, Tile
+from stages.core.scores.scorer import Scorer
+
+
+class Ranks(Reducer):
+    """`counts` has a row for each answer: the better candidates, and the equal ones.
+
+    `offered` counts only the candidates that a list can hold. A true answer is a known one, so it
+    is not counted against itself.
+    """
+
+    def __init__(self, scorer: Scorer, owners: np.ndarray, answers: np.ndarray) -> None:
+        """`owners` has each answer's query, in rising order."""
+        self._owners, self._answers = owners, scorer.candidates(answers)
+        self.counts, self.offered = np.zeros((2, len(owners), 2), np.int64)
+
+    @staticmethod
+    def of(scorer: Scorer, owners: np.ndarray, answers: np.ndarray) -> "Ranks":
+        return (Ranks if scorer.is_personal else _SharedRanks)(scorer, owners, answers)
+
+    def add(self, tile: Tile) -> None:
+        own = between(self._owners, tile.rows.start, tile.rows.stop)
+        counts = self._count(tile, self._owners[own] - tile.rows.start, self._answers[own])
+        self.counts[own] += counts
+        self.offered[own] += counts * tile.block.is_offered
+
+    def _count(self, tile: Tile, owners: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        scores, counts = tile.scores(), np.zeros((len(owners), 2), np.int64)
+        if products := tile.block.products:
+            count_better(
+                scores,
+                tile.queries,
+                products.candidates,
+                products.offsets,
+                products.lengths,
+                owners,
+                answers,
+                products.distance,
+                counts,
+            )
+            return counts
+        truths = tile.scorer.score(tile.queries[owners], answers)
+        for start, stop in blocks(0, len(owners), len(scores)):
+            others, truth = scores[owners[start:stop]], truths[start:stop, None]
+            counts[start:stop] = np.column_stack(
+                [(others > truth).sum(1), (others == truth).sum(1)]
+            )
+        return counts
+
+
+class _SharedRanks(Ranks):
+    """Where all queries agree on the scores, a window is one tile, which takes one sort."""
+
+    block_nodes = tile_scores = sys.maxsize
+
+    def _count(self, tile: Tile, owners: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        truths = tile.scorer.score(tile.queries[:1], answers)
+        scores = tile.scorer.score(tile.queries[:1], tile.block.candidates)
+        ordered = np.sort(scores)
+        below, up_to = ordered.searchsorted(truths), ordered.searchsorted(truths, "right")
+        places, is_here = find(tile.block.nodes, tile.known)
+        known = owners_of(tile.starts)[is_here], scores[places[is_here]]
+        counts = np.column_stack([len(scores) - up_to, up_to - below])
+        return counts - count_within(owners, truths, *known)
+
+
+def count_within(
+    groups: np.ndarray, scores: np.ndarray, other_groups: np.ndarray, other_scores: np.ndarray
+) -> np.ndarray:
+    """For each score, how many others of its group are better, and how many equal."""
+    levels = np.unique(scores)
+    # Odd steps are those of `scores`, and even ones lie between them.
+    keys = pack(groups, 2 * levels.searchsorted(scores) + 1)
+    steps = levels.searchsorted(other_scores) + levels.searchsorted(other_scores, "right")
+    others = np.sort(pack(other_groups, steps))
+    below, up_to, end = (others.searchsorted(at) for at in (keys, keys + 1, pack(groups + 1, 0)))
+    return np.column_stack([end - up_to, up_to - below])
