@@ -24,8 +24,8 @@ def planted_edges(nodes: int, edges: int, community: int) -> Iterator[np.ndarray
     for start in range(0, edges, BLOCK):
         row = np.arange(start, min(start + BLOCK, edges))
         head = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
-        turn = row * nodes // edges
-        head = np.where(turn > (row - 1) * nodes // edges, turn, head)
+        next_node = row * nodes // edges
+        head = np.where(next_node > (row - 1) * nodes // edges, next_node, head)
         member = (community * rng.random(len(row)) ** SKEW).astype(np.int64)
         anywhere = (nodes * rng.random(len(row)) ** SKEW).astype(np.int64)
         inside = member * communities + head % communities

@@ -135,7 +135,7 @@ def approximate(kind: str, role: str) -> Callable[[Bench], Figures]:
 
 
 def planted_model(bench: Bench, millions: int) -> tuple[Path, Path]:
-    """Five edges a node. What the vectors hold does not change the time."""
+    """The graph has five edges a node. What the vectors hold does not change the time."""
     edges = bench.work / f"planted-{millions}.tsv"
     if not edges.exists():
         write_planted_graph(edges, millions * 200_000, millions * 1_000_000)
@@ -157,7 +157,7 @@ def edge_growth(bench: Bench) -> Figures:
 
 
 def one_query(bench: Bench) -> Figures:
-    """From the shell, among 2 million nodes, and then from a model that is open."""
+    """Time a query among 2 million nodes, from the shell and then on an open model."""
     model = Model.open(planted_model(bench, 10)[1])
     name = model.names.take(np.array([12_345]))[0].as_py()
     shell = [gemb("predict", model.path, head=name, quiet=True)["wall_seconds"] for _ in range(3)]

@@ -105,7 +105,7 @@ def _theirs(bench: Bench, race: Race, graph: Graph) -> list[tuple[float, float]]
 
 
 def _run(bench: Bench, race: Race) -> Figures:
-    """From the text file to the target. No clock includes the ranking."""
+    """Time both from the text file to the target. No clock includes the ranking."""
     graph = Graph.open(bench.partition(race.data, bipartite="bipartite" in race.peer))
     # These runs also compile. gemb's model is the same every time.
     scores, curves, seconds = {}, [], defaultdict(list)

@@ -34,7 +34,7 @@ LARGE = Shape("fb15k-237", 400, 1000, 1)
 
 
 def _train(bench: Bench, shape: Shape, precision: str, threads: int) -> Figures:
-    """In this process, to spare the start-up that the rate leaves out anyway."""
+    """Train in this process, to spare the start-up that the rate leaves out anyway."""
     graph, out = bench.work / f"{shape.data}-1", bench.work / "model"
     if not graph.exists():
         bench.partition(shape.data, bipartite=shape.data == "gowalla")
@@ -48,7 +48,7 @@ def _rate(bench: Bench, shape: Shape, precision: str = "fp32", threads: int = 0)
 
 
 def roofline(bench: Bench) -> Figures:
-    """Training and bare products in turn, since a shared machine's speed drifts."""
+    """Training alternates with bare products, since a shared machine's speed drifts."""
     method = best_method()
     kernels = [pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"]
     figures: Figures = {"method": method._asdict(), "blas_kernels": kernels}

@@ -31,14 +31,14 @@ from stages.optimize_qn.stage import optimize_qn
 TARGET = 1e-6
 # With `lbfgs`, these are all but `liblinear`, which penalises the intercept: LIBLINEAR itself runs.
 _SOLVERS = ("newton-cholesky", "newton-cg", "sag", "saga")
-_MOST_NEWTON_FEATURES = 5000
+
 # A solver leaves the race if it is not there after this many times the best one's seconds.
 _PATIENCE = 2
 _LONGEST_SECONDS = 30
 
 
 def gemb_seconds(path: Path, out: Path, best: float, **options: Any) -> tuple[float, float]:
-    """To the target, and to the end of a fit with defaults."""
+    """The seconds to the target, and to the end of a fit with the defaults."""
     result = optimize_qn(Data(path), out, QnOptions(**options), Job(force=True))
     reached = (row for row in Fit.open(out).trace if row["objective"] <= best * (1 + TARGET))
     return next(reached)["seconds"], result["fit_seconds"]
@@ -57,7 +57,7 @@ class _ReachedError(Exception):
 
 
 def _lbfgs_seconds(x: Any, y: np.ndarray, best: float) -> float:
-    """To its first evaluation within the target, or to the limit of the wait."""
+    """The seconds until L-BFGS first evaluates a point within the target, or time runs out."""
     original, started = LinearModelLoss.loss_gradient, time.perf_counter()
 
     def watched(*arguments: Any, **named: Any) -> Any:
@@ -77,7 +77,7 @@ def _lbfgs_seconds(x: Any, y: np.ndarray, best: float) -> float:
 def _fewest_iterations(
     x: Any, y: np.ndarray, solver: str, best: float, most_seconds: float
 ) -> tuple[int, float] | None:
-    """And their seconds. The search ends within a twentieth of the count."""
+    """The fewest iterations that reach the target, to within a twentieth, and their seconds."""
     too_few, enough, enough_seconds = 0, 0, 0.0
     while not enough or enough - too_few > max(1, enough // 20):
         count = (too_few + enough) // 2 if enough else max(4, 2 * too_few)
@@ -92,7 +92,7 @@ def _fewest_iterations(
 
 
 def _liblinear_tolerance(bench: Bench, stem: Path, table: tables.Table, best: float) -> float:
-    """The loosest that reaches the target."""
+    """The loosest tolerance that reaches the target."""
     for tolerance in np.geomspace(1e-2, 1e-8, 13):
         flags = f"{tables.LIBLINEAR} -m 2 -e {tolerance:g}"
         weights = tables.liblinear_weights(bench, stem, table, flags)
@@ -107,8 +107,6 @@ def _tune(bench: Bench, stem: Path, forms: dict[str, Any], y: np.ndarray, best: 
         return json.loads(kept.read_text())
     x, fastest, iterations = forms["float64"], float(_LONGEST_SECONDS), {}
     for solver in _SOLVERS:
-        if solver == "newton-cholesky" and x.shape[1] > _MOST_NEWTON_FEATURES:
-            continue
         for form, rows in forms.items():
             if form.startswith("dense") and solver != "newton-cholesky":
                 continue
@@ -116,10 +114,7 @@ def _tune(bench: Bench, stem: Path, forms: dict[str, Any], y: np.ndarray, best: 
             found = _fewest_iterations(rows, y, solver, best, most_seconds)
             iterations[f"{solver} {form}"] = found and found[0]
             fastest = min(fastest, found[1]) if found else fastest
-    tuned: Figures = {"iterations": iterations}
-    # LIBLINEAR has no multinomial loss.
-    if y.max() == 1:
-        tuned["tolerance"] = _liblinear_tolerance(bench, stem, (x, y), best)
+    tuned = {"iterations": iterations, "tolerance": _liblinear_tolerance(bench, stem, (x, y), best)}
     kept.write_text(json.dumps(tuned))
     return tuned
 
@@ -129,7 +124,7 @@ def race(bench: Bench, name: str, table: tables.Table, rounds: int) -> Figures:
     path, best = tables.write(stem, x, y), tables.optimum(bench, name, x, y)[1]
     forms = {form: x.astype(form, copy=False) for form in ("float64", "float32")}
     # Dense rows let Newton's solver use BLAS, which may repay their zeros.
-    if sparse.issparse(x) and x.shape[1] <= _MOST_NEWTON_FEATURES:
+    if sparse.issparse(x):
         forms |= {f"dense {form}": rows.toarray() for form, rows in forms.items()}
     tuned = _tune(bench, stem, forms, y, best)
 
@@ -149,9 +144,8 @@ def race(bench: Bench, name: str, table: tables.Table, rounds: int) -> Figures:
     for form in ("float64",) if sparse.issparse(x) else ("float64", "float32"):
         peers[f"lbfgs {form}"] = partial(_lbfgs_seconds, forms[form], y, best)
     # Only a short fit could lose by a second thread.
-    if "tolerance" in tuned:
-        for threads in (1, 2) if x.size < 10**7 else (2,):
-            peers[f"LIBLINEAR -m {threads}"] = partial(liblinear, threads)
+    for threads in (1, 2) if x.size < 10**7 else (2,):
+        peers[f"LIBLINEAR -m {threads}"] = partial(liblinear, threads)
     ours = partial(gemb_seconds, path, bench.work / "fit", best)
     ours()
     runs = [

@@ -32,7 +32,7 @@ def libsvm_set(bench: Bench, name: str) -> Table:
 
 
 def dense_set(rows: int, width: int, seed: int = 0) -> Table:
-    """Like embeddings: unit noise, and ten shared factors of as much variance in all."""
+    """Rows like embeddings: unit noise, and ten shared factors of as much variance in all."""
     rng = np.random.default_rng(seed)
     loadings, truth = rng.normal(size=(10, width)) / 10**0.5, rng.normal(size=width) / width**0.5
     x = rng.standard_normal((rows, width), np.float32)
@@ -41,14 +41,14 @@ def dense_set(rows: int, width: int, seed: int = 0) -> Table:
 
 
 def round_set(rows: int, width: int) -> Table:
-    """Well conditioned: independent features of one scale."""
+    """A well-conditioned problem, with independent features of one scale."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(rows, width))
     return x, (rng.random(rows) < expit(3 * x @ rng.normal(size=width) / width**0.5)) * 1
 
 
 def write(stem: Path, x: Any, y: np.ndarray) -> Path:
-    """Dense rows as Parquet, and sparse ones as LIBSVM text."""
+    """Write dense rows as Parquet, and sparse ones as LIBSVM text."""
     if not sparse.issparse(x):
         lists = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1])
         table = pa.table({"label": y, "features": lists})
@@ -75,7 +75,7 @@ def objective(
 
 
 def liblinear_weights(bench: Bench, stem: Path, table: Table, flags: str) -> np.ndarray:
-    """With the intercept last."""
+    """LIBLINEAR's weights, with the intercept last."""
     if not stem.with_suffix(".npz").exists():
         np.save(stem.with_suffix(".labels.npy"), table[1])
         sparse.save_npz(stem, sparse.csr_array(table[0], dtype=np.float64), compressed=False)

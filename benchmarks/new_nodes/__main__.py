@@ -125,7 +125,7 @@ def _large_log(bench: Bench) -> Path:
 
 
 def _large_model(bench: Bench) -> Path:
-    """Of 10 million nodes. One epoch will do, since the values do not change the time."""
+    """A model of 10 million nodes. One epoch will do, since its values do not change the time."""
     return _trained(bench, _large_log(bench), "dot", epochs=1)
 
 

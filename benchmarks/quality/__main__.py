@@ -15,7 +15,7 @@ def knowledge_graphs(bench: Bench) -> Figures:
 
 
 def rotate(bench: Bench) -> Figures:
-    """RotatE's defaults, and its rate over ComplEx's in short runs taken in turn."""
+    """RotatE's defaults, and its rate over ComplEx's in short runs that alternate."""
     figures = {
         name: bench.train_and_rank(bench.partition(name), model="rotate")
         for name in KNOWLEDGE_GRAPHS[1:]

@@ -48,7 +48,7 @@ def top_k_metrics(vectors: np.ndarray, known: Path, held_out: Path, most_users: 
 
 
 def tuned_ials(bench: Bench) -> Figures:
-    """On the validation edges: first the penalty and the confidence, and then the size."""
+    """Tune iALS on the validation edges: first its penalty and confidence, and then its size."""
     files, out = bench.splits("gowalla"), bench.work / "ials.npy"
 
     def settings(penalties: tuple[int, int], size: tuple[int, int]) -> Figures:
@@ -71,7 +71,7 @@ def tuned_ials(bench: Bench) -> Figures:
 
 
 def train_and_valid(bench: Bench) -> Path:
-    """Published figures train on both."""
+    """The training and validation edges together, on which published models train."""
     files, path = bench.splits("gowalla"), bench.work / "gowalla-train-and-valid.tsv"
     path.write_text(files["train"].read_text() + files["valid"].read_text())
     return path

@@ -40,7 +40,7 @@ def _train(graph: Path, out: Path, **flags: object) -> Figures:
 
 
 def accuracy(name: str, counts: tuple[int, ...], bench: Bench) -> Figures:
-    """On the test edges, with the defaults of each count of ranks."""
+    """The test score of each count of ranks, with its defaults."""
     figures, model = {}, bench.work / f"{name}-model"
     flags = PLANTED[name][2] if name in PLANTED else {}
     metric = "recall_at_20" if name == "gowalla" else "mrr"

@@ -50,7 +50,7 @@ def two_hosts(rate: str) -> Iterator[list[Host]]:
 
 @contextmanager
 def _direct_login(host: Host, name: str) -> Iterator[str]:
-    """Takes ssh's arguments, and enters the namespace with no server."""
+    """A script that takes ssh's arguments, and enters the namespace with no server."""
     with tempfile.TemporaryDirectory() as folder:
         client, enter = Path(folder, "login"), f"{' '.join(host.prefix)} unshare --uts"
         client.write_text(f'#!/bin/sh\nshift\nexec {enter} sh -c "hostname {name}; $*"\n')
@@ -59,7 +59,7 @@ def _direct_login(host: Host, name: str) -> Iterator[str]:
 
 
 def mpiexec_across(hosts: list[Host]) -> list[str]:
-    """To be run on the first host. Ranks on different hosts talk over the link alone."""
+    """The launcher to run on the first host. Its ranks talk over the link alone."""
     agent = ["--prtemca", "plm_ssh_agent", hosts[1].ssh]
     link = ["--mca", "btl_tcp_if_include", SUBNET, "--mca", "pml", "ob1"]
     return [*mpiexec(), *agent, *link]

@@ -55,7 +55,7 @@ def _time_own(sampler: Sampler, threads: int) -> Figures:
 
 
 def speed(bench: Bench) -> Figures:
-    """Seconds to sample a batch and gather its features, on all cores: medians of runs in turn.
+    """Seconds to sample a batch and gather its features, as medians of alternating runs.
 
     Every sampler gets the same seed nodes in the same batches, with enough to spare that none
     runs dry while it is timed.

@@ -17,7 +17,7 @@ from dgl import graphbolt
 
 
 def sampling(path: str, batches: int) -> dict[str, Any]:
-    """With torch's own threads, and with two loader processes."""
+    """Time each sampler with torch's own threads, and with two loader processes."""
     arrays, results = np.load(path), {}
     features, starts = torch.from_numpy(arrays["features"]), torch.from_numpy(arrays["starts"])
     neighbours, seeds = torch.from_numpy(arrays["neighbours"]), torch.from_numpy(arrays["seeds"])

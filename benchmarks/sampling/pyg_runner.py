@@ -19,7 +19,7 @@ def _graph(path: str) -> tuple[Data, Any]:
 
 
 def sampling(path: str, batches: int) -> dict[str, Any]:
-    """With torch's own threads, and with two loader processes."""
+    """Time the sampler with torch's own threads, and with two loader processes."""
     (graph, arrays), results = _graph(path), {}
     seeds = torch.from_numpy(arrays["seeds"])
     for workers in (0, 2):

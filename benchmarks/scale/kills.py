@@ -90,7 +90,7 @@ def _listing(folder: Path) -> set[str]:
 
 
 def _artifact_content(path: Path) -> Any:
-    """None for one that is not finished. One that is damaged raises."""
+    """What an artifact holds, or None if it is unfinished. A damaged artifact raises."""
     if not (path / MANIFEST).exists():
         return None
     artifact = Artifact.open(path)
@@ -144,7 +144,7 @@ class _Case:
         self.folder.mkdir(exist_ok=True)
 
     def watch(self, process: BaseProcess, most_changes: float = math.inf) -> int:
-        """Until the process ends, or the folder's listing has changed that often."""
+        """Wait until the process ends, or the folder's listing has changed that often."""
         changes, listing = 0, _listing(self.folder)
         while changes < most_changes and process.exitcode is None:
             process.join(0.002)
@@ -230,7 +230,7 @@ def kill_at_random(root: Path, kills: int, names: list[str], seed: int = 0) -> F
 
 
 def _kill(case: _Case, rng: random.Random) -> bool:
-    """Until a kill lands. Returns whether the run began over an earlier output.
+    """Try until a kill lands, and return whether the run began over an earlier output.
 
     Half of the kills follow a change of the files, since a commit takes a tiny share of the time.
     """

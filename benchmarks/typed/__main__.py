@@ -34,7 +34,7 @@ def _hetionet(bench: Bench, partitions: int = 1) -> dict[str, Path]:
 
 
 def _wrong_share(bench: Bench, model: Path) -> float:
-    """Of the top 10 answers to "what does it treat?", for each compound that treats something."""
+    """The share of non-diseases in the top 10 of each compound that treats something."""
     tabs = pyarrow.csv.ParseOptions(delimiter="\t")
     edges = pyarrow.csv.read_csv(bench.data / "hetionet/edges.tsv.gz", parse_options=tabs)
     heads = edges.filter(pc.field("metaedge") == "CtD")["source"].unique()
@@ -99,7 +99,7 @@ def _many_types(bench: Bench) -> dict[str, Path]:
 
 
 def rate(bench: Bench) -> Figures:
-    """With the defaults, but for the epochs and a fixed N3."""
+    """Edges a second with types and without, at the defaults but for the epochs and N3."""
     figures: Figures = {}
     for name, graphs, epochs in (
         ("hetionet", _hetionet(bench), 3),
