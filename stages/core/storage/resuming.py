@@ -27,13 +27,13 @@ _WORTH_KEEPING_SECONDS = 600
 class Goal(NamedTuple):
     """How far a run is to go. `reached` tells how far stored work has come, in the same unit."""
 
-    count: int
+    target: int
     unit: str
     reached: Callable[[Artifact], float]
 
     def is_ahead_of(self, earlier: Artifact) -> bool:
         reached = self.reached(earlier)
-        return reached < self.count if earlier.is_finished else reached <= self.count
+        return reached < self.target if earlier.is_finished else reached <= self.target
 
 
 class EarlierWork:
@@ -86,7 +86,7 @@ class EarlierWork:
         if not self._own_checkpoint and (self.path / CHECKPOINT).exists():
             note_set_aside(f"the checkpoint in {self.path}", progress)
         if earlier:
-            done = f"{int(goal.reached(earlier))} of {goal.count} {goal.unit}"
+            done = f"{int(goal.reached(earlier))} of {goal.target} {goal.unit}"
             progress.note(f"going on from {self.path / earlier.record}, after {done}")
         return earlier
 
@@ -103,18 +103,6 @@ class EarlierWork:
                 self._own_checkpoint = record
             return None
         return artifact
-
-    def earlier(self) -> Artifact | None:
-        return self._read(MANIFEST)
-
-    def checkpoint(self, is_own: IsOwn | None = None) -> Artifact | None:
-        for record in (CHECKPOINT, *set_aside(self.path)):
-            if (earlier := self._read(record)) and (is_own or self.matches)(earlier):
-                self._own_checkpoint, self._earlier_seconds = record, work_seconds(earlier)
-                return earlier
-        if not self._own_checkpoint and (self.path / CHECKPOINT).exists():
-            note_set_aside(f"the checkpoint in {self.path}", self._job.progress)
-        return None
 
 
 def note_set_aside(work: str, progress: Progress) -> None:

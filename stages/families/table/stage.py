@@ -28,7 +28,7 @@ from stages.families.table.defaults import resolve
 from stages.families.table.options import ALL_NEGATIVES, TableOptions
 from stages.families.table.ranks import joining
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
-from stages.families.table.resuming import carried_over
+from stages.families.table.resumed_settings import carried_over
 from stages.families.table.run import Run
 from stages.families.table.settings import Settings
 from stages.families.table.state.checkpoints import Checkpoints, check_disk_space

@@ -25,7 +25,7 @@ from stages.core.graph.labels import Labels, label_keys, open_part, split_number
 from stages.core.graph.model import Model
 from stages.core.graph.node_types import SIDES
 from stages.core.runtime.errors import InputError, clip, clip_all
-from stages.core.runtime.memory import block_rows
+from stages.core.runtime.memory import LEAST_MEMORY, block_rows
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Block, Table
@@ -39,8 +39,6 @@ from stages.core.tables.files import (
 )
 from stages.core.tables.lines import CODECS, byte_range, count_lines, read_chunks
 from stages.core.tables.words import role_of
-
-_JOIN_BYTES = 64 << 20
 
 
 @dataclass
@@ -279,7 +277,7 @@ class Reader:
             labels = Labels(files, scratch, types, nodes.seed, kind, self.remedy, given, any_split)
             self.label_type = str(labels.type)
             held_out = [self._held_out_file(file, labels.has_splits) for file in files]
-            for found in labels.join(nodes, _JOIN_BYTES):
+            for found in labels.join(nodes, LEAST_MEMORY):
                 rows = np.arange(len(found.nodes))
                 if self.split and self.holdout and any(held_out):
                     splits = self.holdout.splits_of_names(found.names)
