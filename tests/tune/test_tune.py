@@ -246,7 +246,7 @@ def test_the_core_has_the_best_connected_nodes():
         ("--max-time 1m --metric recall_at_20", "one relation"),
         ("--max-time 1m --metric luck", "give one of"),
         ("--max-time 1m --try out=a,b", "like n3=0.01,0.1"),
-        ("--max-time 1m --try lr=fast", "'fast' is not a value for --lr"),
+        ("--max-time 1m --try lr=fast", "--lr takes a number, not 'fast'"),
         ("--max-time 1m --try lr=1,nan", "--lr is nan"),
         ("--max-time 1m --try model=sage", "give one of"),
         ("--max-time 1m --try dim=7", "even"),

@@ -6,6 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.job import Progress
 from stages.core.runtime.memory import block_rows, blocks, working_memory
 from stages.core.runtime.threads import Team
 from stages.core.storage.artifact import FileEntry
@@ -30,13 +31,16 @@ class Finishing:
     checkpoints: Checkpoints
     kept: WarmStart | None
     team: Team
+    progress: Progress
 
     def smoothed(self, files: Files, memory: int) -> Files:
         if not self.settings.smooth:
             return files
         writer, raw = self.checkpoints.writer, self.checkpoints.as_model(files)
         folder = writer.output.scratch
-        smoothed = smooth(self.graph, raw, self.settings.smooth, self.team, memory, folder)
+        smoothed = smooth(
+            self.graph, raw, self.settings.smooth, self.team, memory, folder, self.progress
+        )
         if self.kept:
             smoothed = self.kept.laid_over(smoothed, folder, working_memory(memory))
         written, files = writer.write_vectors(smoothed, "smoothed"), dict(files)

@@ -72,7 +72,9 @@ class Run:
         checkpoints, record, job = self.checkpoints, self.record, self.job
         # From here a request to stop waits for a checkpoint, or for the last commit.
         with job.stop.deferred(), open_team(job.threads) as team:
-            finishing = Finishing(self.graph, self.settings, checkpoints, self.kept, team)
+            finishing = Finishing(
+                self.graph, self.settings, checkpoints, self.kept, team, job.progress
+            )
             with explaining_gpu_memory():
                 ended_by, gpu_mode = self._train(finishing, team, clock)
             if ended_by == "max_time" and not record.epoch:
