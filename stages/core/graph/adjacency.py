@@ -46,9 +46,9 @@ class Entries(NamedTuple):
 
 
 class Adjacency:
-    """Threads may share it. Its methods take sorted, distinct `nodes`.
+    """One split's edges by node. Get one from `of`. Threads may share it.
 
-    A number past the graph's nodes has no edge.
+    Its methods take sorted, distinct `nodes`. A number past the graph's nodes has no edge.
     """
 
     def __init__(self, graph: Graph, split: str, stream: BinaryIO, path: Path | None) -> None:
@@ -69,7 +69,7 @@ class Adjacency:
 
     @classmethod
     def of(cls, graph: Graph, split: str, job: Job) -> "Adjacency":
-        """Opens or builds it, once for a `Graph` object."""
+        """Open or build a split's adjacency, once for a `Graph` object."""
 
         def is_open() -> bool:
             return split in graph.adjacencies and not graph.adjacencies[split]._is_damaged
@@ -85,7 +85,7 @@ class Adjacency:
         return self._spans(nodes)[1]
 
     def entries(self, nodes: np.ndarray, rows: int = BLOCK_ROWS) -> Iterator[Entries]:
-        """In blocks of at most `rows`, so a hub comes in pieces."""
+        """The nodes' entries in blocks of at most `rows`, so a hub comes in pieces."""
         for low, high in blocks(0, len(nodes), rows):
             own = nodes[low:high].astype(np.int32)
             firsts, counts = self._spans(own)

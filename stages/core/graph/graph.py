@@ -96,7 +96,7 @@ class Vocabulary:
         return read_relations(self.checked("relations"))
 
     def path_of(self, key: str) -> Path:
-        """Unchecked. To read the file, use `checked` or `reader`."""
+        """A file's path, unchecked. To read the file, use `checked` or `reader`."""
         return self.artifact.locate(key)
 
     def checked(self, key: str) -> Path:
@@ -104,7 +104,7 @@ class Vocabulary:
         return self.artifact.check_of(key, self.path_of(key)).finish()
 
     def reader(self, key: str) -> NpyReader:
-        """For an array that is read in parts, which is checked as they add up."""
+        """A reader for parts of an array, which checks the file as the parts add up."""
         return NpyReader(path := self.path_of(key), self.artifact.check_of(key, path))
 
     def read_whole(self, key: str) -> np.ndarray:
@@ -124,7 +124,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Graph(Vocabulary):
-    # `Adjacency.of` keeps each split's here, once it is open.
+    # `Adjacency.of` keeps each split's adjacency here, once it is open.
     adjacencies: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
@@ -221,7 +221,7 @@ class Graph(Vocabulary):
         return self._edges_in_range(split, starts, sizes)
 
     def _edges_in_range(self, split: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Kernels trust the numbers as indices."""
+        """The rows of some slices, with their numbers checked, since kernels trust them."""
         edges = self._read_slices(split, starts, sizes)
         starts, pairs = self.layout.starts, self.signatures.pairs
         heads, tails = zip(starts[pairs.min(axis=0)], starts[pairs.max(axis=0) + 1], strict=True)

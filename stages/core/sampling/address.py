@@ -48,7 +48,7 @@ class Address:
 
 
 def read_token(path: Path | None) -> bytes | None:
-    """From the file, or else from the environment."""
+    """The token in the file, or else in the environment."""
     if not path and not os.environ.get(TOKEN_VARIABLE):
         return None
     token = path.read_bytes() if path else os.environb[TOKEN_VARIABLE.encode()]

@@ -15,7 +15,7 @@ def working_bytes(links: int, nodes: int) -> int:
 
 
 def most_working_bytes(seeds: int, fanout: Sequence[int], nodes: int, links: int) -> int:
-    """For any batch of `seeds` in a graph of that many nodes and links."""
+    """The most that a batch of `seeds` takes, in a graph of that many nodes and links."""
     newest, drawn = seeds, 0
     for count in fanout:
         drawn += newest * count

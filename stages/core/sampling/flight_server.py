@@ -47,7 +47,7 @@ class Guard:
 
 
 def check_port(address: Address) -> None:
-    """Before the graph is prepared; and Flight would not say why it cannot listen."""
+    """Try the address before the graph is prepared. Flight would not say why it cannot listen."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         socket.create_server((address.host, address.port), family=family).close()

@@ -33,7 +33,7 @@ class Request:
 
     @classmethod
     def checked(cls, fields: Any) -> "Request":
-        """From another process, which may send anything."""
+        """A request from another process, which may send anything."""
         try:
             request = cls(**fields)
         except TypeError as error:

@@ -123,7 +123,7 @@ class Sampler:
         if request.kind == "describe":
             return Reply(Message(description.stored))
         if request.kind == "file" and request.file == SEEN_EDGES:
-            # It is smaller than one part of a file.
+            # The seen edges are smaller than one part of a file.
             content = b"" if request.index else self._seen_file
             return Reply(Message(arrays={"bytes": np.frombuffer(content, np.uint8)}))
         if request.kind == "file" and request.file in description.files:
@@ -160,7 +160,7 @@ class Sampler:
         return order
 
     def _numbers(self, count: int) -> np.ndarray:
-        """0 to `count`, in a mapped file if the kept shuffles would crowd the budget."""
+        """The numbers below `count`, mapped from a file if the shuffles would crowd the budget."""
         if _KEPT_SHUFFLES * 4 * count <= self._memory // 8:
             return np.arange(count, dtype=np.int32)
         with closing(Scratch(self._folder)) as scratch:

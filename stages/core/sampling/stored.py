@@ -38,7 +38,7 @@ class StoredBatches:
         earlier = request.epoch * self.description.batches_an_epoch(request.batch_size)
         number = (earlier + request.index) % (len(index) - 1)
         for column, name in enumerate(self.artifact.meta["arrays"][request.kind]):
-            # Checked whole at the first batch, before a checkpoint can hold any of it.
+            # A file is checked whole at the first batch, before a checkpoint can hold any of it.
             with npy.NpyReader(self.artifact.file(f"{request.kind}-{name}")) as reader:
                 arrays[name] = reader.read(*index[number : number + 2, column])
         return Message(arrays=arrays)

@@ -19,7 +19,7 @@ _MAX_STRIPES = 256
 class Plan:
     """Rows of a product are summed a stripe at a time, from one chunk of the table at a time.
 
-    A stripe and a chunk meet in a tile of the matrix. When all is resident there is one tile.
+    A tile of the matrix is a stripe by a chunk. When all is resident there is one tile.
     A block is what one thread takes at once.
     """
 
@@ -32,7 +32,7 @@ class Plan:
 
 
 def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) -> Plan:
-    """For `tables` tables with `width` floats a node."""
+    """The plan for `tables` tables with `width` floats a node."""
     row_bytes = 4 * width
     block_rows = max(_MIN_BLOCK_ROWS, min(_BLOCK_BYTES, memory // 256) // row_bytes)
     table_bytes = nodes * (tables * row_bytes + _NODE_BYTES)

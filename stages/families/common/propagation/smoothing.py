@@ -25,7 +25,7 @@ from stages.families.common.propagation.workspace import Table, cut, open_worksp
 
 # A node's leaves may weigh so many times its other neighbours: in a log, and within a type.
 _LOG_ALLOWANCE, _PLAIN_ALLOWANCE = 1, 2
-# Where leaves are common, as customers who bought once may be, so many times the usual ratio.
+# Where leaves are common, like customers who bought once, they may weigh so many usual ratios.
 _USUAL_RATIOS = 3
 # Two nodes have the same signs once in 2^16 times.
 _SIGNS = 16
