@@ -100,7 +100,7 @@ def _some_nodes(vocabulary: Vocabulary) -> np.ndarray:
 
 
 def _some_edges(graph: Graph) -> np.ndarray:
-    """The same share of each split. A scan's first block is an even share of every bucket."""
+    """The same share of each split."""
     counts = {split: graph.edge_count(split) for split in SPLITS if graph.edge_count(split)}
     sizes = {split: -(-count * SAMPLE // sum(counts.values())) for split, count in counts.items()}
-    return np.vstack([next(graph.scan(each, *graph.buckets(each), sizes[each])) for each in sizes])
+    return np.vstack([graph.sample(each, sizes[each]) for each in sizes])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import Graph, weights_key
+from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job
 
 _EDGE_BYTES = 512
@@ -17,9 +17,9 @@ def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]
     total, step = graph.edge_count(split), max(1, min(_MOST_EDGES, job.memory // _EDGE_BYTES))
     for start in range(0, max(1, total), step):
         stop = min(start + step, total)
-        edges = graph.read_edges(split, np.array([start]), np.array([stop - start]))
+        edges = graph.edges(split, start, stop)
         nodes, ends = np.unique(edges[:, ::2], return_inverse=True)
-        names, weights = graph.names.take(nodes), _weights(graph, split, start, stop)
+        names, weights = graph.names.take(nodes), graph.given_weights(split, start, stop)
         for first in range(0, max(1, len(edges)), _BATCH_EDGES):
             rows = slice(first, first + _BATCH_EDGES)
             heads, tails = ends.reshape(-1, 2)[rows].T
@@ -29,15 +29,6 @@ def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]
                 columns["weight"] = weights[rows]
             yield pa.record_batch(columns | _types(graph, edges[rows]))
         job.progress.advance("exporting", stop, total, "edges")
-
-
-def _weights(graph: Graph, split: str, start: int, stop: int) -> np.ndarray | None:
-    """The weights as they were given, and not scaled as for training."""
-    if (key := weights_key(split)) not in graph.artifact.files:
-        return None
-    graph.checked(key)
-    with graph.reader(key) as reader:
-        return reader.read(start, stop)
 
 
 def _types(graph: Graph, edges: np.ndarray) -> dict[str, pa.Array]:

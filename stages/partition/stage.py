@@ -33,7 +33,6 @@ from stages.partition.reading import EdgeReader
 from stages.partition.sources import Given, Sources
 from stages.partition.structure import Structure
 
-_LATER_KEYS = ("columns", "held_out_in_train", "held_out_zero_weights")
 _THREAD_MEMORY = 128 << 20
 # A block of text swells this much while its names are hashed and sorted.
 _BLOCK_SWELL = 40
@@ -60,7 +59,7 @@ def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> S
     with open_output(out, "graph", identity, sources.fingerprints, job) as output:
         if reused := output.reuse(partial(_is_same, output, options, job)):
             _stop_if_strict(options, job.progress)
-            return {**reused, **{key: reused.get(key) for key in _LATER_KEYS}}
+            return reused
         return _build(sources, output, options, job)
 
 
@@ -68,8 +67,8 @@ def _is_same(output: Output, options: PartitionOptions, job: Job, earlier: Artif
     """`--memory` counts only by the partitions that it leads to."""
     graph = Graph(earlier)
     # A graph from before there were checks cannot vouch for its input.
-    unchecked = options.strict and "columns" not in earlier.summary
-    if unchecked or graph.lacks_low_rows or not output.matches(earlier, ("memory",)):
+    unchecked = options.strict and earlier.summary["columns"] is None
+    if unchecked or earlier.meta["lacks_low_rows"] or not output.matches(earlier, ("memory",)):
         return False
     cut = partial(plan_layout, graph.layout.sizes, graph.types.named, options, job.memory)
     return output.matches(earlier) or cut() == graph.layout

@@ -106,7 +106,7 @@ class SeenEdges:
 def check_held_out(graph: Graph, split: str) -> None:
     """Refuse a split that the graph itself trains on. In a log, an edge may well come again."""
     summary = graph.artifact.summary
-    if _starts(graph) or 2 * (summary.get("held_out_in_train") or 0) <= graph.edge_count(split):
+    if _starts(graph) or 2 * (summary["held_out_in_train"] or 0) <= graph.edge_count(split):
         return
     count = sum(int(graph.holds(each, ("train",)).sum()) for each in graph.blocks(split))
     if 2 * count > graph.edge_count(split):
@@ -123,7 +123,7 @@ def check_unseen(model: Model, graph: Graph, split: str, seen: SeenEdges | None 
     `seen` are the model's edges, if the caller has them already.
     """
     check_held_out(graph, split)
-    if not model.artifact.meta.get("inherits") and is_own_graph(model.artifact, graph):
+    if not model.artifact.meta["inherits"] and is_own_graph(model.artifact, graph):
         return
     if count := _count_seen(model, seen or SeenEdges.stored_in(model), graph, split):
         raise InputError(

@@ -9,8 +9,9 @@ import pyarrow as pa
 from stages.core.features import read_features
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
-from stages.core.graph.names import rows_in
+from stages.core.graph.names import UNKNOWN
 from stages.core.graph.node_tables import FeatureColumns
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
@@ -18,9 +19,9 @@ from stages.core.sampling.adjacency import Adjacency
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
 from stages.core.tables.files import list_files
-from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges, check_memory
+from stages.families.common.new_nodes.edges import NewEdges, check_memory
 from stages.families.common.new_nodes.embedded import Embedded
-from stages.families.common.new_nodes.ends import Ends, find_nodes, locate
+from stages.families.common.new_nodes.ends import Ends, locate, locate_rows
 from stages.families.sage.layers import Layers, Neighbours
 
 _NO_ENDS = Ends(pa.array([], pa.string()), np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -149,23 +150,16 @@ def _read_file(
     blocks, size = [], 0
     paths = [path] if is_artifact(path) else list_files([path])
     for names, node_type, rows in read_features(paths, vocabulary.types, columns):
-        blocks.append(
-            (names, np.full(len(names), UNKNOWN if node_type is None else node_type), rows)
-        )
+        blocks.append((names, np.full(len(names), node_type), rows))
         size += 2 * (names.nbytes + rows.nbytes)
         check_memory(size, path, "`gemb partition` the graph with them, and give --graph", job)
     if not blocks:
         raise InputError(f"{path} has no node of these types: give other --features")
     all_names, all_types, all_rows = zip(*blocks, strict=True)
-    names, types = pa.concat_arrays(all_names), np.concatenate(all_types)
-    if vocabulary.types.named and vocabulary.types.shared_names:
-        nodes = find_nodes(vocabulary, names, None)
-        in_edges = np.append(ends.types, UNKNOWN)[rows_in(names, ends.names)]
-        types = np.where(in_edges == UNKNOWN, types, in_edges)
-        types = np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes))
-    else:
-        nodes = find_nodes(vocabulary, names, types)
-    kept = types != UNKNOWN
+    names, types, nodes = locate_rows(
+        vocabulary, pa.concat_arrays(all_names), np.concatenate(all_types), ends
+    )
+    kept = types != ANY_TYPE
     if not kept.all():
         job.progress.warn(
             f"{np.count_nonzero(~kept)} row(s) of {path} are left out, since no edge tells their "
@@ -187,7 +181,7 @@ def _rows_of(described: np.ndarray, count: int, names: pa.Array, path: str) -> n
 def _has_learned(model: Model, graph: Graph, ends: Ends) -> np.ndarray:
     learned = np.zeros(len(ends.nodes), bool)
     if model.types == graph.types:
-        nodes = find_nodes(model, ends.names, ends.types)
+        nodes = model.names.find(ends.names, ends.types)
         learned[nodes != UNKNOWN] = model.trained(nodes[nodes != UNKNOWN])
     return learned
 

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.graph import Vocabulary
-from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.units import format_size
@@ -24,7 +23,6 @@ from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import is_parquet, list_files
 from stages.core.tables.folders import folder_keys
 
-UNKNOWN = ANY_TYPE
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
 # So much counts as part of the runtime.
@@ -102,8 +100,8 @@ def read_edges(
     min_weight: float | None = None,
     relation: str | None = None,
 ) -> NewEdges:
-    """`min_weight` is by default that of training. `relation` is for files that name none."""
-    least = _min_weight_of(vocabulary) if min_weight is None else min_weight
+    """`min_weight` is by default the one of training. `relation` is for files that name none."""
+    least = vocabulary.artifact.meta.get("min_weight") if min_weight is None else min_weight
     threshold = np.float32(-np.inf if least is None else min(least, _LARGEST_WEIGHT))
     blocks, size = [], 0
     for edge_type, path in map(split_flag, given):
@@ -148,12 +146,6 @@ def _type_numbers(vocabulary: Vocabulary, edge_type: EdgeType | None) -> tuple[i
             f"{clip_all(types.names, 20)}"
         )
     return types.of_ends(edge_type)
-
-
-def _min_weight_of(vocabulary: Vocabulary) -> float | None:
-    """A MODEL keeps the option of its GRAPH."""
-    artifact = vocabulary.artifact
-    return artifact.meta.get("min_weight", artifact.manifest["options"].get("min_weight"))
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,7 @@ class Embedded:
 
     def _labels(self, block: slice) -> dict[str, pa.Array]:
         rest = slice(*(max(0, row - len(self.nodes)) for row in (block.start, block.stop)))
-        names, types = (
-            self.names[rest],
-            pa.array(self.vocabulary.types.names).take(self.types[rest]),
-        )
+        names, types = self.names[rest], self.vocabulary.types.spelt(self.types[rest])
         others = {"node": names, "name": pa.nulls(len(names), pa.string())}
         labels = {
             title: pa.concat_arrays([column, others.get(title, types)])

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.model import Model, is_sound
-from stages.core.graph.names import rows_in
+from stages.core.graph.names import UNKNOWN, rows_in
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
-from stages.families.common.new_nodes.edges import UNKNOWN, NewEdges, check_memory
+from stages.families.common.new_nodes.edges import NewEdges, check_memory
 from stages.families.common.new_nodes.ends import locate, relation_numbers
 from stages.families.common.new_nodes.links import Links
 from stages.families.registry import family_of

@@ -89,10 +89,6 @@ def locate_rows(vocabulary: Vocabulary, names: pa.Array, types: np.ndarray, ends
     return Ends(names, np.where(nodes == UNKNOWN, types, vocabulary.layout.type_of(nodes)), nodes)
 
 
-def find_nodes(vocabulary: Vocabulary, names: pa.Array, types: np.ndarray | None) -> np.ndarray:
-    return vocabulary.names.find(names, ANY_TYPE if types is None else types)
-
-
 def _name_numbers(names: pa.Array) -> np.ndarray:
     """A number for each distinct name, in the order of their first rows."""
     return names.dictionary_encode().indices.to_numpy().astype(np.int64)
