@@ -5,16 +5,17 @@ import numpy as np
 from stages.compare.matching import ABSENT, holds, match_edges, match_nodes
 from stages.core.graph.graph import SPLITS, Graph, Vocabulary
 from stages.core.graph.model import Model
+from stages.core.runtime.arrays import pack
 from stages.core.runtime.job import Summary
+from stages.core.runtime.memory import block_rows
 from stages.core.scores.function import score_of, squared_lengths
-from stages.core.scores.queries import Queries, pack
+from stages.core.scores.queries import Queries
 
 SAMPLE = 100_000
 # With fewer new edges, chance alone could make them look swapped.
 _FEWEST_NEW_EDGES = 200
 _MOST_SCORED_EDGES = 5000
 _SHUFFLES = 4
-_BLOCK_FLOATS = 1 << 20
 
 
 def node_changes(now: Vocabulary, earlier: Vocabulary) -> Summary:
@@ -91,7 +92,7 @@ def _scores(model: Model, edges: np.ndarray) -> np.ndarray:
 
 
 def _blocks(rows: np.ndarray, dim: int) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) * dim // _BLOCK_FLOATS))
+    return np.array_split(rows, -(-len(rows) // block_rows(4 * dim)))
 
 
 def _some_nodes(vocabulary: Vocabulary) -> np.ndarray:

@@ -5,7 +5,10 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.names import rows_in
+from stages.core.graph.options import SPLITS
+from stages.core.runtime.arrays import find
 from stages.core.runtime.errors import InputError
+from stages.core.storage.hashing import hash_edges
 
 ABSENT = -1
 
@@ -47,5 +50,18 @@ def match_edges(
 
 
 def holds(graph: Graph, edges: np.ndarray) -> np.ndarray:
-    """Whether any split has each edge."""
-    return graph.holds(edges) & (edges != ABSENT).all(axis=1)
+    """Whether any split has each edge.
+
+    It reads the edges in the order of their files. For one question that is quicker than building
+    the adjacency, and it leaves no index in either GRAPH.
+    """
+    if graph.undirected:
+        edges = np.stack([edges, edges[:, ::-1]], axis=1).reshape(-1, 3)
+    keys, index = np.unique(hash_edges(edges), return_inverse=True)
+    found = np.zeros(len(keys), bool)
+    for split in SPLITS if len(keys) else ():
+        for block in graph.blocks(split):
+            places, hit = find(keys, np.sort(hash_edges(block)))
+            found[places[hit]] = True
+    is_held = found[index] & (edges != ABSENT).all(axis=1)
+    return is_held.reshape(-1, 2).any(axis=1) if graph.undirected else is_held

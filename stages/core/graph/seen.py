@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from stages.core.graph.adjacency import holds
 from stages.core.graph.graph import SPLITS, Graph, Vocabulary
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
 from stages.core.graph.origin import find_graph, is_own_graph
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job
 from stages.core.storage.hashing import hash_names, mix
 
 SEEN_EDGES, SEEN_LABELS = "seen-edges", "seen-labels"
@@ -108,7 +110,7 @@ def check_held_out(graph: Graph, split: str) -> None:
     summary = graph.artifact.summary
     if _starts(graph) or 2 * (summary["held_out_in_train"] or 0) <= graph.edge_count(split):
         return
-    count = sum(int(graph.holds(each, ("train",)).sum()) for each in graph.blocks(split))
+    count = sum(int(_trains(graph, each).sum()) for each in graph.blocks(split))
     if 2 * count > graph.edge_count(split):
         raise InputError(
             f"{count} of the {graph.edge_count(split)} {split} edges of {graph.path} train too, so "
@@ -157,8 +159,12 @@ def _count_seen(model: Model, seen: SeenEdges, graph: Graph, split: str) -> int:
         return 0
     found = [edges[seen.has(graph, edges)] for edges in graph.blocks(split)]
     edges = np.concatenate([np.zeros((0, 3), np.int32), *found])
-    # One that the graph trains on too is a repeat, which any model of this graph has seen.
-    return int((~graph.holds(edges, ("train",))).sum())
+    # An edge that the graph trains on too is a repeat, which any of its models has seen.
+    return int((~_trains(graph, edges)).sum())
+
+
+def _trains(graph: Graph, edges: np.ndarray) -> np.ndarray:
+    return holds(graph, edges, ("train",), Job())
 
 
 def seen_labels(holder: Vocabulary) -> np.ndarray:
