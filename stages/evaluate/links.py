@@ -64,12 +64,9 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
     )
     if protocol.name == "sampled":
         # Reading checks each row. A broken one must fail the model, whether it is drawn or not.
-        for first, vectors in model.blocks(
-            0, model.layout.nodes, block_rows(4 * model.dim, job.memory)
-        ):
-            job.progress.advance(
-                "checking vectors", first + len(vectors), model.layout.nodes, "nodes"
-            )
+        nodes = model.layout.nodes
+        for first, vectors in model.blocks(0, nodes, block_rows(4 * model.dim, job.memory)):
+            job.progress.advance("checking vectors", first + len(vectors), nodes, "nodes")
     others = baselines(graph, question, job) if question.has_one_relation else {}
     with open_team(job.threads) as team:
         ranker = Ranker([ModelVectors(model), *others.values()], graph, protocol, team, job)

@@ -35,14 +35,13 @@ def score_edges(
     if nodes.model.types.named:
         head, tail = (_described(nodes, ends) for ends in (edges[:, 0], edges[:, 2]))
         columns |= {f"head_{key}": column for key, column in head.items() if key != "node"} | tail
-    else:
-        columns["node"] = questions["tail"]
     columns |= {"score": pa.array(scores, mask=~has_score), "trained": pa.array(trained)}
     if known:
         columns["known"] = pa.array(is_known)
     batch = pa.record_batch(columns)
     for name, column in questions.others.items():
-        while name in batch.schema.names:
+        # In every table of answers, `node` holds ids.
+        while name in (*batch.schema.names, "node"):
             name = "input_" + name
         batch = batch.append_column(copied_field(name, column.type), column)
     return batch
@@ -66,6 +65,6 @@ def _scores(nodes: Nodes, edges: np.ndarray, team: Team) -> np.ndarray:
 
 
 def _described(nodes: Nodes, ends: np.ndarray) -> dict[str, pa.Array]:
-    """With nulls where the model lacks the node."""
+    """The nodes' columns, with nulls where the model lacks the node."""
     rows = pa.array(np.arange(len(ends)), mask=ends < 0)
     return {key: column.take(rows) for key, column in nodes.describe(ends.clip(0)).items()}

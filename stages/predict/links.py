@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -159,8 +159,8 @@ class _Run:
         assert options.edges
         unused = options.given("side top type approximate")
         self.job.progress.no_effect("with --edges", **unused)
-        # A part costs a pass over the model and the graph. Parts that grow with those keep the
-        # time in proportion to the edges.
+        # A part costs up to a pass over the model and the graph. Parts that grow with those keep
+        # the time in proportion to the edges.
         rows = max(_PART_ROWS, model.layout.nodes, graph.edge_count("train") // 4 if graph else 0)
         rows = min(rows, part_rows(8 * model.dim + 1024, self.job.memory))
         file = self._file(options.edges)
@@ -211,7 +211,7 @@ class _Run:
             asked = asker.asked(questions)
             if self.nodes.model.types.named:
                 self.summary["asked"] = pa.table(self.nodes.describe(asked.anchors)).to_pylist()
-            yield asked if len(names) > 1 or options.name_each_query else replace(asked, columns={})
+            yield asked
         else:
             self._total, parts = asker.everyone(most_rows)
             self.summary["queries"] = self._total

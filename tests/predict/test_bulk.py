@@ -180,22 +180,13 @@ def test_edges_keep_their_other_columns(log):
     )
     gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.parquet")
     table = pd.read_parquet("out.parquet")
-    assert list(table) == [
-        "head",
-        "tail",
-        "node",
-        "score",
-        "trained",
-        "note",
-        "input_score",
-        "=day",
-    ]
-    assert table.iloc[:, 5:].to_numpy().tolist() == [["=1+1", "-3", "007"], ["a\tb", "4.5", "008"]]
+    assert list(table) == ["head", "tail", "score", "trained", "note", "input_score", "=day"]
+    assert table.iloc[:, 4:].to_numpy().tolist() == [["=1+1", "-3", "007"], ["a\tb", "4.5", "008"]]
     gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.csv")
     header, first, _ = csv.reader(Path("out.csv").read_text().splitlines())
-    assert (header[-1], first[5:]) == ("'=day", ["'=1+1", "-3", "007"])
+    assert (header[-1], first[4:]) == ("'=day", ["'=1+1", "-3", "007"])
     result = gemb("predict", log / "model", edges="e.csv", exclude="none", to="out.tsv")
-    assert Path("out.tsv").read_text().splitlines()[2].split("\t")[5:] == ["a b", "4.5", "008"]
+    assert Path("out.tsv").read_text().splitlines()[2].split("\t")[4:] == ["a b", "4.5", "008"]
     assert any("have become spaces" in warning for warning in result["warnings"])
 
 

@@ -89,7 +89,7 @@ def test_a_file_of_queries(shared):
 def test_scores_for_a_file_of_edges(shared):
     model, names = shared / "model6", node_names(shared / "model6")
     write_edges("e.tsv", [("n1", "r2", "n30"), ("n1", "r9", "n30"), ("n7", "r0", "n1")])
-    scores = [score for _, score in answers(model, edges="e.tsv")]
+    scores = [row["score"] for row in gemb("predict", model, edges="e.tsv")["results"]]
     expected = [
         reference_scores(model, names.index(h), r)[names.index(t)]
         for h, r, t in (("n1", 2, "n30"), ("n7", 0, "n1"))
@@ -182,5 +182,12 @@ def test_edges_in_a_named_format(shared):
     Path("lists.txt").write_text("n1 n2 n3\nn4 n5\n")
     write_edges("e.tsv", [("n1", "n2"), ("n1", "n3"), ("n4", "n5")])
     model = shared / "model1"
-    listed = answers(model, edges="lists.txt", format="adjlist", relation="r0")
-    assert len(listed) == 3 and listed == answers(model, edges="e.tsv", relation="r0")
+    listed = gemb("predict", model, edges="lists.txt", format="adjlist", relation="r0")["results"]
+    assert len(listed) == 3
+    assert listed == gemb("predict", model, edges="e.tsv", relation="r0")["results"]
+
+
+def test_one_query_has_the_columns_of_many(shared):
+    words = "predict", shared / "model1", "--relation", "r0", "--top", 1, "--head", "n1"
+    (one,), many = gemb(*words)["results"], gemb(*words, head="n2")["results"]
+    assert one == many[0] and (one["head"], one["relation"]) == ("n1", "r0")

@@ -72,9 +72,9 @@ class Ranker:
         layout, (owners, answers) = self.graph.layout, unpack(batch.pairs)
         counts, offered = np.zeros((2, len(self.scorers), len(answers), 2), np.int64)
         standing = Standing(counts, offered, np.zeros(len(answers), np.int64))
-        groups, total, done = [], 0, 0
-        for of_type in equal_rows(layout.type_of(answers)):
-            candidates = self.protocol.candidates_of(layout, layout.type_of(answers[of_type[0]]))
+        types, groups, total, done = layout.type_of(answers), [], 0, 0
+        for of_type in equal_rows(types):
+            candidates = self.protocol.candidates_of(layout, types[of_type[0]])
             # Only a hub, whose answers all come in one batch, makes more than one part.
             for places in np.array_split(of_type, max(1, round(len(of_type) / self.batch_size))):
                 groups.append((places, candidates))
