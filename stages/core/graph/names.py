@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from stages.core.graph.layout import Layout
 from stages.core.graph.node_types import ANY_TYPE, NodeTypes
-from stages.core.runtime.arrays import ranges, sorted_distinct
+from stages.core.runtime.arrays import ranges
 from stages.core.runtime.memory import blocks
 from stages.core.storage.artifact import damaged_file
 from stages.core.storage.checksums import FileCheck
@@ -102,9 +102,9 @@ class NodeNames:
         with self._opened(len(names)) as file:
             for node_type in types:
                 for start, batch, within in self._search(file, node_type, keys):
-                    places = rows_in(names.take(own := order[within]), batch)
-                    rows.append(own[places >= 0])
-                    nodes.append(start + places[places >= 0])
+                    own, places = self._pairs(names, order[within], keys[within], batch)
+                    rows.append(own)
+                    nodes.append(start + places)
         return np.concatenate(rows), np.concatenate(nodes)
 
     def readable_matches(self, names: pa.Array, types: Iterable[int]) -> Matches:
@@ -144,8 +144,8 @@ class NodeNames:
 
     def _search(
         self, file: pq.ParquetFile, node_type: int, keys: np.ndarray
-    ) -> Iterator[tuple[int, pa.Array, slice | np.ndarray]]:
-        """The row groups that may hold sorted `keys`, as (first node, names, places of the keys).
+    ) -> Iterator[tuple[int, pa.Array, slice]]:
+        """The row groups that may hold sorted `keys`, as (first node, names, span of the keys).
 
         Keys are spread evenly, so a key tells about which row group has it. Reading that group
         splits the keys into those before it, those within it and those after it.
@@ -158,18 +158,29 @@ class NodeNames:
                 continue
             share = (int(keys[(start + stop) // 2]) - floor) / (ceiling - floor + 1)
             batch = _read(file, group := self._group_at(groups, share), "node")
-            ends = self._keys(batch.take([0, len(batch) - 1]))
+            ends = self._keys(pa.concat_arrays([batch[:1], batch[-1:]]))
             lefts, rights = keys.searchsorted(ends), keys.searchsorted(ends, "right")
-            within: slice | np.ndarray = slice(lefts[0], rights[1])
-            if rights[1] - lefts[0] > 2 * len(batch):
-                # Most of these are of other types. Without this, each type would cost all keys.
-                within = _places_of(self._keys(batch), keys)
-            yield self._starts[group], batch, within
+            yield self._starts[group], batch, slice(lefts[0], rights[1])
             # Two names may share a key, so one at a group's edge is sought on both sides.
             pending += [
                 (range(groups.start, group), floor, int(ends[0]), start, min(stop, rights[0])),
                 (range(group + 1, groups.stop), int(ends[1]), ceiling, max(start, lefts[1]), stop),
             ]
+
+    def _pairs(
+        self, names: pa.Array, rows: np.ndarray, keys: np.ndarray, batch: pa.Array
+    ) -> Matches:
+        """The `rows` of `names` that are in a row group, and their places there."""
+        if len(rows) <= 2 * len(batch):
+            places = rows_in(names.take(rows), batch)
+            return rows[places >= 0], places[places >= 0]
+        # Most rows are of other types, so their sorted `keys` are searched instead.
+        hashes = self._keys(batch)
+        firsts = keys.searchsorted(hashes)
+        counts = keys.searchsorted(hashes, "right") - firsts
+        rows, places = rows[ranges(firsts, counts)], np.repeat(np.arange(len(batch)), counts)
+        same = pc.equal(names.take(rows), batch.take(places)).to_numpy(False)
+        return rows[same], places[same]
 
     def _keys(self, names: pa.Array) -> np.ndarray:
         """The hashes without their lowest bit, by which the sides are not sorted."""
@@ -220,12 +231,6 @@ class NodeNames:
 def _read(file: pq.ParquetFile, group: int, column: str) -> pa.Array:
     chunks = file.read_row_group(group, [column], use_threads=False).column(0)
     return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-
-
-def _places_of(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """All places in sorted `keys` that hold one of the sorted keys `wanted`."""
-    starts = keys.searchsorted(wanted := sorted_distinct(wanted))
-    return ranges(starts, keys.searchsorted(wanted, "right") - starts)
 
 
 def coalesced(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:

@@ -64,7 +64,26 @@ def _fit(manifest: Manifest) -> None:
         summary.setdefault("warnings", ["the fit has not converged"])
 
 
-_BY_KIND = {"graph": _graph, "order": _order, "batches": _batches, "model": _model, "fit": _fit}
+def _report(manifest: Manifest) -> None:
+    """Earlier releases gave two kinds of result that must be measured again.
+
+    `--protocol auto` sampled its candidates, and a FIT was scored on rows that it had seen, or on
+    other vectors, with only a warning.
+    """
+    asked, summary = manifest["options"].get("protocol"), manifest["summary"]
+    was_sampled = (asked, summary.get("protocol")) == ("auto", "sampled")
+    was_warned = "fit" in manifest["inputs"] and bool(summary.get("warnings"))
+    manifest["meta"].setdefault("is_outdated", was_sampled or was_warned)
+
+
+_BY_KIND = {
+    "graph": _graph,
+    "order": _order,
+    "batches": _batches,
+    "model": _model,
+    "fit": _fit,
+    "report": _report,
+}
 
 
 def same_inputs(stored: dict[str, Any], present: dict[str, Any]) -> bool:
