@@ -26,9 +26,7 @@ _CHANGES = {
 
 def warnings(entries: list[Entry]) -> Iterator[str]:
     for each in entries:
-        # The first release stored no warnings.
-        unstored = ["the fit has not converged"] if each.summary.get("converged") is False else []
-        for text in each.summary["warnings"] or unstored:
+        for text in each.summary["warnings"]:
             yield page.warning(f"{each.name}: {text}")
 
 
@@ -69,7 +67,7 @@ def times(entries: list[Entry]) -> Iterator[str]:
         learning = each.summary.get("train_seconds") or each.summary.get("fit_seconds", 0.0)
         waiting = each.summary.get("io_wait_seconds", 0.0)
         # After a resume, only the last process has recorded its other work.
-        rest = max(0.0, each.artifact.manifest.get("seconds", 0.0) - learning)
+        rest = max(0.0, each.artifact.manifest["seconds"] - learning)
         uses = {"learning": learning - waiting, "waiting for data": waiting, "other work": rest}
         total = learning + rest
         rows.append(((each.name, format_duration(total) if total > 10 else f"{total:.1f} s"), uses))

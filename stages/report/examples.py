@@ -35,11 +35,7 @@ class Examples:
     model: Model
     graph: Graph | None
     team: Team
-    memory: int
-
-    @property
-    def _job(self) -> Job:
-        return Job(self.team.size, self.memory)
+    job: Job
 
     def parts(self, scores: Summary) -> Iterator[str]:
         """The examples ask the question of the model's `scores`, if it has any."""
@@ -70,7 +66,7 @@ class Examples:
             return
         anchors, relations, truths = edges.T[::-1] if reverse else edges.T
         queries, index = Queries.distinct(anchors, relations, reverse)
-        pairs = KnownEdges(graph, tuple(splits), self._job).pairs(queries)
+        pairs = KnownEdges(graph, tuple(splits), self.job).pairs(queries)
         owners, held_out = unpack(np.concatenate([NO_PAIRS, *pairs]))
         titles, answers = self._titles(anchors), self._answers(anchors, relations, reverse)
         for row, answer_type in enumerate(model.layout.type_of(truths).tolist()):
@@ -100,8 +96,8 @@ class Examples:
     ) -> list[dict[str, pa.Array]]:
         """For each anchor, the columns of `predict`."""
         model, rows = self.model, pa.array(range(len(anchors)))
-        known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self._job)
-        search = Search(_ANSWERS, self.team, self.memory)
+        known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self.job)
+        search = Search(_ANSWERS, self.team, self.job.memory)
         answerer = Answerer(Nodes(model), known, search, None, Progress())
         table = answerer.table(Asked(anchors, relations, reverse, {"row": rows}, None))
         parts = (table.filter(pc.equal(table["row"], row)) for row in rows)

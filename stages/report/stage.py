@@ -51,5 +51,5 @@ def _examples(model: Entry, entries: list[Entry], team: Team, job: Job) -> Itera
         Graph(each.artifact) for each in of_kind(entries, "graph") if model.was_made_from(each)
     )
     scores = (each.summary for each in of_kind(entries, "report") if each.was_made_from(model))
-    examples = Examples(Model(model.artifact), next(graphs, None), team, job.memory)
+    examples = Examples(Model(model.artifact), next(graphs, None), team, job)
     return examples.parts(next(scores, {}))

@@ -46,7 +46,7 @@ class _Ground:
 
     @classmethod
     def probed(cls, graph: Graph, probe: Trial) -> "_Ground":
-        """Only a whole run finds its N3, so each trial is left to steer its own."""
+        """Only a whole run finds its N3, so each trial is left to adapt its own."""
         return cls(graph, probe.settings | {"n3": None})
 
 
@@ -242,7 +242,7 @@ class Search:
 
     def _probe(self, flags: Flags, graph: Graph) -> Trial:
         """The start of a run, which shows its settings and its rate."""
-        # A short run would do all of a long one's steering, and seem slow.
+        # A short run would do all of a long one's moves of N3, and seem slow.
         flags = flags | {"n3": _PROBE_N3}
         seconds = min(10, max(0.2, self._options.max_time / 200))
         trial = self._trials.run(PROBE, flags | {"max_time": seconds}, graph)
@@ -272,7 +272,7 @@ class Search:
         def settings_of(given: Flags) -> list[object]:
             settings = _settings(ground, given)
             # A penalty that was left to `auto` does not stay where the default run's ended.
-            n3 = given.get("n3") if space.is_steered(ground.defaults) else settings["n3"]
+            n3 = given.get("n3") if space.adapts_n3(ground.defaults) else settings["n3"]
             return [n3, *(settings[name] for name in TUNABLE if name != "n3")]
 
         on_core = ground.graph != self._trials.graph

@@ -12,7 +12,7 @@ from stages.tune.options import Flags
 
 _GRID_STREAM = 21
 _RELATION_WEIGHTS = (0.0, 0.25, 2.0)
-# Not N3, which `auto` steers to suit a short run.
+# Not N3, which `auto` adapts to suit a short run.
 _SPELT_OUT = ("model", "lr", "relation_weight", "smooth")
 
 
@@ -75,13 +75,13 @@ def with_more_n3(candidate: Candidate) -> Candidate:
     return {**candidate, "n3": Times(1.6 * candidate.get("n3", Times(1)).factor)}
 
 
-def is_steered(defaults: Flags) -> bool:
-    return score_function(defaults["model"]).steers_n3 and not defaults.get("type_spread")
+def adapts_n3(defaults: Flags) -> bool:
+    return score_function(defaults["model"]).adapts_n3 and not defaults.get("type_spread")
 
 
 def for_a_large_run(candidate: Candidate, defaults: Flags) -> Candidate:
     """`--n3 auto` is aimed for the default's size, and leaves a much larger model too free."""
-    if not is_steered(defaults) or not defaults["n3"] or {"n3", "model"} & set(candidate):
+    if not adapts_n3(defaults) or not defaults["n3"] or {"n3", "model"} & set(candidate):
         return candidate
     return {**candidate, "n3": Times(1.2)}
 

@@ -203,7 +203,9 @@ class Trials:
         trial.train_seconds = result["train_seconds"]
         started, protocol = time.monotonic(), self.protocol(graph)
         with open_team(job.threads) as team:
-            trial.value = validate(Model.open(path), graph, self.metric, team, job.memory, protocol)
+            trial.value = validate(
+                Model.open(path), graph, self.metric, team, job.memory, protocol, job.temp_dir
+            )
         trial.validation_seconds = time.monotonic() - started
 
     def _save(self) -> None:

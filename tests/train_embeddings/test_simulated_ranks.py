@@ -14,7 +14,7 @@ from stages.core.planning import rounds
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Job, Progress
 from stages.families.common import hardware
-from stages.families.table import run, stage, steering
+from stages.families.table import adaptive_n3, run, stage
 from stages.families.table.cpu.engine import CpuEngine
 from stages.families.table.probe import Probe
 from stages.families.table.ranks import sync
@@ -211,7 +211,7 @@ def test_ranks_probe_the_scores_as_one_process_does(graphs, overlapped, monkeypa
 
     monkeypatch.setattr(shards, "_noise", lambda rng, shape, _: noise(rng, shape, 0.5))
     monkeypatch.setattr(Probe, "best_scale", spy)
-    monkeypatch.setattr(steering, "_MOMENTS", np.array([0.4]))
+    monkeypatch.setattr(adaptive_n3, "_MOMENTS", np.array([0.4]))
     train(graphs / name, 1, "one", lr=0, epochs=3, model="rotate")
     train(graphs / name, 2, lr=0, epochs=3, model="rotate", **ordered(graphs / name, 2, buffer))
     assert scales[1] == scales[2] == pytest.approx(scales[0], rel=1e-4)

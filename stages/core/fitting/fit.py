@@ -109,8 +109,8 @@ class Fit:
 
     @cached_property
     def fitted(self) -> FittedRows | None:
-        """The first release did not keep this."""
-        if not (stored := self.artifact.meta.get("fitted")):
+        """The rows that were fitted, or None for a fit that did not record them."""
+        if not (stored := self.artifact.meta["fitted"]):
             return None
         nodes, counts, rows = (
             npy.load(self.artifact.file(key))

@@ -17,7 +17,7 @@ def read_order(path: Path, graph: Graph, workers: int = 1) -> tuple[Artifact, np
         raise InputError(
             f"{path} is an order for another graph than {graph.path}: run `gemb order` again"
         )
-    if (planned := order.meta.get("workers", 1)) != workers:
+    if (planned := order.meta["workers"]) != workers:
         raise InputError(
             f"{path} is an order for {planned} worker(s), and this run has {workers}: drop "
             f"--order, or run `gemb order` again with --workers {workers}"

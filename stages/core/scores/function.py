@@ -85,7 +85,7 @@ class ScoreFunction:
     """`paired` vectors are complex: the real parts, then the imaginary.
 
     A `start_scale` is the standard deviation of the noise that training starts from. `n3` is the
-    default penalty, from which `--n3 auto` steers, and `lr_factor` multiplies the default rate.
+    default penalty, from which `--n3 auto` adapts, and `lr_factor` multiplies the default rate.
     """
 
     operator: Operator
@@ -94,7 +94,7 @@ class ScoreFunction:
     relation: RelationForm = RelationForm()  # noqa: RUF009
     start_scale: float = 1e-3
     n3: float = 0.05
-    steers_n3: bool = True
+    adapts_n3: bool = True
     lr_factor: float = 1.0
     # A further factor on a graph with few edges a node.
     sparse_lr_factor: float = 1.0

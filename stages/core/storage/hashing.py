@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stages.core.runtime.arrays import find as find
-
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 

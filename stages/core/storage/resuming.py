@@ -18,6 +18,7 @@ from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.storage.artifact import CHECKPOINT, MANIFEST, Artifact, set_aside
 from stages.core.storage.disk import clear_temporary_folders
 from stages.core.storage.fields import Identity, as_stored
+from stages.core.storage.upgrade import same_inputs
 
 Work = TypeVar("Work")
 IsOwn = Callable[[Artifact], bool]
@@ -58,7 +59,7 @@ class EarlierWork:
         )
         return (
             None not in present.values()
-            and _same_inputs(stored, present)
+            and same_inputs(stored, present)
             and self._identity.matches(artifact.manifest["options"], ignoring)
         )
 
@@ -119,15 +120,4 @@ def not_worth_keeping(newest_first: list[Work], seconds: Callable[[Work], float]
 
 def work_seconds(checkpoint: Artifact) -> float:
     """The time of all the processes that have led to a checkpoint."""
-    return checkpoint.manifest.get("work_seconds") or checkpoint.manifest.get("seconds", 0.0)
-
-
-def _same_inputs(stored: dict[str, Any], present: dict[str, Any]) -> bool:
-    def without_places(files: Any) -> Any:
-        """Earlier releases knew a file by its name, size and time alone."""
-        is_list = isinstance(files, list) and all(isinstance(each, list) for each in files)
-        return [each[:2] for each in files] if is_list else files
-
-    return stored.keys() == present.keys() and all(
-        stored[role] in (files, without_places(files)) for role, files in present.items()
-    )
+    return checkpoint.manifest["work_seconds"]

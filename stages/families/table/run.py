@@ -16,6 +16,7 @@ from stages.core.runtime.threads import Team, open_team
 from stages.core.scores import validation
 from stages.families.common.hardware import explaining_gpu_memory
 from stages.families.common.record import Record
+from stages.families.table.adaptive_n3 import AdaptiveN3
 from stages.families.table.engines import make_engine
 from stages.families.table.epoch_plan import EpochPlan
 from stages.families.table.finishing import Finishing
@@ -30,7 +31,6 @@ from stages.families.table.ranks.sync import Synchroniser
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.checkpoints import Checkpoints
-from stages.families.table.steering import Steering
 from stages.families.table.trainer import Trainer
 from stages.families.table.warm_start import WarmStart
 
@@ -108,10 +108,10 @@ class Run:
             value = self._validate(finishing, team) if self.group.leads else None
             return self.group.all_gather(value)[0]
 
-        steering = None
+        adaptive_n3 = None
         if record.probe_edges:
             probe = Probe(graph, record.probe_edges, settings.seed)
-            steering = Steering(probe, settings, record, team, self.group)
+            adaptive_n3 = AdaptiveN3(probe, settings, record, team, self.group)
         with (
             ThreadPoolExecutor(1) as disk,
             ThreadPoolExecutor(1) as reader,
@@ -128,7 +128,7 @@ class Run:
                 checkpoints=checkpoints,
                 record=record,
                 reader=reader,
-                steering=steering,
+                adaptive_n3=adaptive_n3,
                 validate=validate if self.options.validate or self.options.patience else None,
                 metric=self.metric,
                 patience=self.options.patience,
@@ -164,7 +164,9 @@ class Run:
         beside_buffer = max(half, working_memory(memory), _MIN_SMOOTHING_MEMORY)
         files = finishing.smoothed(checkpoints.latest(), beside_buffer)
         model = checkpoints.as_model(finishing.marked(files, self.plan, self.record))
-        return validation.validate(model, graph, self.metric, team, working_memory(memory))
+        return validation.validate(
+            model, graph, self.metric, team, working_memory(memory), temp_dir=self.job.temp_dir
+        )
 
     def _summary(self, ended_by: str, gpu_mode: str | None) -> Summary:
         settings, record = self.settings, self.record

@@ -63,9 +63,9 @@ class Settings:
         return score_function(self.model)
 
     @property
-    def steers_n3(self) -> bool:
-        """Within types, steering ends too low on dense graphs and too high on sparse ones."""
-        return self.score.steers_n3 and not self.type_spread
+    def adapts_n3(self) -> bool:
+        """Within types, adaptive N3 ends too low on dense graphs and too high on sparse ones."""
+        return self.score.adapts_n3 and not self.type_spread
 
     @property
     def chunk_edges(self) -> int:

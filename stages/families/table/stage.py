@@ -24,6 +24,7 @@ from stages.core.storage.store import Output, open_output
 from stages.families.common import hardware
 from stages.families.common.earlier_run import IDLE_OPTIONS, EarlierRun
 from stages.families.common.record import Record
+from stages.families.table.adaptive_n3 import probe_size
 from stages.families.table.defaults import resolve
 from stages.families.table.options import ALL_NEGATIVES, TableOptions
 from stages.families.table.ranks import joining
@@ -32,7 +33,6 @@ from stages.families.table.resumed_settings import carried_over
 from stages.families.table.run import Run
 from stages.families.table.settings import Settings
 from stages.families.table.state.checkpoints import Checkpoints, check_disk_space
-from stages.families.table.steering import probe_size
 from stages.families.table.warm_start import WarmStart
 
 # For the plan's rough forecast alone: what one AVX2 core sustains.
@@ -158,14 +158,14 @@ def _begin(
     if earlier:
         settings = carried_over(earlier, settings, record, graph, order, job)
     # Edges that a model has trained on would tell nothing of unseen ones.
-    elif options.n3 is None and settings.steers_n3 and not warm:
+    elif options.n3 is None and settings.adapts_n3 and not warm:
         record.probe_edges = probe_size(graph, settings)
         record.n3 = settings.n3
     if states is None:
         states = make_schedule("best", settings.plan(graph).share, settings.buffer)
     _announce(graph, settings, record, len(states), job)
     # A checkpoint stays until the next is whole. One that is there already has its room.
-    copies = (3 if options.patience else 2) - bool(earlier and not earlier.summary.get("ended_by"))
+    copies = (3 if options.patience else 2) - bool(earlier and not earlier.is_finished)
     check_disk_space(output, graph, settings, copies)
 
     if group.size > 1:

@@ -13,6 +13,7 @@ from stages.core.runtime.job import Progress
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.families.common.record import Record, diverged
+from stages.families.table.adaptive_n3 import AdaptiveN3
 from stages.families.table.batches import Batch, Batches
 from stages.families.table.chunks import Edges, load_edges
 from stages.families.table.epoch_plan import EpochPlan, Piece
@@ -21,7 +22,6 @@ from stages.families.table.ranks.sync import Synchroniser, Totals
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.checkpoints import Checkpoints
-from stages.families.table.steering import Steering
 
 # Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
 _DIVERGED_LOSS = 1000
@@ -37,7 +37,7 @@ class Trainer:
     checkpoints: Checkpoints
     record: Record
     reader: ThreadPoolExecutor
-    steering: Steering | None
+    adaptive_n3: AdaptiveN3 | None
     validate: Callable[[], float] | None
     metric: str
     patience: int | None
@@ -72,7 +72,7 @@ class Trainer:
             totals = self._train_interval(batches, steps)
             if totals.time_used >= 1:
                 return False
-            self._steer(totals.time_used)
+            self._adapt_n3(totals.time_used)
             if totals.checkpoint_due:
                 self._checkpoint()
                 self.buffer.enter(piece)
@@ -95,16 +95,16 @@ class Trainer:
         if not piece.sizes.size:
             return None
         edges = load_edges(self.graph, piece, self.settings)
-        if self.steering:
-            self.steering.probe.hold_back(edges)
+        if self.adaptive_n3:
+            self.adaptive_n3.probe.hold_back(edges)
         return edges
 
-    def _steer(self, time_used: float) -> None:
+    def _adapt_n3(self, time_used: float) -> None:
         record = self.record
         done = 1 - record.rate_share(record.edges_done, self._total_edges, time_used)
-        if self.steering and self.steering.is_due(done):
+        if self.adaptive_n3 and self.adaptive_n3.is_due(done):
             self.buffer.fetch_from_device()
-            self.steering.move(done, self.buffer.take, self.engine.relations()[0])
+            self.adaptive_n3.move(done, self.buffer.take, self.engine.relations()[0])
 
     def _train_interval(self, batches: Batches, steps: int) -> Totals:
         """Train up to the next sync. Every run syncs at the same steps, so can stop there.
@@ -146,11 +146,11 @@ class Trainer:
                 f"the loss reached {entry['loss']:.3g} in epoch {record.epoch}", self.settings.lr
             )
         message = f"epoch {record.epoch}/{self.settings.epochs}: loss {entry['loss']:.4f}"
-        if self.steering:
+        if self.adaptive_n3:
             entry["n3"] = record.n3
             message += f", N3 {record.n3:g}"
-            if self.steering.is_over:
-                self.steering, record.probe_edges = None, 0
+            if self.adaptive_n3.is_over:
+                self.adaptive_n3, record.probe_edges = None, 0
         if self.validate:
             self._flush()
             value = entry[f"valid_{self.metric}"] = self.validate()

@@ -239,9 +239,8 @@ class Reader:
     def _from_model(self, model: Model) -> Iterator[Examples]:
         step, wanted = block_rows(4 * model.dim), self.data.node_type
         for nodes, names, labels in self._nodes(model):
-            keys, types = {"node": names}, model.layout.type_of(nodes)
-            if column := model.types.column:
-                keys[column] = pa.array(model.types.names).take(types)
+            types = model.layout.type_of(nodes)
+            keys = {"node": names, **model.types.columns(types)}
             if self.with_readable_names and model.names.has_readable:
                 keys["name"] = model.names.take(nodes, "name")
             rows = np.arange(len(nodes)) if wanted is None else np.flatnonzero(types == wanted)

@@ -36,8 +36,8 @@ def _add_gradients(
 FUNCTION = ScoreFunction(
     Operator(_make_queries, _add_gradients, lambda a, b: a, lambda a, b, dq: (dq, b), lambda a: a),
     relation=RelationForm(width=lambda dim: 0),
-    # On logs and plain graphs alike the best weight lies near this, and steering overshoots it.
+    # On logs and plain graphs alike the best weight lies near this, and adaptive N3 overshoots it.
     n3=0.15,
-    steers_n3=False,
+    adapts_n3=False,
     lr_factor=1.25,
 )

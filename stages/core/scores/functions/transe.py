@@ -43,5 +43,5 @@ FUNCTION = ScoreFunction(
     distance=True,
     # Nodes must be free to lie far apart.
     n3=0.0,
-    steers_n3=False,
+    adapts_n3=False,
 )

@@ -38,8 +38,8 @@ def probe_size(graph: Graph, settings: Settings) -> int:
 
 
 @dataclass
-class Steering:
-    """All that changes is in the record, so a resumed run steers as an unbroken one."""
+class AdaptiveN3:
+    """All that changes is in the record, so a resumed run adapts N3 as an unbroken one."""
 
     probe: Probe
     settings: Settings
