@@ -1,4 +1,4 @@
-"""`gemb embed` with a GraphSAGE model. Training's own pass, in torch, is the reference."""
+"""`gemb embed` with a GraphSAGE model. test_sage.py checks the stored vectors that it must give."""
 
 import shutil
 from pathlib import Path

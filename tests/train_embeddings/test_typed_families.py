@@ -10,7 +10,6 @@ import torch
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job
-from stages.core.sampling import adjacency
 from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler
@@ -35,9 +34,8 @@ def types_of(folder):
     return pd.read_parquet(file_of(folder, "nodes"))["type"].to_numpy()
 
 
-def test_the_sampler_finds_every_neighbour_and_a_links_negatives_have_its_type(monkeypatch):
+def test_the_sampler_finds_every_neighbour_and_a_links_negatives_have_its_type():
     graph_with_features()
-    monkeypatch.setattr(adjacency, "_SCAN_EDGES", 200)
     sampling, job = Sampling((ALL_NEIGHBOURS,), "fp32"), Job(memory_flag=1)
     with open_sampler(Graph.open(Path("graph")), sampling, Path(), job) as sampler:
         block = sampler.answer(Request("all")).whole().arrays

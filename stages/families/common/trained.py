@@ -21,8 +21,9 @@ def linked_nodes(graph: Graph) -> np.ndarray:
 def weighted_degrees(graph: Graph) -> np.ndarray:
     """The weight of the training edges at each node."""
     degrees = np.zeros(graph.layout.nodes, np.float32)
-    for span in graph.spans("train", block_rows(16)):
-        weights = graph.read_weights(*span).astype(np.float32, copy=False)
-        for ends in graph.read_edges("train", *span).T[::2]:
+    for span in blocks(0, graph.edge_count("train"), block_rows(16)):
+        given = graph.given_weights("train", *span)
+        weights = np.float32(1) if given is None else given / graph.artifact.meta["mean_weight"]
+        for ends in graph.edges("train", *span).T[::2]:
             np.add.at(degrees, ends, weights)
     return degrees

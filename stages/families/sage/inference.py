@@ -1,53 +1,54 @@
-"""An embedding for every node, a layer at a time, so that each node's features move only once."""
+"""A vector for every node after training, from the features and neighbours that a sampler sends."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.sparse import csr_array
 
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.job import Job
+from stages.core.runtime.memory import block_rows, blocks, working_memory
 from stages.core.runtime.message import Message
+from stages.core.runtime.threads import open_team
 from stages.core.storage.spill import Scratch, Stored
-from stages.families.sage.network import Network, neighbour_means
+from stages.families.sage.layers import ForwardPass, Layers
 
 
-class _Block(NamedTuple):
-    rows: slice
-    starts: Stored
-    sources: Stored
-
-
-@torch.no_grad()
 def embed_all(
-    network: Network, blocks: Iterable[Message], shape: tuple[int, int], scratch: Scratch
+    layers: Layers,
+    messages: Iterable[Message],
+    nodes: int,
+    overflow: GembError,
+    scratch: Scratch,
+    job: Job,
 ) -> Iterator[np.ndarray]:
-    """In the nodes' order. A mean commutes with a layer's product, so that goes first."""
-    network.eval()
-    own, others, next_others = (scratch.reserve(shape, np.dtype(np.float32)) for _ in range(3))
+    """The vectors in the nodes' order. Each message comes once, and its links are kept on disk."""
+    forward = ForwardPass(layers, nodes, nodes, scratch, working_memory(job.memory))
+    rows = block_rows(4 * max(layers.width, layers.dim), job.memory)
+    spilled: dict[int, tuple[Stored, Stored]] = {}
 
-    def store(depth: int, rows: slice, inputs: Tensor, for_others: Stored) -> None:
-        for stored, part in zip(
-            (own, for_others), network.project(depth, inputs, inputs), strict=True
-        ):
-            scratch.write(stored, part.cpu().numpy(), rows.start)
+    def parts() -> Iterator[tuple[dict[str, np.ndarray], int, int]]:
+        for message in messages:
+            for start, stop in blocks(0, len(message.arrays["nodes"]), rows):
+                yield message.arrays, start, stop
 
-    links, row = [], 0
-    for block in blocks:
-        rows = slice(row, row := row + len(block.arrays["nodes"]))
-        store(0, rows, network.features(block), others)
-        links.append(
-            _Block(rows, *(scratch.put(block.arrays[key]) for key in ("starts", "sources")))
-        )
-    for depth in range(len(network.layers)):
-        table = torch.from_numpy(scratch.mapped(others, writable=True))
-        for rows, starts, sources in links:
-            cuts, picks = (torch.from_numpy(scratch.get(each)) for each in (starts, sources))
-            sums = neighbour_means(table, cuts, picks).numpy()
-            sums += scratch.gather([own], [rows.start], [rows.stop])
-            if depth + 1 == len(network.layers):
-                yield sums
-            else:
-                inputs = network.activate(depth, network.on_device(sums))
-                store(depth + 1, rows, inputs, next_others)
-        others, next_others = next_others, others
+    def receive(part: tuple[dict[str, np.ndarray], int, int]) -> slice:
+        arrays, start, stop = part
+        first, starts = int(arrays["nodes"][start]), arrays["starts"][start : stop + 1]
+        sources = arrays["sources"][starts[0] : starts[-1]]
+        spilled[first] = scratch.put(sources), scratch.put(starts - starts[0])
+        features = arrays["features"][start:stop]
+        if "scales" in arrays:
+            features = features * arrays["scales"][start:stop, None]
+        forward.feed(block := slice(first, first + stop - start), features)
+        return block
+
+    def links(block: slice) -> csr_array:
+        sources, starts = map(scratch.get, spilled[block.start])
+        ones = np.ones(len(sources), np.float32)
+        return csr_array((ones, sources, starts), (len(starts) - 1, nodes))
+
+    with open_team(job.threads) as team:
+        targets = list(team.map(receive, parts()))
+        vectors = forward.finish(lambda _: targets, links, overflow, team, job.progress)
+    return (vectors[block] for block in targets)

@@ -10,11 +10,6 @@ from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
 
 
-def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
-    """A node with no neighbour gets zeros."""
-    return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
-
-
 class Layer(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -83,27 +78,24 @@ class Network(nn.Module):
         floats = self._floats[: values.numel()].view(values.shape)
         return floats.copy_(values).mul_(self.on_device(batch.arrays["scales"])[:, None])
 
-    def project(self, depth: int, own: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-        """The first layer also brings the features to a common size."""
-        layer, units = self.layers[depth], self.units if depth == 0 else 1
-        return (
-            functional.linear(own, layer.own.weight * units, layer.own.bias),
-            functional.linear(others, layer.others.weight * units),
-        )
-
-    def activate(self, depth: int, sums: Tensor) -> Tensor:
-        if depth + 1 == len(self.layers):
-            return sums
-        return functional.dropout(sums.relu(), self._dropout, self.training)
-
     def forward(self, batch: Message) -> Tensor:
         """The seeds' embeddings."""
         arrays, table = batch.arrays, self.features(batch)
         starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
-        for depth, count in enumerate(arrays["counts"][-2::-1].tolist()):
-            means = neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
-            own, others = self.project(depth, table[:count], means)
-            table = self.activate(depth, own + others).float()
+        counts = arrays["counts"][-2::-1].tolist()
+        for depth, (layer, count) in enumerate(zip(self.layers, counts, strict=True)):
+            # A node with no neighbour gets a mean of zeros.
+            picks, cuts = sources[: arrays["starts"][count]], starts[: count + 1]
+            means = functional.embedding_bag(
+                picks, table, cuts, mode="mean", include_last_offset=True
+            )
+            # The first layer also brings the features to a common size.
+            units = 1 if depth else self.units
+            own = functional.linear(table[:count], layer.own.weight * units, layer.own.bias)
+            table = own + functional.linear(means, layer.others.weight * units)
+            if depth + 1 < len(self.layers):
+                table = functional.dropout(table.relu(), self._dropout)
+            table = table.float()
         return table
 
     def loss(self, batch: Message) -> Tensor:

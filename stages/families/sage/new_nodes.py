@@ -1,12 +1,15 @@
 """`gemb embed` with a GraphSAGE model: join a GRAPH, further edges and features, and apply it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from stages.core.features import read_features
+from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.graph.names import UNKNOWN
@@ -14,18 +17,18 @@ from stages.core.graph.node_tables import FeatureColumns
 from stages.core.graph.node_types import ANY_TYPE
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.threads import open_team
-from stages.core.sampling.adjacency import Adjacency
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
 from stages.core.tables.files import list_files
 from stages.families.common.new_nodes.edges import NewEdges, check_memory
 from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.ends import Ends, locate, locate_rows
-from stages.families.sage.layers import Layers, Neighbours
+from stages.families.sage.layers import ForwardPass, Layers
+from stages.families.sage.neighbours import Neighbours
 
 _NO_ENDS = Ends(pa.array([], pa.string()), np.zeros(0, np.int64), np.zeros(0, np.int64))
-_NO_EDGES = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32))
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,9 @@ def apply_network(
     scratch: Scratch,
     job: Job,
 ) -> Embedded:
-    """Of all nodes or, with both a graph and edges, of the new ones."""
-    layers, vocabulary = Layers(model), graph or model
-    stored = _stored_features(graph, features, layers)
+    """Embed all nodes or, given both a graph and edges, the new ones."""
+    layers, vocabulary = Layers.of(model), graph or model
+    stored = _stored_features(graph, features, model, layers)
     ends = locate(vocabulary, edges) if edges else _NO_ENDS
     owners, given = _NO_ENDS, stored[:0]
     if features:
@@ -78,13 +81,10 @@ def apply_network(
         nodes = np.union1d(linked[~_has_learned(model, graph, ends)], nodes[first:])
     without = _check_features(table, linked if edges else nodes, graph, job)
 
-    memory = job.memory // 2
-    adjacency = Adjacency.build(graph, scratch, memory, job.progress) if graph else _NO_EDGES
+    adjacency = Adjacency.of(graph, "train", job) if graph else None
     pairs = linked.reshape(2, -1)
-    neighbours = Neighbours.of(adjacency, pairs[:, ~edges.is_low] if edges else pairs, count)
-    with open_team(job.threads) as team:
-        vectors = layers.apply(nodes, neighbours, table.of, scratch, team, job)
-    trained = neighbours.degrees(nodes) > 0
+    neighbours = Neighbours(adjacency, pairs[:, ~edges.is_low] if edges else pairs, count)
+    vectors, trained = _forward(layers, nodes, neighbours, table, scratch, job)
     if not trained.all():
         job.progress.note(
             f"{np.count_nonzero(~trained)} node(s) have no neighbour: their vectors come from "
@@ -101,10 +101,54 @@ def apply_network(
     )
 
 
-def _stored_features(graph: Graph | None, features: tuple[Path, ...], layers: Layers) -> np.ndarray:
+def _forward(
+    layers: Layers,
+    nodes: np.ndarray,
+    neighbours: Neighbours,
+    features: _Features,
+    scratch: Scratch,
+    job: Job,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A table in which `nodes` have their vectors, and whether each of them has a neighbour."""
+    needed = [nodes]
+    for _ in range(layers.count):
+        needed.insert(0, neighbours.around(needed[0]))
+    forward = ForwardPass(layers, neighbours.nodes, len(needed[0]), scratch, job.memory // 2)
+    is_linked = np.zeros(neighbours.nodes, bool)
+
+    def feed(block: np.ndarray) -> None:
+        forward.feed(block, features.of(block))
+
+    def targets(depth: int) -> Iterator[np.ndarray]:
+        return neighbours.blocks(needed[depth + 1], layers.dim)
+
+    def links(block: np.ndarray) -> csr_array:
+        matrix = neighbours.links(block)
+        is_linked[block] = np.diff(matrix.indptr) > 0
+        return matrix
+
+    overflow = InputError("a vector overflowed: give features on the scale of training")
+    spans = blocks(0, len(needed[0]), block_rows(8 * max(layers.width, layers.dim)))
+    with open_team(job.threads) as team:
+        for _ in team.map(feed, (needed[0][start:stop] for start, stop in spans)):
+            job.progress.advance("embedding", 0, layers.count, "layers")
+        return forward.finish(targets, links, overflow, team, job.progress), is_linked[nodes]
+
+
+def _check_width(width: int, source: object, model: Model, layers: Layers) -> None:
+    if width != layers.width:
+        raise InputError(
+            f"{source} has {width} features a node, and {model.path} was trained on "
+            f"{layers.width}: give the same features, in the same order"
+        )
+
+
+def _stored_features(
+    graph: Graph | None, features: tuple[Path, ...], model: Model, layers: Layers
+) -> np.ndarray:
     if graph and "features" in graph.artifact.files:
         stored = np.load(graph.checked("features"), mmap_mode="r")
-        layers.check_width(stored.shape[1], graph.path)
+        _check_width(stored.shape[1], graph.path, model, layers)
         return stored
     if not features:
         raise InputError(
@@ -133,7 +177,7 @@ def _read_features(
     widths = [table.shape[1] for table in tables]
     if set(widths) == {layers.width}:
         return named, tables[0] if len(tables) == 1 else np.concatenate(tables)
-    layers.check_width(sum(widths), " and ".join(map(str, paths)))
+    _check_width(sum(widths), " and ".join(map(str, paths)), model, layers)
     numbers, firsts = named.forgotten().numbered(0)
     rows, start = np.zeros((len(firsts), layers.width), np.float32), 0
     for path, own, table, stop in zip(paths, owners, tables, np.cumsum(widths), strict=True):
@@ -146,16 +190,16 @@ def _read_features(
 def _read_file(
     path: Path, columns: FeatureColumns, vocabulary: Vocabulary, ends: Ends, job: Job
 ) -> tuple[Ends, np.ndarray]:
-    """Whose the rows are, and the rows. One whose type nothing tells is left out."""
-    blocks, size = [], 0
+    """The rows' nodes, and the rows. A row whose type nothing tells is left out."""
+    parts, size = [], 0
     paths = [path] if is_artifact(path) else list_files([path])
     for names, node_type, rows in read_features(paths, vocabulary.types, columns):
-        blocks.append((names, np.full(len(names), node_type), rows))
+        parts.append((names, np.full(len(names), node_type), rows))
         size += 2 * (names.nbytes + rows.nbytes)
         check_memory(size, path, "`gemb partition` the graph with them, and give --graph", job)
-    if not blocks:
+    if not parts:
         raise InputError(f"{path} has no node of these types: give other --features")
-    all_names, all_types, all_rows = zip(*blocks, strict=True)
+    all_names, all_types, all_rows = zip(*parts, strict=True)
     names, types, nodes = locate_rows(
         vocabulary, pa.concat_arrays(all_names), np.concatenate(all_types), ends
     )
@@ -187,7 +231,7 @@ def _has_learned(model: Model, graph: Graph, ends: Ends) -> np.ndarray:
 
 
 def _check_features(table: _Features, nodes: np.ndarray, graph: Graph | None, job: Job) -> int:
-    """How many of `nodes` have none."""
+    """Returns how many of `nodes` have no features."""
     nodes = np.unique(nodes)
     without = int(np.count_nonzero(~table.has(nodes)))
     if without == len(nodes):

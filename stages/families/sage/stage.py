@@ -26,6 +26,7 @@ from stages.core.tables.classes import look_like_measures
 from stages.families.common import hardware
 from stages.families.common.earlier_run import IDLE_OPTIONS, EarlierRun
 from stages.families.common.model_writer import ModelWriter
+from stages.families.common.record import diverged
 from stages.families.sage.options import SageOptions
 from stages.families.sage.source import Source, open_source
 
@@ -131,7 +132,7 @@ def _train(
     if earlier:
         settings = replace(settings, centred=earlier.meta["settings"].get("centred", False))
     nodes = sum(description.vocabulary["sides"])
-    output.check_disk_space(16 * nodes * settings.dim, "lower --dim")
+    output.check_disk_space(12 * nodes * settings.dim, "lower --dim")
     job.progress.note(
         f"plan: sage on {description.task}, dim {settings.dim}, {settings.epochs} epochs of "
         f"{description.batches_an_epoch(settings.batch_size)} batch(es), {description.dtype} "
@@ -175,6 +176,7 @@ def _write_model(
 ) -> tuple[dict[str, FileEntry], int]:
     """The model's files, and the bytes that the pass over all nodes brought."""
     from stages.families.sage.inference import embed_all
+    from stages.families.sage.layers import Layers
 
     output, settings, sizes = writer.output, trainer.settings, []
     files = {
@@ -193,10 +195,15 @@ def _write_model(
         )
         for block in source.stream(requests):
             sizes.append(block.nbytes)
-            job.progress.advance("embedding", len(sizes), description.blocks, "blocks")
+            job.progress.advance("reading features", len(sizes), description.blocks, "blocks")
             yield block
 
     with closing(Scratch(output.scratch)) as scratch:
-        shape = sum(description.vocabulary["sides"]), settings.dim
-        files |= writer.write_vectors(embed_all(trainer.network, blocks(), shape, scratch))
+        nodes, overflow = (
+            sum(description.vocabulary["sides"]),
+            diverged("a vector overflowed", settings.lr),
+        )
+        files |= writer.write_vectors(
+            embed_all(Layers(arrays), blocks(), nodes, overflow, scratch, job)
+        )
     return files, sum(sizes)
