@@ -70,7 +70,7 @@ def test_the_basis_spans_the_leading_singular_vectors(kind, memory):
     scale, matrix = normalised(graph)
     settings, plan = resolve(graph, 30, 0), plan_for(graph, 30, memory)
     settings = replace(settings, rounds=settings.rounds * 3)
-    with open_team(2) as team, open_method(graph, settings, plan, team, Path()) as method:
+    with open_team(2) as team, open_method(graph, settings, plan, team, Path(), Job()) as method:
         for run_pass in method.subspace.passes():
             run_pass()
         table, (nodes,) = method.subspace.basis
@@ -224,7 +224,7 @@ def test_the_passes_keep_within_a_quarter_of_the_models_memory():
     with open_team(2) as team:
         team.run(lambda _: None, 2)
         tracemalloc.start()
-        with open_method(graph, settings, plan, team, Path()) as method:
+        with open_method(graph, settings, plan, team, Path(), Job()) as method:
             for run_pass in method.passes():
                 run_pass()
     peak = tracemalloc.get_traced_memory()[1]

@@ -104,7 +104,7 @@ def _local(graph: Graph, options: SageOptions, scratch: Path, stack: ExitStack, 
 
 def _from_files(path: Path, stack: ExitStack) -> Source:
     stored = StoredBatches.open(path)
-    artifact, graph = stored.artifact, stored.artifact.meta.get("graph_path")
+    artifact, graph = stored.artifact, stored.artifact.meta["graph_path"]
     return Source(
         stored.answer, artifact.fingerprint, _pool(stack), artifact.summary, graph and Path(graph)
     )

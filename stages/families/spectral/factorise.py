@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stages.core.graph.graph import Graph
+from stages.core.runtime.job import Job
 from stages.core.runtime.threads import Team
-from stages.families.common.propagation.adjacency import load_adjacency
+from stages.families.common.propagation.matrix import load_matrix
 from stages.families.common.propagation.plan import Plan, plan_products
 from stages.families.common.propagation.workspace import open_workspace
 from stages.families.spectral.logs import LogMethod
@@ -33,7 +34,7 @@ def plan_for(graph: Graph, dim: int, memory: int, more_tables: int = 0) -> Plan:
 
 @contextmanager
 def open_method(
-    graph: Graph, settings: Settings, plan: Plan, team: Team, folder: Path
+    graph: Graph, settings: Settings, plan: Plan, team: Team, folder: Path, job: Job
 ) -> Iterator[Method]:
     with open_workspace(graph.layout.nodes, plan, team, folder) as space:
-        yield method_for(graph)(load_adjacency(graph, space), sides_of(graph), settings)
+        yield method_for(graph)(load_matrix(graph, space, job), sides_of(graph), settings)

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from stages.families.common.propagation.adjacency import power
+from stages.families.common.propagation.matrix import power
 from stages.families.spectral.method import Method, Pass
 from stages.families.spectral.moments import matrix_function
 from stages.families.spectral.settings import POPULARITY, RIDGE

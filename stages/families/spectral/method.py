@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stages.families.common.propagation.adjacency import Adjacency
+from stages.families.common.propagation.matrix import Matrix
 from stages.families.spectral.settings import Settings
 from stages.families.spectral.sides import Sides
 
@@ -22,7 +22,7 @@ class Method(ABC):
 
     table_count: int
 
-    def __init__(self, adjacency: Adjacency, sides: Sides | None, settings: Settings) -> None:
+    def __init__(self, adjacency: Matrix, sides: Sides | None, settings: Settings) -> None:
         self.adjacency, self.sides, self.settings = adjacency, sides, settings
         self.space = adjacency.space
         self.width = working_width(self.space.nodes, sides, settings.dim)

@@ -79,7 +79,7 @@ def _train(
     writer = ModelWriter(output, graph.artifact.meta, "spectral", "dot", stored, more)
     with (
         open_team(job.threads) as team,
-        open_method(graph, settings, plan, team, output.scratch) as method,
+        open_method(graph, settings, plan, team, output.scratch, job) as method,
     ):
         earlier, matches = (
             load_earlier(init, method.space, output.scratch, job.memory) if init else (None, None)

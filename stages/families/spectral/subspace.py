@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.families.common.propagation.adjacency import Finish
+from stages.families.common.propagation.matrix import Finish
 from stages.families.common.propagation.workspace import Table
 from stages.families.spectral.method import Method, Pass
 from stages.families.spectral.moments import gram, matrix_function, total
