@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import block_rows, blocks
 
 _EDGE_BYTES = 512
-_MOST_EDGES, _BATCH_EDGES = 1 << 22, 1 << 14
+# More edges at once would save few passes over the names.
+_MOST_EDGES = 1 << 22
 
 
 def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]:
@@ -20,8 +22,8 @@ def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]
         edges = graph.edges(split, start, stop)
         nodes, ends = np.unique(edges[:, ::2], return_inverse=True)
         names, weights = graph.names.take(nodes), graph.given_weights(split, start, stop)
-        for first in range(0, max(1, len(edges)), _BATCH_EDGES):
-            rows = slice(first, first + _BATCH_EDGES)
+        for span in blocks(0, max(1, len(edges)), block_rows(_EDGE_BYTES // 2)):
+            rows = slice(*span)
             heads, tails = ends.reshape(-1, 2)[rows].T
             relations = graph.relation_names.take(edges[rows, 1])
             columns = {"head": names.take(heads), "relation": relations, "tail": names.take(tails)}

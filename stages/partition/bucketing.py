@@ -17,7 +17,7 @@ from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
 from stages.core.storage.runs import Group, Run, Runs
 from stages.core.storage.spill import Scratch
-from stages.partition.overlap import Ends, HeldOutInTrain, Meetings
+from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes
 from stages.partition.reading import EdgeReader
 from stages.partition.spilling import SpilledEdges
 
@@ -70,7 +70,7 @@ class Bucketing:
             self._weighted = set(SPLITS)
         self.degrees = np.zeros(layout.nodes, np.uint32)
         self.ends = Ends(layout.nodes)
-        self.meetings = Meetings(layout.nodes, reader.inputs.sources.edge_types)
+        self.shared_nodes = SharedNodes(layout.nodes, reader.inputs.sources.edge_types)
         # Rows of (relation, head type, tail type), in a graph with named types.
         self.signatures: set[tuple[int, int, int]] = set()
         self.self_loops = 0
@@ -100,8 +100,8 @@ class Bucketing:
             np.add.at(self.degrees, result.train[:, ::2].ravel(), np.uint32(1))
             self.signatures.update(result.signatures)
             if block.edge_type and block.source.split == "train":
-                self.meetings.add(block.edge_type, result.ends)
-            # The sides of a bipartite graph never meet, so only relations need its marks.
+                self.shared_nodes.add(block.edge_type, result.ends)
+            # The sides of a bipartite graph share no node, so only relations need its marks.
             if not self._named and (self._layout.types == 1 or len(self._relations) > 1):
                 self.ends.add(result.ends)
             self._held_out_mentions += result.held_out_mentions
@@ -126,7 +126,7 @@ class Bucketing:
             if merged.weights is not None:
                 self.weight_sum += float(merged.weights.sum(dtype=np.float64))
             for walker in walkers.values():
-                walker.meet(merged.keys, merged.edges)
+                walker.add(merged.keys, merged.edges)
         self.in_train = {split: walker.count for split, walker in walkers.items()}
         starts = np.pad(self._bucket_sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         checksums["buckets.npy"] = npy.save(folder / "buckets.npy", starts)

@@ -18,7 +18,7 @@ from stages.partition.options import PartitionOptions
 from stages.partition.reading import EdgeReader
 from stages.partition.type_checks import refuse_unlisted
 
-# A degree, a mark for the ends that it was met at, and the masks that count both.
+# A degree, a mark for the ends that it was seen at, and the masks that count both.
 _NODE_BYTES = 8
 _NEW_NUMBER_BYTES = 4
 

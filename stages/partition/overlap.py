@@ -5,17 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.npy import NpyReader
 from stages.core.tables.edges.typed import EdgeType
 
 HEAD, TAIL = 1, 2
 # No check asks for a larger count of shared nodes, so an ordinary graph is soon done with.
 ENOUGH_SHARED = 1000
-_HELD_OUT_ROWS = 1 << 16
+# An edge, its key, and the work of hashing it.
+_EDGE_BYTES = 64
 
 
 class Ends:
-    """At which end of an edge each node has been met. Exact while `shared` is below the limit."""
+    """At which end of an edge each node has been seen. Exact while `shared` is below the limit."""
 
     def __init__(self, nodes: int) -> None:
         self.marks = np.zeros(nodes, np.uint8)
@@ -32,20 +34,20 @@ class Ends:
         return int(np.count_nonzero(self.marks & mark))
 
 
-class Meetings:
-    """`met` holds each kind of edge with the types of which it shares a node with another kind."""
+class SharedNodes:
+    """`sharing` has each (edge type, node type) at which another edge type has a node too."""
 
     def __init__(self, nodes: int, edge_types: list[EdgeType]) -> None:
-        self.met: set[tuple[EdgeType, str]] = set()
+        self.sharing: set[tuple[EdgeType, str]] = set()
         self._edge_types = edge_types
-        # One more than the place of the last kind that touched each node.
+        # One more than the place of the last edge type that touched each node.
         self._marks = np.zeros(nodes, np.min_scalar_type(len(edge_types)))
 
     def add(self, edge_type: EdgeType, ends: np.ndarray) -> None:
         mark = self._edge_types.index(edge_type) + 1
         for nodes, node_type in zip(ends, edge_type.ends, strict=True):
             for other in set(np.flatnonzero(np.bincount(self._marks[nodes]))) - {0, mark}:
-                self.met |= {(edge_type, node_type), (self._edge_types[other - 1], node_type)}
+                self.sharing |= {(edge_type, node_type), (self._edge_types[other - 1], node_type)}
             self._marks[nodes] = mark
 
 
@@ -57,7 +59,7 @@ class HeldOutInTrain:
         self._blocks = self._read(path, keys_of)
         self._block = next(self._blocks, None)
 
-    def meet(self, train_keys: np.ndarray, train: np.ndarray) -> None:
+    def add(self, train_keys: np.ndarray, train: np.ndarray) -> None:
         """Give the training edges a group at a time, in order."""
         while self._block:
             keys, edges = self._block
@@ -74,6 +76,6 @@ class HeldOutInTrain:
         path: Path, keys_of: Callable[[np.ndarray], np.ndarray]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         with NpyReader(path) as reader:
-            for start in range(0, reader.shape[0], _HELD_OUT_ROWS):
-                edges = reader.read(start, min(start + _HELD_OUT_ROWS, reader.shape[0]))
+            for start, stop in blocks(0, reader.shape[0], block_rows(_EDGE_BYTES)):
+                edges = reader.read(start, stop)
                 yield keys_of(edges), edges

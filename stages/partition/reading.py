@@ -34,7 +34,7 @@ class EdgeReader:
     scratch: Scratch
     progress: Progress
     blocks: list[SpilledEdges] = field(default_factory=list)
-    # Of the rows below `--min-weight`.
+    # The blocks of the rows below `--min-weight`.
     low_blocks: list[SpilledEdges] = field(default_factory=list)
     relations: set[str] = field(default_factory=set)
     samples: list[FileSample] = field(default_factory=list)

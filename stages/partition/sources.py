@@ -89,7 +89,7 @@ class Sources:
 
     @cached_property
     def node_types(self) -> NodeTypes | None:
-        """Those of `--edges`."""
+        """The types that `--edges` names."""
         names = sorted({name for each in self.edge_types for name in each.ends})
         return NodeTypes(tuple(names), "type", shared_names=False) if names else None
 

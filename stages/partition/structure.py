@@ -50,7 +50,7 @@ class Structure:
         self._check_floats()
         if self.names.types.named:
             if not any(map(self._check_lists, self.reader.samples)):
-                warn_of_lone_files(self.reader, self.edges.meetings)
+                warn_of_lone_files(self.reader, self.edges.shared_nodes)
         elif not (self._check_column_order() or self._check_lists(self._first)):
             self._check_ends()
             self._check_node_types()
@@ -261,7 +261,7 @@ def _stem(file: FileSample) -> str:
 
 
 def _as_edges_flag(file: FileSample) -> str:
-    """With the types that the file's header or name suggests."""
+    """An `--edges` flag with the types that the file's header or name suggests."""
     words = _TWO_KINDS.fullmatch(_stem(file))
     head, tail = words.groups() if words else ("HEAD", "TAIL")
     if file.titles and name_two_kinds(*file.titles):
@@ -271,7 +271,7 @@ def _as_edges_flag(file: FileSample) -> str:
 
 
 def _hold_other_kinds(first: FileSample, second: FileSample) -> bool:
-    """By their headers, by names like user_city.tsv, or by how far their numbers run."""
+    """Headers can tell that, or names like user_city.tsv, or how far the numbers run."""
     if first.titles and second.titles:
         pairs = list(zip(first.titles, second.titles, strict=True))
         if any(name_two_kinds(*pair) for pair in pairs):

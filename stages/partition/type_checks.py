@@ -4,7 +4,7 @@ import numpy as np
 
 from stages.core.graph.names import NodeNames
 from stages.core.runtime.errors import InputError, clip
-from stages.partition.overlap import Meetings
+from stages.partition.overlap import SharedNodes
 from stages.partition.reading import EdgeReader
 
 
@@ -30,7 +30,7 @@ def refuse_unlisted(reader: EdgeReader, draft: NodeNames, lacking: np.ndarray, s
         )
 
 
-def warn_of_lone_files(reader: EdgeReader, meetings: Meetings) -> None:
+def warn_of_lone_files(reader: EdgeReader, shared: SharedNodes) -> None:
     """Files that have a type in common but none of its nodes are not joined by it."""
     training = [each for each in reader.inputs.sources.edges if each.split == "train"]
     for node_type in reader.numbering.types.names:
@@ -39,7 +39,7 @@ def warn_of_lone_files(reader: EdgeReader, meetings: Meetings) -> None:
             for each in training
             if each.edge_type and node_type in each.edge_type.ends
         }
-        lone = [each for key, each in sharing.items() if (key, node_type) not in meetings.met]
+        lone = [each for key, each in sharing.items() if (key, node_type) not in shared.sharing]
         if lone and len(sharing) > 1:
             reader.progress.warn(
                 lone[-1].advice(

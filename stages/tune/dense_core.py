@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph, share_of_slices
 from stages.core.runtime.job import Job, Progress
+from stages.core.runtime.memory import blocks
 from stages.core.storage.hashing import mix
 from stages.core.storage.searches import CORE_EDGES, CORE_NODES
 from stages.core.tables.output import write_table
@@ -57,8 +58,8 @@ def _core_edges(graph: Graph, least: float) -> Iterator[pa.RecordBatch]:
 
 
 def _core_nodes(graph: Graph, least: float) -> Iterator[pa.RecordBatch]:
-    for start in range(0, graph.layout.nodes, _BLOCK_ROWS):
-        nodes = np.arange(start, min(start + _BLOCK_ROWS, graph.layout.nodes))
+    for span in blocks(0, graph.layout.nodes, _BLOCK_ROWS):
+        nodes = np.arange(*span)
         nodes = nodes[_density(graph, nodes) >= least]
         yield pa.record_batch({"node": nodes, **graph.types.columns(graph.layout.type_of(nodes))})
 

@@ -105,7 +105,7 @@ class Layout:
         return Shard(node_type, partition, start, stop)
 
     def shards(self, partition: int) -> list[Shard]:
-        """Those that come and go with a partition, which may be RESIDENT."""
+        """The shards that come and go with a partition, which may be RESIDENT."""
         if partition == RESIDENT:
             return self.resident_shards
         return [self.shard(node_type, partition) for node_type in self.partitioned]
@@ -116,7 +116,7 @@ class Layout:
 
     @cached_property
     def all_shards(self) -> list[Shard]:
-        """In the order of node numbers."""
+        """Every shard, in the order of node numbers."""
         cut = [shard for each in range(self.partitions) for shard in self.shards(each)]
         return sorted(cut + self.resident_shards)
 

@@ -17,11 +17,11 @@ from stages.core.graph.node_types import ANY_TYPE
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges, has_whole_split
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
 from stages.core.tables.files import fingerprint, list_files
 
-_BLOCK_BYTES = 8 << 20
 _SAMPLED_NAMES = 256
 # From a block of vectors and, if they are a MODEL's, their first node there: the columns to join.
 Columns = Callable[[np.ndarray, int], list[np.ndarray]]
@@ -52,7 +52,7 @@ class EarlierVectors:
         source = f"--init {self.path}"
         # A model of no types has merged the nodes that share a name, so its row suits none of them.
         rows = NamedRows(source, scratch, graph.names.seed, skip_ambiguous=bool(self.model))
-        for names, node_type, first, vectors in self._blocks(min(budget, _BLOCK_BYTES)):
+        for names, node_type, first, vectors in self._blocks(min(budget, BLOCK_BYTES)):
             rows.add(names, node_type, columns(vectors, first))
         for joined in rows.join(graph.names, budget):
             matched += len(joined[0])

@@ -11,6 +11,7 @@ from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.graph import Vocabulary
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import LEAST_MEMORY
 from stages.core.runtime.units import format_size
 from stages.core.tables.block import Block
 from stages.core.tables.columns import Expected
@@ -25,8 +26,6 @@ from stages.core.tables.folders import folder_keys
 
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
-# So much counts as part of the runtime.
-_LEAST_MEMORY = 64 << 20
 _LARGEST_WEIGHT = float(np.finfo(np.float32).max)
 
 
@@ -127,7 +126,7 @@ def read_edges(
 
 
 def check_memory(size: int, source: object, remedy: str, job: Job) -> None:
-    if size > _LEAST_MEMORY and size > job.memory:
+    if size > max(job.memory, LEAST_MEMORY):
         raise InputError(
             f"the rows of {source} do not fit in --memory {format_size(job.memory)}: raise that, "
             f"or {remedy}"
