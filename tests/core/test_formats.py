@@ -11,7 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from stages.core.graph.graph import Graph
+from stages.core.graph.node_types import PLAIN
 from stages.core.runtime.options import Option, Options
+from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.hashing import hash_names
 from tests.support import ROOT, call, gemb, manifest, named_edges, named_vectors, write_edges
@@ -141,3 +144,17 @@ def test_format_1_starts_a_typed_model():
     gemb("train-embeddings", "graph", init=STORED / "model", epochs=0, out="warm")
     new = named_vectors("warm")
     assert list(new) != list(old) and all(np.array_equal(new[name], old[name]) for name in old)
+
+
+def test_a_graph_of_format_1_has_types_that_are_not_stored():
+    graph = Graph.open(STORED / "graph")
+    assert graph.types == PLAIN and "types" not in graph.artifact.meta
+    assert graph.signatures.rows.tolist() == [[each, 0, 0] for each in range(graph.relation_count)]
+
+
+def test_an_unconverged_fit_of_format_1_has_its_warning():
+    shutil.copytree(STORED / "fit", "fit")
+    record = manifest("fit")
+    record["summary"]["converged"] = False
+    Path("fit/manifest.json").write_text(json.dumps(record))
+    assert Artifact.open(Path("fit")).summary["warnings"] == ["the fit has not converged"]
