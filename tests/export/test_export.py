@@ -75,7 +75,8 @@ def test_predict_keeps_names_as_text(model):
     for name in ("p.parquet", "p.tsv", "p.csv"):
         gemb("predict", model, near="a, b", to=name)
     assert pd.read_parquet("p.parquet")["node"].tolist() == expected
-    assert [row[1] for row in read_tsv("p.tsv")[1:]] == expected
+    header, *rows = read_tsv("p.tsv")
+    assert [row[header.index("node")] for row in rows] == expected
     cells = [row["node"] for row in csv.DictReader(Path("p.csv").read_text().splitlines())]
     assert cells == ["'" * name.startswith("=") + name for name in expected]
 
