@@ -136,12 +136,12 @@ class Model:
         with _call() as texts:
             import pyarrow as pa
 
-            from stages.predict.lookup import find_nodes
+            from stages.core.graph.resolver import Resolver
 
             if names is None:
                 return self._all_of(type)[1]
             asked = pa.array(texts.spell("names", names, is_repeated=True), pa.string())
-            nodes = find_nodes(self._stored, asked, type)
+            nodes = Resolver(self._stored).find(asked, type)
             rows = self._stored.without_noise(nodes, self._stored.take(nodes))
         return rows[0] if is_single(names) else rows
 
@@ -170,9 +170,7 @@ class Model:
             from stages.predict.options import PredictOptions
 
             values, job = _read(predict, PREDICT_KEYWORDS, dict(keywords), texts)
-            # A list of one name gives the columns that a longer list would.
-            listed = any(not is_single(keywords.get(name)) for name in ("near", "head", "tail"))
-            options = bind(PredictOptions, values | {"name_each_query": listed})
+            options = bind(PredictOptions, values)
             opened = self._open_graph(values.get("graph"))
             table, _ = answer_table(self._stored, opened, options, job, self._embedder, self._graph)
             table = self._ids.table(table, options.relation)
@@ -200,11 +198,11 @@ class Model:
         """The nodes of a type, or all nodes, and their vectors."""
         import numpy as np
 
-        from stages.predict.lookup import type_number
+        from stages.core.graph.resolver import Resolver
 
         stored, span = self._stored, (0, self._stored.layout.nodes)
         if type is not None:
-            span = stored.layout.type_range(type_number(stored, type))
+            span = stored.layout.type_range(Resolver(stored).type_number(type))
         return (nodes := np.arange(*span)), stored.without_noise(nodes, stored.read(*span))
 
     def _open_graph(self, path: Path | None) -> Graph | None:

@@ -15,6 +15,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
 from stages.core.runtime.mpi.launchers import cores_left_idle, launched_processes, under_launcher
 from stages.core.runtime.mpi.wire import Wire
@@ -78,10 +79,10 @@ def _join(stage: Stage, out: Path, run: RunOnRanks, finish: Verdict) -> None:
         exit_codes = [1]
         atexit.register(_leave, group, exit_codes)
     try:
-        if group.leads and signals:
-            raise StoppedError(signals[0])
-        outs = set(group.all_gather(str(out)))
+        outs = {each.fields["out"] for each in group.gather(Message({"out": str(out)}))}
         if group.leads:
+            if signals:
+                raise StoppedError(signals[0])
             _check_joined(group.size, run)
             if len(outs) == group.size > 1:
                 raise InputError(

@@ -37,7 +37,7 @@ def order(
                 figure = schedule_figure(states, summary)
             else:
                 figure = rounds_figure(
-                    _rounds(graph, states, options).deal(0, options.seed), summary
+                    _rounds(graph, states, options).assign(0, options.seed), summary
                 )
             with replace_file(plot) as draft:
                 draft.write_bytes(render(figure, plot.suffix[1:].lower()))
@@ -66,7 +66,7 @@ def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summ
         rounds = _rounds(graph, states, options)
         summary["rounds"] = 2 * options.workers - 1
         summary["bytes_sent"] = plan.bytes_sent
-        summary["idle_share"] = rounds.idle_share(rounds.deal(0, options.seed))
+        summary["idle_share"] = rounds.idle_share(rounds.assign(0, options.seed))
     files = {"states": output.stage_array("states", states.astype(np.int32))}
     return output.commit(files, meta, summary)
 

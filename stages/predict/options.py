@@ -77,8 +77,6 @@ class PredictOptions(Options):
     )
     unlabelled: Annotated[bool, Option("Predict only for nodes or rows with no label.")] = False
     index_base: Annotated[IndexBase, without("data")] = None
-    # No flag sets this: the answers to a single name then also say what was asked.
-    name_each_query: bool = False
 
     @property
     def asked(self) -> dict[str, object]:

@@ -17,6 +17,7 @@ from tests.support import (
     command,
     community_edges,
     gemb,
+    refusal,
     start,
     write_edges,
 )
@@ -128,18 +129,20 @@ def test_other_families_train_alone():
     assert "--workers has no effect on --model spectral" in summary["warnings"][0]
 
 
-def test_a_launchers_processes_that_name_different_folders_train_alone(shared):
+def test_a_launchers_processes_that_name_different_folders_need_workers_1(shared):
     first, second = (
         command("train-embeddings", shared / "graph1", dim=dim, epochs=1, out=f"m{dim}", quiet=True)
         for dim in (4, 8)
     )
     line = [*MPIEXEC, "-n", "1", *first, ":", "-n", "1", *second]
+    refused = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    assert refused.returncode == 2 and "give --workers 1" in refused.stderr
+    line = [*MPIEXEC, "-n", "1", *first, "--workers=1", ":", "-n", "1", *second, "--workers=1"]
     assert subprocess.check_output(line, stderr=subprocess.STDOUT, timeout=120) == b""
     summaries = [gemb("info", name) for name in ("m4", "m8")]
     assert [(each["dim"], each["workers"]) for each in summaries] == [(4, 1), (8, 1)]
 
 
-def test_tasks_that_mpi_does_not_join_train_alone_and_warn(shared, monkeypatch):
+def test_tasks_that_mpi_does_not_join_are_refused(shared, monkeypatch):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    summary = gemb("train-embeddings", shared / "graph1", dim=4, epochs=1, out="model")
-    assert "MPI joins 1" in summary["warnings"][0]
+    assert "MPI joins 1" in refusal("train-embeddings", shared / "graph1", out="model")

@@ -144,8 +144,6 @@ class Rounds:
             groups[pairs[0]] = regrouped(after)
         return Assignment(before, after, groups[pairs])
 
-    deal = assign
-
     def subrounds(self, assignment: Assignment) -> Iterator[Subround]:
         pairs = pair_groups(self.workers)
         for number, shares in enumerate(assignment.rounds):

@@ -57,13 +57,13 @@ class TextTable:
         self.skipped_lines = form.title_lines
 
     def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
-        """Shares are dealt row by row, since the count of rows is not known ahead."""
+        """Shares are taken row by row, since the count of rows is not known ahead."""
         rows = 0
         for first_line, data in self._chunks:
             lines, numbers = self._data_lines(data, first_line)
             earlier, rows = rows, rows + len(lines)
             if share != WHOLE:
-                own = share.dealt(earlier, len(lines))
+                own = share.round_robin(earlier, len(lines))
                 lines, numbers = lines.take(own), numbers[own]
             if len(lines):
                 parsed = self._parse(lines, data, columns) or self._parse_slowly(
