@@ -133,7 +133,9 @@ def test_it_is_built_once_and_the_graph_does_not_mind_it(monkeypatch):
 def test_a_file_that_is_cut_short_or_of_another_graph_is_built_again():
     fetched(make_graph(seed=1))
     other = KEPT.read_bytes()
-    expected = fetched(make_graph())
+    graph = make_graph()
+    assert not KEPT.exists()
+    expected = fetched(graph)
     own = KEPT.read_bytes()
     for content in (own[:-1], b"", other[: len(own)].ljust(len(own))):
         KEPT.write_bytes(content)

@@ -10,7 +10,7 @@ import scipy.sparse
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job
+from stages.core.runtime.job import Job, Progress
 from stages.core.runtime.threads import open_team
 from stages.families.common.propagation.matrix import load_matrix
 from stages.families.common.propagation.plan import plan_products
@@ -20,6 +20,7 @@ from tests.matrices import adjacency_matrix
 from tests.support import gemb, overwrite_vectors, write_edges
 
 AMPLE, TIGHT = 1 << 30, 12_000
+SURROUNDINGS = Path("scratch"), Progress()
 
 
 def weighted_graph(partitions, bipartite, nodes=300, count=2000):
@@ -108,7 +109,7 @@ def test_smoothing_is_its_formula(partitions, bipartite):
         expected = means + trust[:, None] * (expected - means)
     for memory in (AMPLE, TIGHT):
         with open_team(2) as team:
-            got = np.concatenate(list(smooth(graph, model, 0.7, team, memory, Path("scratch"))))
+            got = np.concatenate(list(smooth(graph, model, 0.7, team, memory, *SURROUNDINGS)))
         assert got.dtype == np.float32
         np.testing.assert_allclose(got, expected, atol=1e-5)
 
@@ -117,9 +118,9 @@ def test_smoothing_keeps_within_a_quarter_of_the_models_memory():
     graph = weighted_graph(2, False, nodes=20_000, count=60_000)
     model, raw = model_of(graph, 128)
     with open_team(2) as team:
-        next(smooth(graph, model, 1, team, raw.nbytes // 4, Path("scratch")))  # Loads the kernels.
+        next(smooth(graph, model, 1, team, raw.nbytes // 4, *SURROUNDINGS))  # Loads the kernels.
         tracemalloc.start()
-        rows = sum(map(len, smooth(graph, model, 1, team, raw.nbytes // 4, Path("scratch"))))
+        rows = sum(map(len, smooth(graph, model, 1, team, raw.nbytes // 4, *SURROUNDINGS)))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert rows == len(raw)

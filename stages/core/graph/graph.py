@@ -1,6 +1,6 @@
 """Reading a GRAPH, and what a MODEL keeps of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -15,7 +15,7 @@ from stages.core.graph.names import NodeNames, read_relations
 from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.options import SPLITS
 from stages.core.graph.signatures import Signatures
-from stages.core.runtime.arrays import find, ranges, starts_of
+from stages.core.runtime.arrays import ranges, starts_of
 from stages.core.runtime.memory import blocks
 from stages.core.storage.artifact import Artifact, damaged_file, digest_of
 from stages.core.storage.hashing import hash_edges, mix
@@ -175,15 +175,10 @@ class Graph(Vocabulary):
             [meta["names_digest"], self.undirected, [n % 2**64 for n in sums.values()]]
         )
 
-    def spans(self, split: str, block: int = SCAN_EDGES) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All of a split as slices of `block` rows, in the order of its file."""
-        count = int(self._bucket_starts[split][-1])
-        for start in range(0, count, block):
-            yield np.array([start]), np.array([min(block, count - start)])
-
-    def blocks(self, split: str, block: int = SCAN_EDGES) -> Iterator[np.ndarray]:
-        """All of a split's edges, in the order of its file."""
-        return (self._edges_in_range(split, *span) for span in self.spans(split, block))
+    def blocks(self, split: str) -> Iterator[np.ndarray]:
+        """All of a split's edges, in the order of its file, which is checked as it passes."""
+        for start, stop in blocks(0, self.edge_count(split), SCAN_EDGES):
+            yield self._edges_in_range(split, np.array([start]), np.array([stop - start]))
 
     def edges(self, split: str, start: int, stop: int) -> np.ndarray:
         """A range of a split's rows, as `read_edges` gives them."""
@@ -200,12 +195,6 @@ class Graph(Vocabulary):
         """About `count` edges at most: the same share of each bucket, whose order is random."""
         parts = max(1, -(-self.edge_count(split) // count))
         return self._edges_in_range(split, *share_of_slices(*self.buckets(split), 0, parts))
-
-    def holds(self, edges: np.ndarray, splits: tuple[str, ...] = SPLITS) -> np.ndarray:
-        """Whether one of the splits has each row of (head, relation, tail)."""
-        rows = max(len(edges), SCAN_EDGES)
-        blocks = (block for split in splits for block in self.blocks(split, rows))
-        return is_among(edges, blocks, self.undirected)
 
     def buckets(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The first row and the size of each bucket, by head partition and tail partition."""
@@ -238,14 +227,6 @@ class Graph(Vocabulary):
         self.checked("weights")
         return self._read_slices("weights", starts, sizes) / self.artifact.meta["mean_weight"]
 
-    def scan(
-        self, split: str, starts: np.ndarray, sizes: np.ndarray, block: int = 1 << 20
-    ) -> Iterator[np.ndarray]:
-        """The edges of the given slices, about `block` at a time."""
-        parts = -(-int(sizes.sum()) // block)
-        for part in range(parts):
-            yield self._edges_in_range(split, *share_of_slices(starts, sizes, part, parts))
-
     def _read_slices(self, key: str, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The rows of some slices, joined. Slices that lie close together take one read."""
         starts, sizes = starts[sizes > 0], sizes[sizes > 0]
@@ -264,21 +245,6 @@ class Graph(Vocabulary):
                     rows = ranges(starts[low:high] - first, sizes[low:high])
                     own[:] = reader.read(first, stop).take(rows, axis=0)
         return out
-
-
-def is_among(edges: np.ndarray, blocks: Iterable[np.ndarray], undirected: bool) -> np.ndarray:
-    """Both sides are sorted by a hash of 64 bits, which two edges of one relation never share."""
-
-    def keys_of(rows: np.ndarray) -> np.ndarray:
-        turned = undirected & (rows[:, :1] > rows[:, 2:])
-        return hash_edges(np.where(turned, rows[:, ::-1], rows))
-
-    keys, index = np.unique(keys_of(edges), return_inverse=True)
-    found = np.zeros(len(keys), bool)
-    for block in blocks if len(keys) else ():
-        places, hit = find(keys, np.sort(keys_of(block)))
-        found[places[hit]] = True
-    return found[index]
 
 
 def share_of_slices(

@@ -38,11 +38,11 @@ def smooth(
     team: Team,
     memory: int,
     folder: Path,
-    progress: Progress | None = None,
+    progress: Progress,
 ) -> Iterator[np.ndarray]:
     """Blocks of smoothed vectors in the order of the nodes. `folder` takes any scratch file."""
     layout = graph.layout
-    job = Job(memory_flag=memory, temp_dir=folder, progress=progress or Progress())
+    job = Job(memory_flag=memory, temp_dir=folder, progress=progress)
     plan = plan_products(layout.nodes, graph.edge_count("train"), raw.dim + _SIGNS + 3, 1, memory)
     with open_workspace(layout.nodes, plan, team, folder) as space:
         matrix, table = load_matrix(graph, space, job), space.new_table(raw.dim)
