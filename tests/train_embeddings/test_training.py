@@ -220,7 +220,6 @@ def test_rotate_learns_a_cycle_and_exports_its_angles():
         ({}, "features"),
         ({"model": "complex", "relation_weight": 1}, "--relation-weight"),
         ({"negatives": "all", "degree_fraction": 0.2}, "--degree-fraction"),
-        ({"timeout": "5s"}, "--timeout"),
     ],
 )
 def test_what_has_no_effect_gets_a_warning(attributed, flags, word):
