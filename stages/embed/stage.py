@@ -23,8 +23,6 @@ from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.embedder import Embedder
 from stages.families.registry import family_of
 
-_TABLE_BLOCK_ROWS = 1 << 16
-
 
 def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summary:
     suffix = check_suffix(to, TABLE_SUFFIXES if options.classes else VECTOR_SUFFIXES)
@@ -66,7 +64,7 @@ def embedded_table(
     with _embedded(embedder, graph, options, job) as nodes:
         return pa.Table.from_batches(
             _classes(model, block, with_lists=True) if options.classes else block.batch()
-            for block in nodes.blocks(_TABLE_BLOCK_ROWS)
+            for block in nodes.blocks(_block_rows(model, job))
         )
 
 

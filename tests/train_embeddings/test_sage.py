@@ -116,9 +116,11 @@ def test_flags_of_other_models_are_refused(attributed):
     assert "grpc://HOST:PORT" in refusal("train-embeddings", batches="http://x", out="m")
 
 
-def test_the_named_layers_give_the_stored_vectors(attributed):
+@pytest.mark.parametrize("memory", ["1G", "64K"])
+def test_the_named_layers_give_the_stored_vectors(attributed, memory):
+    """With little memory, the last pass has many blocks, and its tables are on disk."""
     graph, flags = attributed / "classes", {"fanout": "all,all", "dtype": "fp32", "device": "cpu"}
-    gemb("train-embeddings", graph, model="sage", dim=8, epochs=2, out="m", **flags)
+    gemb("train-embeddings", graph, model="sage", dim=8, epochs=2, memory=memory, out="m", **flags)
     table = np.load(file_of(graph, "features")) * np.load(file_of("m", "feature-scales"))
     links, edges = np.zeros((len(table), len(table))), numbered_edges(graph, "train")
     links[edges[:, 0], edges[:, 2]] = links[edges[:, 2], edges[:, 0]] = 1

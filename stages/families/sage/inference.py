@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
+import torch
 
 from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Job
@@ -12,6 +12,7 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.core.storage.spill import Scratch, Stored
 from stages.families.sage.layers import ForwardPass, Layers
+from stages.families.sage.network import neighbour_means
 
 
 def embed_all(
@@ -36,19 +37,21 @@ def embed_all(
         arrays, start, stop = part
         first, starts = int(arrays["nodes"][start]), arrays["starts"][start : stop + 1]
         sources = arrays["sources"][starts[0] : starts[-1]]
-        spilled[first] = scratch.put(sources), scratch.put(starts - starts[0])
+        spilled[first] = scratch.put(starts - starts[0]), scratch.put(sources)
         features = arrays["features"][start:stop]
         if "scales" in arrays:
             features = features * arrays["scales"][start:stop, None]
         forward.feed(block := slice(first, first + stop - start), features)
         return block
 
-    def links(block: slice) -> csr_array:
-        sources, starts = map(scratch.get, spilled[block.start])
-        ones = np.ones(len(sources), np.float32)
-        return csr_array((ones, sources, starts), (len(starts) - 1, nodes))
+    def means(block: slice, table: np.ndarray) -> np.ndarray:
+        """torch's kernel is several times quicker than scipy's, which `gemb embed` has to use."""
+        arrays = table, *map(scratch.get, spilled[block.start])
+        return neighbour_means(*map(torch.from_numpy, arrays)).numpy()
 
+    # The team's threads take a block each.
+    torch.set_num_threads(1)
     with open_team(job.threads) as team:
         targets = list(team.map(receive, parts()))
-        vectors = forward.finish(lambda _: targets, links, overflow, team, job.progress)
+        vectors = forward.finish(lambda _: targets, means, overflow, team, job.progress)
     return (vectors[block] for block in targets)

@@ -9,7 +9,6 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from stages.core.graph.model import Model, is_sound
 from stages.core.runtime.errors import GembError, InputError
@@ -77,24 +76,21 @@ class ForwardPass:
     def finish(
         self,
         targets: Callable[[int], Iterable[Rows]],
-        links: Callable[[Rows], csr_array],
+        means: Callable[[Rows, np.ndarray], np.ndarray],
         overflow: GembError,
         team: Team,
         progress: Progress,
     ) -> np.ndarray:
         """A table with a row for every node, in which the last layer's targets have their vectors.
 
-        `targets(depth)` are blocks of the nodes that a layer computes. `links(block)` has a row
-        for each of those, with an entry for each neighbour.
+        `targets(depth)` are blocks of the nodes that a layer computes. `means(block, table)` gives
+        each of those the mean of its neighbours' rows, or zeros if it has no neighbour.
         """
         own, others, layers = self._own, self._others, self._layers
 
         def aggregate(block: Rows) -> None:
-            means = links(block)
-            counts = np.diff(means.indptr)
-            means.data[:] = 1 / np.repeat(counts, counts)
             with np.errstate(all="ignore"):
-                own[block] = sums = own[block] + means @ others
+                own[block] = sums = own[block] + means(block, others)
             if not is_sound(sums):
                 raise overflow
 

@@ -19,13 +19,15 @@ class Neighbours:
         pairs = ends.ravel(), ends[::-1].ravel()
         self._added = csr_array((np.ones(ends.size, np.float32), pairs), (nodes, nodes))
 
-    def links(self, nodes: np.ndarray) -> csr_array:
-        """A row for each of some sorted, distinct nodes, with one entry for each neighbour."""
+    def mean_matrix(self, nodes: np.ndarray) -> csr_array:
+        """The matrix that takes a table to the neighbours' mean of some sorted, distinct nodes."""
         matrix = self._added[nodes]
         if self._stored and (parts := list(self._stored.neighbours(nodes))):
             owners, columns = map(np.concatenate, zip(*parts, strict=True))
             starts = np.append(owners.searchsorted(nodes), len(owners))
             matrix += csr_array((np.ones(len(owners), np.float32), columns, starts), matrix.shape)
+        counts = np.diff(matrix.indptr)
+        matrix.data[:] = 1 / np.repeat(counts, counts)
         return matrix
 
     def blocks(self, nodes: np.ndarray, width: int) -> Iterator[np.ndarray]:
@@ -44,5 +46,5 @@ class Neighbours:
             return nodes
         is_near = np.zeros(self.nodes, bool)
         for block in self.blocks(nodes, 1):
-            is_near[block] = is_near[self.links(block).indices] = True
+            is_near[block] = is_near[self.mean_matrix(block).indices] = True
         return np.flatnonzero(is_near)

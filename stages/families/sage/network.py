@@ -10,6 +10,11 @@ from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
 
 
+def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
+    """A node with no neighbour gets zeros."""
+    return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
+
+
 class Layer(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -84,11 +89,7 @@ class Network(nn.Module):
         starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
         counts = arrays["counts"][-2::-1].tolist()
         for depth, (layer, count) in enumerate(zip(self.layers, counts, strict=True)):
-            # A node with no neighbour gets a mean of zeros.
-            picks, cuts = sources[: arrays["starts"][count]], starts[: count + 1]
-            means = functional.embedding_bag(
-                picks, table, cuts, mode="mean", include_last_offset=True
-            )
+            means = neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
             # The first layer also brings the features to a common size.
             units = 1 if depth else self.units
             own = functional.linear(table[:count], layer.own.weight * units, layer.own.bias)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
 from stages.core.features import read_features
 from stages.core.graph.adjacency import Adjacency
@@ -122,17 +121,17 @@ def _forward(
     def targets(depth: int) -> Iterator[np.ndarray]:
         return neighbours.blocks(needed[depth + 1], layers.dim)
 
-    def links(block: np.ndarray) -> csr_array:
-        matrix = neighbours.links(block)
+    def means(block: np.ndarray, table: np.ndarray) -> np.ndarray:
+        matrix = neighbours.mean_matrix(block)
         is_linked[block] = np.diff(matrix.indptr) > 0
-        return matrix
+        return matrix @ table
 
     overflow = InputError("a vector overflowed: give features on the scale of training")
     spans = blocks(0, len(needed[0]), block_rows(8 * max(layers.width, layers.dim)))
     with open_team(job.threads) as team:
         for _ in team.map(feed, (needed[0][start:stop] for start, stop in spans)):
             job.progress.advance("embedding", 0, layers.count, "layers")
-        return forward.finish(targets, links, overflow, team, job.progress), is_linked[nodes]
+        return forward.finish(targets, means, overflow, team, job.progress), is_linked[nodes]
 
 
 def _check_width(width: int, source: object, model: Model, layers: Layers) -> None:
