@@ -18,8 +18,5 @@ class Share(NamedTuple):
         """This reader's rows among the next `rows`, when each reader takes every n-th."""
         return np.arange((self.reader - earlier) % self.readers, rows, self.readers)
 
-    def dealt(self, earlier: int, rows: int) -> np.ndarray:
-        return self.round_robin(earlier, rows)
-
 
 WHOLE = Share(0, 1)
