@@ -20,7 +20,7 @@ from stages.evaluate.report import reported
 def evaluate_classes(
     model: Model, graph_path: Path | None, split: str, out: Path | None, job: Job
 ) -> Summary:
-    """On the labels of the graph, if it is given and has any, and else on the model's own copy."""
+    """The labels are the graph's, if it is given and has any, and else the model's own copy."""
     holder = model.artifact
     if graph_path:
         model.check_graph(graph := Graph.open(graph_path))

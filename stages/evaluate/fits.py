@@ -18,9 +18,7 @@ def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job)
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
     identity = Identity({"split": split, "index_base": data.index_base})
-    # An earlier release scored seen rows and other vectors, with only a warning.
-    measure = partial(_measure, fit, data, split, job)
-    return reported(measure, out, identity, inputs, job, lambda old: not old["warnings"])
+    return reported(partial(_measure, fit, data, split, job), out, identity, inputs, job)
 
 
 def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:

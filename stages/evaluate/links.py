@@ -47,11 +47,7 @@ def evaluate_links(
         )
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(measure_links, model, graph, protocol, options.top, job)
-    identity = Identity.of(options)
-    # What `auto` stands for has changed, and an earlier result of it may be a sampled one.
-    return reported(
-        measure, out, identity, inputs, job, lambda old: old["protocol"] == protocol.name
-    )
+    return reported(measure, out, Identity.of(options), inputs, job)
 
 
 def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job: Job) -> Summary:

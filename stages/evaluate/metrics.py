@@ -56,7 +56,7 @@ class ClassMetrics:
 def _per_class(
     classes: list[str], true: np.ndarray, predicted: np.ndarray, right: np.ndarray
 ) -> list[Summary]:
-    """From each class's counts of rows. One that is neither true nor predicted is left out."""
+    """The arrays count each class's rows. A class that is never true or predicted is left out."""
     return [
         {
             "class": classes[each],
@@ -79,7 +79,7 @@ def _auc(scores: np.ndarray, positive: np.ndarray) -> float | None:
 
 
 class LabelMetrics:
-    """For rows that each have any number of labels."""
+    """Metrics of rows that each have any number of labels."""
 
     def __init__(self, classes: int) -> None:
         self._true, self._predicted, self._right = np.zeros((3, classes))
@@ -163,7 +163,7 @@ class _ClassNumbers:
 def measure_classes(
     blocks: Iterable[tuple[np.ndarray, pa.Array]], classes: list[str], source: str
 ) -> Summary:
-    """From blocks of log-probabilities and true labels."""
+    """Each block has log-probabilities and true labels."""
     metrics, numbers = ClassMetrics(len(classes)), _ClassNumbers(classes)
     for outputs, labels in blocks:
         metrics.add(outputs, np.maximum(numbers.of(labels), -1))
@@ -173,7 +173,7 @@ def measure_classes(
 def measure_labels(
     blocks: Iterable[tuple[np.ndarray, pa.Array]], classes: list[str], source: str
 ) -> Summary:
-    """From blocks of each label's log-probability, and lists of true labels."""
+    """Each block has each label's log-probability, and lists of true labels."""
     metrics, numbers = LabelMetrics(len(classes)), _ClassNumbers(classes)
     for outputs, lists in blocks:
         rows = np.repeat(np.arange(len(lists)), lists.value_lengths())

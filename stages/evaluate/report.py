@@ -18,14 +18,13 @@ def reported(
     identity: Identity,
     inputs: Any,
     job: Job,
-    holds: Callable[[Summary], bool] = lambda _: True,
 ) -> Summary:
-    """`holds` tells whether a stored result of the same command is still the right one."""
+    """The result, measured unless `out` already has it."""
     if out is None:
         return job.result(measure())
     with open_output(out, "report", identity, inputs, job) as output:
         if stored := output.reuse(
-            lambda earlier: output.matches(earlier) and holds(earlier.summary)
+            lambda earlier: output.matches(earlier) and not earlier.meta["is_outdated"]
         ):
             return stored
         summary, files = measure(), {}

@@ -46,7 +46,7 @@ def evaluate(
     inputs = _Inputs(path, graph, data, labels)
     summary = _measure(inputs, out, options, job)
     if summary.get("reused") and any(floor.metric not in summary for floor in floors):
-        # An earlier release stored fewer metrics.
+        # The stored result lacks a metric that a new one may have.
         summary = _measure(inputs, out, options, replace(job, force=True))
     faults = [floor.fault(summary) for floor in floors]
     if baseline:

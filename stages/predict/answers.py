@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.node_types import SIDES
 from stages.core.runtime.arrays import equal_rows, pack, sorted_distinct
 from stages.core.runtime.errors import clip, clip_all
 from stages.core.runtime.job import Progress
@@ -66,7 +65,7 @@ class Answerer:
         """The rows that one search can serve, with the types that it ranks together."""
         model, anchor_types = self.nodes.model, self.nodes.types(asked.anchors[rows])
         if asked.relations is None:
-            if asked.answer_type is None and model.types == SIDES:
+            if asked.answer_type is None and model.types.are_sides:
                 for own in equal_rows(anchor_types):
                     yield _only(anchor_types[own[0]]), rows[own]
             elif len(rows):

@@ -8,20 +8,18 @@ from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of
 from stages.core.scores.queries import Queries
 from stages.core.tables.output import copied_field
+from stages.predict.encoder import Encoder
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
 from stages.predict.questions import Questions
-from stages.predict.resolver import Resolver
 
 _SCORED_VALUES = 1 << 18
 
 
-def score_edges(
-    questions: Questions, resolver: Resolver, known: Known, team: Team
-) -> pa.RecordBatch:
+def score_edges(questions: Questions, encoder: Encoder, known: Known, team: Team) -> pa.RecordBatch:
     """A row for each edge. Its score is null if the model has not learned a part of it."""
-    nodes, edges = resolver.nodes, resolver.edges(questions)
-    resolver.count(usable := edges.min(axis=1) >= 0)
+    nodes, edges = encoder.nodes, encoder.edges(questions)
+    encoder.count(usable := edges.min(axis=1) >= 0)
     scores, (trained, has_score, is_known) = np.zeros(len(edges)), np.zeros((3, len(edges)), bool)
     if usable.any():
         whole = edges[usable]

@@ -144,7 +144,7 @@ class Indexes:
         return index
 
     def _on_threads(self, step: Callable[[np.ndarray], None], vectors: np.ndarray) -> None:
-        """From a thread that then ends: a forked child would hang on the caller's OpenMP pool."""
+        """Run a step on its own thread: a forked child would hang on the caller's OpenMP pool."""
 
         def run() -> None:
             with threadpool_limits(self.job.threads):

@@ -12,10 +12,10 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.scores.known import KnownEdges
 from stages.core.scores.queries import Queries
+from stages.predict.encoder import Encoder
 from stages.predict.nodes import Nodes
 from stages.predict.options import EXCLUDED_SPLITS, PredictOptions
 from stages.predict.questions import QuestionFile
-from stages.predict.resolver import Resolver
 
 _PART_ROWS = 1 << 20
 
@@ -70,18 +70,18 @@ def read_known(
     listed = [nodes.new_edges.astype(np.int32)]
     for path in options.exclude_edges:
         columns, text = options.side_file_layout
-        file, resolver = QuestionFile(path, text, nodes.model, job.progress), Resolver(nodes)
+        file, encoder = QuestionFile(path, text, nodes.model, job.progress), Encoder(nodes)
         for questions in file.edges(columns, options.relation, _PART_ROWS, keep_others=False):
             relation = None if "relation" in questions else options.relation
-            edges = resolver.edges(questions.with_relation(relation))
-            resolver.count(usable := edges.min(axis=1) >= 0)
+            edges = encoder.edges(questions.with_relation(relation))
+            encoder.count(usable := edges.min(axis=1) >= 0)
             listed.append(edges[usable].astype(np.int32))
-        if resolver.unknown:
+        if encoder.unknown:
             # A few such edges are harmless, since they could be no answers anyway.
-            mostly = 2 * resolver.unknown > resolver.rows
+            mostly = 2 * encoder.unknown > encoder.rows
             (job.progress.warn if mostly else job.progress.note)(
-                f"{resolver.unknown} of the {resolver.rows} edge(s) of {path} name something that "
-                f"the model lacks, such as {resolver.first_unknown}"
+                f"{encoder.unknown} of the {encoder.rows} edge(s) of {path} name something that "
+                f"the model lacks, such as {encoder.first_unknown}"
             )
     exclude, lack = options.exclude or "all", None
     if exclude == "none":
@@ -94,7 +94,7 @@ def read_known(
             if options.exclude:
                 raise
             lack = error
-    if graph and graph.lacks_low_rows:
+    if graph and graph.artifact.meta["lacks_low_rows"]:
         job.progress.warn(
             f"{graph.path} is from a release that did not keep the rows below --min-weight, so "
             "they can be answers: run its `gemb partition` again; the model need not train again"

@@ -15,12 +15,13 @@ from stages.core.fitting.scored import Scored, Scoring
 from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.graph.resolver import Resolver
+from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.tables.files import BLOCK_BYTES
+from stages.core.runtime.memory import block_rows
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 from stages.core.tables.predictions import class_columns, probability_columns
-from stages.predict.lookup import type_number
 from stages.predict.options import PredictOptions
 
 
@@ -29,7 +30,7 @@ def predict_fit(path: Path, data: Data, to: Path, options: PredictOptions, job: 
     if options.type is not None:
         if not data.is_model:
             raise InputError("--type chooses among a MODEL's nodes, and --data is none: drop it")
-        node_type = type_number(Model.open(data.path), options.type)
+        node_type = Resolver(Model.open(data.path)).type_number(options.type)
     scoring = Scoring(fit, replace(data, unlabelled=options.unlabelled, node_type=node_type), job)
     split = "test" if data.labels and not options.unlabelled else None
     blocks = scoring.blocks(split, with_labels=False)
@@ -41,14 +42,14 @@ def predict_classes(path: Path, to: Path, options: PredictOptions, job: Job) -> 
     model = Model.open(path)
     if not model.classes:
         raise InputError(f"{path} was not trained on labels: fit some with `gemb optimize-qn`")
-    node_type = None if options.type is None else type_number(model, options.type)
+    node_type = None if options.type is None else Resolver(model).type_number(options.type)
     labelled = [np.zeros(0, np.int64)]
     for split in SPLITS if options.unlabelled else ():
         labelled += [nodes for nodes, _ in stored_labels(model.checked("labels"), split)]
     blocks = (
         Scored(model.log_probabilities(model.take(part)), None, model.names.describe(part))
         for nodes, _ in other_nodes(model, np.sort(np.concatenate(labelled)), node_type)
-        for part in np.array_split(nodes, -(-len(nodes) * 4 * model.dim // BLOCK_BYTES))
+        for part in np.array_split(nodes, -(-len(nodes) // block_rows(4 * model.dim)))
     )
     if (first := next(blocks, None)) is None:
         raise InputError(f"every such node of {path} has a label: drop --unlabelled")
@@ -87,7 +88,7 @@ def _likely_labels(
     ranked = np.take_along_axis(probabilities, order, axis=1)
     likely = ranked > 0.5
     if with_lists:
-        offsets = np.concatenate([[0], likely.sum(axis=1).cumsum()], dtype=np.int32)
+        offsets = starts_of(likely.sum(axis=1), np.int32)
         return keys | {
             "prediction": pa.ListArray.from_arrays(offsets, classes.take(order[likely])),
             "probability": pa.ListArray.from_arrays(offsets, ranked[likely]),

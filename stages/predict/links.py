@@ -21,12 +21,12 @@ from stages.predict.answers import Answerer
 from stages.predict.approximate import Approximation
 from stages.predict.asking import Asked, Asker
 from stages.predict.edges import score_edges
+from stages.predict.encoder import Encoder
 from stages.predict.index import Indexes, import_faiss
 from stages.predict.known import Known, read_known
 from stages.predict.nodes import Nodes, read_nodes
 from stages.predict.options import DEFAULT_TOP, PredictOptions
 from stages.predict.questions import QuestionFile, Questions
-from stages.predict.resolver import Resolver
 from stages.predict.search import Search
 
 MAX_PRINTED = 1_000_000
@@ -128,23 +128,23 @@ class _Run:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         file = self.options.queries or self.options.edges
-        resolver = Resolver(self.nodes, strict=not file)
-        tables = self._edge_scores(resolver) if self.options.edges else self._answers(resolver)
+        encoder = Encoder(self.nodes, strict=not file)
+        tables = self._edge_scores(encoder) if self.options.edges else self._answers(encoder)
         for table in tables:
             for start in range(0, max(1, len(table)), _PART_ROWS):
                 yield table.slice(start, _PART_ROWS)
-        if file and resolver.rows == resolver.unknown:
-            cause = f"the model lacks {resolver.first_unknown}"
-            cause = cause if resolver.rows else "the file is empty: check the file"
+        if file and encoder.rows == encoder.unknown:
+            cause = f"the model lacks {encoder.first_unknown}"
+            cause = cause if encoder.rows else "the file is empty: check the file"
             raise InputError(f"no row of {file} can be answered: {cause}")
-        if resolver.unknown:
+        if encoder.unknown:
             self.job.progress.warn(
-                f"{resolver.unknown} row(s) have no score, since they name something that the "
-                f"model lacks, such as {resolver.first_unknown}"
+                f"{encoder.unknown} row(s) have no score, since they name something that the "
+                f"model lacks, such as {encoder.first_unknown}"
             )
         if self.nodes.new:
             self.summary["new_nodes"] = len(self.nodes.new_numbers)
-        self.summary["unknown"] = resolver.unknown
+        self.summary["unknown"] = encoder.unknown
 
     def _advance(self, rows: float) -> None:
         self._done += rows
@@ -154,7 +154,7 @@ class _Run:
     def _file(self, path: Path) -> QuestionFile:
         return QuestionFile(path, self.options.text, self.nodes.model, self.job.progress)
 
-    def _edge_scores(self, resolver: Resolver) -> Iterator[pa.RecordBatch]:
+    def _edge_scores(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
         model, graph, options = self.nodes.model, self.known.graph, self.options
         assert options.edges
         unused = options.given("side top type approximate")
@@ -166,13 +166,13 @@ class _Run:
         file = self._file(options.edges)
         for questions in file.edges(options.columns, options.relation, rows, keep_others=True):
             questions = questions.with_relation(options.relation)
-            yield score_edges(questions, resolver, self.known, self.team)
+            yield score_edges(questions, encoder, self.known, self.team)
             self._advance(len(questions))
         self.summary |= self.known.summary
 
-    def _answers(self, resolver: Resolver) -> Iterator[pa.RecordBatch]:
+    def _answers(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
         model, options, progress = self.nodes.model, self.options, self.job.progress
-        asker = Asker(resolver, options, progress)
+        asker = Asker(encoder, options, progress)
         top = min(options.top or DEFAULT_TOP, model.layout.nodes)
         search = Search(top, self.team, self.job.memory, self._advance)
         approximation = None

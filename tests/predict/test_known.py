@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stages.core.graph.adjacency import Adjacency
 from tests.support import ROOT, gemb, named_edges, write_edges
 
 RATINGS = ROOT / "sample_data/films/ratings.csv"
@@ -49,3 +50,17 @@ def test_an_untrained_node_is_no_answer_and_gets_none(liked):
     gemb("export", liked / "model", to="films.parquet")
     films = pd.read_parquet("films.parquet").query("type == 'film'").set_index("node")
     assert not np.stack(films.loc[list(new), "embedding"]).any()
+
+
+def test_each_part_reads_only_its_own_known_edges(liked, monkeypatch):
+    read, entries = [], Adjacency.entries
+
+    def counted(self, nodes):
+        read.append(self.counts(nodes).sum())
+        return entries(self, nodes)
+
+    monkeypatch.setattr(Adjacency, "entries", counted)
+    monkeypatch.setattr("stages.core.scores.known._MIN_WINDOW_PAIRS", 1000)
+    monkeypatch.setattr("stages.core.scores.known._RUN_NODES", 1000)
+    offered(liked, top=1)
+    assert len(read) > 20 and 0 < sum(read) <= len(pd.read_csv(RATINGS))

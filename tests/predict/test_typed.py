@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stages.predict.search import Search
 from tests.support import (
     file_of,
     gemb,
@@ -242,3 +243,15 @@ def test_a_header_of_types_tells_the_relation_and_the_ends(films):
     )
     rows = gemb("predict", films / "model", edges="seen.tsv", graph=films / "graph")["results"]
     assert {(row["relation"], row["known"], row["stars"]) for row in rows} == {("rates", True, "5")}
+
+
+def test_neighbours_of_all_types_take_one_pass(films, monkeypatch):
+    searched, exact = [], Search.exact
+
+    def counted(self, batch):
+        searched.append(batch.types)
+        return exact(self, batch)
+
+    monkeypatch.setattr(Search, "exact", counted)
+    gemb("predict", films / "model", all=True, neighbours=True, top=1)
+    assert searched == [range(3)]

@@ -79,7 +79,7 @@ def windows(
     memory: int,
     hidden: np.ndarray = NO_PAIRS,
 ) -> Iterator[Window]:
-    """Each query meets each candidate once, in rising order. `hidden` has more pairs, in order.
+    """Windows that give each query all candidates in order. `hidden` adds sorted known pairs.
 
     Queries with many known answers are cut into parts, each of which costs a pass over the
     candidates. A hub's answers are bounded by the length of a run.

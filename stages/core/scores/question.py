@@ -44,7 +44,7 @@ class Question:
 
     @property
     def is_log(self) -> bool:
-        """Whether it is of one relation, which leads from one type to another."""
+        """Whether the question is of one relation, which leads from one type to another."""
         return self.has_one_relation and len(self.ends) == 1 and self.ends[0, 0] != self.ends[0, 1]
 
     @property

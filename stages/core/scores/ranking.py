@@ -24,7 +24,7 @@ _MIN_BATCH = 2048
 
 
 class Standing(NamedTuple):
-    """For each answer, among the candidates of its type that no split holds for its query.
+    """Each answer's place among the candidates of its type that no split holds for its query.
 
     `counts` and `offered` have the `Ranks` of each scorer, and `candidates` says how many compete.
     """
