@@ -155,11 +155,6 @@ class Graph(Vocabulary):
         pairs = zip(SPLITS, LOW_SPLITS, strict=True)
         return tuple(low for split, low in pairs if split in splits and low in self.artifact.files)
 
-    @property
-    def lacks_low_rows(self) -> bool:
-        """An earlier release counted the rows below `--min-weight`, and did not keep them."""
-        return bool(self.artifact.summary.get("below_min_weight")) and not self.low_rows_of(SPLITS)
-
     @cached_property
     def digest(self) -> str:
         """A hash of the nodes, edges and weights, however they are cut. It takes a scan."""
