@@ -1,7 +1,8 @@
 """The answers that a graph already holds, and windows in which they fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,9 @@ from stages.core.scores.queries import Queries
 NO_PAIRS = np.zeros(0, np.int64)
 # So few known answers count as part of the runtime, and spare a tiny budget endless passes.
 _MIN_WINDOW_PAIRS = 1 << 17
-_PAIR_BYTES = 96
+# A pair takes the most while its window is made, and a candidate while it is scored.
+_PAIR_BYTES = 32
+_CANDIDATE_PAIRS = 3
 _RUN_NODES = 1 << 20
 
 
@@ -69,7 +72,8 @@ class Window(NamedTuple):
     def of(cls, rows: slice, nodes: np.ndarray, pairs: np.ndarray = NO_PAIRS) -> "Window":
         """`pairs` are sorted and distinct, and count the queries from the first of `rows`."""
         starts = pairs.searchsorted(pack(np.arange(rows.stop - rows.start + 1), 0))
-        return cls(rows, nodes, starts, unpack(pairs)[1])
+        # The cast keeps the low half of each pair, which is the answer.
+        return cls(rows, nodes, starts, pairs.astype(np.int32))
 
 
 def windows(
@@ -90,14 +94,19 @@ def windows(
     for first, stop in zip(firsts, [*firsts[1:], len(queries)], strict=True):
         own_hidden = hidden[between(hidden, first << 32, stop << 32)] - (first << 32)
         # Each run reads the known answers again, so many of them make the runs long.
-        length = min(most, max(_RUN_NODES, int(before[stop] - before[first])))
+        length = min(most // _CANDIDATE_PAIRS, max(_RUN_NODES, int(before[stop] - before[first])))
         for low, high in blocks(0, len(candidates), length):
             run = candidates[low:high]
             nodes = np.arange(run.start, run.stop) if isinstance(run, range) else run
-            found = [_among(own_hidden, nodes)]
-            if edges:
-                found += (_among(pairs, nodes) for pairs in edges.pairs(queries[first:stop]))
-            yield Window.of(slice(first, stop), nodes, sorted_distinct(np.concatenate(found)))
+            stored = edges.pairs(queries[first:stop]) if edges else ()
+            yield Window.of(slice(first, stop), nodes, _joined(chain([own_hidden], stored), nodes))
+
+
+def _joined(parts: Iterable[np.ndarray], nodes: np.ndarray) -> np.ndarray:
+    """The distinct pairs whose answers are among `nodes`, with at most two copies in memory."""
+    pairs = np.concatenate([_among(part, nodes) for part in parts])
+    pairs.sort()
+    return pairs[np.append(True, pairs[1:] != pairs[:-1])[: len(pairs)]]
 
 
 def _among(pairs: np.ndarray, nodes: np.ndarray) -> np.ndarray:

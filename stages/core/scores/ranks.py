@@ -4,11 +4,13 @@ import sys
 
 import numpy as np
 
-from stages.core.runtime.arrays import between, find, owners_of, pack
-from stages.core.runtime.memory import blocks
+from stages.core.runtime.arrays import between, find, pack
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.scores.rank_kernels import count_better
 from stages.core.scores.scan import Reducer, Tile
 from stages.core.scores.scorer import Scorer
+
+_KNOWN_BYTES = 96
 
 
 class Ranks(Reducer):
@@ -67,10 +69,12 @@ class _SharedRanks(Ranks):
         scores = tile.scorer.score(tile.queries[:1], tile.block.candidates)
         ordered = np.sort(scores)
         below, up_to = ordered.searchsorted(truths), ordered.searchsorted(truths, "right")
-        places, is_here = find(tile.block.nodes, tile.known)
-        known = owners_of(tile.starts)[is_here], scores[places[is_here]]
         counts = np.column_stack([len(scores) - up_to, up_to - below])
-        return counts - count_within(owners, truths, *known)
+        for start, stop in blocks(0, len(tile.known), max(len(owners), block_rows(_KNOWN_BYTES))):
+            places, is_here = find(tile.block.nodes, tile.known[start:stop])
+            asking = tile.starts.searchsorted(start + np.flatnonzero(is_here), "right") - 1
+            counts -= count_within(owners, truths, asking, scores[places[is_here]])
+        return counts
 
 
 def count_within(
