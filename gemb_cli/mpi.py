@@ -15,6 +15,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.memory import rank_memory
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Dismissed, Launch, ProcessGroup
 from stages.core.runtime.mpi.launchers import cores_left_idle, launched_processes, under_launcher
@@ -28,9 +29,11 @@ def run_fit(
     stage: Callable[..., Summary], data: Data, out: Path, options: FitOptions, run: RunOnRanks
 ) -> None:
     def fit(job: Job, group: ProcessGroup | Launch) -> Summary:
-        # A fit's `--memory` is for a host, whose ranks divide it.
         if isinstance(group, ProcessGroup) and group.wire:
-            job = replace(job, memory_flag=job.memory // group.on_this_host)
+            job = replace(
+                job,
+                memory_flag=rank_memory(job.memory_flag, group.on_this_host, flag_is_for_host=True),
+            )
         return stage(data, out, options, job, group)
 
     run_on_ranks(fit, out, run, options.check_finished)

@@ -48,7 +48,8 @@ _COMMANDS = {
     "sample-quantize": "sample-quantize ../graph --epochs 3 --seed {0|1} --out out",
     "table": _TRAIN + " --order ../order --epochs 4 --negatives 32 --seed {0|1}",
     "warm start": _TRAIN + " --init ../model --epochs 3 --patience 2 --seed {0|1}",
-    "spectral": _TRAIN + " --model spectral --ignore-direction --seed {0|1}",
+    "spectral": _TRAIN.replace(" --device cpu", "")
+    + " --model spectral --ignore-direction --seed {0|1}",
     "sage": _TRAIN + " --model sage --epochs 4 --fanout 4,4 --seed {0|1}",
     "tune": "tune ../graph --max-time 1h --try dim=8 --try epochs=2 --try lr=0.03,0.1,0.3 "
     f"--device cpu {_OFTEN} --out out --seed {{0|1}}",

@@ -201,4 +201,4 @@ def test_flags_with_no_effect_are_named_also_on_reuse():
     for reused in (False, True):
         summary = gemb("partition", "e.parquet", out="graph", **flags)
         named = [warning.split(" has no effect")[0] for warning in summary["warnings"]]
-        assert (named, summary["reused"]) == (["--no-header", "--skip-lines", "--dim"], reused)
+        assert (named, summary["reused"]) == (["--dim", "--no-header", "--skip-lines"], reused)

@@ -45,7 +45,6 @@ def test_shards_cover_each_node_once_and_buckets_hold_their_ends(seed):
         for node, partition in zip((head, tail), divmod(bucket, layout.partitions), strict=True):
             held = layout.shards(partition) + layout.resident_shards
             assert any(shard.start <= node < shard.stop for shard in held)
-            assert layout.partitions_touching(node, node + 1)[partition]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -141,11 +141,3 @@ class Layout:
             heads = np.where(heads == RESIDENT, np.where(tails == RESIDENT, spread, tails), heads)
             tails = np.where(tails == RESIDENT, heads, tails)
         return heads * self.partitions + tails
-
-    def partitions_touching(self, start: int, stop: int) -> np.ndarray:
-        """A mask of the partitions whose buckets can have an edge at a range of nodes."""
-        mask = np.zeros(self.partitions, bool)
-        for shard in self.all_shards:
-            if shard.start < stop and shard.stop > start:
-                mask[slice(None) if shard.type in self.resident else shard.partition] = True
-        return mask
