@@ -20,7 +20,7 @@ class Ids:
         self._is_integer = np.array(stored or [bool(integers)] * nodes.layout.types)
 
     def column(self, ids: pa.ChunkedArray, types: Sequence[int]) -> pa.ChunkedArray:
-        """As integers if all of `types` have such ids, and no digit is lost, as in `007`."""
+        """The ids as integers, if all of `types` have such and no digit is lost, as in `007`."""
         for kind in (pa.int64(), pa.uint64()) if self._is_integer[types].all() else ():
             with suppress(pa.ArrowInvalid):
                 if (numbers := ids.cast(kind)).cast(ids.type).equals(ids):
@@ -35,7 +35,7 @@ class Ids:
         return table
 
     def _types_in(self, table: pa.Table, name: str, relation: str | None) -> list[int]:
-        """Those that a column of ids may hold."""
+        """The types that a column of ids may hold."""
         nodes, present = self._nodes, table.column_names
         # A node's neighbours are of its own side.
         own = [nodes.types.column] if name in ("node", "query") else []

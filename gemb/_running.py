@@ -23,7 +23,7 @@ _TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
 
 
 def run(command: str, given: dict[str, Any]) -> Result:
-    """Of `given`, it takes the keywords that the command has."""
+    """Run a command with those keywords of `given` that it has."""
     warnings: list[str] = []
     with Texts(given.get("temp_dir")) as texts:
         exit_code, result, message = _wait_for(_words(command, given, texts), texts, warnings)

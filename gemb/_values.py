@@ -62,7 +62,7 @@ class Texts(ExitStack):
         return _each(keyword, value, one) if is_repeated else [one(keyword, value)]
 
     def restore(self, message: str) -> str:
-        """With each table called by its keyword, since the user has never seen its file."""
+        """Call each table by its keyword, since the user has never seen its file."""
         for path, keyword in self._tables.items():
             message = message.replace(path, f"the table `{keyword}`")
         return message

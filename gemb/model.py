@@ -224,7 +224,7 @@ declare(Model.embed, keywords_of("embed", but="model to quiet edges"), first=["s
 
 
 def _held(artifact: Artifact) -> Artifact:
-    """So that it answers on when its folder is pruned or made again. Only training reads states."""
+    """Hold the files that answers need, which then outlast a pruned or remade folder."""
     return artifact.holding([key for key in artifact.files if not key.startswith("state-")])
 
 
@@ -243,7 +243,7 @@ def find_stages() -> None:
 
 
 def _import_threadpoolctl() -> None:
-    """Without the variable that its import would leave in the caller's environment."""
+    """Import it without the variable that it would leave in the caller's environment."""
     if "KMP_DUPLICATE_LIB_OK" not in os.environ:
         importlib.import_module("threadpoolctl")
         os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
@@ -251,7 +251,7 @@ def _import_threadpoolctl() -> None:
 
 @contextmanager
 def _call() -> Iterator[Texts]:
-    """For all work in this process. It raises gemb's public errors in place of the stages'."""
+    """Wrap all work in this process. It raises gemb's public errors in place of the stages'."""
     with _ONE_AT_A_TIME, Texts() as texts:
         from stages.core.runtime import errors
 

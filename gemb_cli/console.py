@@ -23,14 +23,14 @@ from stages.core.runtime.units import (
 
 
 class _Warnings(Progress):
-    """For `--quiet`, which hides progress and never a warning."""
+    """The progress of `--quiet`, which shows warnings alone."""
 
     def show_warning(self, message: str) -> None:
         print("gemb: warning:", message, file=sys.stderr, flush=True)
 
 
 class _Lines(Progress):
-    """Timestamped lines, for a log."""
+    """Progress as timestamped lines, for a log."""
 
     _interval = 15.0
 
@@ -58,7 +58,7 @@ class _Lines(Progress):
 
 
 class _Bar(_Lines):
-    """One live bar, for a terminal."""
+    """Progress as one live bar, for a terminal."""
 
     _interval = 0.1
 
@@ -97,7 +97,7 @@ def open_progress(quiet: bool, given: Progress | None = None) -> Iterator[Progre
 
 
 def set_up_charts() -> None:
-    """Before matplotlib's import, which would tell a quiet run that it is listing the fonts."""
+    """Call it before importing matplotlib, which would tell a quiet run about its fonts."""
     os.environ.setdefault("MPLCONFIGDIR", private_folder())
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     # A folder's name may have letters that the charts' font lacks.

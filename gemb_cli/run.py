@@ -95,7 +95,7 @@ class Run(Options):
 
 @dataclass(frozen=True)
 class RunWithoutOut(Run):
-    """For a command whose `--out` is optional."""
+    """The run of a command whose `--out` is optional."""
 
     force: Annotated[Force, without("out")] = False
 

@@ -43,7 +43,7 @@ def evaluate(
 
 
 def _for_people(options: EvaluateOptions, summary: Summary) -> Summary:
-    """The long tables only on request, and each relation with a line for each direction."""
+    """Show the long tables only on request, and each relation with a line for each direction."""
     lines: list[Summary] = []
     for row in summary.get("per_relation", []) if options.per_relation else []:
         directions = {name: row[name] for name in ("tails", "heads") if name in row}

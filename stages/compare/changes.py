@@ -3,8 +3,9 @@
 import numpy as np
 
 from stages.compare.matching import ABSENT, holds, match_edges, match_nodes
-from stages.core.graph.graph import SPLITS, Graph, Vocabulary
+from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.arrays import pack
 from stages.core.runtime.job import Summary
 from stages.core.runtime.memory import block_rows

@@ -40,7 +40,7 @@ def match_nodes(
 def match_edges(
     source: Vocabulary, target: Vocabulary, edges: np.ndarray, swapped: bool = False
 ) -> np.ndarray:
-    """With `swapped`, as if the file had each edge's two names in the other order."""
+    """`swapped` matches each edge as if the file had its two names in the other order."""
     ends = edges[:, ::-2] if swapped else edges[:, ::2]
     # Where each type has its own names, it is the column that gives a name its type.
     types = source.layout.type_of(ends if source.types.shared_names else edges[:, ::2])

@@ -11,10 +11,11 @@ from stages.core.graph.model import Model
 from stages.core.graph.node_tables import FeatureColumns, NodeKeys, Vectors, read_vectors
 from stages.core.graph.node_types import NodeTypes
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import WHOLE
 from stages.core.tables.block import Table
-from stages.core.tables.dialect import TextFormat
-from stages.core.tables.files import BLOCK_BYTES, is_libsvm, open_table
+from stages.core.tables.files import is_libsvm, open_table
+from stages.core.tables.options import TextFormat
 
 MAX_LIBSVM_FEATURES = 65_536
 

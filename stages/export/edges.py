@@ -15,7 +15,7 @@ _MOST_EDGES = 1 << 22
 
 
 def edge_batches(graph: Graph, split: str, job: Job) -> Iterator[pa.RecordBatch]:
-    """At least one batch. Names are looked up for as many edges at once as memory allows."""
+    """Yield one batch or more, each of as many edges as memory allows names for."""
     total, step = graph.edge_count(split), max(1, min(_MOST_EDGES, job.memory // _EDGE_BYTES))
     for start in range(0, max(1, total), step):
         stop = min(start + step, total)

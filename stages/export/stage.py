@@ -11,11 +11,12 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import block_rows
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import open_team
 from stages.core.storage.artifact import Artifact, is_artifact
 from stages.core.tables.output import check_suffix, write_table
-from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
+from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, write_vectors
 from stages.export.edges import edge_batches
 from stages.export.options import ExportOptions
 
@@ -73,7 +74,7 @@ def _export_vectors(model_path: Path, to: Path, options: ExportOptions, job: Job
 
 
 def _labels(model: Model) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-    """For some nodes at a time: the first, and the columns that describe them."""
+    """Yield each block's first node, and the columns that describe its nodes."""
     readable = model.names.batches("name") if model.names.has_readable else None
     for node_type, first, names in model.names.batches():
         labels = {"node": names, **model.types.columns(np.full(len(names), node_type))}
@@ -84,7 +85,7 @@ def _labels(model: Model) -> Iterator[tuple[int, dict[str, pa.Array]]]:
 
 
 def _node_blocks(model: Model, job: Job) -> Iterator[Block]:
-    rows = max(1, block_bytes(job.memory) // (4 * model.dim))
+    rows = block_rows(4 * model.dim, job.memory)
     for start, labels in _labels(model):
         for first, vectors in model.blocks(start, start + len(labels["node"]), rows):
             own = {title: each.slice(first - start, len(vectors)) for title, each in labels.items()}

@@ -11,8 +11,8 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.runtime.units import parse_count
 from stages.core.tables.columns import Expected, edge_columns
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import open_table
+from stages.core.tables.options import TextFormat
 from stages.gossip_avg.options import TOPOLOGIES
 
 _EXPANDER_DEGREE = 4

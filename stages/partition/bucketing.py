@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import LOW_SPLITS, SPLITS, weights_key
+from stages.core.graph.graph import LOW_SPLITS, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.storage import npy

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from stages.core.tables.block import Block
 from stages.core.tables.columns import counts_rows
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.adjlist import AdjacencyReader
 from stages.core.tables.edges.file import EdgeFile
 from stages.core.tables.edges.rows import FormatReader
+from stages.core.tables.options import TextFormat
 from stages.core.tables.words import role_of
 from stages.partition.sources import EdgeSource
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stages.core.features import names_beside
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.layout import MAX_TYPES
 from stages.core.graph.model import Model
 from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.storage.artifact import is_artifact
 from stages.core.tables.columns import parse_spec

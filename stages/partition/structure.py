@@ -88,7 +88,7 @@ class Structure:
                 )
 
     def _check_column_order(self) -> bool:
-        """Of three columns that were read by position, the middle one may hold nodes."""
+        """The middle one of three columns that were read by position may hold nodes."""
         file, relations, ends = self._first, self.reader.relations, self.edges.ends
         if not file.by_position or "relation" not in file.values:
             return False

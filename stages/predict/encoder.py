@@ -1,4 +1,4 @@
-"""From the names in questions to numbers, with a count of the rows that the model cannot answer."""
+"""Turning the names in questions into numbers, and counting the rows that have no answer."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -12,9 +12,9 @@ from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, typed_classes
 from stages.core.fitting.scored import Scored, Scoring
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.graph.options import SPLITS
 from stages.core.graph.resolver import Resolver
 from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError

@@ -79,7 +79,7 @@ class Nodes(Resolver):
         return types
 
     def describe(self, nodes: np.ndarray) -> dict[str, pa.Array]:
-        """Like `NodeNames.describe`. A new node has no readable name."""
+        """The columns of `NodeNames.describe`. A new node has no readable name."""
         stored, is_new, rows = self._split(nodes)
         columns = self.model.names.describe(stored)
         if self.new:

@@ -11,14 +11,16 @@ from stages.core.graph.edge_titles import end_types, relation_by_header
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.tables.block import Block, Table
 from stages.core.tables.columns import Expected
-from stages.core.tables.dialect import TextFormat, names_columns, rough_fields
+from stages.core.tables.dialect import names_columns, rough_fields
 from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.faults import NoRowsError, offering_flags
-from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet, list_files, open_table
+from stages.core.tables.files import find_column, is_parquet, list_files, open_table
 from stages.core.tables.folders import folder_keys
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 from stages.core.tables.text import TextTable
 
 ROLES = ("node", "head", "relation", "tail")

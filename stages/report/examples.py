@@ -94,7 +94,7 @@ class Examples:
     def _answers(
         self, anchors: np.ndarray, relations: np.ndarray | None, reverse: bool
     ) -> list[dict[str, pa.Array]]:
-        """For each anchor, the columns of `predict`."""
+        """The columns that `predict` gives for each anchor."""
         model, rows = self.model, pa.array(range(len(anchors)))
         known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self.job)
         search = Search(_ANSWERS, self.team, self.job.memory)

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.artifact import Artifact
 from stages.report import page

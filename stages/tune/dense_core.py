@@ -39,7 +39,7 @@ def dense_core(graph: Graph, share: float, folder: Path, job: Job) -> Graph:
 
 
 def _parts(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Even shares of all buckets, as edges, the density of their sparser ends, and weights."""
+    """Yield even shares of the buckets: edges, the density of their sparser ends, and weights."""
     parts = -(-graph.edge_count("train") // _BLOCK_ROWS)
     for part in range(parts):
         slices = share_of_slices(*graph.buckets("train"), part, parts)

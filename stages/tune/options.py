@@ -51,7 +51,7 @@ class TuneOptions(Options):
 
     @cached_property
     def values(self) -> dict[str, list[Any]]:
-        """For each flag of `--try`. None leaves it to its default."""
+        """The values of each flag of `--try`. None leaves a flag to its default."""
         found: dict[str, list[Any]] = {}
         for text in self.tries:
             name, values = _parse(text)

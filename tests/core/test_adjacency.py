@@ -11,7 +11,8 @@ import pytest
 
 from stages.core.graph import adjacency, adjacency_sort
 from stages.core.graph.adjacency import Adjacency, holds
-from stages.core.graph.graph import LOW_SPLITS, SPLITS, Graph
+from stages.core.graph.graph import LOW_SPLITS, Graph
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.storage import npy

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import Graph
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.job import Job
 from stages.core.runtime.threads import open_team
 from stages.core.scores import baselines, known, top

@@ -168,7 +168,7 @@ def forward(matrix: Rows, rows: np.ndarray, table: np.ndarray, scores: np.ndarra
 
 @kernel
 def backward(matrix: Rows, rows: np.ndarray, d_scores: np.ndarray, gradient: np.ndarray) -> None:
-    """For sparse rows. It leaves the intercept to its caller."""
+    """The backward pass for sparse rows. It leaves the intercept to its caller."""
     starts, columns, values = matrix
     for i in range(len(rows)):
         derivative = d_scores[i]

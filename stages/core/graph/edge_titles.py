@@ -10,8 +10,8 @@ import pyarrow as pa
 from stages.core.graph.graph import Vocabulary
 from stages.core.graph.names import rows_in
 from stages.core.runtime.errors import InputError
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import open_table
+from stages.core.tables.options import TextFormat
 from stages.core.tables.words import names_type
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames, rows_in
 from stages.core.graph.node_tables import NodeKeys, detail_columns, open_node_table
 from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress, Summary
 from stages.core.storage.spill import Scratch

@@ -128,7 +128,7 @@ class Layout:
         return partitions
 
     def buckets_of(self, edges: np.ndarray) -> np.ndarray:
-        """For rows of (head, relation, tail): the head's partition times P, plus the tail's.
+        """Each edge's bucket, which is the head's partition times P, plus the tail's.
 
         A resident end takes the other end's partition, so that its edge needs only that one in
         the buffer. Edges with two resident ends are spread over the partitions by hash.

@@ -72,7 +72,7 @@ class NodeNames:
                 yield int(self.layout.type_of(start)), int(start), _read(file, group, column)
 
     def large_batches(self) -> Iterator[tuple[int, int, pa.Array]]:
-        """Like `batches`, several at a time."""
+        """Yield `batches`, several joined at a time."""
         for node_type, batches in groupby(self.batches(), lambda batch: batch[0]):
             start = self.layout.type_range(node_type)[0]
             for names in coalesced(names for _, _, names in batches):

@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 from stages.core.graph.names import rows_in
 from stages.core.graph.node_types import ANY_TYPE, PLAIN, NodeTypes
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.tables.block import Block, Table
-from stages.core.tables.dialect import TextFormat, rough_fields
+from stages.core.tables.dialect import rough_fields
 from stages.core.tables.faults import NoRowsError
-from stages.core.tables.files import BLOCK_BYTES, find_column, is_parquet
+from stages.core.tables.files import find_column, is_parquet
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
 from stages.core.tables.word2vec import is_word2vec, read_word2vec, words_have_types
@@ -160,7 +162,7 @@ class FeatureColumns:
 def read_vectors(
     paths: list[Path], types: NodeTypes, columns: FeatureColumns | None = None
 ) -> Vectors:
-    """From tables of nodes with one list column or numeric columns, or from word2vec text."""
+    """Read tables of nodes with one list column or numeric columns, or word2vec text."""
     width = None
     for path in paths:
         try:

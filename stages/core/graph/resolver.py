@@ -1,4 +1,4 @@
-"""From what a user wrote to nodes: an id, else a readable name, either perhaps as TYPE:TEXT."""
+"""Finding the node that a user means: by id, else by readable name, perhaps as TYPE:TEXT."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.adjacency import holds
-from stages.core.graph.graph import SPLITS, Graph, Vocabulary
+from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
+from stages.core.graph.options import SPLITS
 from stages.core.graph.origin import find_graph, is_own_graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job

@@ -46,7 +46,7 @@ def _source(module: str) -> bytes:
 
 @cache
 def _source_digest(module: str) -> str:
-    """Of a module, the modules of kernels that it imports, and the constants that they import."""
+    """A digest of a module, the modules of kernels that it imports, and their constants."""
     reached, constants = [module], []
     for name in reached:
         for key, value in list(vars(sys.modules[name]).items()):

@@ -225,7 +225,7 @@ def check_range(
 
 
 def refuse(purpose: str, **given: object) -> None:
-    """For flags that would otherwise be ignored in silence."""
+    """Refuse the given flags, which would otherwise be ignored in silence."""
     for name, value in given.items():
         if value is not None and value is not False:
             raise InputError(f"{flag_of(name)} does not apply to {purpose}: drop it")

@@ -169,7 +169,7 @@ def add_to(_typing: Any, row: Any, _start: Any, _stop: Any, _value: Any) -> Any:
 
 @intrinsic
 def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """Like numpy's. `otherwise` is a vector."""
+    """Choose as `numpy.where` does. `otherwise` is a vector."""
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         first = _as_vector(context, builder, arguments[1], chosen, otherwise.dtype)

@@ -43,7 +43,7 @@ class Team:
 def in_order(
     pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], most: int
 ) -> Iterator[Result]:
-    """Like `pool.map`, but with at most `most` items in flight."""
+    """Map as `pool.map` does, but with at most `most` items in flight."""
     flight: deque[Future[Result]] = deque()
     for item in items:
         flight.append(pool.submit(function, item))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import Graph
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.arrays import between, equal_rows, unpack
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import blocks

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph.graph import SPLITS
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.arrays import find, pack, sorted_distinct, unpack
 from stages.core.scores.held_out import Batch
 from stages.core.scores.queries import Queries

@@ -135,7 +135,7 @@ def _from_spec(table: Table, spec: str) -> dict[str, int]:
 
 
 def _roles(header: list[str], used: list[int], expected: Expected) -> dict[int, str | None]:
-    """By the header's words. Where a weight is needed, a rating or the like is one."""
+    """The roles that the header names. Where a weight is needed, a rating or the like is one."""
     roles = {index: role_of(header[index]) for index in used}
     titles = {header[index].lower() for index in used}
     # Beside `head` and `tail` themselves, a column like `source` holds something else.
@@ -296,7 +296,7 @@ def _check_triples(table: Table, columns: list[list[str]], progress: Progress) -
 
 
 def counts_rows(column: list[str]) -> bool:
-    """Like the index that pandas and R write first."""
+    """Whether a column counts the rows, like the index that pandas and R write first."""
     runs = (map(str, range(start, start + len(column))) for start in (0, 1))
     return any(column == list(run) for run in runs)
 

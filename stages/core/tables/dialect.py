@@ -258,7 +258,7 @@ def _is_comment(source: str, line: _Line, width: int, verdict: Callable[[], bool
 
 
 def _marks_are_comments(lines: list[_Line], width: int) -> bool | None:
-    """Of the marked lines at the top that are as wide as a row. None if nothing tells."""
+    """Whether marked top lines as wide as a row are comments. None if nothing tells."""
     start = next(at for at, line in enumerate(lines) if line.marked and _like_a_row(line, width))
     plain = next((at for at in range(start, len(lines)) if not lines[at].marked), None)
     if plain is not None and names_columns(lines[plain].fields):
@@ -279,7 +279,7 @@ def unclear_comment(source: str, number: int, text: str) -> LayoutError:
 
 
 def _numbered(fields: list[str]) -> bool:
-    """Like `protein1, protein2`, or the `V1, V2, V3` that R writes."""
+    """Whether the words count up, like `protein1, protein2` or R's `V1, V2, V3`."""
     stem = fields[0][:-1]
     counts = (range(len(fields)), range(1, len(fields) + 1))
     return len(fields) > 1 and any(fields == [f"{stem}{n}" for n in each] for each in counts)

@@ -20,7 +20,7 @@ class LayoutError(InputError):
 
 @contextmanager
 def offering_flags() -> Iterator[None]:
-    """For a file that the command's text flags apply to."""
+    """In this block the command's text flags apply to the file, so errors may offer them."""
     try:
         yield
     except LayoutError as error:

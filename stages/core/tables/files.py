@@ -1,21 +1,21 @@
-"""From the paths that a user gave to open tables."""
+"""Opening the tables at the paths that a user gave."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from stages.core.runtime.errors import InputError, clip_all
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.storage.artifact import MANIFEST, digest_of, file_fingerprint
 from stages.core.tables.block import Table
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.folders import refuse_logged_tables
 from stages.core.tables.foreign import refuse_url
 from stages.core.tables.lines import TextFile, plain_suffix, read_chunks
+from stages.core.tables.options import TextFormat
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import role_of
 
-BLOCK_BYTES = 4 << 20
 _LIBSVM_ROW = re.compile(
     rb"(?im)^[ \t]*(?:[^\s#]++[ \t]++)?(?:(?:\d++|qid):[^\s:;#]*+[ \t]*+)++(?:#.*)?$"
 )

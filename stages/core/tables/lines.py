@@ -28,7 +28,7 @@ def source_name(path: Path) -> str:
 
 
 def plain_suffix(path: Path) -> str:
-    """In small letters, and from before that of any compression."""
+    """The suffix before that of any compression, in small letters."""
     return (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
 
 

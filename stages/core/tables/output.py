@@ -33,7 +33,7 @@ def copied_field(name: str, kind: pa.DataType) -> pa.Field:
 
 
 def printable(batch: pa.RecordBatch, progress: Progress) -> pa.RecordBatch:
-    """With each copied column as numbers or text. One that has no such form is left out."""
+    """The batch with each copied column as numbers or text. Any other is left out."""
     for index, field in reversed(list(enumerate(batch.schema))):
         column = batch.column(index)
         if field.metadata != _COPIED or pa.types.is_integer(field.type) or field.type == pa.bool_():

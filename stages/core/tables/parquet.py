@@ -83,7 +83,7 @@ class ParquetTable:
 
     @property
     def index_name(self) -> str | None:
-        """Of the index that pandas wrote: empty if it has no name, and None if there is none."""
+        """The name of the index that pandas wrote: empty if unnamed, and None if there is none."""
         if isinstance(self._index, dict):
             return str(self._index.get("name") or "")
         return self._index and ("" if self._index.startswith("__index_level_") else self._index)

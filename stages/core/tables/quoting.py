@@ -54,7 +54,7 @@ class RowJoiner:
 
 
 def _lines_with_odd_quotes(data: bytes) -> list[int]:
-    """Where each such line starts."""
+    """The start of each line that has an odd count of quotes."""
     if b'"' not in data:
         return []
     characters = np.frombuffer(data, np.uint8)

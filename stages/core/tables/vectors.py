@@ -17,10 +17,7 @@ from stages.core.storage.npy import as_bytes, header_bytes
 from stages.core.tables.output import check_suffix, join_fields, write_draft, write_lines
 
 VECTOR_SUFFIXES = (".parquet", ".npy", ".tsv", ".vec")
-_BLOCK_BYTES = 4 << 20
 _IDS = b"gemb.vectors"
-# Vectors swell this much as text, in the few copies that joining it takes.
-_TEXT_SWELL = 16
 # These formats list the untrained nodes in a second file.
 _NO_ROOM_FOR_FLAG = (".tsv", ".vec")
 
@@ -50,11 +47,6 @@ def id_marks(ids: Sequence[str]) -> dict[bytes, bytes] | None:
 
 def marked_ids(schema: pa.Schema) -> list[str]:
     return (schema.metadata or {}).get(_IDS, b"").decode(errors="replace").split()
-
-
-def block_bytes(memory: int) -> int:
-    """The most that the vectors of a block should take."""
-    return min(_BLOCK_BYTES, memory // _TEXT_SWELL)
 
 
 def write_vectors(

@@ -92,7 +92,7 @@ def name_two_kinds(head: str, tail: str) -> bool:
 
 
 def warn_of_twins(names: Iterable[str], plural: str, source: str, progress: Progress) -> None:
-    """Of two types, relations or classes that differ only by case, Unicode form or a last dot."""
+    """Warn of types, relations or classes that differ only by case, Unicode form or a last dot."""
     folded: dict[str, str] = {}
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")

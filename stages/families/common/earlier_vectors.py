@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import Graph
 from stages.core.graph.join import Joined, NamedRows
 from stages.core.graph.model import MAX_VALUE, Model, is_sound
 from stages.core.graph.node_tables import Vectors, read_vectors
 from stages.core.graph.node_types import ANY_TYPE
+from stages.core.graph.options import SPLITS
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges, has_whole_split
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary

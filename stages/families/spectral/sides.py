@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from stages.core.graph.graph import SPLITS, Graph
+from stages.core.graph.graph import Graph
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import UnsuitedError, clip
 from stages.core.storage.hashing import hash_edges
 

@@ -1,4 +1,4 @@
-"""From a piece's edges to batches: edges as rows of the buffer, and where their negatives lie."""
+"""Cutting a piece into batches: edges as rows of the buffer, and where their negatives lie."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""From options to settings, with defaults that follow the graph's size and shape."""
+"""Turning options into settings, with defaults that follow the graph's size and shape."""
 
 from dataclasses import replace
 from functools import partial

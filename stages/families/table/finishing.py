@@ -1,4 +1,4 @@
-"""From the files of training to those that readers see: smoothed, and marked where untrained."""
+"""Finishing a trained table for its readers: smoothing it, and marking untrained nodes."""
 
 from dataclasses import dataclass
 from itertools import takewhile

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import SPLITS
+from stages.core.graph.options import SPLITS
 from stages.core.storage.hashing import hash_names, mix
 
 # A graph's nodes are ordered by the hashes of their names, which a holdout must not follow.

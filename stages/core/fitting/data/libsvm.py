@@ -11,9 +11,9 @@ from stages.core.fitting.data import libsvm_kernel as scanner
 from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.runtime.arrays import owners_of, pack
 from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
-from stages.core.tables.files import BLOCK_BYTES
 from stages.core.tables.lines import count_lines, read_chunks, source_name
 from stages.core.tables.words import is_number
 

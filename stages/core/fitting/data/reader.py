@@ -20,17 +20,16 @@ from stages.core.fitting.data.libsvm import read_libsvm
 from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
-from stages.core.graph.graph import SPLITS
 from stages.core.graph.labels import Labels, label_keys, open_part, split_numbers
 from stages.core.graph.model import Model
 from stages.core.graph.node_types import SIDES
+from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.memory import LEAST_MEMORY, block_rows
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch
 from stages.core.tables.block import Block, Table
 from stages.core.tables.classes import is_list
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.files import (
     BLOCK_BYTES,
     find_column,
@@ -38,6 +37,7 @@ from stages.core.tables.files import (
     open_table,
 )
 from stages.core.tables.lines import CODECS, byte_range, count_lines, read_chunks
+from stages.core.tables.options import TextFormat
 from stages.core.tables.words import role_of
 
 

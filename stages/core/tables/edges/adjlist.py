@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import TextFormat, names_columns
+from stages.core.tables.dialect import names_columns
 from stages.core.tables.edges.rows import FormatReader
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 
 # networkx starts with the command that wrote the file, and the time.
 _BANNER = re.compile(r"#(?s:.{0,2000}?)\n# GMT \w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}\n# .*\n")

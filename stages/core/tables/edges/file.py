@@ -9,19 +9,21 @@ import pyarrow as pa
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
+from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.tables.block import Block, Table
 from stages.core.tables.columns import ROLES, Expected, edge_columns, named_in
-from stages.core.tables.dialect import TextFormat, names_columns, rough_fields
+from stages.core.tables.dialect import names_columns, rough_fields
 from stages.core.tables.edges.adjlist import AdjacencyReader, has_ragged_lists, is_adjlist
 from stages.core.tables.edges.mtx import MatrixReader, is_mtx
 from stages.core.tables.edges.networkx import NetworkxReader, is_networkx
 from stages.core.tables.edges.ntriples import TripleReader, is_ntriples
 from stages.core.tables.edges.rows import FormatReader
 from stages.core.tables.faults import LayoutError, NoRowsError, offering_flags
-from stages.core.tables.files import BLOCK_BYTES, is_parquet
+from stages.core.tables.files import is_parquet
 from stages.core.tables.folders import KeyedTable
 from stages.core.tables.foreign import refuse_text
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 from stages.core.tables.parquet import ParquetTable
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import is_number, names_type, role_of
@@ -69,7 +71,7 @@ class EdgeFile:
         return [header[self.columns[end]] for end in ("head", "tail")] if header else []
 
     def blocks(self, take_lone_nodes: Callable[[pa.Array], None] | None = None) -> Iterator[Block]:
-        """With the columns in the order of `columns`."""
+        """The blocks have their columns in the order of `columns`."""
         try:
             with offering_flags():
                 for block in self.table.blocks(list(self.columns.values())):

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.rows import FormatReader, bad_line
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 
 _BANNER = re.compile(r"(?i)\s*%+ ?MatrixMarket\s+matrix\b(.*)")
 

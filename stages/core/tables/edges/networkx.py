@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.rows import FormatReader, bad_line, fields_of, matching
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 from stages.core.tables.words import role_of
 
 # A dict is taken apart by patterns and never evaluated. Its values may nest a few levels.

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.rows import FormatReader, fields_of
 from stages.core.tables.lines import TextFile
+from stages.core.tables.options import TextFormat
 
 _IRI = "<[^<>]*>"
 _NODE = rf'{_IRI}|_:[^\s<"]*[^\s<".]'

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import SPACED_MARK, TextFormat, unclear_comment
+from stages.core.tables.dialect import SPACED_MARK, unclear_comment
 from stages.core.tables.lines import TextFile, split_lines
+from stages.core.tables.options import TextFormat
 
 
 def matching(lines: pa.Array, pattern: str) -> np.ndarray:
@@ -63,7 +64,7 @@ class FormatReader:
         return marked
 
     def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
-        """From a block of one column, the lines, to blocks of the wanted `columns`."""
+        """Split a block of whole lines into blocks of the wanted `columns`."""
         raise NotImplementedError
 
 

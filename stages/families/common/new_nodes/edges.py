@@ -15,7 +15,6 @@ from stages.core.runtime.memory import LEAST_MEMORY
 from stages.core.runtime.units import format_size
 from stages.core.tables.block import Block
 from stages.core.tables.columns import Expected
-from stages.core.tables.dialect import TextFormat
 from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.edges.mtx import MatrixReader
 from stages.core.tables.edges.networkx import NetworkxReader
@@ -23,6 +22,7 @@ from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edge
 from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import is_parquet, list_files
 from stages.core.tables.folders import folder_keys
+from stages.core.tables.options import TextFormat
 
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
