@@ -12,11 +12,12 @@ from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import block_rows
 from stages.core.storage.drafts import check_not_input
 from stages.core.storage.spill import Scratch
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 from stages.core.tables.predictions import class_columns
-from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, block_bytes, write_vectors
+from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, write_vectors
 from stages.embed.options import EmbedOptions
 from stages.families.common.new_nodes.edges import NewEdges, read_edges, split_flag
 from stages.families.common.new_nodes.embedded import Embedded
@@ -125,7 +126,7 @@ def _checked(nodes: Embedded, job: Job) -> Embedded:
 
 
 def _block_rows(model: Model, job: Job) -> int:
-    return max(1, block_bytes(job.memory) // (4 * max(model.dim, len(model.classes))))
+    return block_rows(4 * max(model.dim, len(model.classes)), job.memory)
 
 
 def _classes(model: Model, block: Block, with_lists: bool) -> pa.RecordBatch:
