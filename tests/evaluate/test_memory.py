@@ -49,7 +49,7 @@ def validate_once(name):
         validate(Model.open(Path(f"{name}-model")), Graph.open(Path(name)), "mrr", team, 2 << 20)
 
 
-@pytest.mark.parametrize("make", [few_items, hub])
+@pytest.mark.parametrize("make", [few_items, pytest.param(hub, marks=pytest.mark.slow)])
 def test_known_answers_stay_within_the_budget(make):
     # The small graph has the kernels compiled, which takes memory too.
     partition(make(1000), "small")

@@ -51,6 +51,7 @@ def test_regression_needs_no_tuning_either(hidden):
     assert gemb("evaluate", "fit", data=data)["r2"] > (0.9 if hidden else 0.999)
 
 
+@pytest.mark.slow
 def test_the_complete_graph_is_exact_averaging_and_a_ring_is_close():
     """Shards hold one class each, and differ in length, since some rows are short."""
     x, y = classification(rows=6000, unscaled=True)

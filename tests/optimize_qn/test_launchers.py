@@ -85,6 +85,7 @@ def the_one_error(done):
     return next(line for line in done.stderr.splitlines() if "gemb: error" in line)
 
 
+@pytest.mark.slow
 def test_a_stale_copy_on_one_rank_stops_the_fit_and_a_true_one_does_not(data):
     fit = command("optimize-qn", data, json=True, quiet=True, out="fit")
     ranks = ["-n", "1", *fit, ":", "-n", "1", "-wdir", str(Path("host").resolve()), *fit]

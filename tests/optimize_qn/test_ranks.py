@@ -71,6 +71,7 @@ def test_a_fit_outlives_a_rank_and_the_same_command_finishes_it(hard, method, nu
     assert result["converged"] and result["objective"] == hard[1]
 
 
+@pytest.mark.slow
 def test_a_slow_rank_is_left_behind_and_then_waited_for(hard):
     process = start("optimize-qn", hard[0], json=True, deadline="0.3s", **SLOWLY)
     signal_rank("fit", 2, signal.SIGSTOP)

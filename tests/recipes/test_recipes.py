@@ -133,6 +133,7 @@ def test_an_edited_recipe_is_not_replaced_in_silence():
     assert "nightly.mk" in gemb("recipes", to="mk", force=True)["files"]
 
 
+@pytest.mark.slow
 def test_nights_move_the_link_only_past_the_gate():
     edges, own = community_edges(), {"EDGES": "edges", "OUT": "o", "DIM": 16, "KEEP": 1}
     Path("edges").mkdir()
@@ -267,6 +268,7 @@ def test_slurms_signal_reaches_the_work_which_gets_time_to_end(steps):
     assert Path("asked").exists() == ("7.0" in steps)
 
 
+@pytest.mark.slow
 def test_the_sampler_stops_on_an_interrupt_a_failure_and_success(attributed):
     files = {"EDGES": "edges.tsv", "FEATURES": "x.parquet", "LABELS": "labels.csv"}
     own = {"OUT": "o", **{name: attributed / file for name, file in files.items()}}

@@ -66,6 +66,7 @@ def test_both_servers_send_the_types():
         assert manifest(name)["meta"]["types"] == manifest("graph")["meta"]["types"]
 
 
+@pytest.mark.slow
 def test_a_trainer_outlives_a_restart_of_the_server(attributed):
     graph, flags = attributed / "classes", {**TRAINING, "epochs": 150}
     with served(graph) as (_, url):

@@ -111,6 +111,7 @@ def test_a_changed_input_starts_again_and_the_old_model_outlives_a_kill():
     assert "starting again" in call("train-embeddings", "graph", out="model", **LONG_RUN)[2]
 
 
+@pytest.mark.slow
 def test_random_kills_across_the_stages(tmp_path):
     names = ["partition", "table", "spectral", "export .npy"]
     assert kill_at_random(tmp_path / "run", 8, names)["kills"] == dict.fromkeys(names, 2)

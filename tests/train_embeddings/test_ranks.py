@@ -44,6 +44,7 @@ def the_one_error(*words):
     return next(line for line in done.stderr.splitlines() if "gemb: error" in line)
 
 
+@pytest.mark.slow
 def test_ranks_under_mpiexec_give_the_simulations_bytes_on_a_typed_graph():
     medicine = ROOT / "sample_data/medicine"
     typed = {"nodes": medicine / "nodes.tsv", "holdout": 0.05, "workers": 3}
