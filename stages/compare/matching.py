@@ -3,12 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
+from stages.core.graph.adjacency import is_among
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.names import rows_in
 from stages.core.graph.options import SPLITS
-from stages.core.runtime.arrays import find
 from stages.core.runtime.errors import InputError
-from stages.core.storage.hashing import hash_edges
 
 ABSENT = -1
 
@@ -57,11 +56,6 @@ def holds(graph: Graph, edges: np.ndarray) -> np.ndarray:
     """
     if graph.undirected:
         edges = np.stack([edges, edges[:, ::-1]], axis=1).reshape(-1, 3)
-    keys, index = np.unique(hash_edges(edges), return_inverse=True)
-    found = np.zeros(len(keys), bool)
-    for split in SPLITS if len(keys) else ():
-        for block in graph.blocks(split):
-            places, hit = find(keys, np.sort(hash_edges(block)))
-            found[places[hit]] = True
-    is_held = found[index] & (edges != ABSENT).all(axis=1)
+    stored = (block for split in SPLITS for block in graph.blocks(split))
+    is_held = is_among(edges, stored) & (edges != ABSENT).all(axis=1)
     return is_held.reshape(-1, 2).any(axis=1) if graph.undirected else is_held

@@ -18,7 +18,6 @@ from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import open_team
 from stages.core.storage import npy
 from stages.core.storage.artifact import CHECKPOINT, file_fingerprint
-from stages.core.storage.fields import Identity
 from stages.core.storage.resuming import Goal
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output
@@ -53,16 +52,8 @@ def gossip_avg(
 
 
 class _GossipTask(FitTask[GossipOptions]):
-    def identity(self, workers: int) -> Identity:
-        return Identity.of(
-            self.options,
-            holdout=self.options.holdout_share,
-            loss=self.options.loss or "logistic",
-            index_base=self.data.index_base,
-            stage="GossipAvg",
-            workers=workers,
-            topology=self.options.topology_name,
-        )
+    def settled(self) -> dict[str, Any]:
+        return {"stage": "GossipAvg", "topology": self.options.topology_name}
 
     def inputs(self, workers: int) -> dict[str, Any]:
         prints, name = super().inputs(workers), self.options.topology_name

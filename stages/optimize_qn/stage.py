@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import Team, open_pool, open_team
 from stages.core.runtime.units import format_size
 from stages.core.storage.artifact import Artifact
-from stages.core.storage.fields import Identity
 from stages.core.storage.resuming import Goal
 from stages.core.storage.store import Output
 from stages.optimize_qn.dave import Dave, check_matrix_room
@@ -56,18 +56,13 @@ def _log_odds(objective: Objective, counts: np.ndarray, rows: int) -> np.ndarray
 
 
 class _QnTask(FitTask[QnOptions]):
-    def identity(self, workers: int) -> Identity:
-        return Identity.of(
-            self.options,
-            holdout=self.options.holdout_share,
-            loss=self.options.loss or "logistic",
-            index_base=self.data.index_base,
-            stage="OptimizeQn",
-            workers=workers,
-            overlap=self.options.overlap_share,
-            sampling=self.options.sampling or "consecutive",
-            tol=self.options.tolerance,
-        )
+    def settled(self) -> dict[str, Any]:
+        return {
+            "stage": "OptimizeQn",
+            "overlap": self.options.overlap_share,
+            "sampling": self.options.sampling or "consecutive",
+            "tol": self.options.tolerance,
+        }
 
     def follow(self, group: ProcessGroup, job: Job) -> None:
         with open_team(job.threads) as team:

@@ -35,7 +35,18 @@ class FitTask(ABC, Generic[Options]):
     def follow(self, group: ProcessGroup, job: Job) -> None: ...
 
     @abstractmethod
-    def identity(self, workers: int) -> Identity: ...
+    def settled(self) -> dict[str, Any]:
+        """The stage's stored name, and the values that stand for options which were not given."""
+
+    def identity(self, workers: int) -> Identity:
+        return Identity.of(
+            self.options,
+            holdout=self.options.holdout_share,
+            loss=self.options.loss or "logistic",
+            index_base=self.data.index_base,
+            workers=workers,
+            **self.settled(),
+        )
 
     def inputs(self, workers: int) -> dict[str, Any]:
         """The inputs' fingerprints. Raises if they cannot serve."""

@@ -8,7 +8,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -194,19 +194,25 @@ def _is_still_there(artifact: Artifact, folder: Path) -> bool:
 
 
 def holds(graph: Graph, edges: np.ndarray, splits: tuple[str, ...], job: Job) -> np.ndarray:
-    """Whether one of the splits has each row of (head, relation, tail).
-
-    Edges are compared by a hash of 64 bits, which two edges of one relation never share.
-    """
+    """Whether one of the splits has each row of (head, relation, tail)."""
     limits = graph.layout.nodes, graph.relation_count, graph.layout.nodes
     usable: np.ndarray = np.all((edges >= 0) & (edges < limits), axis=1)
-    keys, index = np.unique(hash_edges(edges[usable]), return_inverse=True)
-    heads, found = sorted_distinct(edges[usable, 0]), np.zeros(len(keys), bool)
-    for split in splits if len(keys) else ():
-        for entries in Adjacency.of(graph, split, job).entries(heads):
-            rows = np.array([entries.nodes, entries.relations, entries.neighbours]).T
-            # A sorted search is several times quicker.
-            places, hit = find(keys, np.sort(hash_edges(rows[entries.relations < limits[1]])))
-            found[places[hit]] = True
-    usable[usable] = found[index]
+    heads = sorted_distinct(edges[usable, 0])
+    stored = (
+        np.array([each.nodes, each.relations, each.neighbours]).T[each.relations < limits[1]]
+        for split in splits
+        for each in Adjacency.of(graph, split, job).entries(heads)
+    )
+    usable[usable] = is_among(edges[usable], stored)
     return usable
+
+
+def is_among(edges: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Edges are compared by a hash of 64 bits, which two edges of one relation never share."""
+    keys, index = np.unique(hash_edges(edges), return_inverse=True)
+    found = np.zeros(len(keys), bool)
+    for block in parts if len(keys) else ():
+        # A sorted search is several times quicker.
+        places, hit = find(keys, np.sort(hash_edges(block)))
+        found[places[hit]] = True
+    return found[index]
