@@ -139,10 +139,13 @@ class Given(NamedTuple):
     flags: tuple[Flag, ...]
 
 
-def members(target: Callable[..., Any]) -> dict[str, Flag | Group | Given]:
-    """The declared parameters of a function, or fields of a class."""
-    found: dict[str, Flag | Group | Given] = {}
-    for name, parameter in _parameters(target).items():
+Members = Mapping[str, Flag | Group | Given | None]
+
+
+def _read_members(target: Callable[..., Any]) -> Members:
+    """The parameters of a function, or the fields of a class. An undeclared one has None."""
+    found: dict[str, Flag | Group | Given | None] = {}
+    for name, parameter in inspect.signature(target).parameters.items():
         hint = parameter.annotation
         kind, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         if inspect.isclass(kind) and issubclass(kind, Options):
@@ -153,12 +156,13 @@ def members(target: Callable[..., Any]) -> dict[str, Flag | Group | Given]:
             is_repeated = get_origin(kind) is tuple and not options[0].parse
             default, idle = parameter.default, _idle(marks)
             found[name] = Flag(name, _scalar(kind), is_repeated, default, options[0], idle)
+        else:
+            found[name] = None
     return found
 
 
-@cache
-def _parameters(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(target).parameters
+# A loaded model asks several times for each answer.
+members: Callable[[Callable[..., Any]], Members] = cache(_read_members)
 
 
 def _idle(marks: Collection[Any]) -> tuple[Idle, ...]:
@@ -179,15 +183,14 @@ def flags_of(target: Callable[..., Any]) -> Iterator[Flag]:
             for flag in flags_of(member.kind):
                 if all(flag.field in names for names in only):
                     yield replace(flag, idle=flag.idle + _idle(member.marks))
-        else:
+        elif member:
             yield from member.flags if isinstance(member, Given) else [member]
 
 
 def bind(target: Callable[..., Any], values: Mapping[str, Any]) -> Any:
     """Call a function, or make a class, from values under their flags' names."""
-    arguments, declared = {}, members(target)
-    for name in _parameters(target):
-        member = declared.get(name)
+    arguments = {}
+    for name, member in members(target).items():
         if isinstance(member, Group):
             arguments[name] = bind(member.kind, values)
         elif isinstance(member, Given):
