@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -78,6 +79,12 @@ def stopped(*words, **flags):
     with mock.patch.object(Output, "commit", commit_and_stop):
         refusal(*words, checkpoint_every="0.001s", code=143, **flags)
     return json.loads(path.read_text())["meta"]["record"]["edges_done"]
+
+
+def copy_stored(to):
+    """The artifacts of format 1 as they were stored, without the indexes that tests have built."""
+    ignore = shutil.ignore_patterns("indexes")
+    shutil.copytree(ROOT / "tests/stored/format-1", to, ignore=ignore, dirs_exist_ok=True)
 
 
 def write_edges(path, edges):

@@ -10,7 +10,7 @@ from stages.core.graph.model import Model
 from stages.core.runtime.errors import GembError, InputError
 from stages.core.storage import checksums, npy
 from stages.core.storage.checksums import FileCheck
-from tests.support import ROOT, file_of, gemb, refusal, vectors, write_edges
+from tests.support import ROOT, copy_stored, file_of, gemb, refusal, vectors, write_edges
 
 STORED = ROOT / "tests/stored/format-1"
 WARM = "train-embeddings graph --init model --epochs 0 --device cpu --out new"
@@ -49,7 +49,7 @@ def flip_a_bit(path, at=-4):
     ],
 )
 def test_one_flipped_bit_is_refused(folder, key, line):
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    copy_stored(".")
     flip_a_bit(path := file_of(folder, key))
     assert f"{path} does not match its checksum" in refusal(*line.split())
     assert not list(Path().glob("new.*")) and not Path("new/manifest.json").exists()

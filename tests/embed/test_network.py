@@ -1,13 +1,21 @@
 """`gemb embed` with a GraphSAGE model. test_sage.py checks the stored vectors that it must give."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import ROOT, file_of, gemb, named_edges, named_vectors, refusal, write_edges
+from tests.support import (
+    ROOT,
+    copy_stored,
+    file_of,
+    gemb,
+    named_edges,
+    named_vectors,
+    refusal,
+    write_edges,
+)
 from tests.train_embeddings.typed import SIZES, typed_edges, typed_graph
 
 EXACT = {"model": "sage", "fanout": "all,all", "dtype": "fp32", "dim": 8, "device": "cpu"}
@@ -107,7 +115,7 @@ def test_bad_input_gets_one_line(attributed, model, shared):
 
 
 def test_a_network_of_the_first_release_embeds_after_one_more_epoch():
-    shutil.copytree(ROOT / "tests/stored/format-1", "old")
+    copy_stored("old")
     gemb("train-embeddings", batches="old/batches", dim=4, epochs=3, device="cpu", out="old/sage")
     width = len(np.load(file_of("old/sage", "feature-scales")))
     np.save("x.npy", np.ones((2, width)))
