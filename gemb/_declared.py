@@ -50,19 +50,27 @@ def keywords_of(command: str, but: str = "") -> Keywords:
     return keywords
 
 
-def signature_of(keywords: Keywords, first: Iterable[str] = ()) -> inspect.Signature:
+def _signature_of(keywords: Keywords, first: Iterable[str] = ()) -> inspect.Signature:
     """None leaves an option to its default. `first` are parameters that go before, like `self`."""
     kinds = inspect.Parameter
     parameters = [kinds(name, kinds.POSITIONAL_OR_KEYWORD, default=None) for name in first]
     for name, flag in keywords.items():
         kind = kinds.POSITIONAL_OR_KEYWORD if flag.option.is_argument else kinds.KEYWORD_ONLY
         default = kinds.empty if flag.default is kinds.empty else None
+        # `quiet` alone is on in Python and off in the shell.
         parameters.append(kinds(name, kind, default=True if name == "quiet" else default))
     return inspect.Signature(parameters)
 
 
 def declare(function: Any, keywords: Keywords, first: Iterable[str] = ()) -> None:
     """Let `help` and a notebook show the keywords, each with its flag's help."""
-    function.__signature__ = signature_of(keywords, first)
+    function.__signature__ = _signature_of(keywords, first)
     lines = [f"{name}: {flag.option.help}" for name, flag in keywords.items()]
     function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__), "", *lines])
+
+
+def bound(function: Any, /, *arguments: Any, **named: Any) -> dict[str, Any]:
+    """A declared function's arguments by keyword, with the defaults. It refuses unknown ones."""
+    given = function.__signature__.bind(*arguments, **named)
+    given.apply_defaults()
+    return given.arguments

@@ -41,9 +41,7 @@ def run(command: str, given: dict[str, Any]) -> Result:
 def _words(command: str, given: dict[str, Any], texts: Texts) -> list[str]:
     flags, arguments = ["--json"], []
     for keyword, flag in keywords_of(command).items():
-        # `quiet` alone is on in Python and off in the shell.
-        value = given.get(keyword, True if keyword == "quiet" else None)
-        if value is None:
+        if (value := given.get(keyword)) is None:
             continue
         name = keyword.rstrip("_").replace("_", "-")
         if flag.kind is bool:

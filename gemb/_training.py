@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gemb._declared import declare, keywords_of, signature_of
+from gemb._declared import bound, declare, keywords_of
 from gemb._running import run
 from gemb._values import new_folder
 from gemb.errors import InputError
@@ -39,9 +39,7 @@ def train(*arguments: Any, **named: Any) -> Model:
     `out` keeps the work, as `out/graph` and `out/model`. Without it, the files last as long as
     the Model. The other keywords are the flags of `gemb partition` and `gemb train-embeddings`.
     """
-    bound = signature_of(KEYWORDS).bind(*arguments, **named)
-    bound.apply_defaults()
-    given = bound.arguments
+    given = bound(train, *arguments, **named)
     find_stages()
     roles = {role: given[role] for role in ROLES if given[role] is not None}
     if roles and given["columns"] is not None:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from gemb._declared import COMMANDS, declare, keywords_of, signature_of
+from gemb._declared import COMMANDS, bound, declare, keywords_of
 from gemb._running import run
 from gemb._training import train
 from gemb._values import Result
@@ -13,14 +13,12 @@ __all__ = ["train"]
 
 
 def _function(command: str) -> Callable[..., Result]:
-    keywords = keywords_of(command)
-
     def function(*arguments: Any, **named: Any) -> Result:
-        return run(command, signature_of(keywords).bind(*arguments, **named).arguments)
+        return run(command, bound(function, *arguments, **named))
 
     function.__name__ = function.__qualname__ = command
     function.__doc__ = (inspect.getdoc(COMMANDS[command]) or "").partition("\n\n")[0]
-    declare(function, keywords)
+    declare(function, keywords_of(command))
     return function
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
-from gemb._declared import ROOT, Keywords, declare, keywords_of, signature_of
+from gemb._declared import ROOT, Keywords, bound, declare, keywords_of
 from gemb._values import Location, Name, Repeated, Result, Table, Texts, is_single
 from gemb.errors import GembError, error_of, warn_caller
 
@@ -169,7 +169,8 @@ class Model:
             from stages.predict.links import answer_table
             from stages.predict.options import PredictOptions
 
-            values, job = _read(predict, PREDICT_KEYWORDS, dict(keywords), texts)
+            given = bound(Model.predict, self, **keywords)
+            values, job = _read(predict, PREDICT_KEYWORDS, given, texts)
             options = bind(PredictOptions, values)
             opened = self._open_graph(values.get("graph"))
             table, _ = answer_table(self._stored, opened, options, job, self._embedder, self._graph)
@@ -187,7 +188,8 @@ class Model:
             from stages.embed.options import EmbedOptions
             from stages.embed.stage import embedded_table
 
-            values, job = _read(embed, EMBED_KEYWORDS, {"edges": edges, **keywords}, texts)
+            given = bound(Model.embed, self, edges, **keywords)
+            values, job = _read(embed, EMBED_KEYWORDS, given, texts)
             options = bind(EmbedOptions, values)
             opened = self._open_graph(options.graph)
             table = self._ids.table(embedded_table(self._embedder, opened, options, job))
@@ -271,11 +273,9 @@ def _read(
     from stages.core.runtime.job import Progress
     from stages.core.runtime.options import bind
 
-    signature_of(keywords).bind(**given)
     spelt = {}
-    for name, value in given.items():
-        if value is not None:
-            flag = keywords[name]
+    for name, flag in keywords.items():
+        if (value := given[name]) is not None:
             kinds = flag.is_repeated, flag.option.is_table
             spelt[flag.name] = [value] if flag.kind is bool else texts.spell(name, value, *kinds)
     values = read(command, spelt)

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from gemb_cli import launcher
@@ -92,7 +91,7 @@ def _join(stage: Stage, out: Path, run: RunOnRanks, finish: Verdict) -> None:
                     "each rank has another --out: give them all the same or, for a run on each, "
                     "give --workers 1"
                 )
-            _lead(stage, group, run, partial(launcher.relay, "result") if relayed else finish)
+            _lead(stage, group, run, relayed, finish)
         else:
             _follow(stage, group, run)
     except (GembError, OSError, MemoryError) as caught:
@@ -127,13 +126,17 @@ def _own_share(job: Job, group: ProcessGroup, run: RunOnRanks) -> Job:
     return replace(job, threads=max(1, threads))
 
 
-def _lead(stage: Stage, group: ProcessGroup, run: RunOnRanks, finish: Verdict) -> None:
-    relayed = launcher.RELAYED in os.environ
+def _lead(
+    stage: Stage, group: ProcessGroup, run: RunOnRanks, relayed: bool, finish: Verdict
+) -> None:
     with run.open_job(launcher.RelayedProgress() if relayed else None) as job:
         if relayed:
             launcher.relay("leader", os.getpid())
         summary = stage(_own_share(job, group, run), group)
-    finish(summary)
+    if relayed:
+        launcher.relay("result", summary)
+    else:
+        finish(summary)
 
 
 def _follow(stage: Stage, group: ProcessGroup, run: RunOnRanks) -> None:

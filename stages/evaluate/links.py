@@ -15,7 +15,7 @@ from stages.core.runtime.threads import open_team
 from stages.core.scores.baselines import Baseline, baselines
 from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
 from stages.core.scores.held_out import Batch, Protocol
-from stages.core.scores.options import DEFAULT_CANDIDATES, DEFAULT_TOP, RankingOptions
+from stages.core.scores.options import DEFAULT_CANDIDATES, RankingOptions
 from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker, Standing
 from stages.core.scores.scorer import ModelVectors
@@ -43,7 +43,7 @@ def evaluate_links(
         job.progress.no_effect("when all nodes are ranked: see --protocol", **sampling)
     if not question.has_one_relation:
         job.progress.no_effect(
-            "with more than one relation: give --relation", top=options.top != DEFAULT_TOP
+            "with more than one relation: give --relation", **options.given("top")
         )
     inputs = {"model": model.artifact.fingerprint, "graph": graph.artifact.fingerprint}
     measure = partial(measure_links, model, graph, protocol, options.top, job)

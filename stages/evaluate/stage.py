@@ -74,7 +74,7 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
             path, Data(data, labels, options.index_base), ranking.split, out, job
         )
         if summary["split"] == "all":
-            job.progress.no_effect("on data without splits", split=ranking.split != "test")
+            job.progress.no_effect("on data without splits", **ranking.given("split"))
         return summary
     if (model := Model.open(path)).classes:
         job.progress.no_effect("on a model of classes", **refused, **unused)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from stages.core.scores.function import squared_lengths
+
 # A float32 Gram matrix says nothing of eigenvalues below this share of its largest.
 _RESOLUTION = 1e-7
 
@@ -41,7 +43,7 @@ def principal_axes(symmetric: np.ndarray) -> np.ndarray:
 
 def lengths(rows: np.ndarray) -> np.ndarray:
     """Each row's length, as a column."""
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return np.sqrt(squared_lengths(rows))[:, None]
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
