@@ -13,8 +13,8 @@ from stages.core.tables.dialect import MARKS
 from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.edges.mtx import MatrixReader
 from stages.core.tables.faults import NoRowsError
-from stages.core.tables.folders import below, folder_keys
 from stages.core.tables.lines import SAMPLE_LINES
+from stages.core.tables.paths import below, folder_keys
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import name_two_kinds, role_of
 from stages.partition.options import PartitionOptions

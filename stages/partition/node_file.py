@@ -13,10 +13,11 @@ from stages.core.tables.block import MAX_NAME_BYTES, Block, Table
 from stages.core.tables.dialect import rough_fields
 from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import is_parquet
-from stages.core.tables.folders import KeyedTable, folder_keys
+from stages.core.tables.folders import KeyedTable
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
 from stages.core.tables.parquet import ParquetTable
+from stages.core.tables.paths import folder_keys
 from stages.core.tables.text import TextTable
 from stages.core.tables.words import is_number, letters_of, names_type
 from stages.partition.sources import NodeSource

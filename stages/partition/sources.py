@@ -18,7 +18,7 @@ from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.storage.artifact import is_artifact
 from stages.core.tables.columns import parse_spec
 from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
-from stages.core.tables.files import fingerprint, list_files
+from stages.core.tables.paths import fingerprint, list_files
 from stages.partition.options import PartitionOptions
 
 Given = Mapping[str, Sequence[Path | str]]

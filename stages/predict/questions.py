@@ -17,10 +17,10 @@ from stages.core.tables.columns import Expected
 from stages.core.tables.dialect import names_columns, rough_fields
 from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.faults import NoRowsError, offering_flags
-from stages.core.tables.files import find_column, is_parquet, list_files, open_table
-from stages.core.tables.folders import folder_keys
+from stages.core.tables.files import find_column, is_parquet, open_table
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
+from stages.core.tables.paths import folder_keys, list_files
 from stages.core.tables.text import TextTable
 
 ROLES = ("node", "head", "relation", "tail")

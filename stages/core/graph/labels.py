@@ -21,8 +21,9 @@ from stages.core.tables.block import Table
 from stages.core.tables.classes import Spellings, each_label, is_list, label_lists
 from stages.core.tables.faults import NoRowsError
 from stages.core.tables.files import find_column
-from stages.core.tables.folders import KeyedTable, folder_keys
+from stages.core.tables.folders import KeyedTable
 from stages.core.tables.parquet import open_parquet
+from stages.core.tables.paths import folder_keys
 from stages.core.tables.words import role_of, warn_of_twins
 
 MAX_LABELS = 1_000_000

@@ -1,15 +1,11 @@
 """Opening the tables at the paths that a user gave."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.memory import BLOCK_BYTES
-from stages.core.storage.artifact import MANIFEST, digest_of, file_fingerprint
 from stages.core.tables.block import Table
-from stages.core.tables.folders import refuse_logged_tables
-from stages.core.tables.foreign import refuse_url
 from stages.core.tables.lines import TextFile, plain_suffix, read_chunks
 from stages.core.tables.options import TextFormat
 from stages.core.tables.parquet import ParquetTable
@@ -20,44 +16,6 @@ _LIBSVM_ROW = re.compile(
     rb"(?im)^[ \t]*(?:[^\s#]++[ \t]++)?(?:(?:\d++|qid):[^\s:;#]*+[ \t]*+)++(?:#.*)?$"
 )
 _LABEL_HEADER = re.compile(rb'(?im)^(?![ \t]*#)(?:.*[ \t,;|])?"?(?:label|class)"?(?:[\s,;|]|$)')
-
-
-def list_files(paths: Iterable[Path]) -> list[Path]:
-    """Expand directories, less the hidden files and `_SUCCESS` markers that other tools leave."""
-    files = []
-    for path in paths:
-        if str(path) != "-" and not path.exists():
-            refuse_url(str(path))
-            raise InputError(f"{path} does not exist: check the path")
-        if not path.is_dir():
-            files.append(path)
-            continue
-        if (path / MANIFEST).exists():
-            raise InputError(f"{path} is a gemb artifact: give a text or Parquet file")
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file()
-            and file.stat().st_size
-            and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-        ]
-        refuse_logged_tables(path, found)
-        if not found:
-            raise InputError(f"{path} holds no data files: check the path")
-        files += found
-    return files
-
-
-def fingerprint(files: list[Path]) -> list[list[object]] | None:
-    """None if one of the files is a pipe."""
-    prints = [file_fingerprint(file) for file in files]
-    if None in prints:
-        return None
-    # Copies that one job wrote to several folders may share their name, size and time.
-    return [
-        [file.name, each, digest_of(str(file.resolve().parent))]
-        for file, each in zip(files, prints, strict=True)
-    ]
 
 
 def is_parquet(path: Path) -> bool:

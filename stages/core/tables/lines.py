@@ -3,7 +3,6 @@
 import io
 import itertools
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +13,7 @@ import pyarrow as pa
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import Share
 from stages.core.tables.foreign import refuse_binary
+from stages.core.tables.paths import open_bytes, read_fault, source_name
 
 MAX_LINE_CHARACTERS = 2**23
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
@@ -21,10 +21,6 @@ SAMPLE_LINES = 2000
 _FIRST_CHUNK_CHARACTERS = 2**20
 _SURE_COMMENTS = re.compile(rb"(?:[ \t]*+(?:[#%]++(?: .*)?)?\n)*+")
 _MARKED_LINES = re.compile(rb"(?:[ \t]*+(?:[#%].*)?\n)*+")
-
-
-def source_name(path: Path) -> str:
-    return "standard input" if str(path) == "-" else str(path)
 
 
 def plain_suffix(path: Path) -> str:
@@ -53,7 +49,7 @@ def read_chunks(
 ) -> Iterator[tuple[int, bytes]]:
     """Whole lines as UTF-8 with plain line ends, each chunk with its first line's number."""
     source, size = source_name(path), _FIRST_CHUNK_CHARACTERS
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as raw:
+    with open_bytes(path) as raw:
         stream = io.TextIOWrapper(_bytes_of(path, raw, part), "utf-8-sig", errors="surrogateescape")
         try:
             while text := stream.read(size):
@@ -69,10 +65,7 @@ def read_chunks(
                 line += count_lines(data)
                 size = chunk_bytes
         except OSError as error:
-            raise InputError(
-                f"{source}, after line {line - 1}: {error}: the file is cut short or "
-                "damaged, so copy it again"
-            ) from error
+            raise read_fault(path, f"after line {line - 1}", error) from error
 
 
 def _bytes_of(path: Path, raw: BinaryIO, part: range | None) -> BinaryIO:

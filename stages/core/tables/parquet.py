@@ -1,6 +1,5 @@
 """A user's Parquet file, read in blocks."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import Block
+from stages.core.tables.paths import open_random
 
 _RANGE = "\0range"
 
@@ -21,8 +21,7 @@ _RANGE = "\0range"
 def open_parquet(path: Path) -> pq.ParquetFile:
     # Unbuffered, a column is read a whole row group at a time, however large that is.
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "arrow_extensions_enabled": True}
-    # Arrow takes a path that is not UTF-8 only as bytes. The file closes with its last reader.
-    return pq.ParquetFile(pa.OSFile(os.fsencode(path)), **options)
+    return pq.ParquetFile(open_random(path), **options)
 
 
 def _plain(column: pa.Array) -> pa.Array:

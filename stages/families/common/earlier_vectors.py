@@ -21,7 +21,7 @@ from stages.core.runtime.job import Summary
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
-from stages.core.tables.files import fingerprint, list_files
+from stages.core.tables.paths import fingerprint, list_files
 
 _SAMPLED_NAMES = 256
 # From a block of vectors and, if they are a MODEL's, their first node there: the columns to join.

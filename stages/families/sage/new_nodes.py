@@ -20,7 +20,7 @@ from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.threads import open_team
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
-from stages.core.tables.files import list_files
+from stages.core.tables.paths import list_files
 from stages.families.common.new_nodes.edges import NewEdges, check_memory
 from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.ends import Ends, locate, locate_rows

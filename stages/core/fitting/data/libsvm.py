@@ -14,7 +14,8 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
-from stages.core.tables.lines import count_lines, read_chunks, source_name
+from stages.core.tables.lines import count_lines, read_chunks
+from stages.core.tables.paths import source_name
 from stages.core.tables.words import is_number
 
 # The widest set of the LIBSVM collection, kdd2012, has 55 million.

@@ -8,14 +8,9 @@ from stages.core.graph.labels import label_keys
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.storage.artifact import MANIFEST, digest_of, is_artifact
-from stages.core.tables.files import (
-    BLOCK_BYTES,
-    fingerprint,
-    is_parquet,
-    list_files,
-)
-from stages.core.tables.lines import source_name
+from stages.core.tables.files import BLOCK_BYTES, is_parquet
 from stages.core.tables.parquet import ParquetTable
+from stages.core.tables.paths import fingerprint, list_files, source_name
 from stages.core.tables.vectors import marked_ids
 
 

@@ -20,9 +20,9 @@ from stages.core.tables.edges.mtx import MatrixReader
 from stages.core.tables.edges.networkx import NetworkxReader
 from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
 from stages.core.tables.faults import NoRowsError
-from stages.core.tables.files import is_parquet, list_files
-from stages.core.tables.folders import folder_keys
+from stages.core.tables.files import is_parquet
 from stages.core.tables.options import TextFormat
+from stages.core.tables.paths import folder_keys, list_files
 
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
