@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from gemb._declared import ROOT, keywords_of
-from gemb._values import Result, Texts
+from gemb._values import Result, Texts, is_address
 from gemb.errors import GateError, error_of, warn_caller
 
 _ERROR, _QUIET_WARNING = "gemb: error: ", "gemb: warning: "
@@ -40,14 +40,16 @@ def run(command: str, given: dict[str, Any]) -> Result:
 
 def _words(command: str, given: dict[str, Any], texts: Texts) -> list[str]:
     flags, arguments = ["--json"], []
-    for keyword, flag in keywords_of(command).items():
+    keywords = keywords_of(command)
+    given = texts.with_files(keywords, given)
+    for keyword, flag in keywords.items():
         if (value := given.get(keyword)) is None:
             continue
         name = keyword.rstrip("_").replace("_", "-")
         if flag.kind is bool:
             flags += [f"--{name}"] if value else [] if flag.default is False else [f"--no-{name}"]
             continue
-        for text in texts.spell(keyword, value, flag.is_repeated, flag.option.is_table):
+        for text in texts.spell(keyword, value, flag.is_repeated):
             if flag.option.is_argument and not _is_typed_edges(keyword, text):
                 arguments.append(text)
             else:
@@ -57,7 +59,9 @@ def _words(command: str, given: dict[str, Any], texts: Texts) -> list[str]:
 
 def _is_typed_edges(name: str, text: str) -> bool:
     """`partition` has both EDGES and `--edges`, which are one parameter here."""
-    return name == "edges" and bool(_TYPED_EDGES.match(text)) and not Path(text).exists()
+    if name != "edges" or is_address(text):
+        return False
+    return bool(_TYPED_EDGES.match(text)) and not Path(text).exists()
 
 
 def _wait_for(words: list[str], texts: Texts, warnings: list[str]) -> tuple[int, Result, str]:
@@ -105,10 +109,11 @@ def _environment() -> dict[str, str]:
 def _relay(lines: IO[str], texts: Texts, warnings: list[str]) -> str:
     """Show the progress where a notebook can see it. Returns the error, or else the last line."""
     line = ""
-    for line in map(texts.restore, lines):
+    for line in lines:
         if line.startswith(_ERROR):
             lines.read()
-            return line.removeprefix(_ERROR).strip()
+            return texts.restore_error(line.removeprefix(_ERROR).strip())
+        line = texts.restore(line)
         if line.startswith(_QUIET_WARNING):
             warnings.append(line.removeprefix(_QUIET_WARNING).strip())
         else:

@@ -2,15 +2,18 @@
 
 import inspect
 import re
+from dataclasses import replace
 
 from gemb._declared import COMMANDS, Keywords, keywords_of
 from gemb._training import KEYWORDS
-from gemb.model import EMBED_KEYWORDS, PREDICT_KEYWORDS
+from gemb.model import EMBED_KEYWORDS, EVALUATE_KEYWORDS, PREDICT_KEYWORDS
 from stages.core.runtime.options import Flag
 
 _TOP = """# `make stubs` writes this file, from the declarations of the options.
 
-from typing import TypedDict
+from typing import TypedDict, overload
+
+import pyarrow as pa
 
 from gemb._values import Location, Name, Repeated, Result, Spec, Table
 from gemb.model import Model
@@ -51,6 +54,15 @@ def _function(name: str, keywords: Keywords, result: str) -> str:
     return f"def {name}({', '.join([*listed(True), '*', *listed(False)])}) -> {result}: ..."
 
 
+def _command(name: str) -> str:
+    usual = _function(name, keywords_of(name), "Result")
+    if name != "predict":
+        return usual
+    labels = keywords_of(name, but="to")
+    labels["data"] = replace(labels["data"], default=inspect.Parameter.empty)
+    return "\n".join(["@overload", _function(name, labels, "pa.Table"), "@overload", usual])
+
+
 def _typed_dict(name: str, keywords: Keywords) -> str:
     lines = [f"    {keyword}: {_hint(flag)}" for keyword, flag in keywords.items()]
     return "\n".join([f"class {name}(TypedDict, total=False):", *lines, ""])
@@ -64,8 +76,9 @@ def stubs() -> str:
             f"__all__ = {sorted(['train', *COMMANDS])}\n",
             _typed_dict("PredictKeywords", PREDICT_KEYWORDS),
             _typed_dict("EmbedKeywords", beside_edges),
+            _typed_dict("EvaluateKeywords", EVALUATE_KEYWORDS),
             _function("train", KEYWORDS, "Model"),
-            *(_function(command, keywords_of(command), "Result") for command in COMMANDS),
+            *map(_command, COMMANDS),
         ]
     )
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gemb._declared import bound, declare, keywords_of
 from gemb._running import run
-from gemb._values import new_folder
+from gemb._values import local_path, new_folder
 from gemb.errors import InputError
 from gemb.model import Model, find_stages
 
@@ -46,7 +46,7 @@ def train(*arguments: Any, **named: Any) -> Model:
         raise InputError(f"`columns` and `{next(iter(roles))}` both name columns: give just one")
     given = {**given, "columns": roles or given["columns"]}
     if given["out"] is not None:
-        return _train_in(Path(given["out"]), given)
+        return _train_in(local_path("out", given["out"]), given)
     folder = new_folder(given["temp_dir"])
     try:
         model = _train_in(Path(folder), given)

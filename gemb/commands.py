@@ -7,14 +7,25 @@ from typing import Any
 from gemb._declared import COMMANDS, bound, declare, keywords_of
 from gemb._running import run
 from gemb._training import train
-from gemb._values import Result
+from gemb._values import Texts
 
 __all__ = ["train"]
 
 
-def _function(command: str) -> Callable[..., Result]:
-    def function(*arguments: Any, **named: Any) -> Result:
-        return run(command, bound(function, *arguments, **named))
+def _predicted_labels(given: dict[str, Any]) -> Any:
+    import pyarrow.parquet as pq
+
+    with Texts(given["temp_dir"]) as texts:
+        run("predict", {**given, "to": (to := texts.new_file("labels", ".parquet"))})
+        return pq.ParquetFile(to).read()
+
+
+def _function(command: str) -> Callable[..., Any]:
+    def function(*arguments: Any, **named: Any) -> Any:
+        given = bound(function, *arguments, **named)
+        if command == "predict" and given["data"] is not None and given["to"] is None:
+            return _predicted_labels(given)
+        return run(command, given)
 
     function.__name__ = function.__qualname__ = command
     function.__doc__ = (inspect.getdoc(COMMANDS[command]) or "").partition("\n\n")[0]

@@ -1,6 +1,8 @@
 # `make stubs` writes this file, from the declarations of the options.
 
-from typing import TypedDict
+from typing import TypedDict, overload
+
+import pyarrow as pa
 
 from gemb._values import Location, Name, Repeated, Result, Spec, Table
 from gemb.model import Model
@@ -52,6 +54,8 @@ class PredictKeywords(TypedDict, total=False):
     quotes: bool | None
     skip_lines: int | None
     format: str | None
+    classes: bool | None
+    unlabelled: bool | None
     graph: Location | None
     memory: str | None
     threads: int | None
@@ -73,6 +77,28 @@ class EmbedKeywords(TypedDict, total=False):
     memory: str | None
     threads: int | None
     temp_dir: Location | None
+
+class EvaluateKeywords(TypedDict, total=False):
+    graph: Location | None
+    out: Location | None
+    split: str | None
+    protocol: str | None
+    candidates: int | None
+    seed: int | None
+    top: int | None
+    relation: Name | None
+    direction: str | None
+    per_relation: bool | None
+    per_class: bool | None
+    min: Repeated[str] | None
+    baseline: Location | None
+    metric: str | None
+    max_drop: float | None
+    memory: str | None
+    threads: int | None
+    temp_dir: Location | None
+    force: bool | None
+    quiet: bool | None
 
 def train(
     edges: Repeated[Table] | None = ...,
@@ -379,6 +405,47 @@ def export(
     threads: int | None = ...,
     quiet: bool | None = ...,
 ) -> Result: ...
+@overload
+def predict(
+    model: Location,
+    *,
+    near: Repeated[Name] | None = ...,
+    head: Repeated[Name] | None = ...,
+    tail: Repeated[Name] | None = ...,
+    queries: Table | None = ...,
+    edges: Table | None = ...,
+    all: bool | None = ...,
+    neighbours: bool | None = ...,
+    relation: Name | None = ...,
+    type: str | None = ...,
+    side: str | None = ...,
+    top: int | None = ...,
+    exclude: str | None = ...,
+    exclude_edges: Repeated[Table] | None = ...,
+    with_edges: Table | None = ...,
+    min_weight: float | None = ...,
+    trained_only: bool | None = ...,
+    approximate: bool | None = ...,
+    index: Location | None = ...,
+    columns: Spec | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    format: str | None = ...,
+    classes: bool | None = ...,
+    unlabelled: bool | None = ...,
+    index_base: int | None = ...,
+    graph: Location | None = ...,
+    data: Table,
+    labels: Table | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    quiet: bool | None = ...,
+) -> pa.Table: ...
+@overload
 def predict(
     model: Location,
     *,

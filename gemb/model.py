@@ -8,25 +8,27 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 from gemb._declared import ROOT, Keywords, bound, declare, keywords_of
-from gemb._values import Location, Name, Repeated, Result, Table, Texts, is_single
-from gemb.errors import GembError, error_of, warn_caller
+from gemb._running import run
+from gemb._values import Location, Name, Repeated, Result, Table, Texts, is_single, local_path
+from gemb.errors import GembError, InputError, error_of, warn_caller
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-    from gemb.commands import EmbedKeywords, PredictKeywords
+    from gemb.commands import EmbedKeywords, EvaluateKeywords, PredictKeywords
     from stages.core.graph.graph import Graph
     from stages.core.runtime.job import Job
     from stages.core.storage.artifact import Artifact
+    from stages.predict.options import PredictOptions
 
-PREDICT_KEYWORDS = keywords_of(
-    "predict", but="model to data labels classes unlabelled index_base quiet"
-)
+PREDICT_KEYWORDS = keywords_of("predict", but="model to data labels index_base quiet")
+EVALUATE_KEYWORDS = keywords_of("evaluate", but="model data labels index_base")
 EMBED_KEYWORDS = keywords_of("embed", but="model to quiet")
 # A call limits the process's thread pools and then restores them, so two must not interleave.
 _ONE_AT_A_TIME = threading.RLock()
@@ -46,9 +48,10 @@ def load(
     `graph` has the edges that `predict` leaves out, and is by default the model's own. Ids come
     back as integers if they were given in columns of integers; `integer_ids` overrides that.
     """
-    if not Path(path, "manifest.json").exists() and Path(path, "model").is_dir():
+    path = local_path("path", path)
+    if not (path / "manifest.json").exists() and (path / "model").is_dir():
         # Resolved, since a nightly run's link may move before the graph is read.
-        path = Path(path).resolve() / "model"
+        path = path.resolve() / "model"
     return Model(path, graph, integer_ids)
 
 
@@ -59,7 +62,8 @@ class Model:
         self, path: Location, graph: Location | None = None, integer_ids: bool | None = None
     ) -> None:
         find_stages()
-        self.path = Path(path).absolute()
+        self.path = local_path("path", path).absolute()
+        graph = graph and local_path("graph", graph).absolute()
         with _call():
             _import_threadpoolctl()
             from gemb._ids import Ids
@@ -69,9 +73,7 @@ class Model:
             from stages.families.common.new_nodes.embedder import Embedder
 
             self._stored = Stored(_held(Stored.open(self.path).artifact))
-            found = (
-                find_graph(self._stored) if graph is None else Graph.open(Path(graph).absolute())
-            )
+            found = find_graph(self._stored) if graph is None else Graph.open(Path(graph))
             if found:
                 self._stored.check_graph(found)
             self._graph = found and Graph(_held(found.artifact))
@@ -162,8 +164,10 @@ class Model:
         """The table that `gemb predict --to` writes. The keywords are that command's flags.
 
         The edges of the model's graph are left out of the answers, unless `exclude` is `none`.
+        With `classes`, the table has each node's predicted label.
         """
         with _call() as texts:
+            from gemb._columns import is_stand_in
             from gemb_cli.commands.predict import predict
             from stages.core.runtime.options import bind
             from stages.predict.links import answer_table
@@ -172,11 +176,43 @@ class Model:
             given = bound(Model.predict, self, **keywords)
             values, job = _read(predict, PREDICT_KEYWORDS, given, texts)
             options = bind(PredictOptions, values)
-            opened = self._open_graph(values.get("graph"))
-            table, _ = answer_table(self._stored, opened, options, job, self._embedder, self._graph)
+            if options.classes or options.unlabelled:
+                table = self._classes(values.get("graph"), options, job, texts)
+            else:
+                opened = self._open_graph(values.get("graph"))
+                table, _ = answer_table(
+                    self._stored, opened, options, job, self._embedder, self._graph
+                )
+            table = table.drop_columns([each.name for each in table.schema if is_stand_in(each)])
             table = self._ids.table(table, options.relation)
         warn_caller(map(texts.restore, job.progress.warnings))
         return table
+
+    def _classes(
+        self, graph: Path | None, options: PredictOptions, job: Job, texts: Texts
+    ) -> pa.Table:
+        import pyarrow.parquet as pq
+
+        from stages.predict.stage import predict
+
+        self._check_folder()
+        to = texts.new_file("classes", ".parquet")
+        predict(self.path, graph, None, None, to, replace(options, classes=True), job)
+        return pq.ParquetFile(to).read()
+
+    def evaluate(self, **keywords: Unpack[EvaluateKeywords]) -> Result:
+        """The result of `gemb evaluate`. The keywords are that command's flags."""
+        given = bound(Model.evaluate, self, **keywords)
+        with _call():
+            self._check_folder()
+        return run("evaluate", {**given, "model": self.path, "graph": given["graph"] or self.graph})
+
+    def _check_folder(self) -> None:
+        """For work that opens the folder again, which may have another model by then."""
+        from stages.core.graph.model import Model as Stored
+
+        if Stored.open(self.path).artifact.fingerprint != self._stored.artifact.fingerprint:
+            raise InputError(f"{self.path} has been made again since it was loaded: load it anew")
 
     def embed(
         self, edges: Repeated[Table] | None = None, **keywords: Unpack[EmbedKeywords]
@@ -222,6 +258,7 @@ class Model:
 
 
 declare(Model.predict, PREDICT_KEYWORDS, first=["self"])
+declare(Model.evaluate, EVALUATE_KEYWORDS, first=["self"])
 declare(Model.embed, keywords_of("embed", but="model to quiet edges"), first=["self", "edges"])
 
 
@@ -261,7 +298,9 @@ def _call() -> Iterator[Texts]:
             yield texts
         except (errors.GembError, OSError, MemoryError) as caught:
             error = errors.explain(caught)
-            raise error_of(errors.visible(texts.restore(str(error))), error.exit_code) from None
+            raise error_of(
+                errors.visible(texts.restore_error(str(error))), error.exit_code
+            ) from None
 
 
 def _read(
@@ -273,10 +312,11 @@ def _read(
     from stages.core.runtime.job import Progress
     from stages.core.runtime.options import bind
 
-    spelt = {}
+    texts.temp_dir = given["temp_dir"]
+    given, spelt = texts.with_files(keywords, given), {}
     for name, flag in keywords.items():
         if (value := given[name]) is not None:
-            kinds = flag.is_repeated, flag.option.is_table
-            spelt[flag.name] = [value] if flag.kind is bool else texts.spell(name, value, *kinds)
+            is_switch = flag.kind is bool
+            spelt[flag.name] = [value] if is_switch else texts.spell(name, value, flag.is_repeated)
     values = read(command, spelt)
     return values, bind(Run, values).job(Progress())

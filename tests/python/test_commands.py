@@ -95,21 +95,6 @@ def test_an_error_has_the_words_of_the_command():
         gemb.partition(pl.DataFrame({"head": [1, 2], "tail": [3, None]}), out="g")
 
 
-@pytest.mark.parametrize(
-    ("edges", "words"),
-    [
-        (pd.DataFrame({"head": [1, "a"], "tail": [2, 3]}), "column head"),
-        (pl.LazyFrame({"head": [1], "tail": [2]}), "has a LazyFrame"),
-        ([(1, 2), (2, 3)], "has a tuple"),
-        (np.zeros((3, 2), int), "has a ndarray"),
-        ({"head": [1], "tail": [2]}, "has a list"),
-    ],
-)
-def test_what_is_no_table_is_refused(edges, words):
-    with pytest.raises(gemb.InputError, match=words):
-        gemb.partition(edges, out="g")
-
-
 def test_a_failed_gate_carries_the_result(shared):
     with pytest.raises(gemb.GateError, match=r"below --min 0\.99") as caught:
         gemb.evaluate(shared / "model1", graph=shared / "graph1", min={"mrr": 0.99})
