@@ -12,6 +12,7 @@ __all__ = [
     "embed",
     "evaluate",
     "export",
+    "fingerprint",
     "gossip_avg",
     "info",
     "optimize_qn",
@@ -19,6 +20,7 @@ __all__ = [
     "partition",
     "predict",
     "prune",
+    "publish",
     "recipes",
     "report",
     "sample_quantize",
@@ -57,11 +59,13 @@ class PredictKeywords(TypedDict, total=False):
     classes: bool | None
     unlabelled: bool | None
     graph: Location | None
+    to_format: str | None
     memory: str | None
     threads: int | None
     temp_dir: Location | None
 
 class EmbedKeywords(TypedDict, total=False):
+    to_format: str | None
     features: Repeated[Table] | None
     graph: Location | None
     classes: bool | None
@@ -398,6 +402,7 @@ def export(
     model: Location,
     *,
     to: Location,
+    to_format: str | None = ...,
     relations: bool | None = ...,
     reverse: bool | None = ...,
     split: str | None = ...,
@@ -481,6 +486,7 @@ def predict(
     data: Table | None = ...,
     labels: Table | None = ...,
     to: Location | None = ...,
+    to_format: str | None = ...,
     memory: str | None = ...,
     threads: int | None = ...,
     temp_dir: Location | None = ...,
@@ -490,6 +496,7 @@ def embed(
     model: Location,
     *,
     to: Location,
+    to_format: str | None = ...,
     edges: Repeated[Table] | None = ...,
     features: Repeated[Table] | None = ...,
     graph: Location | None = ...,
@@ -522,4 +529,6 @@ def recipes(*, to: Location, force: bool | None = ..., quiet: bool | None = ...)
 def prune(
     folder: Location, *, keep: int | None = ..., tonight: str | None = ..., quiet: bool | None = ...
 ) -> Result: ...
+def fingerprint(sources: Repeated[Table], *, quiet: bool | None = ...) -> Result: ...
+def publish(files: Repeated[Location], *, to: Location, quiet: bool | None = ...) -> Result: ...
 def samples(*, to: Location, force: bool | None = ..., quiet: bool | None = ...) -> Result: ...

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from gemb_cli.streams import write_out
@@ -104,12 +105,13 @@ def set_up_charts() -> None:
     warnings.filterwarnings("ignore", "Glyph")
 
 
-def show(summary: Summary, as_json: bool, quiet: bool) -> None:
+def show(summary: Summary, as_json: bool, quiet: bool, on_stderr: bool = False) -> None:
+    write = partial(print, file=sys.stderr) if on_stderr else write_out
     if as_json:
-        write_out(json.dumps(summary, allow_nan=False))
+        write(json.dumps(summary, allow_nan=False))
     elif not quiet:
         paragraphs = filter(None, _paragraphs(summary))
-        write_out("\n\n".join("\n".join(map(visible, lines)) for lines in paragraphs))
+        write("\n\n".join("\n".join(map(visible, lines)) for lines in paragraphs))
 
 
 def _paragraphs(summary: Summary) -> Iterator[list[str]]:

@@ -13,6 +13,7 @@ from gemb_cli.parser import add_command
 from gemb_cli.signals import on_stop_signals
 from gemb_cli.streams import set_up_streams, write_out
 from stages.core.runtime.errors import GembError, InputError, StoppedError, explain, visible
+from stages.core.runtime.locations import without_credentials
 
 
 def _show_version(asked: bool) -> None:
@@ -66,7 +67,8 @@ def _run() -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "gemb"
-        raise InputError(f"{error.format_message()} (see `{path} --help`)") from error
+        message = " ".join(map(without_credentials, error.format_message().split(" ")))
+        raise InputError(f"{message} (see `{path} --help`)") from error
     except (OSError, MemoryError) as error:
         raise explain(error) from error
     except UnicodeEncodeError as error:

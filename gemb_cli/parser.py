@@ -1,7 +1,6 @@
 """A command's parser and help, made from the declarations of its options."""
 
 import inspect
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -34,7 +33,7 @@ def _parameter(flag: Flag) -> inspect.Parameter:
     hint: Any
     if option.is_argument:
         info = typer.Argument(metavar=option.metavar, help=option.help, show_default=False)
-        hint = Annotated[list[Path], info] if flag.is_repeated else Annotated[Path, info]
+        hint = Annotated[list[str], info] if flag.is_repeated else Annotated[str, info]
     elif flag.kind is not bool:
         metavar = option.metavar or "|".join(option.choices)
         hint = Annotated[list[str], typer.Option(spelling, metavar=metavar, help=_help(flag))]

@@ -4,20 +4,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from signal import SIGPIPE
 from typing import Annotated
 
 from gemb_cli.console import open_progress, show
 from gemb_cli.signals import on_stop_signals
 from stages.core.runtime.errors import GateError, StoppedError
 from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.locations import standard_output
 from stages.core.runtime.machine import machine_threads
-from stages.core.runtime.options import Only, Option, Options, without
+from stages.core.runtime.options import Idle, Only, Option, Options, without
 from stages.core.runtime.units import parse_duration, parse_size
 
 CheckpointEvery = Annotated[
     float, Option("The most work that a crash can cost.", "TIME", parse=parse_duration)
 ]
 Force = Annotated[bool, Option("Redo the work, even if its result is up to date.")]
+ToFormat = Annotated[
+    str,
+    Option("The format of `--to -`.", choices=("tsv", "csv", "jsonl", "parquet", "vec")),
+    Idle("without --to -", lambda values: str(values.to) != "-"),
+]
 
 
 def only(names: str = "") -> Only:
@@ -61,6 +68,27 @@ class Run(Options):
             raise
         self.show(summary, for_people)
         return job
+
+    def writing(
+        self,
+        to: Path | None,
+        to_format: str,
+        stage: Callable[..., Summary],
+        for_people: Callable[[Summary], Summary] = dict,
+    ) -> None:
+        """Run a stage of `to` and `job`. With `--to -`, standard output has the data alone."""
+        if str(to) != "-":
+            self(lambda job: stage(to=to, job=job), for_people)
+            return
+        try:
+            with self.open_job() as job:
+                summary = stage(to=standard_output(f".{to_format}"), job=job)
+        except BrokenPipeError:
+            # The reader has all that it wants, as `head` does.
+            raise SystemExit(128 + SIGPIPE) from None
+        if not self.json:
+            summary = for_people(summary | {"results": []})
+        show(summary, self.json, self.quiet, on_stderr=True)
 
     def show(self, summary: Summary, for_people: Callable[[Summary], Summary] = dict) -> None:
         show(summary if self.json else for_people(summary), self.json, self.quiet)

@@ -73,3 +73,5 @@ $(eval $(call step,top,$(model),top.parquet))
 endif
 
 all: $(scores) $(vectors) $(top)
+# A night delivers only once it has passed its gates.
+$(if $(filter $(OUT),$(folder)),$(eval $(call delivery,$(scores) $(vectors) $(top))))

@@ -12,7 +12,7 @@ include $(recipes)embed.mk
 $(call require,LABELS)
 
 fit = $(call quote_words,$(MPIEXEC)) $(gemb) $1 $(call quote,$(abspath $(folder))/model) \
-	$(call option,labels,$(abspath $(LABELS))) $(call unless_in,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2)),$(FIT_FLAGS)) \
+	$(call option,labels,$(call absolute,$(LABELS))) $(call unless_in,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2)),$(FIT_FLAGS)) \
 	$(call unless_in,holdout,auto,$(FIT_FLAGS)) $(call memory,$(FIT_FLAGS)) $(call quote_words,$(FIT_FLAGS)) --out $(call quote,$(abspath $(folder))/$2)
 score = $(gemb) evaluate $(folder)/$1 --data $(folder)/model $(call option,labels,$(LABELS)) \
 	--out $(folder)/$1-scores

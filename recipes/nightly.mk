@@ -75,3 +75,4 @@ $(OUT)/current: model-gate $(vectors) $(top)
 all: $(OUT)/current
 endif
 endif
+$(eval $(call delivery,$(if $(filter $(run),$(current)),,$(OUT)/current)))

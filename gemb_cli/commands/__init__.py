@@ -45,6 +45,8 @@ COMMANDS: tuple[Command, ...] = (
     report.report,
     recipes.recipes,
     recipes.prune,
+    recipes.fingerprint,
+    recipes.publish,
     samples.samples,
 )
 

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Annotated
 
 from gemb_cli import flags
-from gemb_cli.run import Run, only
+from gemb_cli.run import Run, ToFormat, only
 from stages.core.runtime.options import Option
 from stages.embed.options import EmbedOptions
 
@@ -12,8 +12,12 @@ def embed(
     *,
     model: flags.ModelArgument,
     to: Annotated[
-        Path, Option("The file to write: .parquet, .npy, .tsv or .vec, as for `export`.", "FILE")
+        Path,
+        Option(
+            "The file to write: .parquet, .npy, .tsv, .jsonl, .vec or -, as for `export`.", "FILE"
+        ),
     ],
+    to_format: ToFormat = "tsv",
     options: EmbedOptions,
     run: Annotated[Run, only("memory threads temp_dir")],
 ) -> None:
@@ -33,4 +37,4 @@ def embed(
     """
     from stages.embed import stage
 
-    run(partial(stage.embed, model, to, options))
+    run.writing(to, to_format, partial(stage.embed, model, options=options))

@@ -2,7 +2,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from gemb_cli.run import Run, only
+from gemb_cli.run import Run, ToFormat, only
 from stages.core.runtime.options import Option
 from stages.export.options import ExportOptions
 
@@ -15,10 +15,12 @@ def export(
     to: Annotated[
         Path,
         Option(
-            "A .parquet or .tsv file; for vectors also .npy or .vec (word2vec), for edges .csv.",
+            "A .parquet, .tsv or .jsonl file, an address, or - to pipe. For vectors also .npy or "
+            ".vec (word2vec), and for edges .csv.",
             "FILE",
         ),
     ],
+    to_format: ToFormat = "tsv",
     options: ExportOptions,
     run: Annotated[Run, only("memory threads")],
 ) -> None:
@@ -33,4 +35,4 @@ def export(
     """
     from stages.export import stage
 
-    run(partial(stage.export, model, to, options))
+    run.writing(to, to_format, partial(stage.export, model, options=options))

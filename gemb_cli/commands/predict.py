@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Annotated
 
 from gemb_cli import flags
-from gemb_cli.run import Run, only
+from gemb_cli.run import Run, ToFormat, only
 from stages.core.runtime.job import Summary
 from stages.core.runtime.options import Option
 from stages.predict.options import PredictOptions
@@ -19,8 +19,10 @@ def predict(
     data: flags.Data = None,
     labels: flags.Labels = None,
     to: Annotated[
-        Path | None, Option("Write the results as .parquet, .tsv or .csv.", "FILE")
+        Path | None,
+        Option("Write the results as .parquet, .tsv, .csv or .jsonl, or - to pipe.", "FILE"),
     ] = None,
+    to_format: ToFormat = "tsv",
     run: Annotated[Run, only("memory threads temp_dir")],
 ) -> None:
     """Find neighbours or likely links, score edges, or apply a FIT.
@@ -39,7 +41,8 @@ def predict(
     """
     from stages.predict import stage
 
-    run(partial(stage.predict, model, graph, data, labels, to, options), _for_people)
+    answer = partial(stage.predict, model, graph, data, labels, options=options)
+    run.writing(to, to_format, answer, _for_people)
 
 
 def _for_people(summary: Summary) -> Summary:

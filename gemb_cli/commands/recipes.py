@@ -45,3 +45,41 @@ def prune(
     from stages.recipes import pruning
 
     run(partial(pruning.prune, folder, keep, tonight))
+
+
+def fingerprint(
+    *,
+    sources: Annotated[
+        tuple[Path, ...],
+        Option("Files, folders or addresses.", "FILE...", is_argument=True, is_table=True),
+    ],
+    run: Annotated[Run, only()],
+) -> None:
+    """Print a digest that changes whenever one of these inputs does.
+
+    It covers each file's name, size, and time or version. The recipes watch addresses by it.
+
+    \b
+    Example:
+      gemb fingerprint s3://logs/edges
+    """
+    from stages.recipes import transfers
+
+    run(partial(transfers.fingerprint, sources))
+
+
+def publish(
+    *,
+    files: Annotated[tuple[Path, ...], Option("The files to copy.", "FILE...", is_argument=True)],
+    to: Annotated[Path, Option("The directory or the address to copy them into.", "DIR")],
+    run: Annotated[Run, only()],
+) -> None:
+    """Copy results to where their readers find them, each whole or not at all.
+
+    \b
+    Example:
+      gemb publish runs/x/vectors.parquet runs/x/top.parquet --to s3://answers/films
+    """
+    from stages.recipes import transfers
+
+    run(partial(transfers.publish, files, to))

@@ -13,7 +13,7 @@ def report(
         tuple[Path, ...],
         Option("The --out of stages, or a recipe's OUT.", "ARTIFACT...", is_argument=True),
     ],
-    to: Annotated[Path, Option("The .html page to write.", "FILE")],
+    to: Annotated[Path, Option("The .html page to write, or - to pipe.", "FILE")],
     previous: Annotated[
         tuple[Path, ...], Option("An earlier run's artifact, to compare with.", "ARTIFACT")
     ] = (),
@@ -29,4 +29,4 @@ def report(
     set_up_charts()
     from stages.report import stage
 
-    run(partial(stage.report, list(artifacts), list(previous), to))
+    run.writing(to, "html", partial(stage.report, list(artifacts), list(previous)))

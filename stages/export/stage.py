@@ -11,6 +11,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.locations import StandardOutput
 from stages.core.runtime.memory import block_rows
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import open_team
@@ -68,7 +69,7 @@ def _export_vectors(model_path: Path, to: Path, options: ExportOptions, job: Job
     summary: Summary = {"rows": rows, "dim": dim}
     if not options.relations:
         summary["untrained_nodes"] = untrained
-    if untrained:
+    if untrained and not isinstance(to, StandardOutput):
         progress.note(f"{untrained} node(s) have learned from no edge: {files[-1]} marks them")
     return job.result({**summary, "files": list(map(str, files))})
 

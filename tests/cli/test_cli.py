@@ -23,6 +23,8 @@ COMMANDS = [
     "report",
     "recipes",
     "prune",
+    "fingerprint",
+    "publish",
 ]
 
 

@@ -10,10 +10,12 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
+from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.locations import hide_credentials, local_path, user_path
 
 MAX_DIM = 16_384
 MAX_SEED = 2**63 - 1
@@ -39,7 +41,7 @@ class Option:
     # The flag's name, if it is not the field's.
     name: str | None = None
     is_argument: bool = False
-    # Whether Python may give a data frame in place of the path.
+    # Whether an address, or in Python a data frame, may take the place of the path.
     is_table: bool = False
 
 
@@ -82,6 +84,8 @@ class Flag:
 
     def read(self, given: list[Any]) -> Any:
         """The value for the texts, or for a switch the bools, that the flag was given."""
+        if self.kind is Path or self.option.is_table:
+            given = [hide_credentials(str(text)) for text in given]
         if self.is_repeated:
             return tuple(map(self._parse, given))
         flag, distinct = flag_of(self.name), list(dict.fromkeys(given))
@@ -95,6 +99,11 @@ class Flag:
         return value
 
     def _parse(self, text: Any) -> Any:
+        if self.kind is Path and not self.option.parse:
+            if self.option.is_table or self.name == "to":
+                return user_path(text)
+            name = self.option.metavar if self.option.is_argument else flag_of(self.name)
+            return local_path(text, name)
         try:
             return (self.option.parse or self.kind)(text)
         except ValueError:

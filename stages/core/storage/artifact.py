@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 import xxhash
 
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.locations import RemotePath
 from stages.core.storage.checksums import HELD_FILES, FileCheck, damaged_file, open_stored
 from stages.core.storage.upgrade import upgrade
 
@@ -42,11 +43,13 @@ def digest_of(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
-def file_fingerprint(path: Path) -> list[int] | None:
-    """Size and modification time; None for a pipe, which never counts as unchanged."""
+def file_fingerprint(path: Path) -> list[int | str] | None:
+    """Size, and modification time or version; None for a pipe, which never counts as unchanged."""
     if str(path) == "-":
         return None
     status = path.stat()
+    if isinstance(path, RemotePath):
+        return [status.st_size, path.version()]
     return [status.st_size, status.st_mtime_ns] if stat.S_ISREG(status.st_mode) else None
 
 
@@ -179,6 +182,8 @@ def stored_names(path: Path) -> set[str]:
 
 
 def is_artifact(path: Path) -> bool:
+    if isinstance(path, RemotePath):
+        return False
     return any((path / record).exists() for record in (MANIFEST, CHECKPOINT))
 
 

@@ -7,8 +7,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.locations import RemotePath, StandardOutput
 from stages.core.storage.artifact import (
     CHECKPOINT,
     LOCK,
@@ -17,7 +19,8 @@ from stages.core.storage.artifact import (
     set_aside,
     stored_names,
 )
-from stages.core.storage.disk import sync, try_lock
+from stages.core.storage.disk import sync, temporary_folder, try_lock
+from stages.core.storage.uploads import upload
 
 # Letters of a name that its draft keeps, so that the draft's name is never too long.
 _NAME_LETTERS = 50
@@ -28,13 +31,22 @@ def check_not_input(to: Path | None, *inputs: Path | None) -> None:
 
     An artifact's own files need no such call, since `replace_files` never replaces them.
     """
-    if not to or not to.is_file():
+    if not to or isinstance(to, StandardOutput):
         return
     for each in filter(None, inputs):
-        path = Path("/dev/stdin") if str(each) == "-" else each
-        among_tables = not is_artifact(path) and path.resolve() in to.resolve().parents
-        if path.exists() and (among_tables or path.samefile(to)):
+        if _replaces(to, Path("/dev/stdin") if str(each) == "-" else each):
             raise InputError(f"{to} would replace the input {each}: write to another file")
+
+
+def _replaces(to: Path, path: Path) -> bool:
+    if isinstance(to, RemotePath) and isinstance(path, RemotePath):
+        return (
+            to.bucket.name == path.bucket.name and to.key.is_relative_to(path.key) and to.is_file()
+        )
+    if isinstance(to, RemotePath) or isinstance(path, RemotePath) or not to.is_file():
+        return False
+    among_tables = not is_artifact(path) and path.resolve() in to.resolve().parents
+    return path.exists() and (among_tables or path.samefile(to))
 
 
 @contextmanager
@@ -50,8 +62,17 @@ def replace_files(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator
 
     `stale` files described the old main file, and go with it. No two renames are atomic together,
     so the main file leaves first and comes back last: it never stands beside another's companions.
-    A link is followed. A pipe or a device is its own draft.
+    A link is followed. A pipe or a device is its own draft. An object's draft is a local file.
     """
+    if isinstance(paths[0], StandardOutput):
+        yield list(paths)
+        return
+    if isinstance(paths[0], RemotePath):
+        with temporary_folder() as folder:
+            drafts = [Path(folder, str(number)) for number in range(len(paths))]
+            yield drafts
+            upload(drafts, cast(list[RemotePath], paths), cast(list[RemotePath], stale))
+        return
     with ExitStack() as stack:
         drafts = [stack.enter_context(_draft(path)) for path in paths]
         yield drafts
@@ -71,6 +92,8 @@ def replace_files(paths: Sequence[Path], stale: Sequence[Path] = ()) -> Iterator
 
 def clear_drafts(path: Path) -> None:
     """Delete what killed runs left for `path`. A live run holds a lock on its draft."""
+    if isinstance(path, RemotePath):
+        return
     target = path.resolve()
     for draft in target.parent.glob(f".{glob.escape(target.name[:_NAME_LETTERS])}*.draft"):
         with suppress(OSError), draft.open("rb") as stream:

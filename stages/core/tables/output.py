@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable
 from itertools import chain
@@ -16,10 +17,12 @@ import pyarrow.parquet as pq
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
+from stages.core.runtime.locations import StandardOutput
 from stages.core.storage.drafts import replace_file
 from stages.core.storage.hashing import string_buffers
 
-TABLE_SUFFIXES = (".parquet", ".tsv", ".csv")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".parquet", ".tsv", ".csv", *JSON_SUFFIXES)
 # A spreadsheet passes over blanks before a formula, and may take the full-width signs too.
 _FORMULA = r"^([\pZ\pC]*[=+@\-\x{ff1d}\x{ff0b}\x{ff20}\x{ff0d}])"
 _SIGNED_NUMBER = r"^ *[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -52,6 +55,10 @@ def printable(batch: pa.RecordBatch, progress: Progress) -> pa.RecordBatch:
 
 
 def check_suffix(path: Path, suffixes: tuple[str, ...]) -> str:
+    if isinstance(path, StandardOutput) and path.suffix not in suffixes:
+        raise InputError(
+            f"--to-format {path.suffix[1:]} cannot hold this result: give tsv or jsonl"
+        )
     if path.suffix.lower() not in suffixes:
         raise InputError(f"--to {path}: end the name with one of {', '.join(suffixes)}")
     return path.suffix.lower()
@@ -101,6 +108,11 @@ def write_draft(
                     rows += len(batch)
                     parquet.write_batch(batch)
             return rows
+        if suffix in JSON_SUFFIXES:
+            for batch in chain([first], rest):
+                rows += len(batch)
+                write_lines(stream, _json_objects(batch))
+            return rows
         if header:
             stream.write(_header(first.schema.names, path))
         for batch in chain([first], rest):
@@ -131,6 +143,42 @@ def write_draft(
         )
         progress.warn(f"{formulas} name(s) in {path} start like a formula: {outcome}")
     return rows
+
+
+def _json_objects(batch: pa.RecordBatch) -> pa.Array:
+    keys = (json.dumps(name, ensure_ascii=False) + ":" for name in batch.schema.names)
+    members = [
+        pc.binary_join_element_wise(key, _json_values(column), "")
+        for key, column in zip(keys, batch.columns, strict=True)
+    ]
+    return _between("{", pc.binary_join_element_wise(*members, ","), "}")
+
+
+def _json_values(column: pa.Array) -> pa.Array:
+    """JSON has no NaN and no infinity, so they become null."""
+    kind = column.type
+    if pa.types.is_nested(kind):
+        lists = column.cast(pa.list_(kind.value_type))
+        offsets = pc.subtract(lists.offsets, lists.offsets[0])
+        values = pa.ListArray.from_arrays(offsets, _json_values(lists.flatten()))
+        texts = pc.if_else(lists.is_valid(), _between("[", pc.binary_join(values, ","), "]"), None)
+    elif pa.types.is_floating(kind):
+        texts = pc.if_else(pc.is_finite(column), column, None).cast(pa.string())
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        texts = column.cast(pa.string())
+    else:
+        texts = _json_strings(column.cast(pa.string()))
+    return texts.fill_null("null")
+
+
+def _json_strings(texts: pa.Array) -> pa.Array:
+    if not pc.match_substring_regex(texts, r'["\\\x00-\x1f]').true_count:
+        return _between('"', texts, '"')
+    return pa.array([json.dumps(text, ensure_ascii=False) for text in texts.to_pylist()])
+
+
+def _between(start: str, texts: pa.Array, end: str) -> pa.Array:
+    return pc.binary_join_element_wise(start, texts, end, "")
 
 
 def _header(names: list[str], path: Path) -> bytes:

@@ -1,26 +1,28 @@
 """The paths that a user gives: the files that they lead to, and those files' bytes."""
 
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
-from typing import BinaryIO
+from pathlib import Path, PurePath
+from typing import BinaryIO, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from stages.core.runtime.downloads import REQUEST_BYTES
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.locations import RemoteError, RemotePath
+from stages.core.runtime.locations import user_path as user_path
 from stages.core.storage.artifact import MANIFEST, digest_of, file_fingerprint
-from stages.core.tables.foreign import refuse_url
+from stages.core.storage.disk import temporary_folder
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
-
-
-def user_path(text: str | Path) -> Path:
-    """The path in a flag's value."""
-    return text if isinstance(text, Path) else Path(text)
+_LOOKUPS_AT_ONCE = 16
 
 
 def source_name(path: Path) -> str:
@@ -34,12 +36,33 @@ def open_bytes(path: Path) -> BinaryIO:
 
 def open_random(path: Path) -> pa.NativeFile:
     """A file, to be read at any place. It closes with its last reader."""
+    if isinstance(path, RemotePath):
+        # One request for a small object, in place of one for each column of each row group.
+        if path.stat().st_size <= REQUEST_BYTES:
+            return pa.BufferReader(path.read_bytes())
+        with path.request() as (system, key):
+            return system.open_input_file(key)
     # Arrow takes a path that is not UTF-8 only as bytes.
     return pa.OSFile(os.fsencode(path))
 
 
+@contextmanager
+def local_copy(path: Path) -> Iterator[Path]:
+    """A file that can be mapped into memory. An object is downloaded for the block."""
+    if not isinstance(path, RemotePath):
+        yield path
+        return
+    with temporary_folder() as folder:
+        copy = Path(folder, path.name)
+        with path.open() as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield copy
+
+
 def read_fault(path: Path, place: str, error: OSError) -> InputError:
     """What to say of a read that failed at `place`, such as "after line 7"."""
+    if isinstance(path, RemotePath) and (isinstance(error, RemoteError) or "AWS" in str(error)):
+        return InputError(f"{path}, {place}: {path.bucket.reason(error)}")
     return InputError(
         f"{source_name(path)}, {place}: {error}: the file is cut short or damaged, so copy it again"
     )
@@ -50,37 +73,76 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
         if str(path) != "-" and not path.exists():
-            refuse_url(str(path))
             raise InputError(f"{path} does not exist: check the path")
         if not path.is_dir():
             files.append(path)
             continue
-        if (path / MANIFEST).exists():
-            raise InputError(f"{path} is a gemb artifact: give a text or Parquet file")
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file()
-            and file.stat().st_size
-            and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-        ]
-        refuse_logged_tables(path, found)
+        found = _objects_in(path) if isinstance(path, RemotePath) else _files_in(path)
         if not found:
             raise InputError(f"{path} holds no data files: check the path")
         files += found
     return files
 
 
+def _files_in(folder: Path) -> list[Path]:
+    if (folder / MANIFEST).exists():
+        raise InputError(f"{folder} is a gemb artifact: give a text or Parquet file")
+    found = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.is_file() and file.stat().st_size and not _is_hidden(file.relative_to(folder))
+    ]
+    refuse_logged_tables(folder, found)
+    return found
+
+
+def _objects_in(prefix: RemotePath) -> list[Path]:
+    objects = {each.key.relative_to(prefix.key): each for each in prefix.files()}
+    if PurePath(MANIFEST) in objects:
+        raise InputError(
+            f"{prefix} is a gemb artifact, and artifacts stay on a local or shared disk: copy it "
+            "there"
+        )
+    top = prefix
+    while "=" in top.name:
+        top = top.parent
+    for sign, name in _LOGS.items():
+        is_inside = any(each.match(sign) for key in objects for each in (key, *key.parents))
+        if is_inside or (top != prefix and "*" not in sign and _is_seen(top / sign)):
+            raise _logged_table(top, name)
+    found = [each for key, each in objects.items() if each.info.size and not _is_hidden(key)]
+    return cast(list[Path], found)
+
+
+def _is_seen(path: RemotePath) -> bool:
+    """The credentials may reach no further than the prefix that was given."""
+    try:
+        return path.exists()
+    except OSError:
+        return False
+
+
+def _is_hidden(path: PurePath) -> bool:
+    return any(part.startswith((".", "_")) for part in path.parts)
+
+
 def fingerprint(files: list[Path]) -> list[list[object]] | None:
     """None if one of the files is a pipe."""
-    prints = [file_fingerprint(file) for file in files]
+    # An object's version takes a request.
+    with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
+        is_remote = any(isinstance(file, RemotePath) for file in files)
+        prints = list((pool.map if is_remote else map)(file_fingerprint, files))
     if None in prints:
         return None
     # Copies that one job wrote to several folders may share their name, size and time.
     return [
-        [file.name, each, digest_of(str(file.resolve().parent))]
+        [file.name, each, digest_of(str(_folder_of(file)))]
         for file, each in zip(files, prints, strict=True)
     ]
+
+
+def _folder_of(file: Path) -> Path:
+    return file.parent if isinstance(file, RemotePath) else file.resolve().parent
 
 
 def refuse_logged_tables(given: Path, files: list[Path]) -> None:
@@ -92,20 +154,29 @@ def refuse_logged_tables(given: Path, files: list[Path]) -> None:
     for folder in (top, *sorted(inner)):
         for sign, name in _LOGS.items():
             if any(folder.glob(sign)):
-                raise InputError(
-                    f"{folder} is a table of {name}, whose files also hold deleted and replaced "
-                    f"rows: read it with {name}'s own library, and write it as plain Parquet"
-                )
+                raise _logged_table(folder, name)
+
+
+def _logged_table(folder: object, name: str) -> InputError:
+    return InputError(
+        f"{folder} is a table of {name}, whose files also hold deleted and replaced rows: read it "
+        f"with {name}'s own library, and write it as plain Parquet"
+    )
 
 
 def below(file: Path, given: Sequence[Path]) -> Path:
     """A file's path from where the `given` paths, which led to it, part ways."""
-    return file.absolute().relative_to(_shared_folder(tuple(given), Path.cwd()))
+    return _in_one_tree(file).absolute().relative_to(_shared_folder(tuple(given), Path.cwd()))
 
 
 @lru_cache(maxsize=4)
 def _shared_folder(given: tuple[Path, ...], working_folder: Path) -> str:
-    return os.path.commonpath([working_folder / path for path in given])
+    return os.path.commonpath([working_folder / _in_one_tree(path) for path in given])
+
+
+def _in_one_tree(path: Path) -> Path:
+    """A bucket as a folder at the root, so that addresses and paths can be compared."""
+    return Path(f"/{path.bucket.name}{path.key}") if isinstance(path, RemotePath) else path
 
 
 def folder_keys(file: Path, given: Sequence[Path]) -> dict[str, str]:

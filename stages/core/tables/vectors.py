@@ -1,4 +1,4 @@
-"""Writing vectors for other tools, as Parquet, NPY, TSV or word2vec text."""
+"""Writing vectors for other tools, as Parquet, NPY, TSV, JSON Lines or word2vec text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,18 @@ import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
+from stages.core.runtime.locations import StandardOutput
 from stages.core.storage.drafts import clear_drafts, replace_files
 from stages.core.storage.npy import as_bytes, header_bytes
-from stages.core.tables.output import check_suffix, join_fields, write_draft, write_lines
+from stages.core.tables.output import (
+    JSON_SUFFIXES,
+    check_suffix,
+    join_fields,
+    write_draft,
+    write_lines,
+)
 
-VECTOR_SUFFIXES = (".parquet", ".npy", ".tsv", ".vec")
+VECTOR_SUFFIXES = (".parquet", ".npy", ".tsv", ".vec", *JSON_SUFFIXES)
 _IDS = b"gemb.vectors"
 # These formats list the untrained nodes in a second file.
 _NO_ROOM_FOR_FLAG = (".tsv", ".vec")
@@ -64,9 +71,13 @@ def write_vectors(
     tells its node, so word2vec's words need no type. Parquet keeps the `ids` of their model.
     """
     suffix = check_suffix(to, VECTOR_SUFFIXES)
-    files, stale = _files(to, suffix, untrained is not None)
+    is_piped = isinstance(to, StandardOutput)
+    if is_piped and untrained is not None and suffix in _NO_ROOM_FOR_FLAG:
+        progress.warn("untrained nodes are not marked in this format: give --to-format jsonl")
+        untrained = None
+    files, stale = ([to], []) if is_piped else _files(to, suffix, untrained is not None)
     with replace_files(files, stale) as drafts:
-        if suffix == ".parquet":
+        if suffix in (".parquet", *JSON_SUFFIXES):
             write_draft(
                 drafts[0],
                 to,
@@ -74,9 +85,9 @@ def write_vectors(
                 progress,
             )
         elif suffix == ".tsv":
-            typed = "type" in (first := next(blocks)).labels
-            rows = map(_with_titles if typed else _without_flag, chain([first], blocks))
-            write_draft(drafts[0], to, rows, progress, header=typed)
+            titled = "type" in (first := next(blocks)).labels or is_piped
+            rows = map(_with_titles if titled else _without_flag, chain([first], blocks))
+            write_draft(drafts[0], to, rows, progress, header=titled)
         elif suffix == ".npy":
             write_draft(drafts[1], files[1], _write_npy(drafts[0], blocks, *shape), progress)
         elif escaped := _write_word2vec(drafts[0], blocks, *shape, shared_names):
