@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gemb._columns import as_numpy, as_text, is_column, names, table_of
+from gemb._columns import as_numpy, as_text, from_frame, is_column, names, table_of
 from gemb._values import is_a, is_sparse
 
 _ENDS = ("head", "tail")
@@ -77,7 +77,7 @@ def edge_table(value: Any, layout: Layout) -> pa.Table:
         return _titled(_from_sparse(value, layout), layout)
     is_series = is_a(value, "pandas", "Series") and value.index.nlevels == 2
     if is_series or (isinstance(value, Mapping) and all(isinstance(key, tuple) for key in value)):
-        return _titled(_from_pairs(value), layout)
+        return _from_pairs(value, layout)
     if isinstance(value, Mapping):
         if not {layout.named.get(end, end) for end in _ENDS} <= set(value):
             raise ValueError(
@@ -96,7 +96,7 @@ def _titled(columns: dict[str, Any], layout: Layout) -> pa.Table:
     return table_of((titles.get(role, role), values) for role, values in columns.items())
 
 
-def _from_pairs(value: Any) -> dict[str, Any]:
+def _from_pairs(value: Any, layout: Layout) -> pa.Table:
     """A value for each pair, as `groupby` and `Counter` give."""
     if isinstance(value, Mapping):
         ends, values = map(list, zip(*value, strict=True)), names(list(value.values()))
@@ -104,7 +104,10 @@ def _from_pairs(value: Any) -> dict[str, Any]:
         ends, values = map(value.index.get_level_values, (0, 1)), names(value)
     role = "time" if pa.types.is_temporal(values.type) else "weight"
     role = "relation" if _is_text(values) else role
-    return {**dict(zip(_ENDS, map(names, ends), strict=True)), role: values}
+    if isinstance(value, Mapping) or None in value.index.names:
+        return _titled({**dict(zip(_ENDS, map(names, ends), strict=True)), role: values}, layout)
+    # Levels like `user_id` and `item_id` say what the graph is, as a header does.
+    return from_frame(value.to_frame(layout.named.get(role, role)))
 
 
 def _entries(matrix: Any) -> Any:
@@ -199,6 +202,9 @@ def _from_sequence(value: Iterable[Any], layout: Layout) -> pa.Table:
         raise ValueError(f"its items have {min(widths)} to {max(widths)} values: give each as many")
     (width,) = widths
     are_arrays = all(map(is_column, items))
+    titles = [str(getattr(each, "name", "")) for each in items] if are_arrays else []
+    if layout.names_ends and set(layout.named.values()) <= set(titles):
+        return table_of(zip(titles, items, strict=True))
     if isinstance(value, tuple) and len(items) in (2, 3) and not isinstance(items[0], tuple):
         return _by_place(items, layout)
     is_wide = width > 3 and len(layout.listed) != width and not _places(layout)

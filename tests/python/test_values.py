@@ -111,6 +111,12 @@ def test_columns_of_two_levels_are_named_by_their_tuples():
     assert turned == as_text(zip(TAILS, HEADS, strict=True))
 
 
+def test_columns_choose_among_named_series_and_levels():
+    for value in ((FRAME.citing, FRAME.cited), FRAME.groupby(["citing", "cited"]).size()):
+        turned = pairs_of(value, columns="head=cited,tail=citing")
+        assert turned == as_text(zip(TAILS, HEADS, strict=True))
+
+
 def test_triples_have_a_relation_in_the_middle():
     triples = support.community_edges(30, 200)
     gemb.partition(triples, out="g")
