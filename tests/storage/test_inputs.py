@@ -12,7 +12,8 @@ import pytest
 
 from stages.core.runtime import downloads
 from stages.core.runtime.locations import user_path, without_credentials
-from tests.support import call, command, gemb, manifest, refusal
+from stages.core.tables import paths
+from tests.support import call, checksums, command, gemb, manifest, refusal
 
 EDGES = "head,tail\n" + "".join(f"n{i},n{(i * 7 + 1) % 20}\n" for i in range(20))
 ROWS = "".join(f"{i % 2} 1:{i % 2 + i / 100} 2:{i % 3}\n" for i in range(60))
@@ -33,10 +34,6 @@ def files(s3):
     for name, text in FILES.items():
         Path(name).write_text(text)
         s3.put(name, text)
-
-
-def contents(folder):
-    return {key: each["checksum"] for key, each in manifest(Path(folder))["files"].items()}
 
 
 def both(s3, *words):
@@ -66,7 +63,7 @@ def test_partition_reads_addresses(s3, files, words):
     gemb("partition", *local, out="local")
     code, out, err = call("partition", *remote, out="remote")
     assert code == 0, err
-    assert contents("remote") == contents("local")
+    assert checksums("remote") == checksums("local")
     assert not leaks(out, err)
 
 
@@ -75,7 +72,7 @@ def test_a_matrix_is_read(s3):
     np.save("x.npy", np.arange(8, dtype=np.float32).reshape(4, 2))
     gemb("partition", "e.csv", features="x.npy", out="local")
     gemb("partition", "e.csv", features=s3.put("x.npy", Path("x.npy")), out="remote")
-    assert contents("remote") == contents("local")
+    assert checksums("remote") == checksums("local")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +97,7 @@ def test_training_starts_from_an_object(s3, shared):
     s3.put("v.parquet", Path("v.parquet"))
     for init, out in (("v.parquet", "local"), (s3.signed("v.parquet"), "remote")):
         gemb("train-embeddings", shared / "graph1", init=init, epochs=1, out=out)
-    assert contents("remote") == contents("local")
+    assert checksums("remote") == checksums("local")
     assert not leaks()
 
 
@@ -123,7 +120,7 @@ def test_a_prefix_is_read_like_a_folder(s3):
     s3.put("log-old/0.csv", b"a,b\n")
     gemb("partition", "log", out="local")
     assert gemb("partition", s3.at("log/") + s3.options, out="remote")["relations"] == 2
-    assert contents("remote") == contents("local")
+    assert checksums("remote") == checksums("local")
     s3.put("log/_delta_log/0.json", b"{}")
     assert "Delta" in refusal("partition", s3.at("log"), out="remote")
     assert "Delta" in refusal("partition", s3.at("log/relation=likes"), out="remote")
@@ -147,6 +144,18 @@ def test_an_object_is_read_in_large_parts_of_one_version(s3, monkeypatch):
     s3.put("big", b"b\n" * 1500)
     with pytest.raises(OSError, match="replaced as it was read"):
         stream.read()
+
+
+def test_a_large_parquet_object_is_read_by_column(s3, monkeypatch):
+    monkeypatch.setattr(paths, "REQUEST_BYTES", 0)
+    pd.read_csv(io.StringIO(EDGES)).to_parquet("e.parquet")
+    address = s3.put("e.parquet", Path("e.parquet"))
+    gemb("partition", "e.parquet", out="local")
+    gemb("partition", address, out="remote")
+    assert checksums("remote") == checksums("local")
+    s3.server.fault = lambda request: request.startswith("GET") and "deny"
+    line = refusal("partition", address, out="g")
+    assert address in line and "check the credentials" in line and not leaks(line)
 
 
 def test_missing_and_denied_objects_leave_the_graph(s3, files):

@@ -137,6 +137,9 @@ class RemotePath:
     def with_suffix(self, suffix: str) -> "RemotePath":
         return replace(self, key=self.key.with_suffix(suffix))
 
+    def relative_to(self, prefix: "RemotePath") -> PurePosixPath:
+        return self.key.relative_to(prefix.key)
+
     @property
     def arrow_path(self) -> str:
         return posixpath.join(self.bucket.opened[1], *self.key.parts[1:])

@@ -97,7 +97,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _objects_in(prefix: RemotePath) -> list[Path]:
-    objects = {each.key.relative_to(prefix.key): each for each in prefix.files()}
+    objects = {each.relative_to(prefix): each for each in prefix.files()}
     if PurePath(MANIFEST) in objects:
         raise InputError(
             f"{prefix} is a gemb artifact, and artifacts stay on a local or shared disk: copy it "
@@ -124,6 +124,12 @@ def _is_seen(path: RemotePath) -> bool:
 
 def _is_hidden(path: PurePath) -> bool:
     return any(part.startswith((".", "_")) for part in path.parts)
+
+
+def lies_in(out: Path, folder: Path) -> bool:
+    """Whether a local path is in a folder of inputs."""
+    is_local = not isinstance(folder, RemotePath)
+    return is_local and folder.is_dir() and out.resolve().is_relative_to(folder.resolve())
 
 
 def fingerprint(files: list[Path]) -> list[list[object]] | None:
