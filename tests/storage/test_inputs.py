@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from stages.core.runtime import downloads
+from stages.core.runtime.errors import GembError
 from stages.core.runtime.locations import user_path, without_credentials
 from stages.core.tables import paths
 from tests.support import call, checksums, command, gemb, manifest, refusal
@@ -142,12 +143,13 @@ def test_an_object_is_read_in_large_parts_of_one_version(s3, monkeypatch):
     assert sum(each.startswith("GET") for each in s3.server.requests) == 3
     (stream := path.open()).read(10)
     s3.put("big", b"b\n" * 1500)
-    with pytest.raises(OSError, match="replaced as it was read"):
+    with pytest.raises(GembError, match="replaced as it was read"):
         stream.read()
 
 
 def test_a_large_parquet_object_is_read_by_column(s3, monkeypatch):
     monkeypatch.setattr(paths, "REQUEST_BYTES", 0)
+    monkeypatch.setattr(downloads, "_JUMP_BYTES", 100)
     pd.read_csv(io.StringIO(EDGES)).to_parquet("e.parquet")
     address = s3.put("e.parquet", Path("e.parquet"))
     gemb("partition", "e.parquet", out="local")
@@ -163,9 +165,9 @@ def test_missing_and_denied_objects_leave_the_graph(s3, files):
     before = manifest(Path("g"))
     for address in (s3.at("none.csv"), "s3://no-such-bucket/e.csv"):
         assert f"{address} does not exist" in refusal("partition", address, out="g")
-    for method, code in (("HEAD", 1), ("GET", 2)):
+    for method in ("HEAD", "GET"):
         s3.server.fault = lambda request, method=method: request.startswith(method) and "deny"
-        line = refusal("partition", s3.signed("e.csv"), out="g", code=code)
+        line = refusal("partition", s3.signed("e.csv"), out="g")
         assert s3.at("e.csv") in line and "check the credentials" in line and not leaks(line)
     assert manifest(Path("g")) == before
 

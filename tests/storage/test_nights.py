@@ -43,7 +43,7 @@ def test_a_database_feeds_a_night_and_gets_its_answers(s3):
     night = {
         "EDGES": "edges.parquet",
         "TOP_K": 2,
-        "TRAIN_FLAGS": "--model spectral",
+        "TRAIN_FLAGS": "--model spectral --ignore-direction",
         "PUBLISH_TO": s3.at("answers") + s3.options,
         "AFTER": f'test -e up && PASSWORD=madeUp {sys.executable} load.py "$RESULTS/top.parquet"',
     }

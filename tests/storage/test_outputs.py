@@ -42,9 +42,7 @@ def test_a_failed_upload_leaves_a_matrix_and_its_names(s3, shared, denied, is_th
     for key, content in before.items():
         s3.put(key, content)
     s3.server.fault = lambda request: denied in request and request[0] == "P" and "deny"
-    assert "check the credentials" in refusal(
-        "export", shared / "model1", to=s3.at("v.npy"), code=1
-    )
+    assert "check the credentials" in refusal("export", shared / "model1", to=s3.at("v.npy"))
     s3.server.fault = lambda request: None
     gc.collect()
     assert s3.objects() == before
@@ -73,7 +71,7 @@ def test_a_stopped_upload_never_appears(s3):
 def test_a_bad_address_to_write_is_refused(s3, shared):
     model, queries = shared / "model1", s3.put("q.csv", b"node\nn1\n")
     assert "would replace the input" in refusal("predict", model, queries=queries, to=queries)
-    line = refusal("export", model, to="s3://no-such-bucket/v.parquet", code=1)
+    line = refusal("export", model, to="s3://no-such-bucket/v.parquet")
     assert "s3://no-such-bucket/v.parquet" in line and "check the address" in line
 
 

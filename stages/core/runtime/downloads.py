@@ -1,11 +1,13 @@
-"""Reading an object from its start, in few requests."""
+"""Reading an object in few requests."""
 
 import io
 from typing import Any
 
-from stages.core.runtime.locations import RemoteError, RemotePath, version_of
+from stages.core.runtime.errors import GembError
+from stages.core.runtime.locations import RemotePath, version_of
 
 REQUEST_BYTES = 8 << 20
+_JUMP_BYTES = 1 << 20
 
 
 class _Object(io.RawIOBase):
@@ -30,13 +32,14 @@ class _Object(io.RawIOBase):
         start = self._file.tell()
         if not (wanted := min(len(buffer), self.size - start, REQUEST_BYTES)):
             return 0
-        with self._path.request():
+        with self._path.request(f", from byte {start}"):
             count = self._file.readinto(memoryview(buffer)[:wanted])
         # Each request gets the newest version, so the parts of two could be joined.
         is_last_part = start and start + count == self.size
         if count < wanted or (is_last_part and self._is_replaced()):
-            raise RemoteError(
-                self._path, "it was cut off or replaced as it was read: run the same command again"
+            raise GembError(
+                f"{self._path}, from byte {start}: it was cut off or replaced as it was read: run "
+                "the same command again"
             )
         return count
 
@@ -47,6 +50,8 @@ class _Object(io.RawIOBase):
         return bool(self._version) and self._path.version() != self._version
 
 
-def open_object(path: RemotePath) -> io.BufferedReader:
+def open_object(path: RemotePath, in_order: bool = True) -> io.BufferedReader:
+    """A reader that jumps about reads less far ahead of its place."""
     raw = _Object(path)
-    return io.BufferedReader(raw, max(1, min(raw.size, REQUEST_BYTES)))
+    ahead = REQUEST_BYTES if in_order else _JUMP_BYTES
+    return io.BufferedReader(raw, max(1, min(raw.size, ahead)))

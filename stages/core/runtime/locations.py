@@ -14,7 +14,7 @@ from pathlib import Path, PosixPath, PurePosixPath
 from typing import Any, cast
 from urllib.parse import quote, unquote
 
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.errors import GembError, InputError
 
 _SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
 # A secret key is often pasted with its slashes as they are. A port is no secret.
@@ -30,21 +30,12 @@ _ONE_SLASH = re.compile(rf"({'|'.join(_SCHEMES)}|https?):/(?!/)")
 _PUBLIC_OPTION = re.compile(r"(endpoint_override|scheme|region)=((?!%40)[^@])*")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _REMEDIES = {
-    r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|\b40[13]\b": "check the credentials and their rights",
+    r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|status 40[13]": "check the credentials and their rights",
     r"NO_SUCH|does not exist": "check the address",
-    r"PermanentRedirect|\b301\b": "end the address with ?region=REGION",
-    r"": "check the endpoint and the network, and run the same command again",
+    r"PermanentRedirect|status 301": "end the address with ?region=REGION",
 }
 # The flags' addresses as they were given, under their texts without credentials.
 _given: dict[str, str] = {}
-
-
-class RemoteError(OSError):
-    """A request failed. `reason` has the cause and the remedy, and no credential."""
-
-    def __init__(self, path: object, reason: str) -> None:
-        super().__init__(f"{path}: {reason}")
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -82,12 +73,15 @@ class Bucket:
                 f"{self.name}: {self._cause(error)}: correct the address or its options"
             ) from None
 
-    def reason(self, error: Exception) -> str:
-        """The cause of a failed request, and its remedy."""
-        if isinstance(error, RemoteError):
-            return error.reason
-        remedy = next(text for sign, text in _REMEDIES.items() if re.search(sign, str(error)))
-        return f"{self._cause(error)}: {remedy}"
+    def fault(self, where: str, error: Exception) -> GembError:
+        """What to say of a failed request. It is no OSError, which readers take for damage."""
+        cause = self._cause(error)
+        for sign, remedy in _REMEDIES.items():
+            if re.search(sign, cause):
+                return InputError(f"{where}: {cause}: {remedy}")
+        return GembError(
+            f"{where}: {cause}: check the endpoint and the network, and run the same command again"
+        )
 
     def _cause(self, error: Exception) -> str:
         """Arrow and servers may quote what they were sent."""
@@ -145,12 +139,12 @@ class RemotePath:
         return posixpath.join(self.bucket.opened[1], *self.key.parts[1:])
 
     @contextmanager
-    def request(self) -> Iterator[tuple[Any, str]]:
+    def request(self, place: str = "") -> Iterator[tuple[Any, str]]:
         """Yield Arrow's file system and the path in it, and explain a failure."""
         try:
             yield self.bucket.opened[0], self.arrow_path
         except (OSError, ValueError, NotImplementedError) as error:
-            raise RemoteError(self, self.bucket.reason(error)) from None
+            raise self.bucket.fault(f"{self}{place}", error) from None
 
     @cached_property
     def info(self) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from stages.core.runtime.errors import GembError
 from stages.core.runtime.locations import RemotePath
 
 # S3's parts, as Arrow cuts them.
@@ -75,5 +76,5 @@ def _move(source: RemotePath, target: RemotePath) -> None:
 
 
 def _discard(path: RemotePath) -> None:
-    with suppress(OSError), path.request() as (system, key):
+    with suppress(GembError), path.request() as (system, key):
         system.delete_file(key)

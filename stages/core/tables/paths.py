@@ -13,9 +13,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from stages.core.runtime.downloads import REQUEST_BYTES
+from stages.core.runtime.downloads import REQUEST_BYTES, open_object
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.locations import RemoteError, RemotePath
+from stages.core.runtime.locations import RemotePath
 from stages.core.runtime.locations import user_path as user_path
 from stages.core.storage.artifact import MANIFEST, digest_of, file_fingerprint
 from stages.core.storage.disk import temporary_folder
@@ -40,8 +40,7 @@ def open_random(path: Path) -> pa.NativeFile:
         # One request for a small object, in place of one for each column of each row group.
         if path.stat().st_size <= REQUEST_BYTES:
             return pa.BufferReader(path.read_bytes())
-        with path.request() as (system, key):
-            return system.open_input_file(key)
+        return pa.PythonFile(open_object(path, in_order=False), "r")
     # Arrow takes a path that is not UTF-8 only as bytes.
     return pa.OSFile(os.fsencode(path))
 
@@ -61,8 +60,6 @@ def local_copy(path: Path) -> Iterator[Path]:
 
 def read_fault(path: Path, place: str, error: OSError) -> InputError:
     """What to say of a read that failed at `place`, such as "after line 7"."""
-    if isinstance(path, RemotePath) and (isinstance(error, RemoteError) or "AWS" in str(error)):
-        return InputError(f"{path}, {place}: {path.bucket.reason(error)}")
     return InputError(
         f"{source_name(path)}, {place}: {error}: the file is cut short or damaged, so copy it again"
     )
@@ -118,7 +115,7 @@ def _is_seen(path: RemotePath) -> bool:
     """The credentials may reach no further than the prefix that was given."""
     try:
         return path.exists()
-    except OSError:
+    except InputError:
         return False
 
 
