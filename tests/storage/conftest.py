@@ -16,7 +16,7 @@ KEY, SECRET = "MADEUPKEYID", "madeUp/Secret+Key"
 class Server:
     def __init__(self):
         self.app, self.requests = DomainDispatcherApplication(create_backend_app), []
-        # Given "METHOD /path?query", it may return "deny" or "cut".
+        # Given "METHOD /path?query", it may return "deny", "cut" or "shorten".
         self.fault = lambda request: None
 
     def __call__(self, environ, start):
@@ -29,6 +29,9 @@ class Server:
             start("403 Forbidden", [("Content-Type", "application/xml")])
             said = f"<Error><Code>AccessDenied</Code><Message>Not for {KEY}</Message></Error>"
             return [said.encode()]
+        if fault == "shorten":
+            start("206 Partial Content", [("Content-Length", "10")])
+            return [b"head,tail\n"]
         body = b"".join(self.app(environ, start))
         return [body[: len(body) // 2] if fault == "cut" else body]
 

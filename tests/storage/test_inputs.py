@@ -102,6 +102,7 @@ def test_training_starts_from_an_object(s3, shared):
     assert not leaks()
 
 
+@pytest.mark.slow
 def test_ranks_fit_an_object(s3, files):
     words = command("optimize-qn", s3.signed("rows.svm"), workers=2, out="fit")
     done = subprocess.run(words, capture_output=True, text=True)
@@ -172,6 +173,13 @@ def test_missing_and_denied_objects_leave_the_graph(s3, files):
     assert manifest(Path("g")) == before
 
 
+def test_a_short_answer_is_no_end_of_file(s3, files):
+    s3.server.fault = lambda request: request.startswith("GET") and "shorten"
+    line = refusal("partition", s3.at("e.csv"), out="g", code=1)
+    assert f"{s3.at('e.csv')}, from byte 0" in line and "run the same command again" in line
+
+
+@pytest.mark.slow
 def test_a_cut_off_read_and_a_dead_endpoint_get_one_line(s3, files):
     s3.server.fault = lambda request: request.startswith("GET") and "cut"
     with socket.socket() as closed:
