@@ -445,6 +445,7 @@ def predict(
     graph: Location | None = ...,
     data: Table,
     labels: Table | None = ...,
+    to_format: str | None = ...,
     memory: str | None = ...,
     threads: int | None = ...,
     temp_dir: Location | None = ...,
