@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from gemb._declared import ROOT, keywords_of
 from gemb._values import Result, Texts, is_address
-from gemb.errors import GateError, error_of, warn_caller
+from gemb.errors import GateError, InputError, error_of, warn_caller
 
 _ERROR, _QUIET_WARNING = "gemb: error: ", "gemb: warning: "
 _TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
@@ -24,6 +24,8 @@ _TYPED_EDGES = re.compile(r"[^=/]+:[^=]+:[^=]+=")
 
 def run(command: str, given: dict[str, Any]) -> Result:
     """Run a command with those keywords of `given` that it has."""
+    if str(given.get("to")) == "-":
+        raise InputError("`to` cannot be `-` in Python: give a file, or ask a Model for a table")
     warnings: list[str] = []
     with Texts(given.get("temp_dir")) as texts:
         exit_code, result, message = _wait_for(_words(command, given, texts), texts, warnings)

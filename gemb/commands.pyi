@@ -59,13 +59,11 @@ class PredictKeywords(TypedDict, total=False):
     classes: bool | None
     unlabelled: bool | None
     graph: Location | None
-    to_format: str | None
     memory: str | None
     threads: int | None
     temp_dir: Location | None
 
 class EmbedKeywords(TypedDict, total=False):
-    to_format: str | None
     features: Repeated[Table] | None
     graph: Location | None
     classes: bool | None

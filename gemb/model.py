@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from stages.core.storage.artifact import Artifact
     from stages.predict.options import PredictOptions
 
-PREDICT_KEYWORDS = keywords_of("predict", but="model to data labels index_base quiet")
+PREDICT_KEYWORDS = keywords_of("predict", but="model to to_format data labels index_base quiet")
 EVALUATE_KEYWORDS = keywords_of("evaluate", but="model data labels index_base")
-EMBED_KEYWORDS = keywords_of("embed", but="model to quiet")
+EMBED_KEYWORDS = keywords_of("embed", but="model to to_format quiet")
 # A call limits the process's thread pools and then restores them, so two must not interleave.
 _ONE_AT_A_TIME = threading.RLock()
 # A fork waits for the call in hand, whose locks no thread of the child would ever release.
@@ -259,7 +259,9 @@ class Model:
 
 declare(Model.predict, PREDICT_KEYWORDS, first=["self"])
 declare(Model.evaluate, EVALUATE_KEYWORDS, first=["self"])
-declare(Model.embed, keywords_of("embed", but="model to quiet edges"), first=["self", "edges"])
+declare(
+    Model.embed, keywords_of("embed", but="model to to_format quiet edges"), first=["self", "edges"]
+)
 
 
 def _held(artifact: Artifact) -> Artifact:

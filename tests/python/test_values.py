@@ -328,6 +328,11 @@ def test_an_address_is_handed_over_as_it_is_and_is_never_a_folder():
     assert not Path("s3:").exists()
 
 
+def test_results_cannot_go_to_standard_output():
+    with pytest.raises(gemb.InputError, match="give a file"):
+        gemb.export("model", to="-")
+
+
 def test_no_library_is_imported_for_a_value_that_is_not_its_own():
     code = (
         "import sys, gemb; from gemb._running import _words, Texts\n"
