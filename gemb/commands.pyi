@@ -56,6 +56,12 @@ class PredictKeywords(TypedDict, total=False):
     quotes: bool | None
     skip_lines: int | None
     format: str | None
+    encoding: str | None
+    drop_incomplete: bool | None
+    exact_names: bool | None
+    list_separator: str | None
+    feature_columns: Spec | None
+    label_columns: Spec | None
     classes: bool | None
     unlabelled: bool | None
     graph: Location | None
@@ -70,12 +76,17 @@ class EmbedKeywords(TypedDict, total=False):
     relation: Name | None
     min_weight: float | None
     columns: Spec | None
+    feature_columns: Spec | None
     delimiter: str | None
     header: bool | None
     comments: bool | None
     quotes: bool | None
     skip_lines: int | None
     format: str | None
+    encoding: str | None
+    drop_incomplete: bool | None
+    exact_names: bool | None
+    list_separator: str | None
     memory: str | None
     threads: int | None
     temp_dir: Location | None
@@ -92,6 +103,17 @@ class EvaluateKeywords(TypedDict, total=False):
     direction: str | None
     per_relation: bool | None
     per_class: bool | None
+    delimiter: str | None
+    header: bool | None
+    comments: bool | None
+    quotes: bool | None
+    skip_lines: int | None
+    encoding: str | None
+    drop_incomplete: bool | None
+    exact_names: bool | None
+    list_separator: str | None
+    feature_columns: Spec | None
+    label_columns: Spec | None
     min: Repeated[str] | None
     baseline: Location | None
     metric: str | None
@@ -118,12 +140,20 @@ def train(
     strict: bool | None = ...,
     columns: Spec | None = ...,
     columns_of: Repeated[str] | None = ...,
+    node_columns: Repeated[Spec] | None = ...,
+    feature_columns: Repeated[Spec] | None = ...,
+    label_columns: Repeated[Spec] | None = ...,
     delimiter: str | None = ...,
     header: bool | None = ...,
     comments: bool | None = ...,
     quotes: bool | None = ...,
     skip_lines: int | None = ...,
     format: str | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    time_format: str | None = ...,
     undirected: bool | None = ...,
     bipartite: bool | None = ...,
     partitions: int | None = ...,
@@ -185,12 +215,20 @@ def partition(
     strict: bool | None = ...,
     columns: Spec | None = ...,
     columns_of: Repeated[str] | None = ...,
+    node_columns: Repeated[Spec] | None = ...,
+    feature_columns: Repeated[Spec] | None = ...,
+    label_columns: Repeated[Spec] | None = ...,
     delimiter: str | None = ...,
     header: bool | None = ...,
     comments: bool | None = ...,
     quotes: bool | None = ...,
     skip_lines: int | None = ...,
     format: str | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    time_format: str | None = ...,
     undirected: bool | None = ...,
     bipartite: bool | None = ...,
     partitions: int | None = ...,
@@ -305,6 +343,17 @@ def optimize_qn(
     out: Location,
     labels: Table | None = ...,
     index_base: int | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    feature_columns: Spec | None = ...,
+    label_columns: Spec | None = ...,
     loss: str | None = ...,
     hidden: int | None = ...,
     l2: float | None = ...,
@@ -336,6 +385,17 @@ def gossip_avg(
     out: Location,
     labels: Table | None = ...,
     index_base: int | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    feature_columns: Spec | None = ...,
+    label_columns: Spec | None = ...,
     loss: str | None = ...,
     hidden: int | None = ...,
     l2: float | None = ...,
@@ -375,6 +435,17 @@ def evaluate(
     per_relation: bool | None = ...,
     per_class: bool | None = ...,
     index_base: int | None = ...,
+    delimiter: str | None = ...,
+    header: bool | None = ...,
+    comments: bool | None = ...,
+    quotes: bool | None = ...,
+    skip_lines: int | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    feature_columns: Spec | None = ...,
+    label_columns: Spec | None = ...,
     min: Repeated[str] | None = ...,
     baseline: Location | None = ...,
     metric: str | None = ...,
@@ -437,6 +508,12 @@ def predict(
     quotes: bool | None = ...,
     skip_lines: int | None = ...,
     format: str | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    feature_columns: Spec | None = ...,
+    label_columns: Spec | None = ...,
     classes: bool | None = ...,
     unlabelled: bool | None = ...,
     index_base: int | None = ...,
@@ -478,6 +555,12 @@ def predict(
     quotes: bool | None = ...,
     skip_lines: int | None = ...,
     format: str | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
+    feature_columns: Spec | None = ...,
+    label_columns: Spec | None = ...,
     classes: bool | None = ...,
     unlabelled: bool | None = ...,
     index_base: int | None = ...,
@@ -503,12 +586,17 @@ def embed(
     relation: Name | None = ...,
     min_weight: float | None = ...,
     columns: Spec | None = ...,
+    feature_columns: Spec | None = ...,
     delimiter: str | None = ...,
     header: bool | None = ...,
     comments: bool | None = ...,
     quotes: bool | None = ...,
     skip_lines: int | None = ...,
     format: str | None = ...,
+    encoding: str | None = ...,
+    drop_incomplete: bool | None = ...,
+    exact_names: bool | None = ...,
+    list_separator: str | None = ...,
     memory: str | None = ...,
     threads: int | None = ...,
     temp_dir: Location | None = ...,

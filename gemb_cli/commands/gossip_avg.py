@@ -1,6 +1,7 @@
 from gemb_cli import flags
 from gemb_cli.run import RunOfFit
 from stages.core.fitting.options import IndexBase
+from stages.core.tables.options import DataFormat
 from stages.gossip_avg.options import GossipOptions
 
 
@@ -10,6 +11,7 @@ def gossip_avg(
     out: flags.Out,
     labels: flags.Labels = None,
     index_base: IndexBase = None,
+    data_format: DataFormat,
     options: GossipOptions,
     run: RunOfFit,
 ) -> None:
@@ -27,4 +29,4 @@ def gossip_avg(
     from stages.core.fitting.data.source import Data
     from stages.gossip_avg import stage
 
-    run_fit(stage.gossip_avg, Data(data, labels, index_base), out, options, run)
+    run_fit(stage.gossip_avg, Data(data, labels, index_base, data_format), out, options, run)

@@ -1,6 +1,7 @@
 from gemb_cli import flags
 from gemb_cli.run import RunOfFit
 from stages.core.fitting.options import IndexBase
+from stages.core.tables.options import DataFormat
 from stages.optimize_qn.options import QnOptions
 
 
@@ -10,6 +11,7 @@ def optimize_qn(
     out: flags.Out,
     labels: flags.Labels = None,
     index_base: IndexBase = None,
+    data_format: DataFormat,
     options: QnOptions,
     run: RunOfFit,
 ) -> None:
@@ -28,4 +30,4 @@ def optimize_qn(
     from stages.core.fitting.data.source import Data
     from stages.optimize_qn import stage
 
-    run_fit(stage.optimize_qn, Data(data, labels, index_base), out, options, run)
+    run_fit(stage.optimize_qn, Data(data, labels, index_base, data_format), out, options, run)

@@ -1,48 +1,66 @@
 """`--features` as blocks of (names, type, matrix), from a table, a MODEL, NPY or LIBSVM rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.model import Model
-from stages.core.graph.node_tables import FeatureColumns, NodeKeys, Vectors, read_vectors
+from stages.core.graph.node_tables import NodeRows, NodeTables
 from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.vector_tables import FeatureColumns, Vectors, feature_spec, read_vectors
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import WHOLE
-from stages.core.tables.block import Table
-from stages.core.tables.files import is_libsvm, open_table
+from stages.core.storage.artifact import is_artifact
+from stages.core.tables.faults import without_flags
+from stages.core.tables.files import Opener, is_libsvm
 from stages.core.tables.options import TextFormat
+from stages.core.tables.paths import local_copy
+from stages.core.tables.roles import Roles
 
 MAX_LIBSVM_FEATURES = 65_536
+_TABLES = (".csv", ".tsv", ".parquet", ".vec", ".jsonl")
 
 
-def is_unnamed(path: Path) -> bool:
+class FeatureFiles(NamedTuple):
+    """The `--features` of a command, with its `--feature-columns` and its text flags."""
+
+    paths: tuple[Path, ...]
+    columns: str | None
+    text: TextFormat
+
+
+def is_unnamed(path: Path, encoding: str | None) -> bool:
     """Whether the file has rows but no names."""
-    return path.is_file() and (path.suffix.lower() == ".npy" or is_libsvm(path))
+    return path.is_file() and (path.suffix.lower() == ".npy" or is_libsvm(path, encoding))
 
 
 def names_beside(path: Path) -> list[Path]:
     """The file that names such rows, as `gemb export` writes it, if there is one."""
     names = path.with_suffix(".names.tsv")
-    return [names] if is_unnamed(path) and names.exists() else []
+    return (
+        [names] if path.is_file() and path.suffix.lower() not in _TABLES and names.exists() else []
+    )
 
 
-def read_features(paths: list[Path], types: NodeTypes, columns: FeatureColumns) -> Vectors:
-    if paths[0].is_dir():
-        return _from_model(Model.open(paths[0]), types)
-    if not is_unnamed(paths[0]):
-        return read_vectors(paths, types, columns)
-    rows = _npy_rows(paths[0]) if paths[0].suffix.lower() == ".npy" else _libsvm_rows(paths[0])
-    if names := names_beside(paths[0]):
-        return _named(rows, paths[0], names[0], types)
+def read_features(path: Path, tables: NodeTables, columns: FeatureColumns) -> Vectors:
+    types = tables.types
+    if is_artifact(path):
+        return _from_model(Model.open(path), types)
+    if not is_unnamed(path, tables.flags.over(tables.reading.text).encoding):
+        return read_vectors(path, tables, columns)
+    rows = _npy_rows(path) if path.suffix.lower() == ".npy" else _libsvm_rows(path)
+    if names := names_beside(path):
+        return _named(rows, path, names[0], tables)
     if not types.shared_names:
         raise InputError(
-            f"{paths[0]} does not name its rows, and here each {types.column} has its own names: "
-            f"list each row's node and {types.column} in {paths[0].with_suffix('.names.tsv')}"
+            f"{path} does not name its rows, and here each {types.column} has its own names: "
+            f"list each row's node and {types.column} in {path.with_suffix('.names.tsv')}"
         )
     return _numbered(rows, types.unstated)
 
@@ -61,9 +79,14 @@ def _from_model(model: Model, types: NodeTypes) -> Vectors:
 
 
 def _npy_rows(path: Path) -> Iterator[np.ndarray]:
+    with local_copy(path) as file:
+        yield from _mapped_rows(file, path)
+
+
+def _mapped_rows(file: Path, path: Path) -> Iterator[np.ndarray]:
     def mapped() -> np.ndarray:
         """The file is mapped anew for each block, so that the pages which were read are let go."""
-        return np.load(path, mmap_mode="r", allow_pickle=False)
+        return np.load(file, mmap_mode="r", allow_pickle=False)
 
     try:
         shape, kind = mapped().shape, mapped().dtype.kind
@@ -115,27 +138,27 @@ def _numbered(blocks: Iterator[np.ndarray], node_type: int) -> Vectors:
         yield pc.cast(np.arange(row, row := row + len(rows)), pa.string()), node_type, rows
 
 
-def _open_names(path: Path) -> Table:
+def _open_names(path: Path, tables: NodeTables) -> NodeRows:
     """`gemb export` never quotes a name, so only the header can tell of another dialect."""
-    table = open_table(path, TextFormat(delimiter="tab", header=True, comments=False, quotes=False))
-    if set("".join(table.header or [])).isdisjoint(',;|"'):
-        return table
-    return open_table(path, TextFormat(header=True, comments=False))
+    flags = TextFormat(header=True, comments=False, exact_names=True)
+    with without_flags():
+        table = Opener(replace(flags, delimiter="tab", quotes=False)).open(path)
+        if not set("".join(table.titles)).isdisjoint(',;|"'):
+            table = Opener(flags).open(path)
+        tables.take_keys(roles := Roles(table, feature_spec(None)))
+    return replace(tables.rows(roles, {}), flags=flags)
 
 
-def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, types: NodeTypes) -> Vectors:
-    table = _open_names(names)
+def _named(blocks: Iterator[np.ndarray], path: Path, names: Path, tables: NodeTables) -> Vectors:
+    keys, rest = _open_names(names, tables), np.zeros((0, 0))
     mismatch = InputError(f"{path} and {names} differ in their count of rows: write both again")
-    rest = np.zeros((0, 0))
-    keys = NodeKeys.of(table, types)
-    for block in table.blocks(keys.columns):
+    for block in keys.blocks():
         done = 0
         while done < len(block):
             if not len(rest) and not len(rest := next(blocks, rest)):
                 raise mismatch
             rows, rest = rest[: len(block) - done], rest[len(block) - done :]
-            places = np.arange(len(block))
-            own = block.filter((places >= done) & (places < done + len(rows)))
+            own = block.take(np.arange(done, done + len(rows)))
             for own_names, node_type, (matrix,) in keys.by_type(own, [rows]):
                 yield own_names, node_type, matrix
             done += len(rows)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from stages.core.graph.options import NewMinWeight
 from stages.core.runtime.options import Option, Options, without
-from stages.core.tables.options import Columns, TextFormat
+from stages.core.tables.options import FEATURE_COLUMNS, Columns, TextFormat
 
 
 @dataclass(frozen=True)
@@ -30,4 +30,5 @@ class EmbedOptions(Options):
     ] = None
     min_weight: Annotated[NewMinWeight, without("edges")] = None
     columns: Annotated[Columns, without("edges")] = None
-    text: Annotated[TextFormat, without("edges")] = field(default_factory=TextFormat)
+    feature_columns: Annotated[str | None, FEATURE_COLUMNS, without("features")] = None
+    text: Annotated[TextFormat, without("edges", "features")] = field(default_factory=TextFormat)

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from stages.core.features import FeatureFiles
+from stages.core.graph.edge_files import EdgeFlags
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
@@ -86,7 +88,8 @@ def _embedded(
         raise InputError("give --graph GRAPH, or --edges FILE with --features FILE, or all three")
     edges = _edges(graph or model, options, job) if options.edges else None
     with closing(Scratch(job.temp_dir or Path(tempfile.gettempdir()))) as scratch:
-        yield _checked(apply_network(model, graph, edges, options.features, scratch, job), job)
+        features = FeatureFiles(options.features, options.feature_columns, options.text)
+        yield _checked(apply_network(model, graph, edges, features, scratch, job), job)
 
 
 def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
@@ -110,10 +113,8 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
 
 
 def _edges(vocabulary: Vocabulary, options: EmbedOptions, job: Job) -> NewEdges:
-    layout = options.columns, options.text
-    edges = read_edges(
-        vocabulary, options.edges, *layout, job, options.min_weight, options.relation
-    )
+    flags = EdgeFlags(options.columns, options.text, relation=options.relation)
+    edges = read_edges(vocabulary, options.edges, flags, job, options.min_weight)
     if options.relation is not None and edges.relations.index(options.relation).as_py() < 0:
         job.progress.no_effect("where the files tell their relations", relation=options.relation)
     return edges

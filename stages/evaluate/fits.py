@@ -17,7 +17,9 @@ from stages.evaluate.report import reported
 def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job) -> Summary:
     fit = Fit.open(path)
     inputs = {"fit": fit.artifact.fingerprint, **data.fingerprints()}
-    identity = Identity({"split": split, "index_base": data.index_base})
+    identity = Identity(
+        {"split": split, "index_base": data.index_base, "data_format": data.stored_format}
+    )
     return reported(partial(_measure, fit, data, split, job), out, identity, inputs, job)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from stages.core.fitting.options import IndexBase
 from stages.core.runtime.options import Option, Options, without
 from stages.core.scores.options import RankingOptions
+from stages.core.tables.options import DataFormat
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class EvaluateOptions(Options):
     per_relation: Annotated[bool, Option("Print the metrics by relation and direction.")] = False
     per_class: Annotated[bool, Option("Print each class's precision, recall and F1.")] = False
     index_base: Annotated[IndexBase, without("data")] = None
+    data_format: Annotated[DataFormat, without("data")] = field(default_factory=DataFormat)
     floors: Annotated[
         tuple[str, ...], Option("Exit with 3 if the metric is lower.", "METRIC=X", name="min")
     ] = ()

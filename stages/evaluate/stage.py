@@ -71,7 +71,11 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
         refuse("a FIT", graph=graph, **refused)
         job.progress.no_effect("on a FIT", **unused)
         summary = evaluate_fit(
-            path, Data(data, labels, options.index_base), ranking.split, out, job
+            path,
+            Data(data, labels, options.index_base, options.data_format),
+            ranking.split,
+            out,
+            job,
         )
         if summary["split"] == "all":
             job.progress.no_effect("on data without splits", **ranking.given("split"))

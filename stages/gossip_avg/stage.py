@@ -12,7 +12,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, describe, iterations_of, stage_fit
 from stages.core.fitting.task import FitTask
 from stages.core.runtime.clock import Clock
-from stages.core.runtime.job import Job, Progress, Summary
+from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import open_team
@@ -57,7 +57,7 @@ class _GossipTask(FitTask[GossipOptions]):
 
     def inputs(self, workers: int) -> dict[str, Any]:
         prints, name = super().inputs(workers), self.options.topology_name
-        make_topology(name, workers, Progress())
+        make_topology(name, workers)
         if name not in TOPOLOGIES:
             prints["topology"] = file_fingerprint(Path(name))
         return prints
@@ -76,7 +76,7 @@ class _GossipTask(FitTask[GossipOptions]):
 
     def lead(self, output: Output, group: ProcessGroup, job: Job) -> Summary:
         with open_team(1), closing(Scratch(self.scratch(job))) as scratch:
-            topology = make_topology(self.options.topology_name, group.size, job.progress)
+            topology = make_topology(self.options.topology_name, group.size)
             group.broadcast(Message(arrays={"links": topology.links}))
             node = self._make_node(topology, scratch, group, job)
             local, rounds = node.local, node.rounds_an_epoch * node.epochs

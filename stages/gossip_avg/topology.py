@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.job import Progress
 from stages.core.runtime.units import parse_count
-from stages.core.tables.columns import Expected, edge_columns
-from stages.core.tables.files import open_table
-from stages.core.tables.options import TextFormat
+from stages.core.tables.edges.roles import ENDS, Expected, edge_roles, edge_spec
+from stages.core.tables.faults import without_flags
+from stages.core.tables.files import Opener
 from stages.gossip_avg.options import TOPOLOGIES
 
 _EXPANDER_DEGREE = 4
@@ -64,9 +63,10 @@ class Topology:
         return np.flatnonzero(~reached)
 
 
-def make_topology(name: str, ranks: int, progress: Progress) -> Topology:
+def make_topology(name: str, ranks: int) -> Topology:
     if name not in TOPOLOGIES:
-        return _from_file(Path(name), ranks, progress)
+        with without_flags():
+            return _from_file(Path(name), ranks)
     if name == "complete" or (name == "expander" and ranks <= _EXPANDER_DEGREE + 1):
         return Topology(~np.eye(ranks, dtype=bool))
     if name == "expander":
@@ -90,15 +90,15 @@ def _random_cycles(ranks: int, rng: np.random.Generator) -> Topology:
     return Topology.of_pairs(ranks, cycles.ravel(), np.roll(cycles, 1, axis=1).ravel())
 
 
-def _from_file(path: Path, ranks: int, progress: Progress) -> Topology:
+def _from_file(path: Path, ranks: int) -> Topology:
     if not path.is_file():
         raise InputError(f"--topology {clip(path)} is no file, nor one of {', '.join(TOPOLOGIES)}")
-    table = open_table(path, TextFormat())
+    table = Opener().open(path)
     if table.width != 2:
         raise InputError(f"--topology {path} has {table.width} column(s): write two ranks a line")
-    columns, named = edge_columns(table, None, Expected(), progress), set()
-    for block in table.blocks([columns["head"], columns["tail"]]):
-        ends = (block.text(index, "rank").to_pylist() for index in range(2))
+    columns, named = edge_roles(table, edge_spec(None), Expected()).found, set()
+    for block in table.blocks(columns):
+        ends = (block.text(end).to_pylist() for end in ENDS)
         for row, pair in enumerate(zip(*ends, strict=True)):
             for name in pair:
                 if (rank := parse_count(name)) is None or rank > ranks:

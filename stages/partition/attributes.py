@@ -14,16 +14,18 @@ from stages.core.graph.join import NamedRows
 from stages.core.graph.labels import Labels
 from stages.core.graph.model import Model
 from stages.core.graph.names import NodeNames
-from stages.core.graph.node_tables import FeatureColumns
-from stages.core.graph.node_types import ANY_TYPE, NodeTypes
+from stages.core.graph.node_tables import NodeTables
+from stages.core.graph.node_types import ANY_TYPE
 from stages.core.graph.seen import SEEN_EDGES, SEEN_LABELS, SeenEdges, seen_labels
+from stages.core.graph.vector_tables import FeatureColumns
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
-from stages.core.storage.artifact import FileEntry
+from stages.core.storage.artifact import FileEntry, is_artifact
 from stages.core.storage.npy import NpyReader, NpyWriter
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output
 from stages.partition.numbering import Numbering
+from stages.partition.sources import NodeSource
 
 
 class _Part:
@@ -31,18 +33,18 @@ class _Part:
 
     def __init__(
         self,
-        paths: list[Path],
+        path: Path,
         columns: FeatureColumns,
-        types: NodeTypes,
+        tables: NodeTables,
         seed: int,
         numbering: Numbering,
         scratch: Scratch,
     ) -> None:
-        self.columns = columns
-        self._rows = NamedRows(str(paths[0]), scratch, seed)
-        self._numbered = is_unnamed(paths[0]) and not names_beside(paths[0])
+        self.columns, self._path, types = columns, path, tables.types
+        self._rows = NamedRows(str(path), scratch, seed)
+        self._numbered = is_unnamed(path, tables.reading.text.encoding) and not names_beside(path)
         self.width, self.unknown_nodes = 1, 0
-        for names, node_type, matrix in read_features(paths, types, columns):
+        for names, node_type, matrix in read_features(path, tables, columns):
             self.width = matrix.shape[1]
             self._rows.add(names, node_type, [matrix])
             if node_type != ANY_TYPE or types.shared_names:
@@ -53,7 +55,7 @@ class _Part:
         count, rows = nodes.layout.nodes, self._rows.count
         written, has_row = 0, np.zeros(count, bool)
         if self._numbered and rows < count:
-            source = Path(self._rows.source)
+            source = self._path
             raise InputError(
                 f"{source} has {rows} rows, for the nodes 0 to {rows - 1}, and the edges name "
                 f"{count - rows} other node(s): give each node a row, or list the rows' nodes in "
@@ -92,19 +94,25 @@ class Features:
 
     def __init__(
         self,
-        given: list[list[Path]],
+        sources: list[NodeSource],
         labels: Labels | None,
-        types: NodeTypes,
+        tables: NodeTables,
         seed: int,
         numbering: Numbering,
         scratch: Scratch,
     ) -> None:
-        barred = (labels.titles, labels.places) if labels else ((), {})
-        self._parts = [
-            _Part(paths, FeatureColumns(*barred), types, seed, numbering, scratch)
-            for paths in given
-        ]
-        self._models = [Model.open(paths[0]) for paths in given if paths[0].is_dir()]
+        titles, places = (labels.titles, labels.places) if labels else (set(), {})
+        self._parts: list[_Part] = []
+        for source in sources:
+            columns = FeatureColumns(source.columns, titles, places, self.titles)
+            self._parts.append(_Part(source.given, columns, tables, seed, numbering, scratch))
+        self._models = [Model.open(each.given) for each in sources if is_artifact(each.given)]
+
+    @property
+    def titles(self) -> list[list[str]]:
+        """The titles of each distinct set of columns."""
+        distinct = dict.fromkeys(tuple(part.columns.used) for part in self._parts)
+        return [list(each) for each in distinct if each]
 
     @property
     def left_out(self) -> list[str]:

@@ -12,13 +12,14 @@ from stages.core.graph.graph import LOW_SPLITS, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
 from stages.core.graph.options import SPLITS
+from stages.core.runtime.arrays import find
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
 from stages.core.storage.runs import Group, Run, Runs
 from stages.core.storage.spill import Scratch
-from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes
+from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes, blocks_of
 from stages.partition.reading import EdgeReader
 from stages.partition.spilling import SpilledEdges
 
@@ -51,7 +52,7 @@ class Bucketing:
         self._reader, self._layout, self._relations = reader, layout, relations
         self._options = reader.inputs.options
         # Only named types have signatures to store, since those of other graphs are implied.
-        self._named = reader.inputs.sources.is_typed
+        self._named = reader.inputs.is_typed
         self.split = reader.split()
         self._runs = {split: Runs(scratch) for split in (*SPLITS, *LOW_SPLITS)}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
@@ -63,7 +64,7 @@ class Bucketing:
         self._first_nodes = np.unique(np.array([ends for _, ends in self.first_rows], np.int32))
         self._held_out_mentions = np.zeros(len(self._first_nodes), np.int64)
         # The splits that get a file of weights.
-        self._weighted = {block.source.split for block in reader.blocks if block.weights}
+        self._weighted = {block.split for block in reader.blocks if block.weights}
         if self._options.train_all:
             self._weighted &= {"train"}
         self.weighted = "train" in self._weighted
@@ -75,15 +76,17 @@ class Bucketing:
         # Rows of (relation, head type, tail type), in a graph with named types.
         self.signatures: set[tuple[int, int, int]] = set()
         self.self_loops = 0
-        self.duplicates = 0
+        self.duplicates = dict.fromkeys(SPLITS, 0)
         self.unseen = dict.fromkeys(SPLITS[1:], 0)
         self.in_train = dict.fromkeys(SPLITS[1:], 0)
-        self.held_out_zero_weights = 0
+        # The training rows that were taken out, since they are held out.
+        self.taken_out = 0
+        self.held_out_zero_weights = reader.counts["held_out_zero_weights"]
         self.weight_sum = 0.0
 
     @property
     def counts(self) -> dict[str, int]:
-        return {split: self._runs[split].rows for split in SPLITS}
+        return dict(zip(SPLITS, self._bucket_sizes.sum(axis=1).tolist(), strict=True))
 
     def mentions(self, node: int) -> int:
         """How often all splits touch a node of `first_rows`."""
@@ -100,8 +103,8 @@ class Bucketing:
                 self._bucket_sizes[SPLITS.index(split)] += result.bucket_sizes[split]
             np.add.at(self.degrees, result.train[:, ::2].ravel(), np.uint32(1))
             self.signatures.update(result.signatures)
-            if block.edge_type and block.source.split == "train":
-                self.shared_nodes.add(block.edge_type, result.ends)
+            if block.source.edge_type and block.split == "train":
+                self.shared_nodes.add(block.source.edge_type, result.ends)
             # The sides of a bipartite graph share no node, so only relations need its marks.
             if not self._named and (self._layout.types == 1 or len(self._relations) > 1):
                 self.ends.add(result.ends)
@@ -116,9 +119,8 @@ class Bucketing:
         walkers = {}
         for split in self.unseen:
             in_order = self._in_order(split, team, budget, progress)
-            for merged in self._written(split, in_order, folder, checksums):
-                untrained = self.degrees[merged.edges[:, ::2]] == 0
-                self.unseen[split] += int(untrained.any(axis=1).sum())
+            for _ in self._written(split, in_order, folder, checksums):
+                pass
             path = folder / f"{split}.npy"
             walkers[split] = HeldOutInTrain(path, lambda edges: self._keys(edges)[1])
 
@@ -128,13 +130,57 @@ class Bucketing:
                 self.weight_sum += float(merged.weights.sum(dtype=np.float64))
             for walker in walkers.values():
                 walker.add(merged.keys, merged.edges)
-        self.in_train = {split: walker.count for split, walker in walkers.items()}
+        found = {split: np.concatenate(walker.found) for split, walker in walkers.items()}
+        self.in_train = {split: len(keys) for split, keys in found.items()}
+        if any(self.in_train.values()) and not self._has_repeats():
+            self._take_out(np.unique(np.concatenate(list(found.values()))), folder, checksums)
+        for split in self.unseen:
+            for edges in blocks_of(folder / f"{split}.npy"):
+                self.unseen[split] += int((self.degrees[edges[:, ::2]] == 0).any(axis=1).sum())
         starts = np.pad(self._bucket_sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         checksums["buckets.npy"] = npy.save(folder / "buckets.npy", starts)
         checksums["degrees.npy"] = npy.save(folder / "degrees.npy", self.degrees)
         if self._reader.below_min_weight.total():
             self._write_low_rows(folder, team, budget, progress, checksums)
         return checksums
+
+    def _has_repeats(self) -> bool:
+        """Whether the edges are a log's events, of which a later one may repeat an earlier one.
+
+        A split that trains whole was rather left in the training files.
+        """
+        if self.split:
+            return True
+        is_log = "time" in self._reader.first_with or (
+            self._layout.types > 1 and len(self._relations) == 1 and self.duplicates["train"] > 0
+        )
+        counts = self.counts
+        return is_log and not any(0 < n == counts[split] for split, n in self.in_train.items())
+
+    def _take_out(self, held_out: np.ndarray, folder: Path, checksums: dict[str, str]) -> None:
+        """Write the training edges again, less those that have one of the sorted keys."""
+
+        def masks() -> Iterator[np.ndarray]:
+            return (find(held_out, self._keys(edges)[1])[1] for edges in blocks_of(paths[0]))
+
+        paths = [folder / name for name in ("train.npy", "weights.npy") if name in checksums]
+        for edges, is_out in zip(blocks_of(paths[0]), masks(), strict=True):
+            self.taken_out += len(out := edges[is_out])
+            self.self_loops -= int((out[:, 0] == out[:, 2]).sum())
+            np.subtract.at(self.degrees, out[:, ::2].ravel(), np.uint32(1))
+            np.subtract.at(self._bucket_sizes[0], self._layout.buckets_of(out), 1)
+        self.duplicates["train"] -= self.taken_out - len(held_out)
+        rows = self.counts["train"]
+        for path, shape, dtype in reversed(
+            [*zip(paths, ((rows, 3), (rows,)), ("i4", "f4"), strict=False)]
+        ):
+            with npy.NpyWriter(draft := path.with_stem("kept"), shape, dtype) as file:
+                for block, is_out in zip(blocks_of(path), masks(), strict=True):
+                    file.append(block[~is_out])
+                    if block.ndim == 1:
+                        self.weight_sum -= float(block[is_out].sum(dtype=np.float64))
+            draft.replace(path)
+            checksums[path.name] = file.checksum
 
     def _write_low_rows(
         self, folder: Path, team: Team, budget: int, progress: Progress, checksums: dict[str, str]
@@ -198,7 +244,7 @@ class Bucketing:
         for merged in team.map(self._merge, runs.bounded_groups(budget, sort_columns, team.map)):
             # The repeats of one edge may fill several groups.
             if split in SPLITS:
-                self.duplicates += merged.duplicates + (merged.edges[0].tolist() == last)
+                self.duplicates[split] += merged.duplicates + (merged.edges[0].tolist() == last)
             done, last = done + len(merged.edges), merged.edges[-1].tolist()
             yield merged
             progress.advance(f"writing {split} edges", done, runs.rows, "edges")
@@ -220,7 +266,7 @@ class Bucketing:
         return np.stack([heads, relations, tails], axis=1, dtype=np.int32)
 
     def _given_split(self, block: SpilledEdges) -> str:
-        return "train" if self._options.train_all else block.source.split
+        return "train" if self._options.train_all else block.split
 
     def _rows_by_split(self, block: SpilledEdges, count: int) -> dict[str, np.ndarray]:
         if not (self.split and block.holdout_keys):
@@ -239,8 +285,11 @@ class Bucketing:
         buckets, keys = self._keys(edges)
         runs, sizes, train = {}, {}, edges[:0]
         mentions = np.zeros(len(self._first_nodes), np.int64)
-        zero_weights = 0 if given_split == "train" else block.zero_weights
+        zero_weights = 0
         for split, chosen in rows.items():
+            if split != "train" and weights is not None:
+                # An edge that weighs nothing is no answer to look for.
+                zero_weights += len(chosen) - len(chosen := chosen[weights[chosen] > 0])
             order = chosen[keys[chosen].argsort()]
             columns = [keys[order], edges.take(order, axis=0)]
             columns += [] if weights is None else [weights[order]]
@@ -248,8 +297,6 @@ class Bucketing:
                 train = columns[_EDGES]
             else:
                 mentions += self._count_first_nodes(columns[_EDGES][:, ::2])
-                if weights is not None and block.holdout_keys:
-                    zero_weights += int((columns[_WEIGHTS] == 0).sum())
             runs[split] = self._runs[split].write(columns[_KEYS], columns)
             sizes[split] = np.bincount(buckets[chosen], minlength=self._layout.partitions**2)
         return _Sorted(runs, sizes, ends, train, mentions, zero_weights, self._signatures(edges))

@@ -8,7 +8,7 @@ import numpy as np
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.storage.hashing import mix
-from stages.core.tables.times import DAY, format_time, is_date
+from stages.core.tables.times import format_time
 
 MAX_HELD_OUT = 50_000
 _PAIR_HASHES = 2**32
@@ -68,19 +68,16 @@ class Times(NamedTuple):
     latest: np.ndarray
     counts: np.ndarray
     edges: int
-    in_first_day: int
 
     @classmethod
     def of(cls, times: np.ndarray) -> "Times":
         latest, counts = np.unique(times, return_counts=True)
-        early = int(np.count_nonzero((times >= 0) & (times < DAY)))
-        return cls(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], len(times), early)
+        return cls(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], len(times))
 
     def merged(self, other: "Times") -> "Times":
         latest, places = np.unique(np.append(self.latest, other.latest), return_inverse=True)
         counts = np.bincount(places, np.append(self.counts, other.counts)).astype(np.int64)
-        edges, early = self.edges + other.edges, self.in_first_day + other.in_first_day
-        return Times(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], edges, early)
+        return Times(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], self.edges + other.edges)
 
     def split(self, fraction: float, source: str, progress: Progress) -> TimeSplit:
         """Edges of one time stay together, so each split is as near to its share as that allows."""
@@ -100,10 +97,5 @@ class Times(NamedTuple):
                 f"{source}: so many edges share a time that {sizes[0]} are held out for validation "
                 f"and {sizes[1]} for test, not {wanted:.0f} each: give finer times, or another "
                 "--holdout"
-            )
-        if self.in_first_day and is_date(int(newest_first[0])):
-            progress.warn(
-                f"{source}: {self.in_first_day} time(s) are small numbers among dates, and were "
-                "read as seconds of 1 January 1970: write all times in one way"
             )
         return TimeSplit(int(newest_first[valid]), int(newest_first[test]))

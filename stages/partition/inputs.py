@@ -1,136 +1,128 @@
-"""The edge files of a run, opened in turn, and what their names and headers say of the graph."""
+"""The edge files of a run, opened in turn, and what the first of them says of the graph."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from stages.core.graph.node_types import PLAIN, SIDES, NodeTypes
-from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
-from stages.core.tables.columns import Expected
-from stages.core.tables.dialect import MARKS
-from stages.core.tables.edges.file import EdgeFile, open_edges
 from stages.core.tables.edges.mtx import MatrixReader
-from stages.core.tables.faults import NoRowsError
-from stages.core.tables.lines import SAMPLE_LINES
-from stages.core.tables.paths import below, folder_keys
-from stages.core.tables.text import TextTable
-from stages.core.tables.words import name_two_kinds, role_of
+from stages.core.tables.edges.roles import ENDS, TYPES, Expected, Schema, edge_roles, edge_spec
+from stages.core.tables.faults import LayoutError
+from stages.core.tables.files import EDGE_FORMATS, Opener
+from stages.core.tables.options import TextFormat
+from stages.core.tables.rows import Rows
+from stages.core.tables.words import are_two_kinds, is_number
 from stages.partition.options import PartitionOptions
 from stages.partition.sources import EdgeSource, Sources
 
-_HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:val|valid|validation|dev|test|testing)(?![a-z])")
-_TRAIN = re.compile(r"(?i)(?<![a-z])train(?:ing)?(?![a-z])")
-_COMMENT = re.compile(r"(?m)^ *[#%]+(?: |MatrixMarket|[A-Za-z]+ ).*")
-_NOT = r"(?<!not )(?<!non-)(?<!not a )(?<!not an )"
-# The second sign of each is how KONECT's files begin.
-_SAYS_BIPARTITE = re.compile(rf"(?i){_NOT}\b(?:bipartite|two-mode)\b|^% *bip\b")
-_SAYS_UNDIRECTED = re.compile(rf"(?i){_NOT}\bundirected\b|^% *sym\b|MatrixMarket.*\bsymmetric")
+# How a comment begins that tells the kind of graph. The short words are KONECT's.
+_SAYS = {"bipartite": "bip(?:artite)?|two-mode", "undirected": "sym|undirected"}
+_MOST_SCHEMAS = 1000
 
 
 class EdgeInputs:
-    """`options` gains what the first file settles: a matrix's symmetry, or its two sides."""
+    """`options` gains what the first file says: that it has two sides, or no direction.
+
+    `schemas` tell how the files so far were read.
+    """
 
     def __init__(
         self, sources: Sources, options: PartitionOptions, block_bytes: int, progress: Progress
     ) -> None:
-        self.sources = sources
-        self._block_bytes, self._progress = block_bytes, progress
-        self.options = self._asked = options
-        self._said: set[str] = set()
-        self._opened = ((source, file) for source in sources.edges for file in self._open(source))
-        self._first: tuple[EdgeSource, EdgeFile] | None = next(self._opened)
+        self.sources, self.options = sources, options
+        self.asked, self.block_bytes, self._progress = options, block_bytes, progress
+        self.schemas: list[Schema] = []
+        self._opened = ((each, rows) for each in sources.edges for rows in self.open(each))
+        self._next: tuple[EdgeSource, Rows] | None = next(self._opened)
+        self.first = first = self._next[1]
+        self.has_type_columns = TYPES[0] in first.roles
         # Of several relations, the first cannot speak for the others.
-        if isinstance(matrix := self._first[1].reader, MatrixReader) and not sources.edge_types:
-            bipartite = options.bipartite or (matrix.is_rectangular and not sources.nodes)
-            undirected = options.undirected or (matrix.is_symmetric and not bipartite)
+        if len(sources.edge_types) < 2:
+            bipartite = not self.is_typed and self._settle("bipartite", bool(_has_two_kinds(first)))
+            undirected = self._settle("undirected", _lacks_direction(first) and not bipartite)
             self.options = replace(options, bipartite=bipartite, undirected=undirected)
-        for source in sources.edges:
-            if source.split == "train":
-                _check_folders(source.given, source.files, progress)
+        self._remember(*self._next)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.sources.is_typed or self.has_type_columns
+
+    @property
+    def may_have_sides(self) -> bool:
+        return self.asked.bipartite is None and _has_two_kinds(self.first) is None
 
     @property
     def name_spaces(self) -> NodeTypes:
-        """The types that the edges alone tell. Those of `--nodes` share one name space."""
+        """The types that are known before the edges. Those of `--nodes` share a name space."""
+        if self.has_type_columns:
+            return NodeTypes(())
         return self.sources.node_types or (SIDES if self.options.bipartite else PLAIN)
 
-    def __iter__(self) -> Iterator[tuple[EdgeSource, EdgeFile]]:
+    def __iter__(self) -> Iterator[tuple[EdgeSource, Rows]]:
         """Each file that has rows. For one call."""
-        opened, self._first = self._first, None
+        opened, self._next = self._next, None
         while opened:
-            self._check(*opened)
+            source, rows = opened
+            if isinstance(rows.table, MatrixReader):
+                self._check_matrix(source, rows.table)
+            self._remember(source, rows)
             yield opened
             opened = next(self._opened, None)
 
-    def _open(self, source: EdgeSource) -> Iterator[EdgeFile]:
-        empty: NoRowsError | None = None
-        headers, single_rows, found = [], [], False
-        options, paths = self._asked, source.files
+    def open(self, source: EdgeSource) -> Iterator[Rows]:
+        options, spec = self.asked, edge_spec(source.columns)
         types = source.edge_type.ends if source.edge_type else None
-        expected = Expected(types, weight=options.min_weight is not None, time=options.by_time)
-        for path in paths:
-            try:
-                with source.advising():
-                    file = open_edges(
-                        path,
-                        options.text,
-                        source.columns,
-                        self._progress,
-                        folder_keys(path, source.given),
-                        self._block_bytes,
-                        expected,
-                        own_layout=len(self.sources.edge_types) > 1,
-                    )
-            except NoRowsError as error:
-                empty = empty or error
-                continue
-            table = file.reader
-            if table.header and table.header not in headers:
-                headers.append(table.header)
-            # With no rows below it, a header is known only by the other parts'.
-            if file.text and not table.header and file.text.top.count("\n") == 1 < len(paths):
-                single_rows.append(file)
-            else:
-                found = True
-                yield file
-        rest = [file for file in single_rows if file.reader.sample[0] not in headers]
-        if empty and not found and not rest:
-            raise empty
-        yield from rest
-
-    def _check(self, source: EdgeSource, file: EdgeFile) -> None:
-        options, split = self.options, source.split
-        if isinstance(matrix := file.reader, MatrixReader):
-            self._check_matrix(source, matrix)
-        elif file.text:
-            comments = _COMMENT.findall(file.text.opening)[:100]
-            for flag, sign in (("bipartite", _SAYS_BIPARTITE), ("undirected", _SAYS_UNDIRECTED)):
-                if comment := next(filter(sign.search, comments), None):
-                    self._says(flag, f"{file.source} has the comment {clip(comment)}")
-        header, sample = file.table.header, file.table.sample
-        # Beside relations, one name may well be at both ends. Numbers count each kind apart.
-        numbered = all(row[file.columns["head"]].isdecimal() for row in sample)
-        may_merge = numbered or "relation" not in file.columns
-        if may_merge and file.end_titles and name_two_kinds(*file.end_titles):
-            self._says("bipartite", f"{file.source} has the columns {clip_all(file.end_titles)}")
-        for index, column in enumerate(zip(*sample[:200], strict=True)):
-            values = {value.lower() for value in column}
-            name = header[index].lower() if header else ""
-            if values == {"undirected"} or (name, values) == ("directed", {"false"}):
-                self._says("undirected", f"a column of {file.source} calls its edges undirected")
-            if role_of(name) == "split" and split == "train" and values != {"train"}:
-                self._progress.warn(
-                    "the `split` column of the edges is not read, so all of them train: put the "
-                    "held-out rows in files of their own, and give those as --valid and --test"
-                )
-        unsure = isinstance(file.reader, TextTable) and options.text.comments is None
-        marked = [row[0].startswith(MARKS) for row in sample] if unsure else []
-        if len(marked) > SAMPLE_LINES and all(marked[:SAMPLE_LINES]) and not all(marked):
-            self._progress.warn(
-                f"{file.source} starts with thousands of lines like {clip(sample[0][0])}, which "
-                "were read as edges: give --comments to skip them, or --no-comments to confirm"
+        relation = source.edge_type and source.edge_type.relation
+        with source.advising():
+            expected = Expected(types, self.schemas, options.min_weight is not None)
+            text, fallback = options.text, TextFormat()
+            # With other files about, these two flags may be meant for those.
+            if len(self.sources.edge_types) > 1 or self.sources.has_node_tables:
+                text, fallback = replace(text, delimiter=None), TextFormat(text.delimiter)
+            if len(self.sources.edge_types) > 1 and text.header is False:
+                text, fallback = replace(text, header=None), replace(fallback, header=False)
+            hints = expected.hints(spec)
+            opener = Opener(
+                text, fallback, hints, EDGE_FORMATS, self.block_bytes, bool(spec.places)
             )
+            for table in opener.tables(source.given):
+                earlier = [each for each in self.schemas if each.relation == relation]
+                found = edge_roles(table, spec, replace(expected, earlier=earlier)).found
+                if types or options.bipartite:
+                    found = {role: index for role, index in found.items() if role not in TYPES}
+                yield Rows(table, found, options.text)
+
+    def _remember(self, source: EdgeSource, rows: Rows) -> None:
+        schema = Schema.of(rows.table, rows.roles)
+        if edge_type := source.edge_type:
+            schema = schema._replace(types=list(edge_type.ends), relation=edge_type.relation)
+        elif self.options.bipartite:
+            schema = schema._replace(types=list(SIDES.names))
+        # A named format has its roles whatever other files had.
+        is_new = schema not in self.schemas and len(self.schemas) < _MOST_SCHEMAS
+        if is_new and not rows.table.roles and schema.roles.keys() >= set(ENDS):
+            self.schemas.append(schema)
+
+    def _settle(self, flag: str, is_shown: bool) -> bool:
+        """The user's word goes first, and then that of the file's columns or comments."""
+        if (given := getattr(self.asked, flag)) is not None:
+            return given
+        table = self.first.table
+        comments = re.findall(r"(?m)^ *[#%]+(?: |[A-Za-z]+ ).*", table.preface)
+        if is_shown or any(
+            re.match(rf"(?i)[#% ]+(?:an? )?(?:{_SAYS[flag]})\b", c) for c in comments
+        ):
+            self._progress.note(f"{table.source} shows that the graph is {flag}")
+            return True
+        mention = re.compile(rf"(?i)(?<!not )(?<!non-)(?<!not a )(?<!not an )\b{flag}\b")
+        if (comment := next(filter(mention.search, comments), None)) and not self.asked.bipartite:
+            raise LayoutError(
+                f"{table.source} has the comment {clip(comment)}",
+                f"give --{flag} if the graph is so, or else --no-{flag}",
+            )
+        return False
 
     def _check_matrix(self, source: EdgeSource, matrix: MatrixReader) -> None:
         options, edge_type = self.options, source.edge_type
@@ -142,34 +134,30 @@ class EdgeInputs:
                 f"give {flag}"
             )
         matrix.mirrors = matrix.is_symmetric and (two_types or not options.undirected)
-        implied = options.undirected and not self._asked.undirected
-        if implied and source.split == "train" and not matrix.is_symmetric:
-            self._progress.warn(
-                f"{matrix.source} is not symmetric, and was read as undirected like the first "
-                "matrix: give --undirected to confirm that, or give this file first"
+        is_implied = options.undirected and not self.asked.undirected
+        if is_implied and source.split == "train" and not matrix.is_symmetric:
+            raise InputError(
+                f"{matrix.source} is not symmetric, and the first matrix is: give --undirected, or "
+                "--no-undirected"
             )
 
-    def _says(self, flag: str, evidence: str) -> None:
-        # A bipartite graph's edges have no direction to lose.
-        settled = self.name_spaces.are_sides or getattr(self.options, flag)
-        settled |= flag == "bipartite" and self.sources.is_typed
-        # Of several relations only one may be undirected, and the flag is for all.
-        settled |= len(self.sources.edge_types) > 1
-        if not settled and flag not in self._said:
-            self._said.add(flag)
-            meaning = "a head and a tail of one name were read as one node"
-            if flag == "undirected":
-                meaning = "each edge was read as holding one way"
-            self._progress.warn(f"{evidence}, but {meaning}: give --{flag}")
+
+def _has_two_kinds(rows: Rows) -> bool | None:
+    """Whether the file tells of two kinds of node. None if it may, and their ids could collide."""
+    if isinstance(rows.table, MatrixReader):
+        return rows.table.is_rectangular
+    verdict = are_two_kinds(*map(rows.title, ENDS))
+    tops = (rows.sample(end)[:20] for end in ENDS)
+    are_numbered = all(any(map(is_number, names)) for names in tops)
+    # Beside relations, one name may well be at both ends. Numbers count each kind apart.
+    return verdict if are_numbered or (verdict and "relation" not in rows.roles) else False
 
 
-def _check_folders(given: list[Path], files: list[Path], progress: Progress) -> None:
-    """Warn if the training files are named like all the splits of a data set."""
-    names = [str(below(file, given)) for file in files]
-    held_out = [name for name in names if _HELD_OUT.search(name)]
-    others = [name for name in names if not _HELD_OUT.search(name)]
-    if held_out and any(map(_TRAIN.search, others)):
-        progress.warn(
-            f"the edges of {clip_all(held_out, 3)} train too: to hold them out, give the training "
-            "edges alone, and the others as --valid and --test"
-        )
+def _lacks_direction(rows: Rows) -> bool:
+    """Gephi has a column that says `Undirected`, and Cytoscape a `directed` that is false."""
+    table = rows.table
+    for title, column in zip(table.titles, table.sample, strict=True):
+        values = {value.lower() for value in column}
+        if values == {"undirected"} or (title.lower(), values) == ("directed", {"false"}):
+            return True
+    return isinstance(table, MatrixReader) and table.is_symmetric

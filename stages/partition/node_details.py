@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from stages.core.graph.join import NamedRows
 from stages.core.graph.layout import MAX_TYPES
 from stages.core.graph.names import NodeNames, coalesced
+from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.node_types import ANY_TYPE, NodeTypes
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
@@ -19,7 +20,6 @@ from stages.core.storage.spill import Scratch, Stored
 from stages.core.storage.spilled_text import SpilledText
 from stages.core.tables.block import Block
 from stages.core.tables.output import join_fields
-from stages.core.tables.words import warn_of_twins
 from stages.partition.node_file import read_nodes
 from stages.partition.numbering import names_writer
 from stages.partition.sources import NodeSource
@@ -43,32 +43,30 @@ class NodeDetails:
     def __init__(
         self,
         sources: list[NodeSource],
-        types: NodeTypes,
+        tables: NodeTables,
         scratch: Scratch,
         seed: int,
-        block_bytes: int,
         progress: Progress,
     ) -> None:
         self.source = ", ".join(str(source.given) for source in sources)
-        self._types, self._scratch, self._progress = types, scratch, progress
+        self._types, self._scratch, self._progress = tables.types, scratch, progress
         self._rows = NamedRows(self.source, scratch, seed, with_text=True)
         self._listed_types: set[str] = set()
         self._has_names = False
         self._pieces: dict[str, list[_Piece]] = defaultdict(list)
         self._read = self._matched = self._named = 0
         for source in sources:
-            for block, values in read_nodes(source, block_bytes):
-                self._add(block, values)
+            for block in read_nodes(source, tables):
+                self._add(block)
                 progress.advance("reading nodes", self._read, None, "nodes")
 
-    def _add(self, block: Block, values: dict[str, pa.Array]) -> None:
-        if "type" not in values and not self._types.named:
-            raise InputError(
-                f"{block.source} has no column of types: name one `type` or, if all its nodes are "
-                f"of one, give that like --nodes item={block.source}"
-            )
+    def _add(self, block: Block) -> None:
+        values = block.columns
         blank = pa.repeat("", len(block))
         types = values.get("type", blank)
+        if self._types.named and "type" in values:
+            numbers = self._types.numbers(types)
+            types = pc.if_else(numbers < 0, types, self._types.spelt(numbers.clip(0)))
         rows = join_fields([values["node"], types, values.get("name", blank)], "\t")
         self._has_names |= "name" in values
         self._read += len(block)
@@ -76,8 +74,8 @@ class NodeDetails:
         self._listed_types.update(filter(None, names))
         if len(self._listed_types) > MAX_TYPES:
             raise InputError(
-                f"{block.source} has more than {MAX_TYPES} types, the limit: check that the right "
-                "column is named `type`, or merge some"
+                f"{block.source} has more than {MAX_TYPES} types, the limit: choose the right "
+                "column with --node-columns, or merge some"
             )
         # Repeats of one row would crowd the sort.
         if not self._types.named or "type" not in values:
@@ -107,8 +105,7 @@ class NodeDetails:
                     _Piece(nodes, SpilledText.put(self._scratch, rows.take(own)))
                 )
         if self._types.named:
-            self._warn_of_unmatched(matched_types)
-        warn_of_twins(self.types.names, "types", self.source, self._progress)
+            self._check_matched(matched_types)
 
     @property
     def types(self) -> NodeTypes:
@@ -176,18 +173,18 @@ class NodeDetails:
             f"{clip(second[2])}: keep one row"
         )
 
-    def _warn_of_unmatched(self, matched_types: set[str]) -> None:
+    def _check_matched(self, matched_types: set[str]) -> None:
         unmatched = sorted(self._listed_types - matched_types)
         if not self._has_names:
             self._progress.warn(
-                f"{self.source} has no effect, since --edges gives the types and it has no "
-                "readable names: give it a column `name`"
+                f"{self.source} has no effect, since the edges have their types and it has no "
+                "readable names: give --node-columns name=NAME"
             )
-        elif unmatched or not matched_types:
+        elif not matched_types or set(unmatched) & set(self._types.names):
             of_types = f" of the type {clip_all(unmatched)}" if unmatched else ""
-            self._progress.warn(
-                f"{self.source}: no node{of_types} is in the edges: spell ids as they do, and "
-                f"types as --edges does ({clip_all(self._types.names)})"
+            raise InputError(
+                f"{self.source}: no node{of_types} is in the edges: spell ids and types as they do "
+                f"({clip_all(self._types.names)}), or choose the columns with --node-columns"
             )
 
 

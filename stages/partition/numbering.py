@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +70,22 @@ class Numbering:
         self._scratch, self._seed = scratch, seed
         self._runs = [Runs(scratch) for _ in types.names]
         self._new_numbers: np.ndarray | None = None
+
+    def type_number(self, name: str) -> int:
+        """For edges that bring their types with them. `sort_types` must follow the last."""
+        if name not in self.types.names:
+            self.types = replace(self.types, names=(*self.types.names, name))
+            self.integers.append(True)
+            self._runs.append(Runs(self._scratch))
+        return self.types.names.index(name)
+
+    def sort_types(self) -> None:
+        """Number the types by their names, as flags would. Their earlier numbers are void."""
+        names = self.types.names
+        order = sorted(range(len(names)), key=names.__getitem__)
+        self.types = replace(self.types, names=tuple(names[at] for at in order))
+        self.integers = [self.integers[at] for at in order]
+        self._runs = [self._runs[at] for at in order]
 
     def spill(
         self, names: pa.Array, node_type: int, makes_nodes: bool = True

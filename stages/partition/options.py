@@ -5,8 +5,14 @@ from typing import Annotated
 
 from stages.core.graph.options import MAX_PARTITIONS, MAX_WORKERS, SizingDim
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.options import Option, Options, Seed, beside
-from stages.core.tables.options import Columns, TextFormat
+from stages.core.runtime.options import Idle, Option, Options, Seed, beside, without
+from stages.core.tables.options import (
+    FEATURE_COLUMNS,
+    LABEL_COLUMNS,
+    NODE_COLUMNS,
+    Columns,
+    TextFormat,
+)
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,22 @@ class PartitionOptions(Options):
     columns_of: Annotated[
         tuple[str, ...], Option("The --columns for the files of one --edges.", "RELATION=SPEC")
     ] = ()
+    node_columns: Annotated[tuple[str, ...], NODE_COLUMNS, without("nodes")] = ()
+    feature_columns: Annotated[tuple[str, ...], FEATURE_COLUMNS, without("features")] = ()
+    label_columns: Annotated[tuple[str, ...], LABEL_COLUMNS, without("labels")] = ()
     text: TextFormat = field(default_factory=TextFormat)
-    undirected: Annotated[bool, Option("Each edge holds both ways.")] = False
-    bipartite: Annotated[bool, Option("Heads and tails are two types: user 7 is not item 7.")] = (
-        False
-    )
+    time_format: Annotated[
+        str | None,
+        Option("How times are written, like '%d/%m/%Y %H:%M', or s, ms, us or ns.", "FORMAT"),
+        Idle("without --split-by time", lambda values: values.split_by != "time"),
+    ] = None
+    undirected: Annotated[
+        bool | None, Option("Whether each edge holds both ways. Default: if the file says so.")
+    ] = None
+    bipartite: Annotated[
+        bool | None,
+        Option("Whether user 7 is not item 7. Default: if the header names two kinds."),
+    ] = None
     partitions: Annotated[
         int | None,
         Option(

@@ -55,8 +55,9 @@ class HeldOutInTrain:
     """Walks a written split beside the training edges, since both are sorted by their keys."""
 
     def __init__(self, path: Path, keys_of: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.count = 0
-        self._blocks = self._read(path, keys_of)
+        # The keys of the split's edges that also train.
+        self.found = [np.zeros(0, np.uint64)]
+        self._blocks = ((keys_of(edges), edges) for edges in blocks_of(path))
         self._block = next(self._blocks, None)
 
     def add(self, train_keys: np.ndarray, train: np.ndarray) -> None:
@@ -65,17 +66,15 @@ class HeldOutInTrain:
             keys, edges = self._block
             reached = int(keys.searchsorted(train_keys[-1], "right"))
             nearest = train[train_keys.searchsorted(keys[:reached])]
-            self.count += int((nearest == edges[:reached]).all(axis=1).sum())
+            self.found.append(keys[:reached][(nearest == edges[:reached]).all(axis=1)])
             if reached < len(keys):
                 self._block = keys[reached:], edges[reached:]
                 return
             self._block = next(self._blocks, None)
 
-    @staticmethod
-    def _read(
-        path: Path, keys_of: Callable[[np.ndarray], np.ndarray]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        with NpyReader(path) as reader:
-            for start, stop in blocks(0, reader.shape[0], block_rows(_EDGE_BYTES)):
-                edges = reader.read(start, stop)
-                yield keys_of(edges), edges
+
+def blocks_of(path: Path) -> Iterator[np.ndarray]:
+    """The rows of a file of edges, or of weights, in blocks that are alike for both."""
+    with NpyReader(path) as reader:
+        for start, stop in blocks(0, reader.shape[0], block_rows(_EDGE_BYTES)):
+            yield reader.read(start, stop)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,9 @@ from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.storage.artifact import is_artifact
-from stages.core.tables.columns import parse_spec
+from stages.core.tables.edges.roles import edge_spec
 from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
-from stages.core.tables.paths import fingerprint, list_files
+from stages.core.tables.paths import fingerprint, lies_in, list_files, user_path
 from stages.partition.options import PartitionOptions
 
 Given = Mapping[str, Sequence[Path | str]]
@@ -49,35 +50,49 @@ class EdgeSource:
         if self.key is None:
             return message
         flag = f"--columns-of {shlex.quote(self.key)}="
-        message = re.sub(r"--columns (?='?(?:_|head|tail|relation)[,=])", lambda _: flag, message)
+        message = re.sub(r"--columns (?='?[a-z_]+[,=])", lambda _: flag, message)
         return re.sub(r"--columns(?!-of)", "--columns-of", message)
 
 
 class NodeSource(NamedTuple):
-    """`node_type` is that of every row, if the flag named one."""
+    """A table of nodes, features or labels. `columns` is its SPEC.
+
+    `node_type` is that of every row, if the flag named one.
+    """
 
     given: Path
     files: list[Path]
-    node_type: str | None
+    columns: str | None
+    node_type: str | None = None
 
 
 @dataclass(frozen=True)
 class Sources:
     edges: list[EdgeSource]
     nodes: list[NodeSource]
-    # For each flag, a MODEL or files.
-    features: list[list[Path]]
-    labels: list[Path]
+    features: list[NodeSource]
+    labels: list[NodeSource]
 
     @classmethod
     def of(cls, given: Given, out: Path, options: PartitionOptions) -> "Sources":
         _check_flags(given, options)
         edges = _typed_edges(given, options) if given.get("edges") else _edges(given, options)
-        nodes = [_node_source(str(each)) for each in given.get("nodes", [])]
-        features, labels = (list(map(Path, given.get(role, []))) for role in ("features", "labels"))
-        paths = [path for source in edges for path in source.given]
-        _check_paths([*paths, *(source.given for source in nodes), *features, *labels], out)
-        return cls(edges, nodes, list(map(_feature_files, features)), list_files(labels))
+        nodes, features, labels = (
+            _node_sources(flag, given.get(flag, []), getattr(options, f"{flag[:-1]}_columns"))
+            for flag in ("nodes", "features", "labels")
+        )
+        sources = cls(edges, nodes, features, labels)
+        _check_paths(sources.paths, out)
+        return sources
+
+    @property
+    def paths(self) -> list[Path]:
+        tables = [each.given for each in (*self.nodes, *self.features, *self.labels)]
+        return [path for source in self.edges for path in source.given] + tables
+
+    @property
+    def has_node_tables(self) -> bool:
+        return bool(self.nodes or self.features or self.labels)
 
     @property
     def is_typed(self) -> bool:
@@ -100,14 +115,14 @@ class Sources:
             for split in SPLITS
         }
         files["nodes"] = [file for each in self.nodes for file in each.files]
-        files |= {"labels": self.labels}
+        files["labels"] = [file for each in self.labels for file in each.files]
         prints: dict[str, object] = {
             role: fingerprint(paths) for role, paths in files.items() if paths
         }
-        for place, paths in enumerate(self.features, 1):
-            model = Model.open(paths[0]) if is_artifact(paths[0]) else None
+        for place, each in enumerate(self.features, 1):
+            model = Model.open(each.given) if is_artifact(each.given) else None
             role = "features" if place == 1 else f"features-{place}"
-            prints[role] = model.artifact.fingerprint if model else fingerprint(paths)
+            prints[role] = model.artifact.fingerprint if model else fingerprint(each.files)
         return prints
 
     @property
@@ -116,13 +131,6 @@ class Sources:
         types = [each.edge_type and str(each.edge_type) for each in self.edges for _ in each.files]
         types += [each.node_type for each in self.nodes for _ in each.files]
         return types if any(types) else None
-
-
-def _feature_files(path: Path) -> list[Path]:
-    if is_artifact(path):
-        return [path]
-    files = list_files([path])
-    return files + names_beside(files[0])
 
 
 def _check_flags(given: Given, options: PartitionOptions) -> None:
@@ -152,12 +160,12 @@ def _check_paths(paths: list[Path], out: Path) -> None:
     if paths.count(Path("-")) > 1:
         raise InputError("standard input (-) can be read once: put the other input in a file")
     for path in paths:
-        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
+        if lies_in(out, path):
             raise InputError(f"{out} lies in the input {path}: give another --out")
 
 
 def _edges(given: Given, options: PartitionOptions) -> list[EdgeSource]:
-    paths = {split: list(map(Path, given.get(split, []))) for split in SPLITS}
+    paths = {split: list(map(user_path, given.get(split, []))) for split in SPLITS}
     return [
         EdgeSource(split, each, list_files(each), options.columns)
         for split, each in paths.items()
@@ -189,14 +197,14 @@ def _typed_edges(given: Given, options: PartitionOptions) -> list[EdgeSource]:
         sources.append(EdgeSource(split, [path], list_files([path]), spec, edge_type, keys[0]))
         if spec is not None:
             with sources[-1].advising():
-                parse_spec(spec)
+                edge_spec(spec)
     return sources
 
 
 def _parse_held_out(flag: str, text: str, known: list[EdgeType]) -> tuple[EdgeType | None, Path]:
     """With no types before it, a file is of the only relation, or else has a column for that."""
     if not has_types(text):
-        return known[0] if len(known) == 1 else None, Path(text)
+        return known[0] if len(known) == 1 else None, user_path(text)
     edge_type, path = parse_typed_edges(flag, text)
     if edge_type not in known:
         raise InputError(
@@ -221,9 +229,18 @@ def _columns_of(flags: Sequence[str], known: list[EdgeType]) -> dict[str, str]:
     return specs
 
 
-def _node_source(text: str) -> NodeSource:
-    """A path that exists is taken whole, since Hive folders have an `=` in their names."""
-    found = re.fullmatch(r"([^=\x00-\x1f\ud800-\udfff]+)=(.+)", text)
-    if Path(text).exists() or not found:
-        return NodeSource(Path(text), list_files([Path(text)]), None)
-    return NodeSource(Path(found[2]), list_files([Path(found[2])]), found[1].strip())
+def _node_sources(flag: str, given: Sequence[Path | str], specs: Sequence[str]) -> list[NodeSource]:
+    if given and len(specs) not in (0, 1, len(given)):
+        raise InputError(f"give --{flag[:-1]}-columns once, or once for each --{flag}, in order")
+    sources = []
+    for text, spec in zip(given, cycle(specs or [""])):
+        # A path that exists is taken whole, since Hive folders have an `=` in their names.
+        found = re.fullmatch(r"((?:(?!://)[^=\x00-\x1f\ud800-\udfff])+)=(.+)", str(text))
+        is_typed = flag == "nodes" and found and not Path(str(text)).exists()
+        path = user_path(found[2] if found and is_typed else text)
+        files = [path] if flag == "features" and is_artifact(path) else list_files([path])
+        files += names_beside(path) if flag == "features" else []
+        sources.append(
+            NodeSource(path, files, spec or None, found[1].strip() if found and is_typed else None)
+        )
+    return sources

@@ -1,26 +1,32 @@
 """`gemb partition`: number the nodes, split the edges and sort them into buckets."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.labels import Labels
 from stages.core.graph.names import NodeNames
+from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.reading import Reading
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.runtime.units import format_size
-from stages.core.storage.artifact import Artifact, digest_of
+from stages.core.storage.artifact import Artifact, digest_of, is_artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
-from stages.core.tables.files import is_parquet
+from stages.core.tables.files import Opener
+from stages.core.tables.table import SAMPLE_ROWS
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
 from stages.partition.holdout import HashSplit, TimeSplit
@@ -46,16 +52,10 @@ def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> S
     Those are valid, test, nodes, features and labels.
     """
     sources = Sources.of(given, out, options)
-    if all(is_parquet(path) for source in sources.edges for path in source.files):
-        job.progress.no_effect("on Parquet files", **options.text.flags)
+    tables = [path for path in sources.paths if not is_artifact(path)]
+    Opener(options.text).warn_of_idle_flags(tables, job.progress)
     _stop_if_strict(options, job.progress)
-    identity = Identity.of(
-        options,
-        memory=job.memory_flag,
-        file_types=sources.file_types,
-        # An earlier release could take the labels for features, so its graph is not reused.
-        labels_apart=True if sources.labels and sources.features else None,
-    )
+    identity = Identity.of(options, memory=job.memory_flag, file_types=sources.file_types)
     with open_output(out, "graph", identity, sources.fingerprints, job) as output:
         if reused := output.reuse(partial(_is_same, output, options, job)):
             _stop_if_strict(options, job.progress)
@@ -66,9 +66,8 @@ def partition(given: Given, out: Path, options: PartitionOptions, job: Job) -> S
 def _is_same(output: Output, options: PartitionOptions, job: Job, earlier: Artifact) -> bool:
     """`--memory` counts only by the partitions that it leads to."""
     graph = Graph(earlier)
-    # A graph from before there were checks cannot vouch for its input.
-    unchecked = options.strict and earlier.summary["columns"] is None
-    if unchecked or earlier.meta["lacks_low_rows"] or not output.matches(earlier, ("memory",)):
+    # An earlier release, which kept no such record, may have misread the files.
+    if "reading" not in earlier.meta or not output.matches(earlier, ("memory",)):
         return False
     cut = partial(plan_layout, graph.layout.sizes, graph.types.named, options, job.memory)
     return output.matches(earlier) or cut() == graph.layout
@@ -91,19 +90,16 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
     )
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
         inputs = EdgeInputs(sources, options, block_bytes, progress)
-        options, types = inputs.options, inputs.name_spaces
-        numbering = Numbering(scratch, types, seed, may_look_up=options.min_weight is not None)
+        options = inputs.options
+        numbering = Numbering(scratch, inputs.name_spaces, seed, options.min_weight is not None)
         reader = EdgeReader(inputs, numbering, scratch, progress)
-        details = features = labels = None
-        if sources.nodes:
-            details = NodeDetails(sources.nodes, types, scratch, seed, block_bytes, progress)
-            types = types if types.named else _TYPES_TO_COME
-        if sources.labels:
-            labels = Labels(sources.labels, scratch, types, seed)
-            labels.warn_of_twins(progress)
-        if sources.features:
-            features = Features(sources.features, labels, types, seed, numbering, scratch)
-        reader.read(team)
+        # A fault in a table of nodes shows at once, unless the edges must tell of their types
+        # first, or are so few that their names can tell which column is the node.
+        if edges_first := inputs.has_type_columns or len(inputs.first.sample("head")) < SAMPLE_ROWS:
+            reader.read(team)
+        tables, details, labels, features = _read_node_tables(reader, scratch, progress)
+        if not edges_first:
+            reader.read(team)
         _stop_if_strict(options, progress)
 
         nodes = number_nodes(reader, details, work / "nodes.parquet", team, budget, job.memory)
@@ -115,22 +111,26 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         edges.spill(team, progress)
         structure = Structure(reader, edges, names, progress)
         structure.check()
-        if not edges.counts["train"]:
-            raise InputError("--holdout left no edge to train on: lower it, or drop it")
         checksums = edges.write(work, team, budget, progress)
+        if not edges.counts["train"]:
+            remedy = "lower --holdout, or drop it" if options.holdout else "hold out fewer"
+            raise InputError(f"every edge is held out, and none is left to train on: {remedy}")
         if edges.weighted and not edges.weight_sum:
             raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
-        _warn_of_held_out(edges, progress)
+        _note_held_out(edges, progress)
         summary = _summary(reader, edges, structure) | (details.summary if details else {})
         written = ["nodes.parquet", "relations.parquet", *checksums]
         if features:
             written.append("features.npy")
             summary["features"] = features.write(work / written[-1], names, edges.degrees, budget)
-            _warn_of_features(summary["features"], sources.features[0][0], progress)
         if labels:
             written.append("labels.parquet")
             summary["labels"] = write_labels(labels, work / written[-1], names, budget)
-
+            summary |= {"other_splits": sorted(labels.other_splits)} if labels.other_splits else {}
+        if options.text.drop_incomplete:
+            summary["incomplete_rows"] = (
+                reader.counts["incomplete_rows"] + tables.incomplete.total()
+            )
     if untrained := summary["untrained_nodes"]:
         progress.note(
             f"{untrained} node(s) have no training edge; the {sum(edges.unseen.values())} "
@@ -139,11 +139,43 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
     _stop_if_strict(options, progress)
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
     meta = _meta(nodes, relations, edges, options, untrained)
+    specs, titles = (
+        (options.feature_columns, options.label_columns),
+        features.titles if features else [],
+    )
+    meta["reading"] = Reading(options.text, inputs.schemas, *specs, titles).stored
     if features:
         seen_files, seen_meta = features.stage_seen(output)
         entries, meta = entries | seen_files, meta | seen_meta
         meta |= {"label_columns": features.left_out} if features.left_out else {}
     return output.commit(entries, meta, summary)
+
+
+def _read_node_tables(
+    reader: EdgeReader, scratch: Scratch, progress: Progress
+) -> tuple[NodeTables, NodeDetails | None, Labels | None, Features | None]:
+    inputs, numbering, known = reader.inputs, reader.numbering, reader.known_names()
+    sources, options = inputs.sources, inputs.options
+    count_known = None if known is None else lambda names: pc.is_in(names, known).true_count
+    reading = Reading(options.text, inputs.schemas)
+    tables = NodeTables(numbering.types, reading, count_known=count_known)
+    details = labels = features = None
+    if sources.nodes:
+        details = NodeDetails(
+            sources.nodes,
+            replace(tables, block_bytes=inputs.block_bytes),
+            scratch,
+            options.seed,
+            progress,
+        )
+        tables = tables if tables.types.named else replace(tables, types=_TYPES_TO_COME)
+    if sources.labels:
+        by_spec = groupby(sources.labels, lambda source: source.columns)
+        given = [([each.given for each in own], spec) for spec, own in by_spec]
+        labels = Labels(given, tables, scratch, options.seed)
+    if sources.features:
+        features = Features(sources.features, labels, tables, options.seed, numbering, scratch)
+    return tables, details, labels, features
 
 
 def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summary:
@@ -164,15 +196,16 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
             if role != "weight" or edges.weighted
         },
         "below_min_weight": None if options.min_weight is None else reader.below_min_weight.total(),
-        "duplicate_edges": edges.duplicates,
+        "duplicate_edges": sum(edges.duplicates.values()),
         "self_loops": edges.self_loops,
         "edges_with_unseen_nodes": edges.unseen,
-        "held_out_in_train": sum(edges.in_train.values()),
+        "held_out_in_train": 0 if edges.taken_out else sum(edges.in_train.values()),
+        "taken_out_of_train": edges.taken_out or None,
         "held_out_zero_weights": edges.held_out_zero_weights,
         "untrained_nodes": int((edges.degrees == 0).sum()),
-        "skipped_lines": reader.skipped_lines,
+        "skipped_lines": reader.counts["skipped_lines"],
         "possible_headers": structure.possible_headers,
-        "literals_left_out": reader.literals,
+        "literals_left_out": reader.counts.get("literals_left_out"),
     }
     return {key: value for key, value in summary.items() if value is not None}
 
@@ -188,7 +221,7 @@ def _meta(
         **({"integer_names": nodes.integers} if any(nodes.integers) else {}),
         "partitions": layout.partitions,
         "relations": len(relations),
-        "undirected": options.undirected,
+        "undirected": bool(options.undirected),
         "name_seed": options.seed,
         "names_digest": digest_of(digested),
         "untrained_nodes": untrained,
@@ -207,26 +240,12 @@ def _types_meta(names: NodeNames, edges: Bucketing) -> dict[str, Any]:
     }
 
 
-def _warn_of_features(joined: Summary, path: Path, progress: Progress) -> None:
-    if joined.get("unknown_nodes") and joined["nodes_without"]:
-        progress.warn(
-            f"{path} has {joined['unknown_nodes']} row(s) of no node, while "
-            f"{joined['nodes_without']} node(s) have no row: spell names as the edges do"
-        )
-
-
-def _warn_of_held_out(edges: Bucketing, progress: Progress) -> None:
+def _note_held_out(edges: Bucketing, progress: Progress) -> None:
+    fate = "were among the training edges too, and do not train"
+    if not edges.taken_out:
+        fate = "repeat an earlier event, and are ranked all the same"
     for split, count in edges.in_train.items():
-        of_split = f"{count} of the {edges.counts[split]} edges of"
-        if count and isinstance(edges.split, TimeSplit):
-            progress.note(f"{of_split} {split} repeat an earlier one, and are ranked all the same")
-        elif count:
-            progress.warn(
-                f"{of_split} --{split} also train, so their ranks will flatter the model: remove "
-                "them from one of the files"
-            )
-    if edges.held_out_zero_weights:
-        progress.warn(
-            f"{edges.held_out_zero_weights} held-out edge(s) have the weight 0, and will be ranked "
-            "as true edges: if they are false ones, remove them from the files"
-        )
+        if count:
+            progress.note(f"{count} of the {edges.counts[split]} edges of {split} {fate}")
+    if count := edges.held_out_zero_weights:
+        progress.note(f"{count} held-out row(s) weigh nothing, and so are no edges")

@@ -22,15 +22,15 @@ def refuse_unlisted(reader: EdgeReader, draft: NodeNames, lacking: np.ndarray, s
         remedy = "add a row for each node, in the letter case and Unicode form of the edges"
         if block.first_row and not row and lacking[ends[0]].all():
             remedy += ", or give --header if this line names the columns"
-        elif first.by_position and "relation" in first.values and lacking[ends[:, end]].all():
-            remedy += f", or give --columns {first.likely_columns} if that is their order"
+        elif first.is_triple_by_position and lacking[ends[:, end]].all():
+            remedy += ", or give --columns head,tail,relation or the like, if that is their order"
         raise InputError(
             f"{place.file}, {place.unit} {reader.scratch.get(place.numbers)[row]}: {source} lacks "
             f"the node {clip(name)}{others}: {remedy}"
         )
 
 
-def warn_of_lone_files(reader: EdgeReader, shared: SharedNodes) -> None:
+def refuse_lone_files(reader: EdgeReader, shared: SharedNodes) -> None:
     """Files that have a type in common but none of its nodes are not joined by it."""
     training = [each for each in reader.inputs.sources.edges if each.split == "train"]
     for node_type in reader.numbering.types.names:
@@ -39,11 +39,12 @@ def warn_of_lone_files(reader: EdgeReader, shared: SharedNodes) -> None:
             for each in training
             if each.edge_type and node_type in each.edge_type.ends
         }
-        lone = [each for key, each in sharing.items() if (key, node_type) not in shared.sharing]
-        if lone and len(sharing) > 1:
-            reader.progress.warn(
-                lone[-1].advice(
-                    f"{lone[-1].given[0]} shares no {clip(node_type)} with the other files: spell "
-                    "ids as they do, or choose its columns with --columns tail,head or the like"
+        for key, source in reversed(sharing.items()) if len(sharing) > 1 else ():
+            is_confirmed = any(each.columns for each in sharing.values())
+            if (key, node_type) not in shared.sharing and not is_confirmed:
+                raise InputError(
+                    source.advice(
+                        f"{source.given[0]} shares no {clip(node_type)} with the other files: "
+                        "spell ids as they do, or confirm its columns, like --columns head,tail"
+                    )
                 )
-            )

@@ -33,7 +33,9 @@ class Encoder:
         relations = rows_in(questions["relation"], model.relation_names)
         if (relations < 0).any() and not self.first_unknown:
             name = questions["relation"][int(relations.argmin())].as_py()
-            self._lacks("relation", name, spelling_advice(name, [model.relation_names]))
+            known = f"give one of {clip_all(model.relation_names[:13].to_pylist(), 12)}"
+            near = spelling_advice(name, [model.relation_names], "")
+            self._lacks("relation", name, f"{near} Else {known}" if near else known)
         return relations
 
     def needs_relation(self, choices: np.ndarray) -> InputError:
@@ -72,7 +74,7 @@ class Encoder:
         model, types = self.nodes.model, self.nodes.model.layout.types
         stated = np.full(len(questions), types)
         if f"{role}_type" in questions:
-            stated = rows_in(questions[f"{role}_type"], pa.array(model.types.names))
+            stated = model.types.numbers(questions[f"{role}_type"])
         found = np.full(len(questions), -1)
         for rows in equal_rows(choice_of * (types + 2) + stated + 1):
             choice, own = choices[choice_of[rows[0]]], stated[rows[0]]

@@ -15,7 +15,7 @@ from stages.core.scores.queries import Queries
 from stages.predict.encoder import Encoder
 from stages.predict.nodes import Nodes
 from stages.predict.options import EXCLUDED_SPLITS, PredictOptions
-from stages.predict.questions import QuestionFile
+from stages.predict.questions import QuestionFile, side_file_flags
 
 _PART_ROWS = 1 << 20
 
@@ -69,9 +69,9 @@ def read_known(
 ) -> Known:
     listed = [nodes.new_edges.astype(np.int32)]
     for path in options.exclude_edges:
-        columns, text = options.side_file_layout
-        file, encoder = QuestionFile(path, text, nodes.model, job.progress), Encoder(nodes)
-        for questions in file.edges(columns, options.relation, _PART_ROWS, keep_others=False):
+        file = QuestionFile(path, side_file_flags(options), nodes.model, job.progress)
+        encoder = Encoder(nodes)
+        for questions in file.edges(_PART_ROWS, are_known=True):
             relation = None if "relation" in questions else options.relation
             edges = encoder.edges(questions.with_relation(relation))
             encoder.count(usable := edges.min(axis=1) >= 0)

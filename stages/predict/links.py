@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from stages.core.graph.edge_files import EdgeFlags
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
@@ -80,9 +81,9 @@ def _check(options: PredictOptions) -> None:
     if options.relation is not None and (options.near or options.neighbours):
         flag = "--near" if options.near else "--neighbours"
         raise InputError(f"{flag} takes no --relation: use --head or --tail to follow one")
-    if options.columns and not options.given("edges exclude_edges with_edges"):
+    if options.columns and not options.files:
         raise InputError(
-            "--columns describes the file of --edges: name a query file's columns in its header"
+            "--columns describes a file of edges or queries, and there is none: drop it"
         )
     if options.neighbours and set(options.asked) - {"all"}:
         raise InputError("--neighbours goes with --all: for single nodes, use --near")
@@ -152,7 +153,13 @@ class _Run:
         self.job.progress.advance("predicting", done, self._total, "rows")
 
     def _file(self, path: Path) -> QuestionFile:
-        return QuestionFile(path, self.options.text, self.nodes.model, self.job.progress)
+        options = self.options
+        # Beside a file of edges, `--columns` is for that one.
+        is_own = options.edges or not options.given("exclude_edges with_edges")
+        flags = EdgeFlags(
+            options.columns if is_own else None, options.text, relation=options.relation
+        )
+        return QuestionFile(path, flags, self.nodes.model, self.job.progress)
 
     def _edge_scores(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
         model, graph, options = self.nodes.model, self.known.graph, self.options
@@ -164,7 +171,7 @@ class _Run:
         rows = max(_PART_ROWS, model.layout.nodes, graph.edge_count("train") // 4 if graph else 0)
         rows = min(rows, part_rows(8 * model.dim + 1024, self.job.memory))
         file = self._file(options.edges)
-        for questions in file.edges(options.columns, options.relation, rows, keep_others=True):
+        for questions in file.edges(rows):
             questions = questions.with_relation(options.relation)
             yield score_edges(questions, encoder, self.known, self.team)
             self._advance(len(questions))

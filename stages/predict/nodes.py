@@ -16,6 +16,7 @@ from stages.core.runtime.job import Job
 from stages.families.common.new_nodes.edges import read_edges
 from stages.families.common.new_nodes.embedder import Embedder, NewNodes
 from stages.predict.options import PredictOptions
+from stages.predict.questions import side_file_flags
 
 
 @dataclass(frozen=True)
@@ -104,12 +105,8 @@ def read_nodes(embedder: Embedder, options: PredictOptions, job: Job) -> Nodes:
     model = embedder.model
     if not options.with_edges:
         return Nodes(model)
+    flags = side_file_flags(options)
     edges = read_edges(
-        model,
-        [options.with_edges],
-        *options.side_file_layout,
-        job,
-        options.min_weight,
-        options.relation,
+        model, [options.with_edges], flags, job, options.min_weight, bool(options.asked)
     )
-    return Nodes(model, embedder.embed(edges, job))
+    return Nodes(model, embedder.embed(edges, job) if len(edges) else None)

@@ -7,16 +7,21 @@ from typing import Annotated
 from stages.core.fitting.options import IndexBase
 from stages.core.graph.options import SPLITS, NewMinWeight
 from stages.core.runtime.options import Idle, Option, Options, without
-from stages.core.tables.options import Columns, TextFormat
+from stages.core.tables.options import (
+    FEATURE_COLUMNS,
+    LABEL_COLUMNS,
+    Columns,
+    DataFormat,
+    TextFormat,
+)
 
 DEFAULT_TOP = 10
 # The splits of the graph that each value of `--exclude` leaves out of the answers.
 EXCLUDED_SPLITS = {"none": (), "train": SPLITS[:1], "train,valid": SPLITS[:2], "all": SPLITS}
+_FILES = ("queries", "edges", "exclude_edges", "with_edges", "data")
 _NO_FILE = Idle(
-    "without --queries or --edges",
-    lambda values: (
-        not (values.queries or values.edges or values.exclude_edges or values.with_edges)
-    ),
+    "without a file to read",
+    lambda values: not any(getattr(values, name) for name in _FILES),
 )
 
 
@@ -72,6 +77,8 @@ class PredictOptions(Options):
     ] = None
     columns: Columns = None
     text: Annotated[TextFormat, _NO_FILE] = field(default_factory=TextFormat)
+    feature_columns: Annotated[str | None, FEATURE_COLUMNS, without("data")] = None
+    label_columns: Annotated[str | None, LABEL_COLUMNS, without("data")] = None
     classes: Annotated[bool, Option("Give each node's class, by a MODEL trained on labels.")] = (
         False
     )
@@ -88,7 +95,5 @@ class PredictOptions(Options):
         return [path for path in paths if path]
 
     @property
-    def side_file_layout(self) -> tuple[str | None, TextFormat]:
-        """How to read `--exclude-edges` and `--with-edges`: by flags that no other file takes."""
-        columns = None if self.edges else self.columns
-        return columns, TextFormat() if self.edges or self.queries else self.text
+    def data_format(self) -> DataFormat:
+        return DataFormat(self.text, self.feature_columns, self.label_columns)

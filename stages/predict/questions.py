@@ -1,32 +1,25 @@
 """What a user asks, from flags or from a file, as columns of text."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.edge_titles import end_types, relation_by_header
+from stages.core.graph.edge_files import EdgeFlags, open_edges
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
-from stages.core.runtime.memory import BLOCK_BYTES
-from stages.core.tables.block import Block, Table
-from stages.core.tables.columns import Expected
-from stages.core.tables.dialect import names_columns, rough_fields
-from stages.core.tables.edges.file import EdgeFile, open_edges
-from stages.core.tables.faults import NoRowsError, offering_flags
-from stages.core.tables.files import find_column, is_parquet, open_table
-from stages.core.tables.lines import TextFile
-from stages.core.tables.options import TextFormat
-from stages.core.tables.paths import folder_keys, list_files
-from stages.core.tables.text import TextTable
+from stages.core.tables.edges.roles import TYPES, Expected
+from stages.core.tables.rows import COPIED, Rows, note_incomplete
+from stages.predict.options import PredictOptions
+from stages.predict.query_file import open_queries
 
 ROLES = ("node", "head", "relation", "tail")
 # An array of text holds 2 GiB at most.
 _MOST_PART_BYTES = 1 << 30
-_PLACE, _OTHER = "place", "other:"
+_PLACE = "place"
 
 
 @dataclass(frozen=True)
@@ -54,8 +47,8 @@ class Questions:
 
     @property
     def others(self) -> dict[str, pa.Array]:
-        names = [name for name in self.rows.schema.names if name.startswith(_OTHER)]
-        return {name.removeprefix(_OTHER): self[name] for name in names}
+        names = [name for name in self.rows.schema.names if name.startswith(COPIED)]
+        return {name.removeprefix(COPIED): self[name] for name in names}
 
     def where(self, row: int) -> str:
         """The start of a message about a row."""
@@ -75,80 +68,56 @@ class Questions:
         return Questions(rows.rename_columns(names), self.sources)
 
 
+def side_file_flags(options: PredictOptions) -> EdgeFlags:
+    """For `--exclude-edges` and `--with-edges`. The questions' file has the flags first."""
+    columns, text = None if options.edges else options.columns, options.text
+    if options.edges or options.queries:
+        return EdgeFlags(columns, shared=text, relation=options.relation)
+    return EdgeFlags(columns, text, relation=options.relation)
+
+
 @dataclass
 class QuestionFile:
     """A file, or a folder of files, of queries or of whole edges."""
 
     path: Path
-    text: TextFormat
+    flags: EdgeFlags
     model: Model
     progress: Progress
     _sources: list[str] = field(default_factory=list)
 
     def queries(self, most_rows: int) -> Iterator[Questions]:
-        def read(file: Path) -> Iterator[pa.RecordBatch]:
-            with offering_flags():
-                table = self._open_queries(file)
-                columns = self._query_columns(table)
-                yield from self._batches(table.blocks(list(columns.values())), list(columns))
+        files = open_queries(self.model, self.path, self.flags, self.progress)
+        return self._parts((batch for rows in files for batch in self._batches(rows)), most_rows)
 
-        return self._parts(self._of_all_files(read), most_rows)
+    def edges(self, most_rows: int, are_known: bool = False) -> Iterator[Questions]:
+        """Edges that `are_known` need no other columns, and a day may have brought none."""
 
-    def edges(
-        self, spec: str | None, relation: str | None, most_rows: int, keep_others: bool
-    ) -> Iterator[Questions]:
-        """`relation` is the value of `--relation`, which the caller applies."""
+        def batches() -> Iterator[pa.RecordBatch]:
+            expected, model, flags = Expected(spare=True), self.model, self.flags
+            files = open_edges(model, self.path, flags, expected, self.progress, None, are_known)
+            for rows, told in files:
+                found = {role: rows.roles[role] for role in (*ROLES, *TYPES) if role in rows.roles}
+                found |= {} if are_known else _other_columns(rows, found)
+                for batch in self._batches(replace(rows, roles=found)):
+                    # The caller applies `--relation` to rows that have none.
+                    if told and "relation" not in found and (are_known or flags.relation is None):
+                        batch = batch.add_column(1, "relation", pa.repeat(told, len(batch)))
+                    yield batch
 
-        def read(file: Path) -> Iterator[pa.RecordBatch]:
-            implied = relation_by_header(self.model, file, self.text) if relation is None else None
-            expected = Expected(end_types(self.model, implied or relation), spare=True)
-            keys = folder_keys(file, [self.path])
-            opened = open_edges(file, self.text, spec, self.progress, keys, expected=expected)
-            opened.columns = self._edge_columns(opened, keep_others)
-            for batch in self._batches(opened.blocks(), list(opened.columns)):
-                if implied and "relation" not in opened.columns:
-                    batch = batch.add_column(1, "relation", pa.repeat(implied, len(batch)))
-                yield batch
+        return self._parts(batches(), most_rows)
 
-        return self._parts(self._of_all_files(read), most_rows)
-
-    def _open_queries(self, file: Path) -> Table:
-        """In a list of one name a line, a space is part of the name."""
-        if is_parquet(file) or self.text.delimiter:
-            return open_table(file, self.text)
-        text = TextFile(file, BLOCK_BYTES, self.text.skip_lines, self.text.comments)
-        words = rough_fields("".join(text.plain_lines[:1]))
-        if names_columns(words):
-            is_list = len(words) == 1
-        else:
-            ends_in_relation = "".join(words[-1:]) in self.model.relation_names.to_pylist()
-            is_list = self.model.names.has_readable and not ends_in_relation
-        delimiter = ("," if text.suffix == ".csv" else "tab") if is_list else None
-        return TextTable(text, replace(self.text, delimiter=delimiter))
-
-    def _of_all_files(
-        self, read: Callable[[Path], Iterator[pa.RecordBatch]]
-    ) -> Iterator[pa.RecordBatch]:
-        files = list_files([self.path])
-        if all(map(is_parquet, files)):
-            self.progress.no_effect("on Parquet files", **self.text.flags)
-        for file in files:
-            try:
-                yield from read(file)
-            except NoRowsError:
-                if len(files) == 1:
-                    raise
-
-    def _batches(self, blocks: Iterator[Block], names: list[str]) -> Iterator[pa.RecordBatch]:
-        for block in blocks:
+    def _batches(self, rows: Rows) -> Iterator[pa.RecordBatch]:
+        for block in rows.blocks():
             if self._sources[-1:] != [source := f"{block.source}, {block.unit}"]:
                 self._sources.append(source)
             columns = {
-                name: block.columns[at] if name.startswith(_OTHER) else block.names(at, name)
-                for at, name in enumerate(names)
+                role: block[role] if role.startswith(COPIED) else block.names(role)
+                for role in rows.roles
             }
             places = block.numbers_in_file.astype(np.int64) + ((len(self._sources) - 1) << 40)
             yield pa.record_batch({**columns, _PLACE: places})
+        note_incomplete(rows.table, self.progress)
 
     def _parts(self, batches: Iterable[pa.RecordBatch], most_rows: int) -> Iterator[Questions]:
         """Each part costs a pass over the model, so small blocks and files are joined."""
@@ -173,7 +142,7 @@ class QuestionFile:
             return batch
         source = self._sources[-1].rpartition(",")[0]
         own, first = (
-            {name for name in each.names if not name.startswith(_OTHER)}
+            {name for name in each.names if not name.startswith(COPIED)}
             for each in (batch.schema, schema)
         )
         if own != first:
@@ -186,51 +155,18 @@ class QuestionFile:
                 columns.append(pa.nulls(len(batch), wanted.type))
                 self.progress.warn(
                     f"the files of {self.path} differ in the column "
-                    f"{clip(wanted.name.removeprefix(_OTHER))}: it is left empty for some"
+                    f"{clip(wanted.name.removeprefix(COPIED))}: it is left empty for some"
                 )
         return pa.record_batch(columns, schema=schema)
 
-    def _type_columns(self, table: Table, roles: Collection[str]) -> dict[str, int]:
-        """The columns that give the types of the nodes in `roles`."""
-        types, titles = self.model.types, {}
-        if types.named:
-            titles = {f"{role}_type": f"{role}_type" for role in roles if role != "relation"}
-        if types.column and "node" in roles:
-            titles[types.column] = "node_type"
-        header = [name.lower() for name in table.header or []]
-        found = {titles[name]: index for index, name in enumerate(header) if name in titles}
-        # A user's own column may be called `side` too.
-        return {
-            name: index
-            for name, index in found.items()
-            if types.named or all(row[index] in types.names for row in table.sample)
-        }
 
-    def _edge_columns(self, opened: EdgeFile, keep_others: bool) -> dict[str, int]:
-        table = opened.table
-        columns = {role: opened.columns[role] for role in ROLES if role in opened.columns}
-        columns |= self._type_columns(table, columns)
-        roles = {index: role for role, index in (opened.columns | opened.idle).items()}
-        for index in range(table.width) if keep_others else ():
-            name = table.header[index] if table.header else roles.get(index, f"column_{index + 1}")
-            # A spreadsheet's margin, or the unnamed index that pandas writes, is not kept.
-            if index not in columns.values() and name:
-                repeated = _OTHER + name in columns
-                columns[_OTHER + name + (f"_{index + 1}" if repeated else "")] = index
-        return columns
-
-    def _query_columns(self, table: Table) -> dict[str, int]:
-        if not table.header and table.width <= 2:
-            return {"node": 0} if table.width == 1 else {"head": 0, "relation": 1}
-        found = {role: find_column(table, role) for role in ("node", "head", "tail", "relation")}
-        named = {role: index for role, index in found.items() if index is not None}
-        typed = self._type_columns(table, named)
-        # Elsewhere `type` is a word for the relation.
-        named = {role: index for role, index in named.items() if index not in typed.values()}
-        if set(named) - {"relation"} in ({"head"}, {"tail"}) or set(named) == {"node"}:
-            return named | typed
-        raise InputError(
-            f"{table.source} needs a header that says what to find: `node` for neighbours, "
-            "`head,relation` for tails or `tail,relation` for heads. To score whole edges, use "
-            "--edges"
-        )
+def _other_columns(rows: Rows, used: dict[str, int]) -> dict[str, int]:
+    """A spreadsheet's margin, or the unnamed index that pandas writes, is not kept."""
+    table, columns = rows.table, {}
+    roles = {index: role for role, index in rows.roles.items()}
+    for index, title in enumerate(table.titles):
+        name = title or ("" if table.has_header else roles.get(index, f"column_{index + 1}"))
+        is_kept = name and (index not in table.keys or index in roles)
+        if index not in used.values() and is_kept:
+            columns[COPIED + name + (f"_{index + 1}" if COPIED + name in columns else "")] = index
+    return columns

@@ -37,6 +37,8 @@ def predict(
     if data:
         job.progress.no_effect("on a FIT", classes=options.classes)
         return job.result(
-            predict_fit(path, Data(data, labels, options.index_base), to, options, job)
+            predict_fit(
+                path, Data(data, labels, options.index_base, options.data_format), to, options, job
+            )
         )
     return job.result(predict_classes(path, to, options, job))

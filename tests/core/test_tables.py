@@ -84,17 +84,21 @@ REFUSED = {
     "empty": ("", "is empty"),
     "only a header": ("source,target\n", "no data"),
     "only comments": ("# nothing here\n", "no data"),
-    "short row": ("a\tb\n\nc\td\ne\nf\tg\n", "edges.txt, line 4: 1 field"),
+    "short row": ("a\tb\n\nc\td\ne\nf\tg\n", "edges.txt, line 4: the tail is missing"),
     "long row": ("a,b\nc,d\ne,f,g\n", "line 3: 3 field"),
-    "short first row": ("a,b\nc,r,d\ne,r,f\n", "line 1: 2 field"),
+    "short first row": ("a,b\nc,r,d\ne,r,f\n", "line 1: 'a,b' could be a title"),
     "short row far down": ("1,2\n" * 400_000 + "3\n", "line 400001"),
-    "empty name": ("a,b\nc,\nb,c\n", "line 2: the tail is empty"),
+    "empty name": ("a,b\nc,\nb,c\n", "line 2: the tail is missing"),
     "stray quote": ('a,b\n"c,d\ne,f"\ng,h\n', "line 2: a quote"),
     "weights": ("a b 0.5\nb c 2\n", "--columns head,tail,weight"),
     "ratings": ("".join(f"{n} {n + 1} {n % 5 + 1}\n" for n in range(50)), "--columns"),
     "timestamps": ("".join(f"{n} {n % 3} {1_700_000_000 + n}\n" for n in range(50)), "--columns"),
     "dates": ("a,b,2024-01-02\nb,c,2024-01-03\n", "--columns"),
-    "rating header": ("user,item,rating\na,b,5\n", "--columns"),
+    "unknown third column": ("user,item,event\na,b,buy\n", "--columns head=user,tail=item"),
+    "a header that lacks a title": ("source,target\n1,a,b\n2,b,c\n", "2 title(s)"),
+    "three integers": ("".join(f"{n} {n % 2} {n + 1}\n" for n in range(20)), "--columns"),
+    "a known word above isolated edges": ("person,friend\nann,bob\ncy,di\n", "--header"),
+    "cut off in an unused column": ("source,target,time\n1,20,5\n2,30,6\n3,1", "cut short"),
     "four columns": ("a,b,c,d\ne,f,g,x\n", "--columns"),
     "one column": ("ann\nbob\n", "--delimiter"),
     "two separators": ("a,b;c\nd,e;f\n", "--delimiter"),
@@ -137,8 +141,8 @@ def test_each_flag_settles_its_ambiguity():
     ]
 
 
-def test_a_header_among_isolated_edges_is_reported():
-    write_edges("e.tsv", [("person", "friend"), ("ann", "bob"), ("cy", "di"), ("ed", "flo")])
+def test_a_first_row_among_isolated_edges_is_reported():
+    write_edges("e.tsv", [("zoe", "yan"), ("ann", "bob"), ("cy", "di"), ("ed", "flo")])
     assert "e.tsv, line 1" in gemb("partition", "e.tsv", out="graph")["possible_headers"][0]
 
 
@@ -155,7 +159,6 @@ def test_names_are_opaque():
         [("s", "t"), ("t", "x"), ("x", "s")],
         [("#a", "b"), ("b", "#a"), ("#c", "b")],
         [("00260881", "_hypernym", "00260622"), ("00260622", "_hypernym", "01332730")],
-        [(str(n), str(n % 2), str(n + 1)) for n in range(20)],
     ],
 )
 def test_a_first_row_of_data_is_kept(rows):

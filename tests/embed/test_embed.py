@@ -98,7 +98,7 @@ def test_a_relation_tells_the_types_where_each_has_its_own_ids(films):
 
     assert "r.tsv, line 1: the edge names no relation" in refused("r.tsv")
     floats = write_edges("f.tsv", [("user", "film"), ("x", "3.0")])
-    assert "line 2: '3.0' looks like the node '3'" in refused(floats)
+    assert gemb("embed", films, edges=floats, to="new.parquet")["used_edges"] == 1
     assert "no type 'person'" in refused("person:rates:film=r.tsv")
     assert "no relation 'likes'" in refused("user:likes:film=r.tsv")
     assert "has only 'user:rates:film'" in refused("film:rates:user=r.tsv")

@@ -17,7 +17,7 @@ from tests.fitting import (
     write_libsvm,
     write_parquet,
 )
-from tests.support import call, gemb, named_vectors, refusal
+from tests.support import gemb, named_vectors, refusal
 
 
 def reference(x, y):
@@ -147,9 +147,9 @@ def test_a_bad_table_is_one_line(text, message):
     assert message in refusal("optimize-qn", "a.csv", out="fit")
 
 
-def test_classes_that_differ_in_case_are_reported():
+def test_classes_that_differ_in_case_are_refused():
     Path("a.csv").write_text("a,label\n1,yes\n2,Yes\n3,no\n")
-    assert "differ only in case" in call("optimize-qn", "a.csv", out="fit")[2]
+    assert "'Yes' and 'yes' would be two" in refusal("optimize-qn", "a.csv", out="fit")
 
 
 def test_flags_of_the_other_kind_are_refused(shared):
@@ -172,6 +172,6 @@ def test_unit_rows_are_fitted_and_scored(write):
     assert found == pytest.approx(reference(normalize(x), y).predict_proba(normalize(x)), abs=1e-4)
 
 
-def test_classes_that_differ_only_in_unicode_form_get_a_warning():
+def test_classes_that_differ_only_in_unicode_form_are_refused():
     Path("a.csv").write_text("x,label\n1,caf\u00e9s\n2,cafe\u0301s\n3,shops\n")
-    assert "two classes" in gemb("optimize-qn", "a.csv", out="fit")["warnings"][0]
+    assert "two classes" in refusal("optimize-qn", "a.csv", out="fit")

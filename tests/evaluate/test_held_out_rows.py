@@ -141,9 +141,12 @@ def test_a_labels_folder_has_splits_too(shared):
     assert gemb("evaluate", "fit", data=shared / "model6", labels="labels")["rows"] == 50
 
 
-def test_a_test_file_in_the_training_folder_gets_a_warning():
+def test_a_test_file_in_the_training_folder_is_its_test_split():
     Path("test").mkdir()
     write_libsvm("test/train.svm", *classification())
     assert not warnings_of("gossip-avg", "test", out="fit")
     write_libsvm("test/my_test.svm", *classification(seed=1))
-    assert "my_test.svm is fitted" in warnings_of("gossip-avg", "test", out="fit")
+    rows = len(classification()[1])
+    assert gemb("gossip-avg", "test", out="fit")["rows"] == rows
+    scored = gemb("evaluate", "fit", data="test")
+    assert (scored["split"], scored["rows"]) == ("test", rows)

@@ -141,12 +141,13 @@ def test_predictions_are_the_labels_above_a_half():
     assert [own.dropna().tolist() for _, own in rows] == expected
 
 
-def test_what_is_not_a_list_is_named():
+def test_lists_need_multilabel_and_may_be_text():
     x, truth = tagged(rows=40)
     for form in ("lists", "libsvm"):
         assert "--multilabel" in refusal("optimize-qn", write(form, x, truth), out="fit")
     frame(x, lists_of(truth)).to_csv("a.csv", index=False)
-    assert "written as text" in refusal("optimize-qn", "a.csv", multilabel=True, out="fit")
+    assert "--multilabel" in refusal("optimize-qn", "a.csv", out="fit")
+    assert gemb("optimize-qn", "a.csv", multilabel=True, out="fit")["classes"] == truth.shape[1]
     Path("a.csv").write_text("x,label\n1,a|b\n2,a\n3,b\n")
-    assert "several" in gemb("optimize-qn", "a.csv", multilabel=True, out="fit")["warnings"][0]
+    assert gemb("optimize-qn", "a.csv", multilabel=True, out="fit")["classes"] == 2
     assert "--loss" in refusal("gossip-avg", "a.csv", multilabel=True, loss="squared", out="fit")

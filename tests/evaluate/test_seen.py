@@ -79,11 +79,15 @@ def test_a_spectral_model_and_one_fed_by_a_model_are_refused_too():
     assert "has learnt from" in refusal("evaluate", "network", graph="cut")
 
 
-def test_a_test_file_that_is_part_of_the_training_file_is_refused(edges):
-    test = write_edges("test.tsv", community_edges()[::10])
-    assert "train too" in refusal(
-        "evaluate", trained("model", edges, test=test), graph="model-graph"
-    )
+def test_a_test_file_that_is_part_of_the_training_file_is_held_out(edges):
+    held_out = community_edges()[::10]
+    rest = write_edges("rest.tsv", sorted(set(community_edges()) - set(held_out)))
+    test = write_edges("test.tsv", held_out)
+    scores = [
+        gemb("evaluate", trained(name, each, test=test))
+        for name, each in (("a", edges), ("b", rest))
+    ]
+    assert scores[0]["mrr"] == scores[1]["mrr"]
 
 
 def as_released(model):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.polynomial import Chebyshev
 
-from stages.core.runtime.job import Progress
 from stages.gossip_avg.mixing import Mixing
 from stages.gossip_avg.options import TOPOLOGIES
 from stages.gossip_avg.topology import make_topology
@@ -15,7 +14,6 @@ from tests.support import refusal
 
 RANK = """
 import numpy as np
-from stages.core.runtime.job import Progress
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.runtime.mpi.wire import Wire
 from stages.gossip_avg.mixing import Mixing
@@ -23,7 +21,7 @@ from stages.gossip_avg.network import Gossip
 from stages.gossip_avg.topology import make_topology
 
 group = ProcessGroup(Wire(30))
-topology, values = make_topology("links.csv", 5, Progress()), np.load("values.npy")[group.rank]
+topology, values = make_topology("links.csv", 5), np.load("values.npy")[group.rank]
 mixings = [Mixing.plan(topology, accelerate, 3) for accelerate in (False, True)]
 results = [Gossip(group, topology, mixing, len(values)).average(values) for mixing in mixings]
 np.save(f"{group.rank}.npy", results)
@@ -38,7 +36,7 @@ def apart(values):
 @pytest.mark.parametrize("name", TOPOLOGIES)
 def test_steps_keep_the_mean_and_contract_at_lambda2(name):
     for ranks in (1, 2, 3, 4, 6, 7, 13, 16, 30):
-        topology = make_topology(name, ranks, Progress())
+        topology = make_topology(name, ranks)
         values = np.random.default_rng(ranks).normal(size=(ranks, 3))
         step = topology.weights.__matmul__
         assert topology.lambda2 == pytest.approx(np.linalg.norm(topology.weights - 1 / ranks, 2))
@@ -51,7 +49,7 @@ def test_steps_keep_the_mean_and_contract_at_lambda2(name):
 
 
 def test_a_ring_has_its_known_eigenvalue_and_acceleration_pays():
-    ring = make_topology("ring", 16, Progress())
+    ring = make_topology("ring", 16)
     assert ring.lambda2 == pytest.approx((1 + 2 * np.cos(np.pi / 8)) / 3)
     slowest = np.cos(np.arange(16) * np.pi / 8)
     step = ring.weights.__matmul__

@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.partition import typed
 from tests.support import (
     call,
+    checksums,
     command,
     file_of,
     gemb,
@@ -30,10 +32,7 @@ from tests.support import (
 
 
 def write(text, name="e.txt"):
-    """` / ` separates lines, and `→` is a tab."""
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(text.replace(" / ", "\n").replace("→", "\t") + "\n")
-    return name
+    return typed.write(name, text)
 
 
 def edges_of(text):
@@ -63,6 +62,30 @@ READ = {
     "N-Triples": ("<a>→<p>→<b> . / # note / <b> <p> _:c. / _:c <p> <\\u0061> <g> .", None),
     "quoted break": ('source,type,target,note / a,link,b,"x / y" / b,link,c, / c,link,a,z', RING),
     "quoted break in tabs": ('s→p→o→note / a→link→b→"x / y" / b→link→c→z / c→link→a→z', RING),
+    "a score beside the ends": ("#node1→node2→score / a→b→.5 / b→c→.5 / c→a→.5", RING),
+    "ends that never meet": ("u1 i1 / u1 i2 / u2 i2", "u1 i1, u1 i2, u2 i2"),
+    "an edge that counts from 0": ("0,1 / 1,2 / 2,3 / 3,1", "0 1, 1 2, 2 3, 3 1"),
+    "a schema": (
+        "knows→type→P / ann→knows→bob / cy→likes→di / likes→type→P",
+        "knows type P, ann knows bob, cy likes di, likes type P",
+    ),
+    "psql": (" source | target / --------+------- /  a | b /  b | c /  c | a / (3 rows)", RING),
+    "Markdown": (
+        "``` / | source | target | / |---|---| / | a | b | / | b | c | / | c | a | / ```",
+        RING,
+    ),
+    "a footer": ("source,target / a,b / b,c / c,a /  / Exported by the shop", RING),
+    "a count below": ("a→b / b→c / c→a / 3 rows selected.", RING),
+    "a total": ("source,target / 1,2 / 2,3 / Total,5", "1 2, 2 3"),
+    "a wide title": ("Our graph, March / source,target / a,b / b,c / c,a", RING),
+    "R": ('"from" "to" / "1" "a" "b" / "2" "b" "c" / "3" "c" "a"', RING),
+    "an id beside the ends": ("id,source,target / 1,a,b / 2,b,c / 3,c,a", RING),
+    "short rows": ("source,target,date / a,b,2024-01-01 / b,c / c,a", RING),
+    "whole floats": ("source,target / 1,2.0 / 2.0,3.0 / 3,1.0", "1 2, 2 3, 3 1"),
+    "versions": ("source,target / 1.0,1.1 / 1.1,2.0", "1.0 1.1, 1.1 2.0"),
+    "no-break spaces": ("source,target / a\xa0,b / b,\xa0c / c,a", RING),
+    "bars in names": ("source,target / x|1,x|2 / x|2,x|3", "x|1 x|2, x|2 x|3"),
+    "JSON Lines": ('{"target": "b", "source": "a"} /  / {"source": "b", "target": 1}', "a b, b 1"),
     "many comments": ("# a note\n" * 2100 + "a b / b c / c a", RING),
     "megabytes of comments": ("% on and on and on\n" * 99_000 + "a,b / b,c / c,a", RING),
     "tight comments": ("#note\n" * 2100 + "a,b / b,c / c,a", RING),
@@ -91,20 +114,19 @@ ADVISED = {
     "row numbers": ("0,a,b / 1,b,c / 2,c,a", ["--columns _,head,tail"], RING),
     "play counts": (
         "1→7→120 / 2→7→15 / 3→8→2 / 4→8→40 / 5→7→3 / 6→8→1",
-        ["--columns head,tail,weight", "--bipartite"],
+        ["--columns head,tail,weight"],
         "1 7, 2 7, 3 8, 4 8, 5 7, 6 8",
     ),
     "actions": (
         " / ".join(f"u{n % 3},i{n},{'buy' if n % 2 else 'see'}" for n in range(6)),
-        ["--columns head,tail,relation", "--bipartite"],
+        ["--columns head,tail,relation"],
         ", ".join(f"u{n % 3} {'buy' if n % 2 else 'see'} i{n}" for n in range(6)),
     ),
     "numbered header": ("0,1,2 / a,r,b / b,r,c / c,r,a", ["--header"], "a r b, b r c, c r a"),
-    "numbered above numbers": ("0,1 / 1,2 / 2,3 / 3,1", ["--header"], "1 2, 2 3, 3 1"),
-    "a score beside the ends": (
-        "#node1→node2→score / a→b→.5 / b→c→.5 / c→a→.5",
-        ["--columns head=node1,tail=node2"],
-        RING,
+    "few actions": (
+        "u1,s1,view / u1,s2,buy / u2,s1,view / u2,s3,view / u3,s2,buy",
+        ["--columns head,tail,relation"],
+        "u1 view s1, u1 buy s2, u2 view s1, u2 view s3, u3 buy s2",
     ),
     "a source that is no head": (
         "head,tail,source / a,b,x / b,c,x / c,a,y",
@@ -113,33 +135,27 @@ ADVISED = {
     ),
     "lists on several rows": (
         "a→b / b→a c / a→c / c→a",
-        ["--format adjlist"],
+        ["--list-separator space"],
         "a b, b a, b c, a c, c a",
     ),
     "header of marks": ("?x→?y / a→b / b→c / c→a", ["--header"], RING),
     "sizes": ("4 5 / 0 1 / 1 2 / 2 3 / 3 0 / 0 2", ["--header"], "0 1, 1 2, 2 3, 3 0, 0 2"),
     "lists": (
         "a→b c / b→c / c→a b d / d→a",
-        ["--format adjlist"],
+        ["--list-separator space"],
         "a b, a c, b c, c a, c b, c d, d a",
     ),
-    "lists with commas": ("a→b,c / b→c / c→a", ["--format adjlist"], "a b, a c, b c, c a"),
+    "lists with commas": ("a→b,c / b→c / c→a", ["--list-separator ','"], "a b, a c, b c, c a"),
     "ragged": (
         "1 2 3 4 / 2 3 4 / 3 4 / 4 1",
         ["--format adjlist"],
         "1 2, 1 3, 1 4, 2 3, 2 4, 3 4, 4 1",
     ),
     "ragged with colons": ("a: b c / b: c / c: a", ["--format adjlist"], "a b, a c, b c, c a"),
-    "users and items": (
-        "user_id,item_id / 1,1 / 1,2 / 2,2 / 2,3",
-        ["--bipartite"],
-        "1 1, 1 2, 2 2, 2 3",
-    ),
     "two other kinds": ("shopId,aisleId / 1,1 / 2,1 / 2,2", ["--bipartite"], "1 1, 2 1, 2 2"),
-    "ends never meet": ("u1 i1 / u1 i2 / u2 i2", ["--bipartite"], "u1 i1, u1 i2, u2 i2"),
-    "KONECT": ("% bip unweighted / 1 1 / 1 2 / 2 2", ["--bipartite"], "1 1, 1 2, 2 2"),
-    "SNAP": ("# Undirected graph: x.txt / a→a", ["--undirected", "--no-header"], "a a"),
-    "Gephi": ("Source,Target,Type / a,a,Undirected", ["--undirected"], "a Undirected a"),
+    "a mention": ("# from a bipartite graph / a b / b c / c a", ["--no-bipartite"], RING),
+    "NULL among integers": ("source,target / 1,2 / NULL,3", ["--drop-incomplete"], "1 2"),
+    "rounded ids": ("source,target / 1,2 / 1.2E+11,3", ["--exact-names"], "1 2, 1.2E+11 3"),
     "OpenKE": (
         "4 / 0 1 0 / 1 2 0 / 2 3 1 / 3 0 1",
         ["--skip-lines 1 --columns head,tail,relation"],
@@ -147,7 +163,7 @@ ADVISED = {
     ),
     "MovieLens": (
         "1::10::5::900000000 / 1::11::3::900000001",
-        ["--delimiter ::", "--columns head,tail,weight,_"],
+        ["--columns head,tail,weight,_"],
         "1 10, 1 11",
     ),
     "stray quotes": (
@@ -164,7 +180,7 @@ def test_advice_leads_to_the_graph(case):
     words, listed = [write(text)], call("partition", "--help")[1]
     for step in steps:
         message = doubts(*words)
-        assert all(f"--{flag.strip()}" in message for flag in step.split("--")[1:]), message
+        assert all(word in message for word in shlex.split(step)), message
         assert all(flag in listed for flag in re.findall(r"--[a-z-]+", message))
         words += shlex.split(step)
     assert doubts(*words) == ""
@@ -174,7 +190,6 @@ def test_advice_leads_to_the_graph(case):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("source,target / 1,2.0 / 2,3.0 / 3,1.0", "holds floats"),
         ("(a, b) / (b, c) / (c, a)", "differ only by marks"),
         ("a,b. / b,c. / c,a.", "differ only by marks"),
         ("a b {} / New York b {}", "line 2"),
@@ -184,7 +199,7 @@ def test_advice_leads_to_the_graph(case):
         ("<a> <p> <b> . / <b> <p> <c> . / <c> <p>", "line 3"),
         ('<a> <p> "only text" .', "no edge between two nodes"),
         ("@prefix a: <b> . / a:x a:p a:y .", "Turtle"),
-        ('{"source": 1, "target": 2}', "JSON"),
+        ('{"source": 1, "target": 2} / {"source": 2, "targ', "line 2"),
         ("digraph G { / a -> b; / }", "DOT"),
     ],
 )
@@ -192,23 +207,21 @@ def test_conclusive_faults_are_refused(text, cause):
     assert cause in refusal("partition", write(text), out="graph")
 
 
-def test_a_warning_is_kept_and_strict_makes_it_an_error():
-    write("user_id,item_id / 1,1 / 1,2")
-    summary = gemb("partition", "e.txt", out="graph")
-    assert summary["columns"] == {"user_id": "head", "item_id": "tail"}
-    assert "--bipartite" in summary["warnings"][0]
-    assert "--bipartite" in refusal("partition", "e.txt", strict=True, out="graph")
-    assert gemb("partition", "e.txt", out="graph") == {**summary, "reused": True}
-    assert "--bipartite" in refusal("partition", "e.txt", strict=True, out="new")
-    assert not Path("new/manifest.json").exists()
+def test_strict_makes_a_warning_an_error():
+    flags = {"partitions": 1, "dim": 8, "out": "graph"}
+    assert "--dim has no effect" in refusal("partition", write("a b / b a"), strict=True, **flags)
+    assert not Path("graph/manifest.json").exists()
 
 
-def test_two_spellings_of_a_relation_or_a_class():
-    assert "'Likes' and 'likes' were read as two relations" in doubts(
-        write("a likes b / b Likes a")
-    )
+def test_two_spellings_of_a_relation_a_class_or_a_node():
+    assert "'Likes' and 'likes' would be two relations" in doubts(write("a likes b / b Likes a"))
+    assert doubts("e.txt", exact_names=True) == ""
     write("node,label / a,café / b,cafe\u0301", "l.csv")
     assert "two classes" in doubts(write("a b / b a"), labels="l.csv")
+    for twin in ("Le\xa0Café", "Le Cafe\u0301", "Le Café\u200b"):
+        message = doubts(write(f"source,target / Le Café,b / b,{twin}"))
+        assert "would be two nodes" in message and "'Le Caf" in message
+    assert doubts(write("source,target / Le\xa0Café,b / b,Le\xa0Café")) == ""
 
 
 def test_related_columns_and_denials_are_not_two_kinds():
@@ -236,7 +249,7 @@ def test_a_matrix_tells_its_kind():
     assert manifest("graph")["meta"]["undirected"]
     assert gemb("partition", "e.txt", bipartite=True, out="graph")["edges"]["train"] == 6
     write("%%MatrixMarket matrix coordinate real general / 2 3 2 / 1 1 .5 / 2 3 -4")
-    assert "--columns head,tail,_" in refusal("partition", "e.txt", out="graph")
+    assert "head,tail,_" in refusal("partition", "e.txt", out="graph")
     summary = gemb("partition", "e.txt", columns="head,tail,_", out="graph")
     assert summary["sides"] == {"head": 2, "tail": 2}
 
@@ -270,7 +283,8 @@ def test_hive_folders():
     for paths in (["hive"], list(Path("hive").glob("*/*/*"))):
         assert (doubts(*paths), named_edges("graph")) == ("", expected)
     frame.rename(columns={"relation": "kind"}).to_parquet("other", partition_cols=["kind"])
-    assert "--columns head,tail,relation" in doubts("other")
+    assert "relation=kind" in doubts("other")
+    assert (doubts("other", columns="relation=kind"), named_edges("graph")) == ("", expected)
     assert (doubts("other", columns="head,tail,relation"), named_edges("graph")) == ("", expected)
     Path("hive/_delta_log").mkdir()
     assert all("Delta" in doubts(path) for path in ("hive", "hive/date=2024-01-02"))
@@ -287,7 +301,12 @@ def test_parts_with_no_rows_are_passed_over(header):
 def test_a_folder_of_splits_and_files_of_several_types():
     for split, text in (("train", "a b / b c / c a"), ("valid", "b a"), ("test", "a c")):
         write(text, f"set/{split}.txt")
-    assert "--valid and --test" in doubts("set")
+    assert (doubts("set"), named_edges("graph", "test")) == ("", edges_of("a c"))
+    assert named_edges("graph") == edges_of(RING)
+    assert "drop --holdout" in doubts("set", holdout=0.1)
+    write("a b", "set/more.txt")
+    assert "more.txt is named for no split" in doubts("set")
+    assert (doubts("set", columns="split=_"), len(named_edges("graph"))) == ("", 6)
     assert doubts("set/train.txt", valid="set/valid.txt", test="set/test.txt") == ""
     for name in ("user_business", "business_city", "part-0", "part-1"):
         write("1→1 / 1→2 / 2→1", f"{name[:4] == 'part'}/{name}.dat")
@@ -302,10 +321,17 @@ def test_held_out_edges_that_train_or_have_no_weight():
     write_edges("test.tsv", [("src", "dst", "weight"), *((*e, e[0] % 2 / 2) for e in test)])
     flags = {"test": "test.tsv", "undirected": True, "partitions": 3, "memory": "1M"}
     summary = gemb("partition", "train.tsv", out="graph", **flags)
-    known = set(map(frozenset, train))
-    assert summary["held_out_in_train"] == sum(frozenset(edge) in known for edge in test)
-    assert summary["held_out_zero_weights"] == sum(head % 2 == 0 for head, _ in test)
-    assert len(summary["warnings"]) == 2
+    true = [edge for edge in test if edge[0] % 2]
+    held_out = set(map(frozenset, true))
+    kept = [edge for edge in train if frozenset(edge) not in held_out]
+    for split, edges in (("train", kept), ("test", true)):
+        found = [sorted((int(head), int(tail))) for head, _, tail in named_edges("graph", split)]
+        assert sorted(found) == sorted(map(sorted, edges))
+    assert summary["taken_out_of_train"] == len(train) - len(kept)
+    assert summary["held_out_zero_weights"] == len(test) - len(true)
+    write_edges("train.tsv", kept)
+    assert gemb("partition", "train.tsv", out="clean", **flags)["warnings"] == []
+    assert checksums("clean") == checksums("graph")
 
 
 def test_parquet_ids_of_other_types():
@@ -348,9 +374,16 @@ def test_exported_text_is_read_back(kind):
     assert gemb("train-embeddings", "graph", init="x.vec", epochs=0, out="warm")["dim"] == 4
 
 
-def test_only_edge_files_are_offered_the_text_flags():
+def test_text_flags_reach_the_files_that_they_fit():
     write("a,1;2 / b,3;4", "x.csv")
-    assert "--" not in refusal("partition", write("a b / b a"), features="x.csv", out="graph")
+    assert "--delimiter" in doubts(write("a b / b a"), features="x.csv")
+    assert doubts("e.txt", features="x.csv", delimiter=",").count("'1;2'") == 1
+    write("a~7 / b~8", "x.csv")
+    assert doubts("e.txt", features="x.csv", delimiter="~") == ""
+    write("left,right / a,b / b,a")
+    write("a,7 / b,8", "x.csv")
+    assert doubts("e.txt", features="x.csv", header=True) == ""
+    assert features_by_name("graph") == {("a",): [7], ("b",): [8]}
 
 
 def test_predict_reads_the_same_formats(shared):
@@ -363,7 +396,7 @@ def test_skipping_many_lines_and_urls():
     write("a title that runs on\n" * 120_000 + "a,b / b,c / c,a")
     assert (doubts("e.txt", skip_lines=120_000), named_edges("graph")) == ("", edges_of(RING))
     assert "lower --skip-lines" in doubts("e.txt", skip_lines=10**20)
-    assert "s3://bucket/e.tsv is a URL" in doubts("s3://bucket/e.tsv")
+    assert "https://example.org/e.tsv is a URL" in doubts("https://example.org/e.tsv")
 
 
 def test_a_named_format_can_be_piped():
@@ -379,23 +412,23 @@ def test_a_file_of_the_same_name_size_and_time_is_another_input():
     assert gemb("partition", "d1/../d2/e.tsv", out="graph")["reused"]
 
 
-def test_a_graph_from_before_the_checks_is_reused_unless_strict():
+def test_a_graph_of_an_earlier_release_is_read_again_once():
     stored = Path(__file__).parent.parent / "stored" / "format-1"
     shutil.copytree(stored / "graph", "graph")
     time = manifest("graph")["inputs"]["train"][0][1][1]
     os.utime(shutil.copy(stored / "edges.tsv", "."), ns=(time, time))
     flags = {"holdout": 0.1, "partitions": 3, "out": "graph"}
-    assert gemb("partition", "edges.tsv", **flags)["reused"]
-    assert not gemb("partition", "edges.tsv", strict=True, **flags)["reused"]
+    assert not gemb("partition", "edges.tsv", **flags)["reused"]
+    assert named_edges("graph") == named_edges(stored / "graph")
     assert gemb("partition", "edges.tsv", **flags)["reused"]
 
 
-def test_a_lone_first_edge_among_many_is_no_header_unless_it_numbers_the_columns():
+def test_a_lone_first_edge_among_many_is_no_header():
     pairs = "".join(f" / {n} {n + 40}" for n in range(3, 40)) + " / 50 3"
-    assert doubts(write("0 41" + pairs)) == ""
-    assert all("--header" in doubts(write(first + pairs)) for first in ("0 1", "2023 2024"))
+    assert doubts(write("0 41" + pairs)) == doubts(write("2023 2024" + pairs)) == ""
 
 
-def test_a_schema_whose_relations_are_heads_is_only_doubtful():
-    write("knows→type→Property / ann→knows→bob / cy→likes→di / likes→type→Property")
-    assert gemb("partition", "e.txt", out="graph")["relations"] == 3
+def test_a_small_graph_of_many_relations_is_not_questioned():
+    rng = np.random.default_rng(0)
+    rows = [(f"n{h}", f"r{r}", f"n{t}") for h, r, t in rng.integers((14, 55, 14), size=(900, 3))]
+    assert doubts(write_edges("e.tsv", rows)) == ""

@@ -140,7 +140,7 @@ def test_features_and_labels_join_by_name():
         ("features", "node,x\na,1\nb,nan\n", "line 3"),
         ("features", "node,x\na,1\na,2\n", "'a' twice"),
         ("labels", "node,label\nghost,1\n", "labels no node"),
-        ("labels", "node,x,y\na,1,2\n", "node, label"),
+        ("labels", "node,x,y\na,1,2\n", "--label-columns"),
     ],
 )
 def test_bad_features_and_labels(flag, text, message):

@@ -9,7 +9,7 @@ import pytest
 
 from stages.core.runtime.errors import InputError
 from stages.core.tables.block import Block
-from stages.core.tables.times import read_times
+from stages.core.tables.times import Clock
 from stages.partition import holdout
 from tests.partition.typed import FILMS, typed_edges, write
 from tests.support import checksums, gemb, manifest, named_edges, refusal
@@ -34,15 +34,29 @@ SPELLINGS = {
     "2024-03-04T04:30:00-05:00": MORNING,
     "2024-03-04 15:00:00 +0530": MORNING,
     "2024-03-04 10:30:00+01": MORNING,
+    "2024-03-04 9:30:00 AM": MORNING,
+    "2024-03-04 9:30 pm": MORNING + timedelta(hours=12),
+    "2024-03-04 12:00 AM": DAY,
+    "2024-03-04 09:30:00.25 UTC": MORNING + timedelta(seconds=0.25),
+    "20240304093000": MORNING,
+    "4 Mar 2024": DAY,
+    "04-MAR-24": DAY,
+    "March 4, 2024 9:30 AM": MORNING,
+    "Mon, 04 Mar 2024 09:30:00 GMT": MORNING,
+    "Mon Mar 04 10:30:00 +0100 2024": MORNING,
+    "04/Mar/2024 09:30:00 +0000": MORNING,
     "2024-03-04T09:30:00,000001999": MORNING + timedelta(microseconds=1),
 }
 BY_TIME = {"split_by": "time", "holdout": 0.2, "out": "g"}
 
 
-def moments(values, kind=None):
-    block = Block("t.csv", "line", np.arange(len(values)) + 1, [pa.array(values, kind)])
+def moments(values, kind=None, format=None):
+    block = Block("t.csv", "line", np.arange(len(values)) + 1, {"time": pa.array(values, kind)})
     epoch = datetime.fromtimestamp(0, UTC)
-    return [epoch + timedelta(microseconds=int(time)) for time in read_times(block, 0)]
+    return [
+        epoch + timedelta(microseconds=int(time))
+        for time in Clock.of(block, [], format).read(block)
+    ]
 
 
 def test_times_as_people_write_them():
@@ -59,17 +73,49 @@ def test_times_as_people_write_them():
     [
         ("03/04/2024", "the day or the month first"),
         ("3.4.24 09:30", "the day or the month first"),
-        ("2024-02-30", "not a date"),
-        ("2024-03-04 9:30 PM", "not a date"),
-        ("yesterday", "not a date"),
-        ("20240304093000", "no likely count"),
-        ("1e999", "no likely count"),
-        (None, "empty"),
+        ("2024-02-30", "no likely date"),
+        ("2024-03-04 9:30 EST", "no likely date"),
+        ("9999-12-31", "no likely date"),
+        ("0", "no likely date"),
+        ("yesterday", "no likely date"),
+        ("1e999", "no likely date"),
+        (None, "--drop-incomplete"),
     ],
 )
 def test_a_time_that_could_be_misread_is_refused(value, cause):
     with pytest.raises(InputError, match=f"t.csv, line 2: .*{cause}"):
         moments(["2024-03-04", value])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d.%m.%Y", "%d-%m-%Y", "%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p", "%Y%m%d%H%M", "%d.%m.%y"],
+)
+def test_a_column_with_one_reading_is_read(spelling):
+    times = [DAY + timedelta(days=days) for days in (0, 9, 40)]
+    assert moments([time.strftime(spelling) for time in times]) == times
+
+
+def test_a_time_format_settles_the_reading():
+    assert moments(["03/04/2024"], format="%m/%d/%Y") == [DAY]
+    assert moments(["04/03/24 09:30:00.5"], format="%d/%m/%y %H:%M:%S.%f")[0].microsecond == 500_000
+    assert moments(["86400000"], format="ms") == [datetime(1970, 1, 2, tzinfo=UTC)]
+    with pytest.raises(InputError, match=r"line 2: .* does not fit --time-format"):
+        moments(["13/02/2024", "30/02/2024"], format="%d/%m/%Y")
+
+
+@pytest.mark.parametrize("odd", ["99991231", "20240230", "00000000", "2024022"])
+def test_one_odd_day_among_days_is_refused(odd):
+    with pytest.raises(InputError, match=f"line 2: the time '{odd}'"):
+        moments(["20240226", odd, "20240227"])
+
+
+def test_a_later_file_may_tell_the_day_from_the_month():
+    write("log/a.csv", "source,target,date / a,b,02/01/2024 / b,c,01/02/2024")
+    assert "--time-format" in refusal("partition", "log", **BY_TIME)
+    write("log/b.csv", "source,target,date / c,a,01/13/2024")
+    gemb("partition", "log", **BY_TIME)
+    assert [named_edges("g", split)[0][0] for split in ("train", "valid", "test")] == list("bca")
 
 
 def test_the_latest_edges_are_held_out_after_low_ratings_are_dropped():
@@ -115,7 +161,7 @@ def test_a_time_is_not_read_unless_it_is_needed():
     for flags in ({}, {"columns": "head,time,tail"}):
         gemb("partition", "e.csv", strict=True, out="g", **flags)
         assert checksums("g") == checksums("plain")
-    assert "e.csv, line 2: the time '03/04/2024'" in refusal("partition", "e.csv", **BY_TIME)
+    assert "e.csv, line 3: the time is missing" in refusal("partition", "e.csv", **BY_TIME)
 
 
 def test_times_that_cannot_split_the_edges():
@@ -127,15 +173,15 @@ def test_times_that_cannot_split_the_edges():
     message = refusal("partition", log(*["2024-03-04"] * 9), **BY_TIME)
     assert "e.csv: every edge has the time 2024-03-04T00:00:00Z" in message
     assert "give finer times" in gemb("partition", log(1, 2, *[3] * 9), **BY_TIME)["warnings"][0]
-    summary = gemb("partition", log(2019, *(f"202{n}-01-01" for n in range(4))), **BY_TIME)
-    assert "small numbers among dates" in summary["warnings"][0]
+    message = refusal("partition", log(2019, *(f"202{n}-01-01" for n in range(4))), **BY_TIME)
+    assert "line 2: the time '2019' is no likely date" in message
     assert "--holdout" in refusal("partition", "e.csv", split_by="time", out="g")
 
 
 def test_advice_leads_to_the_time_and_the_weight():
     write("e.txt", "a b 5 1700000003 / b c 4 1700000002 / c a 4 1700000001 / c d -1 1700000009")
     flags = {"min_weight": 0, **BY_TIME}
-    assert "--columns head,tail,weight,time" in refusal("partition", "e.txt", **flags)
+    assert "--columns head,tail,weight,_" in refusal("partition", "e.txt", **flags)
     summary = gemb("partition", "e.txt", columns="head,tail,weight,time", **flags)
     assert (summary["nodes"], named_edges("g", "test")) == (3, [("a", "link", "b")])
     assert "no time column" in refusal("partition", "e.txt", columns="head,tail,weight,_", **flags)

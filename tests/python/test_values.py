@@ -60,6 +60,7 @@ FRAME = pd.DataFrame(PAIRS, columns=["citing", "cited"])
 FORMS = {
     "list": lambda: PAIRS,
     "lists": lambda: [list(pair) for pair in PAIRS],
+    "index": lambda: FRAME.set_index("citing"),
     "zip": lambda: zip(HEADS, TAILS, strict=True),
     "view": lambda: nx.DiGraph(PAIRS).edges,
     "view with data": lambda: nx.DiGraph(PAIRS).edges(data=True),

@@ -1,9 +1,7 @@
 """What the ranks must agree on after reading their shards: the rows, features and classes."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +19,13 @@ from stages.core.fitting.fitted import (
 )
 from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
-from stages.core.graph.labels import split_numbers
 from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.tables import classes as labels
-from stages.core.tables.words import warn_of_twins
+from stages.core.tables.words import refuse_twins
 
 
 @dataclass(frozen=True)
@@ -119,6 +116,7 @@ class Scan:
         """All ranks call this together, after reading."""
         reader, group = self._reader, self._group
         own = {**asdict(self._count), "labels": self._spellings.seen, "type": reader.label_type}
+        own["incomplete"] = reader.incomplete_rows
         reports = group.gather(
             Message(own, {"nodes": self._nodes, "rows": self._rows, "indices": self._index_counts})
         )
@@ -204,9 +202,10 @@ class Scan:
         )
         mean = sum(report["label_sum"] for report in reports) / rows
         variance = sum(report["label_squares"] for report in reports) / rows - mean * mean
-        return Statistics(
-            schema, rows_by_rank, mean, max(variance, 0.0) or 1.0, self._findings(classes)
-        )
+        findings = self._findings(classes)
+        if incomplete := sum(report["incomplete"] for report in reports):
+            findings["incomplete_rows"] = incomplete
+        return Statistics(schema, rows_by_rank, mean, max(variance, 0.0) or 1.0, findings)
 
     def _check_lists(self, classes: list[str], most_labels: int) -> None:
         source = self._reader.data.labels or self._reader.data.name
@@ -225,11 +224,6 @@ class Scan:
             findings["holdout"] = reader.holdout.fraction
         elif reader.holdout and not reader.may_have_splits:
             self._progress.no_effect("on data that has its own splits", holdout=True)
-        if stray := _named_for_scoring(reader):
-            warn(
-                f"{stray} is fitted with the rest of its folder: give only the training files, or "
-                "name their folders split=train and split=test"
-            )
         if reader.form == "model":
             findings["unknown_nodes"] = reader.unknown_nodes
             if reader.unknown_nodes:
@@ -239,21 +233,6 @@ class Scan:
             self._progress.note(
                 f"{reader.data.name}: not using {clip_all(reader.unused_columns)} as features"
             )
-        if twins := labels.differing_by_case(classes):
-            findings["classes_differing_by_case"] = twins
-            warn(f"{clip_all(twins)} differ only in case, and are separate classes")
-        else:
-            warn_of_twins(
-                classes, "classes", str(reader.data.labels or reader.data.name), self._progress
-            )
+        if reader.form != "model" and not reader.data.format.text.exact_names:
+            refuse_twins(classes, "classes", reader.data.name)
         return findings
-
-
-def _named_for_scoring(reader: Reader) -> Path | None:
-    """A file like `test.svm` or `valid/part-0.csv` that is read whole, as part of a folder."""
-    root = reader.data.labels or reader.data.path
-    for file in reader.undivided_files:
-        words = re.split(r"[\W_]+", str(file.relative_to(root)))
-        if (split_numbers(pa.array(words)) > 0).any():
-            return file
-    return None

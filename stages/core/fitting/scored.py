@@ -1,7 +1,7 @@
 """A FIT applied to DATA, for `evaluate` and `predict`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from stages.core.fitting.leaks import Leaks
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.artifact import Artifact
+from stages.core.tables.options import DataFormat
 
 
 class Scored(NamedTuple):
@@ -39,7 +40,13 @@ class Scoring:
         kind = "lists" if objective.multilabel else "classes" if objective.classes else "numbers"
         # Also without labels, `--labels` picks the nodes, and may then name each more than once.
         is_read = with_labels or (objective.multilabel and self.data.labels)
-        reader = Reader(self.data, kind if is_read else None, split, scratch=self.job.temp_dir)
+        earlier = DataFormat.of(fit.artifact.manifest["options"].get("data_format"))
+        reader = Reader(
+            replace(self.data, earlier=earlier),
+            kind if is_read else None,
+            split,
+            scratch=self.job.temp_dir,
+        )
         reader.with_readable_names = not with_labels
         reader.unit = fit.artifact.manifest["options"].get("unit", False)
         reader.columns = fit.schema.columns
@@ -82,6 +89,8 @@ class Scoring:
         self.findings |= {"rows": done, "split": split if reader.has_splits and split else "all"}
         if self.data.labels:
             self.findings["unknown_nodes"] = reader.unknown_nodes
+        if reader.incomplete_rows:
+            self.findings["incomplete_rows"] = reader.incomplete_rows
         if ignored:
             self.findings["ignored_values"] = ignored
             self.job.progress.note(

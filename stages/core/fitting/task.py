@@ -44,6 +44,7 @@ class FitTask(ABC, Generic[Options]):
             holdout=self.options.holdout_share,
             loss=self.options.loss or "logistic",
             index_base=self.data.index_base,
+            data_format=self.data.stored_format,
             workers=workers,
             **self.settled(),
         )

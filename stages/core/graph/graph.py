@@ -14,6 +14,7 @@ from stages.core.graph.layout import Layout
 from stages.core.graph.names import NodeNames, read_relations
 from stages.core.graph.node_types import NodeTypes
 from stages.core.graph.options import SPLITS
+from stages.core.graph.reading import Reading
 from stages.core.graph.signatures import Signatures
 from stages.core.runtime.arrays import ranges, starts_of
 from stages.core.runtime.memory import blocks
@@ -38,6 +39,7 @@ _VOCABULARY_META = (
     "names_digest",
     "untrained_nodes",
     "label_columns",
+    "reading",
 )
 
 
@@ -72,6 +74,10 @@ class Vocabulary:
     @cached_property
     def signatures(self) -> Signatures:
         return Signatures.of(self.artifact.meta)
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading.of(self.artifact.meta)
 
     @property
     def relation_count(self) -> int:

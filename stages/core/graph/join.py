@@ -106,7 +106,7 @@ class NamedRows:
         types = nodes.types.spelt(nodes.layout.type_of(meant)).to_pylist()
         return InputError(
             f"{self.source} does not give the type of {clip(name[0])}, which is a node of each of "
-            f"{clip_all(types)}: give it as a table with the columns `node` and `type`"
+            f"{clip_all(types)}: give it the columns `node` and `{nodes.types.column}`"
         )
 
 

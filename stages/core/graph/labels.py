@@ -1,7 +1,6 @@
 """A labels file, joined to the nodes by name."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,59 +9,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.graph.join import NamedRows
-from stages.core.graph.names import NodeNames, rows_in
-from stages.core.graph.node_tables import NodeKeys, detail_columns, open_node_table
-from stages.core.graph.node_types import NodeTypes
+from stages.core.graph.names import NodeNames
+from stages.core.graph.node_tables import NodeRows, NodeTables
 from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.job import Progress, Summary
+from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
-from stages.core.tables.block import Table
-from stages.core.tables.classes import Spellings, each_label, is_list, label_lists
-from stages.core.tables.faults import NoRowsError
-from stages.core.tables.files import find_column
-from stages.core.tables.folders import KeyedTable
+from stages.core.tables.block import is_list
+from stages.core.tables.classes import Spellings, label_lists, several_labels
 from stages.core.tables.parquet import open_parquet
-from stages.core.tables.paths import folder_keys
-from stages.core.tables.words import role_of, warn_of_twins
+from stages.core.tables.paths import source_name
+from stages.core.tables.roles import Roles, Spec
+from stages.core.tables.splits import split_number, split_numbers
+from stages.core.tables.words import letters_of, refuse_twins
 
 MAX_LABELS = 1_000_000
 _NO_SPLIT = len(SPLITS)
-_SPLIT_WORDS = {
-    "train": 0,
-    "training": 0,
-    "valid": 1,
-    "val": 1,
-    "validation": 1,
-    "dev": 1,
-    "test": 2,
-    "testing": 2,
-}
 
 
-def split_numbers(words: pa.Array) -> np.ndarray:
-    """Each word's place in `SPLITS`, or -1."""
-    numbers = np.array([*_SPLIT_WORDS.values(), -1], np.int8)
-    return numbers[rows_in(pc.utf8_lower(words), pa.array(list(_SPLIT_WORDS)))]
+def label_spec(text: str | None) -> Spec:
+    return Spec("--label-columns", ("node", "type", "label", "split"), "node=NAME,label=NAME", text)
 
 
-def label_keys(file: Path, given: Sequence[Path]) -> dict[str, str]:
-    """The label and the split, where Hive folders like `split=train` give them to a file."""
-    keys = {role_of(key): value for key, value in folder_keys(file, given).items()}
-    return {role: keys[role] for role in ("label", "split") if role in keys}
-
-
-def open_part(file: Path, given: Sequence[Path], open_one: Callable[[Path], Table]) -> Table | None:
-    """A table with its `label_keys` as columns, or None for an empty part of a folder."""
-    try:
-        table = open_one(file)
-    except NoRowsError:
-        if [file] == list(given):
-            raise
-        return None
-    keys = label_keys(file, given)
-    keys = {role: value for role, value in keys.items() if find_column(table, role) is None}
-    return KeyedTable(table, keys) if keys else table
+def take_label_and_split(roles: Roles) -> None:
+    """A column that holds only the words of splits is the split, unless the label must be it."""
+    roles.take_by_word("label")
+    roles.take_split(roles.free if len(roles.free) + len(roles.found) > 2 else [])
 
 
 def stored_labels(path: Path, split: str) -> Iterator[tuple[np.ndarray, pa.Array]]:
@@ -85,86 +57,95 @@ class Labelled(NamedTuple):
 class Labels:
     """`kind` is "classes", "numbers" or "lists". `remedy` is for a node with several labels.
 
-    `given` is the folder or file that `paths` were listed from. With `any_split`, a row of an
-    unknown split is kept, as one with no split.
+    `given` pairs paths with their `--label-columns`. With `any_split`, a row of an unknown split is
+    kept, as one with no split.
     """
 
     def __init__(
         self,
-        paths: list[Path],
+        given: Sequence[tuple[list[Path], str | None]],
+        tables: NodeTables,
         scratch: Scratch,
-        types: NodeTypes,
         seed: int,
         kind: str = "classes",
         remedy: str = "keep one label a node",
-        given: Path | None = None,
         any_split: bool = False,
     ) -> None:
-        self._rows = NamedRows(str(paths[0]), scratch, seed)
+        source = source_name(given[0][0][0])
+        self._rows = NamedRows(source, scratch, seed)
         self._kind, self._remedy, self._any_split = kind, remedy, any_split
         excess = InputError(
-            f"{paths[0]} has more than {MAX_LABELS} distinct labels, the limit: check that the "
-            "right column is named `label`"
+            f"{source} has more than {MAX_LABELS} distinct labels, the limit: choose the right "
+            "column with --label-columns"
         )
         self._spellings = Spellings(excess, MAX_LABELS)
         self._left_out = 0
         self.has_splits = False
+        self.other_splits: set[str] = set()
         # The titles of the columns of labels, and the places of those that have none.
         self.titles: set[str] = set()
         self.places: dict[str, int] = {}
         self.type = pa.string()
         self.summary: Summary = {}
-        open_one = partial(open_node_table, types=types)
-        for path in paths:
-            if table := open_part(path, [given] if given else paths, open_one):
-                self._read(table, types)
+        for paths, spec in given:
+            for roles in tables.open(paths, label_spec(spec), tables.reading.label_columns):
+                self._read(rows := self._open(roles, tables))
+                tables.incomplete[rows.table.source] += rows.table.counts["incomplete_rows"]
+        if not tables.flags.over(tables.reading.text).exact_names and kind != "numbers":
+            refuse_twins(self._spellings.seen, "classes", source)
 
-    def _read(self, table: Table, types: NodeTypes) -> None:
-        node_keys = NodeKeys.of(table, types)
-        keys, details = node_keys.columns, detail_columns(table, types) if types.named else []
-        label, split = find_column(table, "label"), find_column(table, "split")
-        if not table.header and table.width == 3 and len(keys) == 1:
-            label, split = 1, 2
-        others = [index for index in range(table.width) if index not in (*keys, split)]
+    def _open(self, roles: Roles, tables: NodeTables) -> NodeRows:
+        table = roles.table
+        take_label_and_split(roles)
+        tables.take_keys(roles)
+        others = [index for index in roles.free if index not in table.keys]
+        may_be_split = not table.has_header and len(others) == 2 and "split" not in roles.found
+        if may_be_split and max(map(split_number, table.sample[others[1]])) >= 0:
+            roles.found["split"] = others.pop()
+        details = tables.details(roles) + roles.having(lambda title: letters_of(title) == "title")
         others = [index for index in others if index not in details] or others
-        if label is None and len(others) == 1:
-            label = others[0]
-        if label is None or label in keys:
-            raise InputError(
-                f"{table.source} needs a header with the columns node, label and, optionally, split"
-            )
-        self.has_splits |= split is not None
-        if table.header:
-            self.titles.add(table.header[label])
+        if "label" not in roles.found and len(others) != 1:
+            raise roles.doubt("they do not tell which is the label")
+        label = roles.found.setdefault("label", others[0] if others else 0)
+        self.has_splits |= "split" in roles.found
+        if table.titles[label]:
+            self.titles.add(table.titles[label])
         else:
             self.places[table.source] = label
-        for block in table.blocks([*keys, label] + ([] if split is None else [split])):
-            in_lists = is_list(block.columns[len(keys)].type)
+        return tables.rows(
+            roles, {r: roles.found[r] for r in ("label", "split") if r in roles.found}
+        )
+
+    def _read(self, rows: NodeRows) -> None:
+        for block in rows.blocks():
+            in_lists = is_list(block["label"].type)
             if self._kind == "lists":
                 # A missing list is a node that is not labelled, and an empty one has no label.
-                given = block.columns[len(keys)].is_valid().to_numpy(False)
+                given = block["label"].is_valid().to_numpy(False)
                 self._left_out += int((~given).sum())
-                block = each_label(block.filter(given), len(keys))[0]
-                if not len(block):
+                if not len(block := block.filter(given).each("label")[0]):
                     continue
             elif in_lists:
-                raise InputError(f"{table.source} has lists of labels: {self._remedy}")
-            labels, self.type = block.text(len(keys), "label"), block.columns[len(keys)].type
+                raise several_labels(block.source, self._remedy)
+            labels, self.type = block.text("label"), block["label"].type
             splits = np.full(len(block), _NO_SPLIT, np.int8)
-            if split is not None:
-                splits = split_numbers(block.text(len(keys) + 1, "split"))
+            if "split" in block:
+                splits = split_numbers(block)
+                self.other_splits.update(
+                    block.text("split").filter(splits < 0).unique()[:10].to_pylist()
+                )
             if self._any_split:
                 splits[splits < 0] = _NO_SPLIT
             usable = (splits >= 0) & (in_lists | pc.not_equal(labels, "").to_numpy(False))
-            if self._kind == "numbers":
-                block.filter(usable).numbers(len(keys), "label", np.float64)
             self._left_out += int((~usable).sum())
-            columns = [self._spellings.number(labels), splits, usable]
-            for names, node_type, (classes, parts, kept) in node_keys.by_type(block, columns):
-                self._rows.add(names.filter(kept), node_type, [classes[kept], parts[kept]])
-
-    def warn_of_twins(self, progress: Progress) -> None:
-        warn_of_twins(self._spellings.seen, "classes", self._rows.source, progress)
+            if not len(block := block.filter(usable)):
+                continue
+            labels = labels.filter(usable)
+            if self._kind == "numbers":
+                labels = pc.cast(block.numbers("label", np.float64), pa.string())
+            columns = [self._spellings.number(labels), splits[usable]]
+            for names, node_type, own in rows.by_type(block, columns):
+                self._rows.add(names, node_type, own)
 
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
         """The labelled nodes, in their order. At the end `summary` is set."""

@@ -1,211 +1,220 @@
-"""Tables with a row for each node: features, labels and outside vectors."""
+"""Tables with a row for each node: which column is the node, and which type that has."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from stages.core.graph.names import rows_in
-from stages.core.graph.node_types import ANY_TYPE, PLAIN, NodeTypes
-from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.graph.graph import Vocabulary
+from stages.core.graph.names import UNKNOWN
+from stages.core.graph.node_types import ANY_TYPE, NodeTypes
+from stages.core.graph.reading import Reading
+from stages.core.runtime.errors import clip, clip_all
 from stages.core.runtime.memory import BLOCK_BYTES
-from stages.core.tables.block import Block, Table
-from stages.core.tables.dialect import rough_fields
-from stages.core.tables.faults import NoRowsError
-from stages.core.tables.files import find_column, is_parquet
-from stages.core.tables.lines import TextFile
+from stages.core.tables.block import Block
+from stages.core.tables.files import Opener
+from stages.core.tables.header import Hints, counts_up
 from stages.core.tables.options import TextFormat
-from stages.core.tables.parquet import ParquetTable
-from stages.core.tables.text import TextTable
-from stages.core.tables.word2vec import is_word2vec, read_word2vec, words_have_types
-from stages.core.tables.words import letters_of, names_type, role_of
-
-TYPE_TITLES = ("type", "kind", "nodetype", "entitytype")
-# Blocks of (names, type, matrix). The type is `ANY_TYPE` where the names must tell it.
-Vectors = Iterator[tuple[pa.Array, int, np.ndarray]]
-
-
-def open_node_table(path: Path, types: NodeTypes = PLAIN) -> Table:
-    """If no column is named for the node, the index of a table from pandas may be it."""
-    if not is_parquet(path):
-        return _text_table(TextFile(path, BLOCK_BYTES), types)
-    table = ParquetTable(path, BLOCK_BYTES)
-    if (index := table.index_name) is None:
-        return table
-    first = table.schema.types[0]
-    holds_values = pa.types.is_floating(first) or pa.types.is_nested(first)
-    is_text = pa.types.is_string(first) or pa.types.is_large_string(first)
-    # A table of one column has no room for both a node and a value.
-    is_node = role_of(index) == "node" or holds_values or table.width == 1
-    may_be_node = not is_text and not index.lower().startswith(("row", "idx", "index"))
-    if "node" not in map(role_of, table.header or []) and (is_node or (index and may_be_node)):
-        table.use_index("node")
-    return table
+from stages.core.tables.roles import Roles, Spec
+from stages.core.tables.rows import Rows
+from stages.core.tables.word2vec import Word2vecTable
+from stages.core.tables.words import (
+    TYPE_WORD,
+    is_id,
+    is_number,
+    is_thing,
+    letters_of,
+    names_type,
+    role_of,
+)
 
 
-def _text_table(text: TextFile, types: NodeTypes) -> Table:
-    """A first row that starts with `node` and `type`, or with a type's name, is a header."""
-    first = rough_fields("".join(text.plain_lines[:1]))
-    of_type = types.named and any(names_type("".join(first[:1]), name) for name in types.names)
-    return TextTable(text, TextFormat(header=of_type or first[:2] == ["node", "type"] or None))
+def is_type_title(title: str) -> bool:
+    return bool(re.fullmatch(f"(?:node|entity)?(?:{TYPE_WORD})", letters_of(title)))
 
 
 @dataclass(frozen=True)
-class NodeKeys:
-    """The columns that tell a row's node: its name and, where one is needed and given, its type.
+class NodeTables:
+    """Opens the tables of a graph's nodes. `flags` are meant for them, unlike those of `reading`.
 
-    With no such column all rows are of `node_type`, which is `ANY_TYPE` if their names must tell.
+    `count_known` counts the graph's nodes among some names, where those are known by now.
     """
 
     types: NodeTypes
-    columns: list[int]
-    node_type: int = ANY_TYPE
+    reading: Reading = field(default_factory=Reading)
+    flags: TextFormat = field(default_factory=TextFormat)
+    count_known: Callable[[pa.Array], int] | None = None
+    block_bytes: int = BLOCK_BYTES
+    # For each file, the rows that `--drop-incomplete` has left out.
+    incomplete: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, table: Table, types: NodeTypes) -> "NodeKeys":
-        titles = _titles(table)
-        # Beside an `id`, the `name` of a typed node is its readable one.
-        by_id = types.named and "id" in titles and "node" not in titles
-        node = titles.index("id") if by_id else find_column(table, "node") or 0
-        if types.shared_names:
-            return cls(types, [node], types.unstated)
+    def of(cls, vocabulary: Vocabulary, flags: TextFormat | None = None) -> "NodeTables":
+        def count_known(names: pa.Array) -> int:
+            return int(np.count_nonzero(vocabulary.names.find(names) != UNKNOWN))
+
+        return cls(vocabulary.types, vocabulary.reading, flags or TextFormat(), count_known)
+
+    def open(
+        self,
+        given: Sequence[Path],
+        spec: Spec,
+        earlier_specs: Sequence[str] = (),
+        knows: Callable[[str], object] = lambda _: False,
+    ) -> Iterator[Roles]:
+        """Each file that has rows. With no SPEC of its own, it takes an earlier one that fits."""
+        earlier = [replace(spec, text=text) for text in earlier_specs if not spec.text]
+
+        def is_title(word: str) -> bool:
+            is_named = any(word.lower() in each.names for each in earlier)
+            return bool(is_named or knows(word) or self.is_end(word))
+
+        remedy = f"name its columns, like {spec.flag} {spec.example}"
+        hints = Hints(spec.names, is_title, remedy + ", or give it a header of the usual names")
+        opener = Opener(
+            self.flags, self.reading.text, hints, ("jsonl", "word2vec"), self.block_bytes
+        )
+        for table in opener.tables(given):
+            if isinstance(table, Word2vecTable) and not self.types.shared_names:
+                table.find_types(self.types.names)
+            yield Roles(table, next((each for each in earlier if each.fits(table)), spec))
+
+    def type_titled(self, title: str) -> int:
+        """The type that a column is named for, or that the edges had under its title."""
+        names = self.types.names if self.types.named else ()
+        named = {name for name in names if names_type(title, name)}
+        named = named or {name for name in self.reading.types_titled(title) if name}
+        is_one = len(named) == 1 and named <= set(self.types.names)
+        return self.types.names.index(named.pop()) if is_one else ANY_TYPE
+
+    def take_node(self, roles: Roles, own_type: str | None = None) -> None:
+        """Settle the node's column. `own_type` is that of every row, if a flag gives it."""
+        table = roles.table
+        if "node" in roles.found:
+            return
+        if not roles.free and not roles.margins:
+            raise roles.doubt("none is left for the node")
+
+        def is_own(title: str) -> bool:
+            return bool(own_type) and (
+                names_type(title, str(own_type)) or own_type in self.reading.types_titled(title)
+            )
+
+        def is_key(title: str) -> bool:
+            return role_of(title) == "node" and not letters_of(title).endswith("name")
+
+        keys = roles.having(lambda title: letters_of(title) == "node")
+        keys = keys or roles.having(lambda title: is_key(title) or (is_own(title) and is_id(title)))
+        keys = keys or roles.having(is_own)
+        titled = roles.having(lambda t: self.is_end(t) or is_id(t) or is_thing(t))
+        titled = titled or roles.having(lambda title: role_of(title) == "node")
+        index = [at for at in roles.margins[:1] if any(table.sample[at])]
+        if index and titled and counts_up(table.sample[index[0]]):
+            index = []
+        first = [at for at in roles.free[:1] if at not in table.keys]
+        # A table of one column has no room for both a node and a value.
+        if index and len(roles.free) + len(roles.found) + len(roles.features) < 2:
+            first = titled = []
+        roles.found["node"] = self._likeliest(roles, keys or sorted({*index, *first, *titled}))
+
+    def is_end(self, title: str) -> bool:
+        return self.type_titled(title) != ANY_TYPE or bool(self.reading.types_titled(title))
+
+    def _likeliest(self, roles: Roles, columns: list[int]) -> int:
+        """Ids are whole, name nodes, and do not repeat."""
+        table = roles.table
+        sample = table.sample
+
+        def keep(test: Callable[[int], object]) -> list[int]:
+            return [index for index in columns if test(index)] or columns
+
+        columns = keep(
+            lambda at: all(re.fullmatch(r"(?!-?\d*\.\d*[1-9]).+", v) for v in sample[at])
+        )
+        if len(columns) > 1 and (count_known := self.count_known):
+            known = {
+                at: count_known(pa.array([v.removesuffix(".0") for v in set(sample[at])]))
+                for at in columns
+            }
+            columns = keep(lambda at: known[at] >= 0.9 * max(known.values()))
+        columns = keep(lambda at: len(set(sample[at])) == len(sample[at]))
+        columns = keep(lambda at: self.is_end(table.titles[at]))
+        # pandas gives every frame a counter, and stores none that was not set.
+        columns = keep(lambda at: not (table.has_hidden_index and at == 0 and counts_up(sample[0])))
+        if columns[0] in roles.margins and counts_up(sample[columns[0]]):
+            columns = keep(lambda at: not all(map(is_number, sample[at])))
+        if len(columns) > 1:
+            titles = (table.titles[at] or "the unnamed index" for at in columns)
+            raise roles.doubt(f"each of {clip_all(titles)} could be the node")
+        return columns[0]
+
+    def rows(self, roles: Roles, columns: dict[str, int]) -> "NodeRows":
+        """The rows of `columns`, once `take_keys` has run."""
+        keys = {role: roles.found[role] for role in ("node", "type") if role in roles.found}
+        own = (
+            self.types.unstated
+            if self.types.shared_names
+            else self.type_titled(roles.title("node"))
+        )
+        if self.types.shared_names:
+            keys.pop("type", None)
+        return NodeRows(
+            roles.table, keys | columns, self.flags.over(self.reading.text), self.types, own
+        )
+
+    def take_keys(self, roles: Roles) -> None:
+        """Settle the columns of the node and, where its name does not tell that, of its type."""
+        table, types = roles.table, self.types
+        if not types.shared_names:
+            roles.take("type", lambda title: role_of(title) == "side" and types.are_sides)
+            # Under sides, a `type` is the user's own.
+            roles.take(
+                "type",
+                lambda t: is_type_title(t) and (types.named or isinstance(table, Word2vecTable)),
+            )
+        self.take_node(roles)
         # `gemb export` writes the sides in .tsv with no header.
-        if not titles and all(row[1:2] and row[1] in types.names for row in table.sample):
-            return cls(types, [node, 1])
-        if types.are_sides:
-            if (side := find_column(table, "side")) is None:
-                raise InputError(
-                    f"{table.source} needs a `side` column (head or tail), since the graph is "
-                    "bipartite"
-                )
-            return cls(types, [node, side])
-        if given := [titles.index(title) for title in TYPE_TITLES if title in titles]:
-            return cls(types, [node, given[0]])
-        title = table.header[node] if table.header else ""
-        named = [number for number, name in enumerate(types.names) if names_type(title, name)]
-        return cls(types, [node], named[0] if len(named) == 1 else ANY_TYPE)
+        for index in () if types.shared_names or table.has_header else roles.free[:1]:
+            if set(table.sample[index]) <= set(types.names):
+                roles.found.setdefault("type", index)
+
+    def details(self, roles: Roles) -> list[int]:
+        """The columns of a node's type and readable name. With no types, numbers are values."""
+        table = roles.table
+        is_typed = self.types.named or any(role_of(title) == "feature" for title in table.titles)
+        return [
+            index
+            for index in roles.having(lambda t: is_type_title(t) or letters_of(t) == "name")
+            if is_typed or any(re.search(r"[^\W\d_eE]", value) for value in table.sample[index])
+        ]
+
+
+@dataclass(eq=False)
+class NodeRows(Rows):
+    """With no column of types all rows are of `node_type`, or of `ANY_TYPE` if names must tell."""
+
+    types: NodeTypes
+    node_type: int
 
     def by_type(
         self, block: Block, columns: Sequence[np.ndarray]
     ) -> Iterator[tuple[pa.Array, int, list[np.ndarray]]]:
-        """Split a block that starts with these columns into (names, type, columns)."""
-        names = block.names(0, "node")
-        if len(self.columns) == 1:
+        """Split a block, and some columns beside it, into (names, type, columns)."""
+        names = block.names("node")
+        if "type" not in block:
             yield names, self.node_type, list(columns)
             return
-        numbers = self._type_numbers(block)
-        for number in np.unique(numbers).tolist():
-            chosen = numbers == number
-            yield names.filter(chosen), number, [column[chosen] for column in columns]
-
-    def _type_numbers(self, block: Block) -> np.ndarray:
-        title, known = str(self.types.column), pa.array(self.types.names)
-        written = block.text(1, title)
-        if (numbers := rows_in(written, known)).min() < 0:
-            in_any_case = rows_in(pc.utf8_lower(written), pc.utf8_lower(known))
-            numbers = np.where(numbers < 0, in_any_case, numbers)
-        if numbers.min() < 0:
+        if (numbers := self.types.numbers(block.text("type"))).min() < 0:
             row = int(numbers.argmin())
             raise block.error(
                 row,
-                f"the {title} is {clip(written[row])}: write one of {clip_all(self.types.names)}, "
-                "or drop the row",
+                f"the {self.types.column} is {clip(block['type'][row])}: write one of "
+                f"{clip_all(self.types.names)}, or drop the row",
             )
-        return numbers
-
-
-def detail_columns(table: Table, types: NodeTypes) -> list[int]:
-    """The columns of a node's type and readable name. Without named types, numbers are values."""
-    titles = _titles(table)
-    is_typed = types.named or any(title.startswith("embedding") for title in titles)
-    return [
-        index
-        for index, title in enumerate(titles)
-        if title in (*TYPE_TITLES, "name")
-        and (is_typed or any(re.search(r"[^\W\d_eE]", row[index]) for row in table.sample))
-    ]
-
-
-def _titles(table: Table) -> list[str]:
-    return [letters_of(title) for title in table.header or []]
-
-
-@dataclass
-class FeatureColumns:
-    """Which columns of a table are features. A label never is, or a model would only copy it.
-
-    `labels` are the titles of labels, and `label_places` their columns in files with no header.
-    `used` and `left_out` are titles that reading has found.
-    """
-
-    labels: Collection[str] = ()
-    label_places: dict[str, int] = field(default_factory=dict)
-    used: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-
-    def choose(self, source: str, titles: dict[int, str]) -> list[int]:
-        barred = set(map(letters_of, ["label", "split", *self.labels]))
-        places = [
-            index
-            for index, title in titles.items()
-            if letters_of(title) not in barred and index != self.label_places.get(source)
-        ]
-        self.used = [titles[index] for index in places]
-        self.left_out = [title for index, title in titles.items() if index not in places]
-        return places
-
-
-def read_vectors(
-    paths: list[Path], types: NodeTypes, columns: FeatureColumns | None = None
-) -> Vectors:
-    """Read tables of nodes with one list column or numeric columns, or word2vec text."""
-    width = None
-    for path in paths:
-        try:
-            keys, titles, blocks = _open_vectors(path, types, columns)
-        except NoRowsError:
-            if len(paths) == 1:
-                raise
-            continue
-        for block in blocks:
-            parts = [block.numbers(*each) for each in enumerate(titles, len(keys.columns))]
-            matrix = np.column_stack(parts)
-            if matrix.shape[1] != (width := width or matrix.shape[1]):
-                raise block.error(0, f"{matrix.shape[1]} values, not {width}: give each as many")
-            for names, node_type, (rows,) in keys.by_type(block, [matrix]):
-                yield names, node_type, rows
-    if width is None:
-        raise InputError(f"{paths[0]} is empty: it needs at least one row of data")
-
-
-def _open_vectors(
-    path: Path, types: NodeTypes, columns: FeatureColumns | None
-) -> tuple[NodeKeys, list[str], Iterator[Block]]:
-    """The keys, the titles of the values, and blocks of both."""
-    text = None if is_parquet(path) else TextFile(path, BLOCK_BYTES)
-    if text and is_word2vec(text):
-        is_typed = not types.shared_names and (
-            types.are_sides or words_have_types(text, types.names)
-        )
-        blocks = read_word2vec(text, types.names if is_typed else (), str(types.column))
-        return NodeKeys(types, [0, 1] if is_typed else [0], types.unstated), ["value"], blocks
-    table = _text_table(text, types) if text else open_node_table(path)
-    keys = NodeKeys.of(table, types)
-    header = table.header or [f"column {index + 1}" for index in range(table.width)]
-    others = [*keys.columns, *detail_columns(table, types)]
-    # `trained` and `side` are what `gemb export` writes beside the vectors.
-    values = [
-        index
-        for index, name in enumerate(header)
-        if index not in others and name.lower() not in ("", "trained", "side")
-    ]
-    if columns:
-        values = columns.choose(table.source, {index: header[index] for index in values})
-    if not values:
-        besides = f" besides {clip_all(columns.left_out)}" if columns and columns.left_out else ""
-        raise InputError(f"{path} has names but no numbers{besides}: add a list or numeric columns")
-    return keys, [header[index] for index in values], table.blocks(keys.columns + values)
+        for number in np.unique(numbers).tolist():
+            chosen = numbers == number
+            yield names.filter(chosen), number, [column[chosen] for column in columns]

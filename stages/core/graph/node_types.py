@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stages.core.storage.upgrade import types_record
 from stages.core.tables.edges.typed import EdgeType
@@ -53,6 +54,13 @@ class NodeTypes:
         if edge_type:
             return self.names.index(edge_type.head), self.names.index(edge_type.tail)
         return (ANY_TYPE, ANY_TYPE) if self.named else (0, len(self.names) - 1)
+
+    def numbers(self, written: pa.Array) -> np.ndarray:
+        """The type that each word names, in its own letter case or else in any, or `ANY_TYPE`."""
+        known = pa.array(self.names, pa.string())
+        in_any_case = pc.index_in(pc.utf8_lower(written), pc.utf8_lower(known))
+        found = pc.coalesce(pc.index_in(written, known), in_any_case)
+        return found.fill_null(ANY_TYPE).to_numpy().astype(np.int64)
 
     def spelt(self, types: np.ndarray) -> pa.Array:
         return pa.array(self.names).take(types)

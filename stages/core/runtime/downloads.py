@@ -1,6 +1,7 @@
 """Reading an object in few requests."""
 
 import io
+import os
 from typing import Any
 
 from stages.core.runtime.errors import GembError
@@ -32,11 +33,15 @@ class _Object(io.RawIOBase):
         start = self._file.tell()
         if not (wanted := min(len(buffer), self.size - start, REQUEST_BYTES)):
             return 0
+        # Arrow counts a short answer as whole, and leaves the rest of the buffer as it was.
+        view, mark = memoryview(buffer)[:wanted], os.urandom(16)
+        if wanted > len(mark):
+            view[-len(mark) :] = mark
         with self._path.request(f", from byte {start}"):
-            count = self._file.readinto(memoryview(buffer)[:wanted])
+            count = self._file.readinto(view)
+        is_short = count < wanted or view[-len(mark) :] == mark
         # Each request gets the newest version, so the parts of two could be joined.
-        is_last_part = start and start + count == self.size
-        if count < wanted or (is_last_part and self._is_replaced()):
+        if is_short or (start + count == self.size and self._is_replaced()):
             raise GembError(
                 f"{self._path}, from byte {start}: it was cut off or replaced as it was read: run "
                 "the same command again"

@@ -87,7 +87,9 @@ class Artifact:
                 raise damaged
             checksums = {key: entry["checksum"] for key, entry in manifest["files"].items()}
             upgraded = upgrade(manifest)
-            return cls(path, upgraded, digest_of([manifest["meta"], checksums]), folder, record)
+            # The same graph from files of another layout is the same graph.
+            meta = {key: value for key, value in manifest["meta"].items() if key != "reading"}
+            return cls(path, upgraded, digest_of([meta, checksums]), folder, record)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged from error
 

@@ -1,22 +1,18 @@
 """Labels as classes: which spellings are one class, and in what order the classes stand."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stages.core.runtime.errors import InputError, clip
-from stages.core.tables.block import Block
+from stages.core.runtime.errors import InputError
 from stages.core.tables.words import is_number
 
 MAX_CLASSES = 10_000
 _FEW_CLASSES = 20
 _CODE = re.compile(r"0\d")
-_WRITTEN_LIST = r"^(\[.*\]|[({].*,.*[)}])$"
 
 
 def _is_decimal(label: str) -> bool:
@@ -39,6 +35,12 @@ def too_many_classes(source: str) -> InputError:
     )
 
 
+def several_labels(source: str, remedy: str) -> InputError:
+    return InputError(
+        f"{source} has lists of labels: {remedy}; --exact-names takes each field whole"
+    )
+
+
 class Spellings:
     """Numbers the labels of one reader as it meets them, and raises `excess` past `limit`."""
 
@@ -58,39 +60,11 @@ class Spellings:
         return np.array(numbers, np.int32)[encoded.indices.to_numpy()]
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_nested(kind) and hasattr(kind, "value_type")
-
-
 def label_lists(labels: pa.Array, owners: np.ndarray, rows: int) -> pa.Array:
     """A list for each row, from labels and their ascending rows. Empty labels are left out."""
     given = pc.not_equal(labels, "").to_numpy(False)
     offsets = owners[given].searchsorted(np.arange(rows + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, labels.filter(given))
-
-
-def each_label(block: Block, index: int) -> tuple[Block, np.ndarray]:
-    """A row for each label of a column that may hold lists, and the row that each came from.
-
-    An empty list gives one row with an empty label.
-    """
-    column = block.columns[index]
-    if not is_list(column.type):
-        texts = block.text(index, "label")
-        if (row := pc.index(pc.match_substring_regex(texts, _WRITTEN_LIST), True).as_py()) >= 0:
-            raise block.error(
-                row,
-                f"{clip(texts[row])} is a list written as text: save the table as Parquet, or "
-                "give each of a node's labels a row",
-            )
-        return block, np.arange(len(block))
-    lengths = column.value_lengths().fill_null(0).to_numpy()
-    owners = np.repeat(np.arange(len(block)), np.maximum(lengths, 1))
-    given = lengths[owners] > 0
-    columns = [each.take(owners) for each in block.columns[:index]]
-    columns.append(column.flatten().take(pa.array(given.cumsum() - 1, mask=~given)))
-    columns += [each.take(owners) for each in block.columns[index + 1 :]]
-    return replace(block, numbers_in_file=block.numbers_in_file[owners], columns=columns), owners
 
 
 def order_classes(spellings: Iterable[str]) -> list[str]:
@@ -114,8 +88,3 @@ def look_like_measures(classes: list[str]) -> bool:
         return True
     counts_up = min(values) in (-1, 0, 1) and max(values) < 2 * len(values)
     return len(values) > _FEW_CLASSES and not counts_up
-
-
-def differing_by_case(classes: list[str]) -> list[str]:
-    counts = Counter(label.casefold() for label in classes)
-    return [label for label in classes if counts[label.casefold()] > 1]

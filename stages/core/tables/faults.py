@@ -11,17 +11,18 @@ class NoRowsError(InputError):
 
 
 class LayoutError(InputError):
-    """A flag would settle it. Only edge and query files have flags, so there is a second way."""
+    """The file can be read in two ways, and the remedy is a flag that chooses one."""
 
-    def __init__(self, cause: str, by_flag: str, by_hand: str) -> None:
-        super().__init__(f"{cause}: {by_hand}")
-        self.cause, self.by_flag = cause, by_flag
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}: {remedy}")
+        self.cause = cause
 
 
 @contextmanager
-def offering_flags() -> Iterator[None]:
-    """In this block the command's text flags apply to the file, so errors may offer them."""
+def without_flags() -> Iterator[None]:
+    """For a file that no flag of the command describes, so that no error may offer one."""
     try:
         yield
     except LayoutError as error:
-        raise InputError(f"{error.cause}: {error.by_flag}") from error
+        remedy = "save it as Parquet, or as CSV in UTF-8 with a header of the usual names"
+        raise InputError(f"{error.cause}: {remedy}") from error

@@ -47,9 +47,12 @@ _TEXT = (
     (r">>(?:graph6|sparse6)<<", "graph6 or sparse6", _by_networkx("read_graph6")),
     (r"LEDA\.GRAPH\n", "a LEDA file", _by_networkx("read_leda")),
     (r"(?:(?i:@?prefix) \S*:|@base|BASE) *<", "Turtle", _TO_TRIPLES),
-    (r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[.*\]\s*,\s*\[', "JSON", _SAVE),
+    (
+        r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[.*\]\s*,\s*\[',
+        "JSON",
+        "save it as JSON Lines, or as CSV",
+    ),
 )
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/(.*)")
 
 
 def refuse_binary(source: str, start: bytes) -> None:
@@ -64,12 +67,3 @@ def refuse_text(source: str, top: str) -> None:
     for sign, name, remedy in _TEXT:
         if re.match(sign, top):
             raise InputError(f"{source} is {name}, not a table of rows: {remedy}")
-
-
-def refuse_url(path: str) -> None:
-    """For a path that does not exist. `Path` has made one slash of a URL's two."""
-    if url := _URL.fullmatch(path):
-        raise InputError(
-            f"{url[1]}://{url[2]} is a URL, and gemb reads only local files: download it, or pipe "
-            "its text in (curl, aws s3 cp) with - as the path"
-        )

@@ -1,27 +1,31 @@
-"""The options that say how a text file is laid out."""
+"""The options that say how a user's tables are read."""
 
 import re
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.options import Option, Options
+from stages.core.runtime.options import Only, Option, Options
 
-FORMATS = ("table", "networkx", "adjlist", "mtx", "ntriples")
+FORMATS = ("table", "jsonl", "networkx", "adjlist", "mtx", "ntriples")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
+
+def _spec(whose: str, by_position: str, by_name: str) -> Option:
+    return Option(f"The roles of {whose}, by position ({by_position}) or name ({by_name}).", "SPEC")
+
+
 Columns = Annotated[
-    str | None,
-    Option(
-        "The columns' roles, by position (head,tail,weight,_) or by name (head=user,tail=item).",
-        "SPEC",
-    ),
+    str | None, _spec("the edges' columns", "head,tail,weight,_", "head=user,tail=item")
 ]
+NODE_COLUMNS = _spec("the columns of --nodes", "node,name,_", "node=id,type=kind,name=title")
+FEATURE_COLUMNS = _spec("the features' columns", "node,_,feature", "node=id,age,height")
+LABEL_COLUMNS = _spec("the labels' columns", "node,label,_", "node=id,label=topic,split=fold")
 
 
 @dataclass(frozen=True)
 class TextFormat(Options):
-    """What the user said about a text file. None leaves it to the file's first lines."""
+    """What the user said about the files. None leaves it to each file's first lines."""
 
     delimiter: Annotated[
         str | None, Option("The separator: a character, `tab`, or `space` for any blanks.", "C")
@@ -37,23 +41,76 @@ class TextFormat(Options):
             choices=FORMATS,
         ),
     ] = None
+    encoding: Annotated[
+        str | None,
+        Option("The encoding of all text files, like cp1252 or utf-16. Default: utf-8.", "NAME"),
+    ] = None
+    drop_incomplete: Annotated[
+        bool, Option("Leave out and count the rows that lack a value which is needed.")
+    ] = False
+    exact_names: Annotated[
+        bool, Option("Take each name as it is spelt, even NULL among numbers, 17.0 or a|b.")
+    ] = False
+    list_separator: Annotated[
+        str | None, Option("What separates several tails, or labels, in one field.", "C")
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding {clip(self.encoding)} is not an encoding of text: give one like "
+                "utf-8, cp1252 or utf-16"
+            ) from None
 
     @property
     def separator(self) -> str | None:
-        if self.delimiter is None:
-            return None
-        delimiter = _SEPARATORS.get(self.delimiter.lower(), self.delimiter)
-        if not re.fullmatch(r'[^"\r\n]|[^\w"\r\n]{2,8}', delimiter):
-            raise InputError(
-                f"--delimiter takes one character, a few marks like ::, tab or space, not "
-                f"{clip(self.delimiter)}"
-            )
-        return delimiter
+        return _separator("--delimiter", self.delimiter)
+
+    @property
+    def list_mark(self) -> str | None:
+        return _separator("--list-separator", self.list_separator)
 
     @property
     def flags(self) -> dict[str, bool]:
-        """The flags that were given, for `Progress.no_effect`."""
-        given = {name: value for name, value in vars(self).items() if value or value is False}
+        """The flags of text files alone that were given, for `Progress.no_effect`."""
+        given = self.given("delimiter header comments quotes skip_lines format encoding")
         if self.format == "table":
             del given["format"]
-        return {name if value else f"no_{name}": True for name, value in given.items()}
+        return {name if getattr(self, name) else f"no_{name}": True for name in given}
+
+    def over(self, earlier: "TextFormat") -> "TextFormat":
+        """These flags, with those of `earlier` for any that were not given."""
+        given = self.given(" ".join(vars(self)))
+        return TextFormat(**vars(earlier) | {name: getattr(self, name) for name in given})
+
+
+def _separator(flag: str, text: str | None) -> str | None:
+    if text is None:
+        return None
+    separator = _SEPARATORS.get(text.lower(), text)
+    if not re.fullmatch(r'[^"\r\n]|[^\w"\r\n]{2,8}', separator):
+        raise InputError(
+            f"{flag} takes one character, a few marks like ::, tab or space, not {clip(text)}"
+        )
+    return separator
+
+
+@dataclass(frozen=True)
+class DataFormat(Options):
+    """What the user said about DATA and its `--labels`."""
+
+    text: Annotated[
+        TextFormat,
+        Only(" ".join(name for name in TextFormat.__annotations__ if name != "format")),
+    ] = field(default_factory=TextFormat)
+    feature_columns: Annotated[str | None, FEATURE_COLUMNS] = None
+    label_columns: Annotated[str | None, LABEL_COLUMNS] = None
+
+    @classmethod
+    def of(cls, stored: dict[str, Any] | None) -> "DataFormat":
+        if not stored:
+            return cls()
+        return cls(TextFormat(**stored["text"]), stored["feature_columns"], stored["label_columns"])

@@ -1,6 +1,6 @@
 """A user's Parquet file, read in blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.share import WHOLE, Share
+from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
-from stages.core.tables.paths import open_random
+from stages.core.tables.faults import NoRowsError
+from stages.core.tables.paths import open_random, read_fault, source_name
+from stages.core.tables.table import SAMPLE_ROWS, Table
 
-_RANGE = "\0range"
+# Wide rows, such as vectors, are sampled by so many.
+_FIRST_ROWS, _NARROW_ROW_BYTES = 200, 512
 
 
 def open_parquet(path: Path) -> pq.ParquetFile:
@@ -26,6 +29,8 @@ def open_parquet(path: Path) -> pq.ParquetFile:
 
 def _plain(column: pa.Array) -> pa.Array:
     """In a type that all of Arrow's functions take."""
+    if pa.types.is_dictionary(column.type):
+        return _plain(column.dictionary_decode())
     if pa.types.is_string_view(column.type):
         return column.cast(pa.string())
     if pa.types.is_binary_view(column.type):
@@ -50,85 +55,80 @@ def _as_text(column: pa.Array) -> list[str]:
         return [""] * len(column)
 
 
-def _pandas_index(schema: pa.Schema) -> Any:
-    """A column's name, a description of a range, or None."""
+def _pandas_index(schema: pa.Schema) -> list[Any]:
+    """For each level, a column's name or the description of a range."""
     with suppress(ValueError, TypeError, KeyError):
-        (index,) = schema.pandas_metadata["index_columns"]
-        if index in schema.names or all(type(index[key]) is int for key in ("start", "step")):
-            return index
-    return None
+        return [
+            level
+            for level in schema.pandas_metadata["index_columns"]
+            if level in schema.names or all(type(level[key]) is int for key in ("start", "step"))
+        ]
+    return []
 
 
-class ParquetTable:
+def _title(column: Any) -> str:
+    if isinstance(column, dict):
+        return str(column.get("name") or "")
+    return "" if column.startswith("__index_level_") else column
+
+
+class ParquetTable(Table):
+    """pandas stores its index last, or a range in the metadata alone. Here it comes first."""
+
     def __init__(self, path: Path, block_bytes: int) -> None:
-        self.source = str(path)
-        self.skipped_lines = 0
-        with self._damage_reported():
+        self._path = path
+        with self._damage_reported("at its top"):
             self._file = open_parquet(path)
             self.schema = self._file.schema_arrow
             names = self.schema.names
-            # pandas stores an unnamed index as a column.
-            self._names = [name for name in names if not name.startswith("__index_level_")]
-            first = next(self._file.iter_batches(200, columns=self._names), None)
-            columns = [_plain(column) for column in first.columns] if first else []
-        if len(set(names)) < len(names):
-            raise InputError(f"{path} has two columns of one name: rename one")
-        self.header: list[str] | None = list(self._names)
-        self.width = len(self._names)
-        self.sample = [list(row) for row in zip(*map(_as_text, columns), strict=True)]
-        row_bytes = sum(column.nbytes for column in columns) // len(first or [0])
-        self._block_rows = max(1, block_bytes // max(32, row_bytes))
-        self._index = _pandas_index(self.schema)
+            if len(set(names)) < len(names):
+                raise InputError(f"{source_name(path)} has two columns of one name: rename one")
+            index = _pandas_index(self.schema) or [name for name in names if not _title(name)]
+            self._columns = [*index, *(name for name in names if name not in index)]
+            first = next(self._file.iter_batches(_FIRST_ROWS), None)
+            if not first:
+                raise NoRowsError(f"{source_name(path)} is empty: it needs a row of data")
+            row_bytes = max(32, first.nbytes // len(first))
+            if len(first) == _FIRST_ROWS and row_bytes < _NARROW_ROW_BYTES:
+                first = next(self._file.iter_batches(SAMPLE_ROWS))
+        rows, titles = np.arange(len(first)), list(map(_title, self._columns))
+        sample = [_as_text(_column(first, each, rows)) for each in self._columns]
+        super().__init__(source_name(path), titles, sample, has_hidden_index=not titles[0])
+        self._block_rows = max(1, block_bytes // row_bytes)
 
-    @property
-    def index_name(self) -> str | None:
-        """The name of the index that pandas wrote: empty if unnamed, and None if there is none."""
-        if isinstance(self._index, dict):
-            return str(self._index.get("name") or "")
-        return self._index and ("" if self._index.startswith("__index_level_") else self._index)
-
-    def use_index(self, name: str) -> None:
-        """Make the index a column of this name. pandas keeps a range in the metadata alone."""
-        assert self.header is not None and self._index is not None
-        if self._index in self._names:
-            self.header[self._names.index(self._index)] = name
-            return
-        self._names.append(_RANGE if isinstance(self._index, dict) else self._index)
-        self.header.append(name)
-        self.width += 1
-        self.sample = [[*row, ""] for row in self.sample]
-
-    def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
-        names, file = [self._names[index] for index in columns], self._file
-        stored = [name for name in names if name != _RANGE] or self._names[:1]
+    def _read(self, columns: dict[str, int], share: Share) -> Iterator[Block]:
+        wanted, file = {role: self._columns[at] for role, at in columns.items()}, self._file
+        stored = list({each for each in wanted.values() if isinstance(each, str)})
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         starts = np.cumsum([0, *sizes])
         low, high = share.span(int(starts[-1]))
         first = int(starts.searchsorted(low, "right")) - 1
-        row = int(starts[first])
-        with self._damage_reported():
-            for batch in file.iter_batches(self._block_rows, range(first, len(sizes)), stored):
-                numbers = np.arange(max(row, low), min(row + len(batch), high))
-                if len(numbers):
-                    own = batch.slice(numbers[0] - row, len(numbers))
-                    arrays = [
-                        self._range(numbers) if name == _RANGE else _plain(own[name])
-                        for name in names
-                    ]
-                    yield Block(self.source, "row", numbers + 1, arrays)
-                if (row := row + len(batch)) >= high:
-                    break
+        row, stored = int(starts[first]), stored or self.schema.names[:1]
+        batches = file.iter_batches(self._block_rows, range(first, len(sizes)), stored)
+        while row < high:
+            with self._damage_reported(f"after row {row}"):
+                batch = next(batches)
+            if len(rows := np.arange(max(row, low), min(row + len(batch), high))):
+                own = batch.slice(rows[0] - row, len(rows))
+                arrays = {role: _column(own, each, rows) for role, each in wanted.items()}
+                yield Block(self.source, "row", rows + 1, arrays)
+            row += len(batch)
         file.close(force=True)
 
-    def _range(self, rows: np.ndarray) -> pa.Array:
-        assert isinstance(self._index, dict)
-        return pa.array(self._index["start"] + self._index["step"] * rows)
-
     @contextmanager
-    def _damage_reported(self) -> Iterator[None]:
+    def _damage_reported(self, place: str) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError) as error:
+        except OSError as error:
+            raise read_fault(self._path, place, error) from error
+        except pa.ArrowException as error:
             raise InputError(
-                f"{self.source} is not a whole Parquet file ({error}): write or copy it again"
+                f"{source_name(self._path)} is not a whole Parquet file ({error}): write or copy "
+                "it again"
             ) from error
+
+
+def _column(batch: pa.RecordBatch, column: Any, rows: np.ndarray) -> pa.Array:
+    if isinstance(column, dict):
+        return pa.array(column["start"] + column["step"] * rows)
+    return _plain(batch[column])

@@ -1,11 +1,10 @@
-"""The words that people use for columns, and the roles that they stand for."""
+"""What the titles of columns say: a role, an id, or a kind of thing."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
-from stages.core.runtime.errors import clip
-from stages.core.runtime.job import Progress
+from stages.core.runtime.errors import InputError, clip
 
 _WORDS = {
     "head": "head source src from subject start left lhs user customer follower h s u",
@@ -13,14 +12,15 @@ _WORDS = {
     "followee t o v",
     "relation": "relation relationship rel predicate type edgetype relationtype r p",
     "weight": "weight w",
+    "measure": "rating score count value",
     "time": "time timestamp ts date datetime created createdat",
     "node": "node id name entity vertex",
     "label": "label class",
     "split": "split",
     "side": "side",
-    "measure": "rating score count value",
-    "other": "features embedding index",
+    "feature": "features embedding",
 }
+_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 _THINGS = frozenset(
     re.findall(
         r"\w+",
@@ -31,11 +31,10 @@ _THINGS = frozenset(
 )
 # Words for a node's part in an edge, which say nothing of what it is.
 _RELATIVE = re.compile(
-    "source|src|from|start|left|head|subject|target|dst|dest|^to|^end|right|tail|object|node|"
-    "origin|friend|follow|parent|child|cit[ie][nd]|ref|send|rec[ei][ip]|manager|other|neighbo|"
-    "contact|peer|first|second|next|prev|related|similar"
+    "source|src|from|target|dst|node|origin|friend|follow|parent|child|cit[ie][nds]|ref|send|"
+    "rec[ei][ip]|manager|other|neighbo|contact|next|prev|related|similar"
 )
-_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+TYPE_WORD = "type|kind"
 # Bulk loaders add the id's name space, or the values' type: `:START_ID(Person)`, `weight:float`.
 _QUALIFIER = re.compile(r"(?<=id)\(\w+\)$|(?<=\w):(?:token|float|double|int|long|string)$")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -45,61 +44,83 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
-def letters_of(column: str) -> str:
-    """A column's name without what only spells it: `nodetype` for `Node Type`."""
-    return re.sub(r"[\s_.:~-]", "", re.sub(_QUALIFIER, "", column.lower()))
+def letters_of(title: str) -> str:
+    """A title without what only spells it: `nodetype` for `Node Type`."""
+    return re.sub(r"[\W_]", "", re.sub(_QUALIFIER, "", title.lower()))
 
 
-def role_of(column: str) -> str | None:
-    """The role that a column's name suggests: `FromNodeId` is a head, and `id_1` a node."""
-    stem = re.fullmatch(r"([a-z]+?)(?:node|entity)?(?:id|name)?([12]?)", letters_of(column))
-    if not stem:
-        return None
-    role = _ROLES.get(stem[1])
+def role_of(title: str) -> str | None:
+    """The role that a title suggests: `FromNodeId` is a head, and `id_1` a node."""
+    stem = re.fullmatch(r"([a-z]+?)(?:node|entity)?(?:id|name)?([12]?)", letters_of(title))
+    role = _ROLES.get(stem[1]) if stem else None
     # Only a node's column is numbered: `user1` is somebody's name.
-    return role if role == "node" or not stem[2] else None
+    return role if role == "node" or not (stem and stem[2]) else None
 
 
-def thing_of(column: str) -> str:
+def thing_of(title: str) -> str:
     """What a column of ids holds: `movie` for `movieId` and for `:END_ID(Movie)`."""
-    if space := re.search(r"(?i)id\((\w+)\)$", column):
+    if space := re.search(r"(?i)id\((\w+)\)$", title):
         return space[1].lower()
-    letters = re.sub(r"[^a-z]", "", re.sub(_QUALIFIER, "", column.lower()))
-    return re.sub(r"(?<=.)(?:ids?|idx|index|name|key)$", "", letters)
+    return re.sub(r"(?<=.)(?:ids?|idx|index|name|key)$", "", re.sub(r"\d", "", letters_of(title)))
 
 
-def is_thing(column: str) -> bool:
-    return thing_of(column).removesuffix("s") in _THINGS
+def is_thing(title: str) -> bool:
+    return thing_of(title).removesuffix("s") in _THINGS
 
 
-def names_type(column: str, node_type: str) -> bool:
+def is_id(title: str) -> bool:
+    """Whether a title says that it holds ids, as `shopId`, `userid` and `uid` do, unlike `paid`."""
+    if re.search(r"(?i:(?:^[cimpstuv]?|[\W_])id(?:\(\w+\))?$)|[a-z]I[dD]$", title):
+        return True
+    return letters_of(title).endswith("id") and bool(is_thing(title) or role_of(title))
+
+
+def is_title(text: str) -> bool:
+    return bool(role_of(text) or is_id(text))
+
+
+def names_type(title: str, node_type: str) -> bool:
     """Whether a column is named for a type of node, as `film_id` is for `Film`. `film7` is not."""
-    thing, wanted = (thing_of(each).removesuffix("s") for each in (column, node_type))
-    if not wanted or re.search(r"\d", column):
-        return column.lower() == node_type.lower()
-    return thing == wanted or thing_of(column) == node_type.lower()
+    thing, wanted = (thing_of(each).removesuffix("s") for each in (title, node_type))
+    if not wanted or re.search(r"\d", title):
+        return title.lower() == node_type.lower()
+    return thing == wanted or thing_of(title) == node_type.lower()
 
 
-def name_two_kinds(head: str, tail: str) -> bool:
-    """Whether two columns' names tell of different things, unlike `user_id` and `friend_id`."""
+def are_two_kinds(head: str, tail: str) -> bool | None:
+    """Whether two titles tell of different things. None if they may, as `user_id,mentor_id` do."""
     first, second = thing_of(head), thing_of(tail)
-    if first in second or second in first or first[:4] == second[:4] or first[-4:] == second[-4:]:
+    if first in second or second in first:
         return False
     if (is_thing(head) and is_thing(tail)) or (head.endswith(")") and tail.endswith(")")):
         return True
-    ids = all(re.search(r"(?i:[_ .-]id)|[a-z]I[dD]", column) for column in (head, tail))
-    return ids and not any(map(_RELATIVE.search, (first, second)))
+    for title, thing in ((head, first), (tail, second)):
+        is_end = len(thing) > 1 and role_of(title) in ("head", "tail") and not is_thing(title)
+        if is_end or _RELATIVE.search(thing):
+            return False
+    # Such as `employer_id,employee_id`, or `page_a,page_b`.
+    if first[:4] == second[:4] or first[-4:] == second[-4:]:
+        return False
+    return None if any(is_thing(each) or is_id(each) for each in (head, tail)) else False
 
 
-def warn_of_twins(names: Iterable[str], plural: str, source: str, progress: Progress) -> None:
-    """Warn of types, relations or classes that differ only by case, Unicode form or a last dot."""
+def refuse_twins(names: Iterable[str], plural: str, source: str) -> None:
+    """Refuse types, relations or classes that differ only by case, Unicode form or a last dot."""
     folded: dict[str, str] = {}
     for name in names:
-        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        # Short codes may well differ by case alone.
-        if len(key) > 3 and (twin := folded.setdefault(key, name)) != name:
-            progress.warn(
-                f"{source}: {clip(twin)} and {clip(name)} were read as two {plural}: if they are "
-                "one, spell it in one way"
-            )
-            return
+        key = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+        # Short codes, as relations often are, may well differ by case alone.
+        if (
+            len(key) > (3 if plural == "relations" else 1)
+            and (twin := folded.setdefault(key, name)) != name
+        ):
+            raise twins_error(source, twin, name, plural)
+
+
+def twins_error(source: str, first: str, second: str, plural: str) -> InputError:
+    are_alike = len({unicodedata.normalize("NFC", each) for each in (first, second)}) == 1
+    shown = [ascii(each[:60]) if are_alike else clip(each) for each in (first, second)]
+    return InputError(
+        f"{source}: {shown[0]} and {shown[1]} would be two {plural}: spell them alike or, if they "
+        "do differ, give --exact-names"
+    )

@@ -1,6 +1,7 @@
 """The vectors of `--init`, from a MODEL or a file, matched with a graph's nodes by name."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -12,15 +13,18 @@ import pyarrow as pa
 from stages.core.graph.graph import Graph
 from stages.core.graph.join import Joined, NamedRows
 from stages.core.graph.model import MAX_VALUE, Model, is_sound
-from stages.core.graph.node_tables import Vectors, read_vectors
+from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.node_types import ANY_TYPE
 from stages.core.graph.options import SPLITS
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges, has_whole_split
+from stages.core.graph.vector_tables import Vectors, read_vectors
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
+from stages.core.tables.faults import without_flags
+from stages.core.tables.options import TextFormat
 from stages.core.tables.paths import fingerprint, list_files
 
 _SAMPLED_NAMES = 256
@@ -41,7 +45,7 @@ class EarlierVectors:
             self._types = _match_types(self.model, graph)
         else:
             files = list_files([path])
-            rest = read_vectors(files, graph.types)
+            rest = self._read_file()
             first = next(rest)
             self.fingerprint, self.dim = fingerprint(files), first[2].shape[1]
             # A pipe can be read only once.
@@ -106,6 +110,15 @@ class EarlierVectors:
                 seen = seen.as_relations(graph.relation_names.take(np.array(alike, np.int64)))
         return seen
 
+    def _read_file(self) -> Vectors:
+        """Vectors come from `gemb export` or another tool, and not as the graph's files did."""
+        tables = NodeTables.of(self._graph)
+        text = TextFormat(exact_names=tables.reading.text.exact_names)
+        with without_flags():
+            yield from read_vectors(
+                self.path, replace(tables, reading=replace(tables.reading, text=text))
+            )
+
     def _blocks(self, most_bytes: int) -> Iterator[tuple[pa.Array, int, int, np.ndarray]]:
         if self.model:
             for node_type, first, names, vectors in self.model.named_blocks(most_bytes):
@@ -113,9 +126,7 @@ class EarlierVectors:
                     yield names, self._types[node_type], first, vectors
             return
         blocks, self._unread = self._unread, None
-        for names, own, vectors in blocks or read_vectors(
-            list_files([self.path]), self._graph.types
-        ):
+        for names, own, vectors in blocks or self._read_file():
             if not is_sound(vectors):
                 raise InputError(f"{self.path} has a value past {MAX_VALUE:g}: scale it down")
             yield names, own, 0, vectors

@@ -1,26 +1,25 @@
 """`gemb embed` with a GraphSAGE model: join a GRAPH, further edges and features, and apply it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from stages.core.features import read_features
+from stages.core.features import FeatureFiles, read_features
 from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
 from stages.core.graph.names import UNKNOWN
-from stages.core.graph.node_tables import FeatureColumns
+from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.node_types import ANY_TYPE
+from stages.core.graph.vector_tables import FeatureColumns
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.threads import open_team
-from stages.core.storage.artifact import is_artifact
 from stages.core.storage.spill import Scratch
-from stages.core.tables.paths import list_files
 from stages.families.common.new_nodes.edges import NewEdges, check_memory
 from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.ends import Ends, locate, locate_rows
@@ -53,17 +52,17 @@ def apply_network(
     model: Model,
     graph: Graph | None,
     edges: NewEdges | None,
-    features: tuple[Path, ...],
+    given_features: FeatureFiles,
     scratch: Scratch,
     job: Job,
 ) -> Embedded:
     """Embed all nodes or, given both a graph and edges, the new ones."""
-    layers, vocabulary = Layers.of(model), graph or model
+    layers, vocabulary, features = Layers.of(model), graph or model, given_features.paths
     stored = _stored_features(graph, features, model, layers)
     ends = locate(vocabulary, edges) if edges else _NO_ENDS
     owners, given = _NO_ENDS, stored[:0]
     if features:
-        owners, given = _read_features(features, model, vocabulary, ends, layers, job)
+        owners, given = _read_features(given_features, model, vocabulary, ends, layers, job)
     named = Ends(
         pa.concat_arrays([ends.names, owners.names]),
         np.append(ends.types, owners.types),
@@ -157,7 +156,7 @@ def _stored_features(
 
 
 def _read_features(
-    paths: tuple[Path, ...],
+    given: FeatureFiles,
     model: Model,
     vocabulary: Vocabulary,
     ends: Ends,
@@ -165,9 +164,16 @@ def _read_features(
     job: Job,
 ) -> tuple[Ends, np.ndarray]:
     """Files that each have all features are parts of one table. Others stand side by side."""
-    columns = FeatureColumns(model.artifact.meta.get("label_columns", ()))
+    paths, labels = given.paths, model.artifact.meta.get("label_columns", ())
+    # The columns are those that the network was trained on, whichever graph the nodes are of.
+    reading = replace(model.reading, text=given.text.over(model.reading.text))
+    opener = replace(NodeTables.of(vocabulary), reading=reading, count_known=None)
     owners, tables = zip(
-        *(_read_file(path, columns, vocabulary, ends, job) for path in paths), strict=True
+        *(
+            _read_file(path, opener, FeatureColumns(given.columns, labels), vocabulary, ends, job)
+            for path in paths
+        ),
+        strict=True,
     )
     named = Ends(
         pa.concat_arrays([each.names for each in owners]),
@@ -187,12 +193,16 @@ def _read_features(
 
 
 def _read_file(
-    path: Path, columns: FeatureColumns, vocabulary: Vocabulary, ends: Ends, job: Job
+    path: Path,
+    tables: NodeTables,
+    columns: FeatureColumns,
+    vocabulary: Vocabulary,
+    ends: Ends,
+    job: Job,
 ) -> tuple[Ends, np.ndarray]:
     """The rows' nodes, and the rows. A row whose type nothing tells is left out."""
     parts, size = [], 0
-    paths = [path] if is_artifact(path) else list_files([path])
-    for names, node_type, rows in read_features(paths, vocabulary.types, columns):
+    for names, node_type, rows in read_features(path, tables, columns):
         parts.append((names, np.full(len(names), node_type), rows))
         size += 2 * (names.nbytes + rows.nbytes)
         check_memory(size, path, "`gemb partition` the graph with them, and give --graph", job)

@@ -1,4 +1,4 @@
-"""A block's last column as labels: numbers, classes, or lists of classes."""
+"""A block's labels: numbers, classes, or lists of classes."""
 
 from dataclasses import replace
 
@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.tables.block import Block
-from stages.core.tables.classes import each_label, is_list, label_lists
+from stages.core.tables.block import Block, is_list
+from stages.core.tables.classes import label_lists, several_labels
 
 # Beyond this, a sum of squares could overflow.
 MAX_MAGNITUDE = 1e100
@@ -16,7 +16,7 @@ _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
 
 def as_numbers(block: Block) -> pa.Array:
-    numbers = block.numbers(-1, "label", np.float64)
+    numbers = block.numbers("label", np.float64)
     if numbers.ndim > 1 or np.abs(numbers).max() > MAX_MAGNITUDE:
         raise InputError(f"{block.source}: give one label a row, below {MAX_MAGNITUDE:g}")
     return pa.array(numbers)
@@ -24,28 +24,31 @@ def as_numbers(block: Block) -> pa.Array:
 
 def as_classes(block: Block, commas: bool, remedy: str) -> pa.Array:
     """With `commas`, as in LIBSVM text, `1,3` is two labels. `remedy` is for several labels."""
-    if is_list(block.columns[-1].type):
-        raise InputError(f"{block.source} has lists of labels: {remedy}")
-    labels = block.text(-1, "label")
+    if is_list(block["label"].type):
+        raise several_labels(block.source, remedy)
+    labels = block.text("label")
     if commas and (row := _first_match(labels, r"^[-+.\d]+,")) is not None:
         raise block.error(row, f"{clip(labels[row])} is not one label: {remedy}")
     return _texts(block, f"{_NOT_FINITE}|^$")
 
 
 def as_lists(block: Block, commas: bool) -> pa.Array:
-    column = pc.split_pattern(block.columns[-1], ",") if commas else block.columns[-1]
+    column = pc.split_pattern(block["label"], ",") if commas else block["label"]
     if is_list(column.type) and column.null_count:
         row = pc.index(column.is_null(), True).as_py()
         raise block.error(row, "the labels are missing: give an empty list, or drop the row")
-    rows, owners = each_label(replace(block, columns=[column]), 0)
+    rows, owners = replace(block, columns={"label": column}).each("label")
     return label_lists(_texts(rows, _NOT_FINITE), owners, len(block))
 
 
 def _texts(block: Block, not_a_label: str) -> pa.Array:
-    labels = block.text(-1, "label")
+    labels = block.text("label")
     if (row := _first_match(labels, not_a_label)) is not None:
-        label = clip(labels[row]) if labels[row].as_py() else "missing"
-        raise block.error(row, f"the label is {label}: give the row its class, or drop it")
+        if not labels[row].as_py():
+            raise block.missing(row, "label")
+        raise block.error(
+            row, f"the label is {clip(labels[row])}: give the row its class, or drop it"
+        )
     return labels
 
 

@@ -14,7 +14,7 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
-from stages.core.tables.lines import count_lines, read_chunks
+from stages.core.tables.lines import count_lines, ended, read_chunks
 from stages.core.tables.paths import source_name
 from stages.core.tables.words import is_number
 
@@ -23,14 +23,19 @@ MAX_INDEX = 2**26
 
 
 def read_libsvm(
-    path: Path, share: Share, part: range | None, line: int, lists: bool = False
+    path: Path,
+    share: Share,
+    part: range | None,
+    line: int,
+    lists: bool = False,
+    encoding: str | None = None,
 ) -> Iterator[tuple[Block, Matrix]]:
     """Labels and features, with indices as the file gives them. `part` starts at `line`.
 
     With `lists` a label may be several, between commas.
     """
-    for first_line, data in read_chunks(path, BLOCK_BYTES, part, line):
-        labels, features = _parse(source_name(path), data, first_line, share)
+    for first_line, data in read_chunks(path, BLOCK_BYTES, part, line, encoding):
+        labels, features = _parse(source_name(path), ended(data), first_line, share)
         if len(labels):
             _refuse_odd_labels(labels, features, lists)
             yield labels, features
@@ -50,7 +55,7 @@ def _parse(source: str, data: bytes, first_line: int, share: Share) -> tuple[Blo
         raise _fault(f"{source}, line {first_line + count_lines(data[:at])}", state, data[at:])
     buffers = map(pa.py_buffer, (label_starts, label_bytes[: label_starts[rows]].copy()))
     labels = pa.StringArray.from_buffers(rows, *buffers)
-    block = Block(source, "line", lines[:rows] + first_line, [labels])
+    block = Block(source, "line", lines[:rows] + first_line, {"label": labels})
     columns = columns[: starts[rows]].copy()
     width = int(columns.max()) + 1 if len(columns) else 0
     features = Matrix(starts[: rows + 1], columns, narrowed(values[: starts[rows]]), width)
@@ -79,7 +84,7 @@ def _refuse_repeats(block: Block, features: Matrix) -> None:
 
 
 def _refuse_odd_labels(block: Block, features: Matrix, lists: bool) -> None:
-    labels = block.columns[0]
+    labels = block["label"]
     distinct = labels.unique()
     pattern = r"^[-+.\d]+(;|,.*[:;])" if lists else r"^[-+.\d]+[,;]"
     if (listed := pc.match_substring_regex(distinct, pattern)).true_count:

@@ -2,9 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,24 +19,22 @@ from stages.core.fitting.data.libsvm import read_libsvm
 from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
-from stages.core.graph.labels import Labels, label_keys, open_part, split_numbers
+from stages.core.fitting.data.table_columns import DataTable, open_data
+from stages.core.graph.labels import Labels
 from stages.core.graph.model import Model
-from stages.core.graph.node_types import SIDES
+from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.options import SPLITS
-from stages.core.runtime.errors import InputError, clip, clip_all
-from stages.core.runtime.memory import LEAST_MEMORY, block_rows
+from stages.core.graph.vector_tables import stacked
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.memory import BLOCK_BYTES, LEAST_MEMORY, block_rows
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch
-from stages.core.tables.block import Block, Table
-from stages.core.tables.classes import is_list
-from stages.core.tables.files import (
-    BLOCK_BYTES,
-    find_column,
-    is_libsvm,
-    open_table,
-)
+from stages.core.tables.block import Block, is_list
+from stages.core.tables.faults import NoRowsError
+from stages.core.tables.files import is_libsvm
 from stages.core.tables.lines import CODECS, byte_range, count_lines, read_chunks
-from stages.core.tables.options import TextFormat
+from stages.core.tables.rows import COPIED
+from stages.core.tables.splits import split_number, split_numbers
 from stages.core.tables.words import role_of
 
 
@@ -71,6 +68,7 @@ class Reader:
     undivided_files: list[Path] = field(default_factory=list)
     unused_columns: list[str] = field(default_factory=list)
     unknown_nodes: int = 0
+    incomplete_rows: int = 0
     _in_lists: bool = False
     _rows_read: int = 0
 
@@ -89,19 +87,26 @@ class Reader:
             yield from self._from_files(self.share)
 
     def _has_a_row_for_each_label(self) -> bool:
-        if is_libsvm(self.data.label_files[0]):
+        if is_libsvm(self.data.label_files[0], self.data.encoding):
             return False
         first = next(self._from_files(WHOLE), None)
         return bool(first and first.keys and not self._in_lists)
 
     def _from_files(self, share: Share) -> Iterator[Examples]:
-        for path in self.data.label_files:
-            form = "libsvm" if is_libsvm(path) else "table"
+        self.incomplete_rows, files = 0, self.data.label_files
+        for path, keys in zip(files, self.data.keys, strict=True):
+            if keys.get("split") == "":
+                raise InputError(
+                    f"{path} is named for no split, among files that are: give only the files to "
+                    "use, or name their folders split=train and split=test"
+                )
+            form = "libsvm" if is_libsvm(path, self.data.encoding) else "table"
             if self.form not in ("", form):
                 raise InputError(f"{self.data.name} mixes LIBSVM files and tables: keep one kind")
             self.form = form
             read = self._from_libsvm if form == "libsvm" else self._from_table
-            yield from read(path, share)
+            with suppress(*[NoRowsError] * (len(files) > 1)):
+                yield from read(path, keys, share)
 
     def _held_out_file(self, path: Path, has_splits: bool) -> str | None:
         """Notes how the file is divided, and gives its signature if that is by the holdout."""
@@ -113,18 +118,16 @@ class Reader:
             self.undivided_files.append(path)
         return file if divides else None
 
-    def _from_libsvm(self, path: Path, share: Share) -> Iterator[Examples]:
+    def _from_libsvm(self, path: Path, keys: dict[str, str], share: Share) -> Iterator[Examples]:
         if self.data.unlabelled:
             raise InputError(f"{self.data.name} is LIBSVM text, not a table: drop --unlabelled")
-        split = label_keys(path, [self.data.path]).get("split")
+        split = keys.get("split")
         file = self._held_out_file(path, has_splits=split is not None)
-        if split is not None and self.split:
-            is_wanted = split_numbers(pa.array([split]))[0] == SPLITS.index(self.split)
-            if not is_wanted:
-                return
+        if split is not None and self.split and split_number(split) != SPLITS.index(self.split):
+            return
 
         def read(share: Share, part: range | None, line: int = 1) -> Iterator[Examples]:
-            for block, features in read_libsvm(path, share, part, line, lists=True):
+            for block, features in read_libsvm(path, share, part, line, True, self.data.encoding):
                 examples = self._checked(block, features, {})
                 if self.holdout and file and self.split:
                     splits = self.holdout.splits_of_places(file, block.numbers_in_file)
@@ -132,7 +135,7 @@ class Reader:
                 if len(examples.features):
                     yield examples
 
-        if share == WHOLE or path.suffix.lower() in CODECS:
+        if share == WHOLE or path.suffix.lower() in CODECS or self.data.encoding:
             yield from read(share, None)
             return
         part = byte_range(path, share)
@@ -147,77 +150,46 @@ class Reader:
                 pass
             raise
 
-    def _from_table(self, path: Path, share: Share) -> Iterator[Examples]:
-        table = open_part(
-            path, [self.data.path], partial(open_table, asked=TextFormat(header=True))
-        )
-        if not table:
-            return
-        header = table.header or []
-        label, split = find_column(table, "label"), find_column(table, "split")
-        if label is None and self.labels:
-            raise InputError(
-                f"{table.source} is neither LIBSVM text nor a table with a `label` column (its "
-                f"first row has {clip_all(header)}): name that column `label`"
-            )
-        keys = [index for index, name in enumerate(header) if _is_key(table, index, name)]
-        features = self._feature_columns(table, {label, split, *keys})
-        file = self._held_out_file(path, has_splits=split is not None)
-        node = next((index for index in keys if role_of(header[index]) == "node"), None)
-        wanted = [*features, *keys, *(index for index in (split, label) if index is not None)]
-        for block in table.blocks(wanted, share):
-            splits = None
-            if split is not None:
-                splits = split_numbers(block.text(wanted.index(split), "split"))
-            elif self.holdout and file and node is not None:
-                splits = self.holdout.splits_of_names(block.text(wanted.index(node), "node"))
-            elif self.holdout and file:
-                splits = self.holdout.splits_of_places(file, block.numbers_in_file)
-            if splits is not None and self.split:
+    def _from_table(self, path: Path, keys: dict[str, str], share: Share) -> Iterator[Examples]:
+        table = open_data(self.data, path, keys, bool(self.labels), self.columns)
+        self.columns, self.unused_columns = self.columns or table.features, table.unused
+        file = self._held_out_file(path, has_splits="split" in table.rows.roles)
+        for block in table.rows.blocks(share):
+            if self.split and (splits := self._splits(block, table, file)) is not None:
                 block = block.filter(splits == SPLITS.index(self.split))
             numbers = self._rows_read + np.arange(len(block))
             self._rows_read += len(block)
-            if self.data.unlabelled and label is not None:
-                is_missing = _is_missing(block.columns[-1])
+            if "label" in block and self.data.unlabelled:
+                is_missing = _is_missing(block["label"])
                 block, numbers = block.filter(is_missing), numbers[is_missing]
+            elif self.labels and table.rows.flags.drop_incomplete:
+                is_missing = _is_missing(block["label"])
+                block = block.filter(~is_missing)
+                self.incomplete_rows += int(is_missing.sum())
             if not len(block):
                 continue
-            parts = [_numbers(block, at, header[index]) for at, index in enumerate(features)]
-            rows = np.column_stack(parts) if len(parts) > 1 else parts[0].reshape(len(block), -1)
+            rows = stacked(block, table.values, None, ", or choose with --feature-columns")
             if rows.shape[1] != (width := self.dense_width or rows.shape[1]):
                 raise block.error(0, f"{rows.shape[1]} features, not {width}: give each as many")
             self.dense_width = width
-            names = {header[index]: block.columns[wanted.index(index)] for index in keys}
+            names = {role.removeprefix(COPIED): block[role] for role in table.keys}
             if self.data.unlabelled and not names:
                 names = {"row": pa.array(numbers)}
             yield self._checked(block, Matrix.of_dense(narrowed(rows)), names)
+        self.incomplete_rows += table.rows.table.counts["incomplete_rows"]
 
-    def _feature_columns(self, table: Table, others: set[int | None]) -> list[int]:
-        header = table.header or []
-        # `trained` is what `gemb export` writes beside the vectors.
-        names = {
-            index: name.lower()
-            for index, name in enumerate(header)
-            if index not in others and name.lower() not in ("", "trained", "unnamed: 0")
-        }
-        places = {name: index for index, name in names.items()}
-        if len(places) < len(names):
-            raise InputError(f"{table.source} has two columns of one name: rename one")
-        if self.columns is None:
-            self.columns = [header[index] for index in names]
-        if not self.columns:
-            raise InputError(f"{table.source} has no features: add numeric columns")
-        if missing := [name for name in self.columns if name.lower() not in places]:
-            raise InputError(f"{table.source} lacks the column(s) {clip_all(missing)}: add them")
-        used = [places[name.lower()] for name in self.columns]
-        unused = sorted(set(range(len(header))) - set(used))
-        self.unused_columns = [
-            header[index] for index in unused if role_of(header[index]) not in ("label", "split")
-        ]
-        return used
+    def _splits(self, block: Block, table: DataTable, file: str | None) -> np.ndarray | None:
+        """Each row's split: by its column, or by the holdout of its name or else its place."""
+        if "split" in block:
+            return split_numbers(block)
+        if not (self.holdout and file):
+            return None
+        for role in table.keys:
+            if role_of(title := role.removeprefix(COPIED)) == "node":
+                return self.holdout.splits_of_names(block.text(COPIED + title))
+        return self.holdout.splits_of_places(file, block.numbers_in_file)
 
     def _checked(self, block: Block, features: Matrix, keys: dict[str, pa.Array]) -> Examples:
-        """The label is the block's last column."""
         if features.values.dtype == np.float64:
             huge = np.flatnonzero(np.abs(features.values) > MAX_MAGNITUDE)
             if len(huge):
@@ -225,7 +197,7 @@ class Reader:
                 raise block.error(row, f"a value is past the limit of {MAX_MAGNITUDE:g}: mend it")
         if self.labels is None:
             return Examples(features, None, keys)
-        kind = block.columns[-1].type
+        kind = block["label"].type
         self._in_lists = is_list(kind)
         self.label_type = str(kind.value_type if self._in_lists else kind)
         if self.labels == "numbers":
@@ -267,15 +239,23 @@ class Reader:
     def _labelled_nodes(self, model: Model) -> Iterator[tuple[np.ndarray, pa.Array, pa.Array]]:
         numeric, earlier = self.labels == "numbers", 0
         with closing(Scratch(self.scratch or Path(tempfile.gettempdir()))) as scratch:
-            files, nodes, types = self.data.label_files, model.names, model.types
-            kind, given, any_split = (
-                self.labels or "classes",
-                self.data.labels,
-                self.data.unlabelled,
+            data, nodes = self.data, model.names
+            assert data.labels
+            tables, earlier_spec = (
+                NodeTables.of(model, data.format.text),
+                data.earlier.label_columns,
             )
-            labels = Labels(files, scratch, types, nodes.seed, kind, self.remedy, given, any_split)
+            reading = replace(
+                tables.reading,
+                text=data.earlier.text.over(tables.reading.text),
+                label_columns=(*filter(None, [earlier_spec]), *tables.reading.label_columns),
+            )
+            given = [([data.labels], data.format.label_columns)]
+            kind, tables = self.labels or "classes", replace(tables, reading=reading)
+            labels = Labels(given, tables, scratch, nodes.seed, kind, self.remedy, data.unlabelled)
+            self.incomplete_rows = tables.incomplete.total() * (self.share.reader == 0)
             self.label_type = str(labels.type)
-            held_out = [self._held_out_file(file, labels.has_splits) for file in files]
+            held_out = [self._held_out_file(file, labels.has_splits) for file in data.label_files]
             for found in labels.join(nodes, LEAST_MEMORY):
                 rows = np.arange(len(found.nodes))
                 if self.split and self.holdout and any(held_out):
@@ -297,22 +277,7 @@ def _line_at(path: Path, offset: int) -> int:
     return 1 + sum(count_lines(data) for _, data in read_chunks(path, BLOCK_BYTES, range(offset)))
 
 
-def _is_key(table: Table, index: int, name: str) -> bool:
-    if role_of(name) == "side":
-        return all(row[index] in SIDES.names for row in table.sample)
-    if name == "type":
-        # `gemb export` writes this beside the vectors of a typed model.
-        return {"node", "embedding"} <= set(table.header or [])
-    return role_of(name) == "node"
-
-
 def _is_missing(labels: pa.Array) -> np.ndarray:
     if not is_list(labels.type) and not pa.types.is_floating(labels.type):
         return pc.equal(labels.cast(pa.string()).fill_null(""), "").to_numpy(False)
     return labels.is_null(nan_is_null=True).to_numpy(False)
-
-
-def _numbers(block: Block, index: int, name: str) -> np.ndarray:
-    kind = block.columns[index].type
-    single = getattr(kind, "value_type", kind) == pa.float32()
-    return block.numbers(index, f"{clip(name)} value", np.float32 if single else np.float64)

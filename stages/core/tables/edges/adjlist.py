@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,9 @@ import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.block import Block
-from stages.core.tables.dialect import names_columns
-from stages.core.tables.edges.rows import FormatReader
+from stages.core.tables.edges.formats import FormatReader, with_fields
 from stages.core.tables.faults import LayoutError
+from stages.core.tables.header import names_columns
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
 
@@ -53,15 +54,12 @@ def _find_separator(source: str, lines: list[str]) -> str:
         raise LayoutError(
             f"{source} could be separated by {clip(marks[0])} or by another character",
             "choose with --delimiter",
-            "separate its names with tabs",
         )
     return marks[0] if marks else " "
 
 
 class AdjacencyReader(FormatReader):
     """`lone_nodes` collects the nodes of lines with no neighbour, for the caller to take."""
-
-    flags = ("delimiter", "comments", "header", "quotes")
 
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
@@ -89,7 +87,6 @@ class AdjacencyReader(FormatReader):
             raise LayoutError(
                 f"{self.source} has quotes or brackets, which an adjacency list does not take",
                 "remove them, or give --no-quotes if they are part of names",
-                "remove them",
             )
 
     def _comments(self, lines: Block) -> np.ndarray:
@@ -105,20 +102,20 @@ class AdjacencyReader(FormatReader):
             lines = pc.replace_substring_regex(lines, r"^([^\t]+?):(?:\s|$)", "\\1\t")
         return pc.split_pattern(pc.replace_substring(lines, self._separator, "\t"), "\t")
 
-    def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
-        lists = self._split(lines.columns[0])
+    def _parse(self, lines: Block, columns: dict[str, int]) -> Iterator[Block]:
+        lists = self._split(lines["line"])
         names, owners = pc.ascii_trim(lists.flatten(), " "), lists.value_parent_indices().to_numpy()
         firsts = lists.offsets.to_numpy()[:-1]
-        heads = Block(self.source, "line", lines.numbers_in_file, [names.take(firsts)])
+        heads = Block(self.source, "line", lines.numbers_in_file, {"head": names.take(firsts)})
         is_tail = pc.not_equal(names, "").to_numpy(False, writable=True)
         is_tail[firsts] = False
         tails, owners = names.filter(is_tail), owners[is_tail]
-        head_names = heads.names(0, "head")
+        head_names = heads.names("head")
         self.lone_nodes.append(head_names.filter(np.bincount(owners, minlength=len(lines)) == 0))
         # A head is repeated for each neighbour, so a hub's line can swell far past a chunk.
         longest = pc.max(pc.binary_length(head_names)).as_py()
         step = max(1, self._file.chunk_bytes // (longest + 8))
         for start in range(0, len(tails), step):
             own = owners[start : start + step]
-            ends = (head_names.take(own), tails[start : start + step])
-            yield Block(self.source, "line", lines.numbers_in_file[own], [ends[i] for i in columns])
+            ends = [head_names.take(own), tails[start : start + step]]
+            yield with_fields(replace(lines, columns={}).take(own), ends, columns)

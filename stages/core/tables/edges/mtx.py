@@ -1,17 +1,16 @@
 """A sparse matrix in the Matrix Market format. Its rows and columns are named from 1."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.share import WHOLE, Share
+from stages.core.runtime.share import Share
 from stages.core.tables.block import Block
-from stages.core.tables.edges.rows import FormatReader, bad_line
+from stages.core.tables.edges.formats import FormatReader, bad_line, with_fields
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
 
@@ -42,7 +41,8 @@ class MatrixReader(FormatReader):
 
     def _read_banner(self, banner: re.Match[str] | None) -> tuple[bool, bool]:
         words = " ".join(banner[1].lower().split()) if banner else ""
-        kind = re.fullmatch(r"coordinate (pattern|integer|real|double) (general|symmetric)", words)
+        values = "pattern|(?:unsigned-)?integer|real|double"
+        kind = re.fullmatch(f"coordinate ({values}) (general|symmetric)", words)
         if kind:
             return kind[2] == "symmetric", kind[1] != "pattern"
         if not banner:
@@ -60,27 +60,27 @@ class MatrixReader(FormatReader):
             "`coordinate`, then `pattern`, `integer` or `real`, then `general` or `symmetric`"
         )
 
-    def blocks(self, columns: Sequence[int], share: Share = WHOLE) -> Iterator[Block]:
-        yield from super().blocks(columns, share)
+    def _read(self, columns: dict[str, int], share: Share) -> Iterator[Block]:
+        yield from super()._read(columns, share)
         if (entries := self._lines - 1) != self._declared:
             raise InputError(
                 f"{self.source} declares {self._declared} entries and has {entries}: it is cut "
                 "short or was edited, so copy it again or mend the count"
             )
 
-    def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
+    def _parse(self, lines: Block, columns: dict[str, int]) -> Iterator[Block]:
         # The first line of all holds the sizes.
         earlier, self._lines = self._lines, self._lines + len(lines)
         lines = lines if earlier else lines.filter(np.arange(len(lines)) > 0)
-        split = pc.ascii_split_whitespace(lines.columns[0])
-        if (wrong := split.value_lengths().to_numpy() != self.width).any():
-            raise bad_line(lines, wrong, f"{self.width} numbers, as the banner says: mend it")
-        fields = [pc.list_element(split, index) for index in range(self.width)]
+        split = pc.ascii_split_whitespace(lines["line"])
+        if (wrong := split.value_lengths().to_numpy() != (width := len(self.roles))).any():
+            raise bad_line(lines, wrong, f"{width} numbers, as the banner says: mend it")
+        fields = [pc.list_element(split, index) for index in range(width)]
         fields[:2] = [self._indices(lines, fields[axis], self._shape[axis]) for axis in (0, 1)]
-        yield replace(lines, columns=[fields[index] for index in columns])
+        yield with_fields(lines, fields, columns)
         if self.mirrors:
             fields[:2] = fields[1], fields[0]
-            mirrored = replace(lines, columns=[fields[index] for index in columns])
+            mirrored = with_fields(lines, fields, columns)
             yield mirrored.filter(pc.not_equal(fields[0], fields[1]).to_numpy(False))
 
     @staticmethod

@@ -1,7 +1,7 @@
 """What networkx's `write_edgelist` writes: two names, and a dict of attributes or a weight."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.runtime.errors import InputError
-from stages.core.tables.block import Block
-from stages.core.tables.edges.rows import FormatReader, bad_line, fields_of, matching
+from stages.core.tables.block import Block, matching
+from stages.core.tables.edges.formats import FormatReader, bad_line, fields_of
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
 from stages.core.tables.words import role_of
@@ -51,8 +51,6 @@ def _attribute(dicts: pa.Array, key: str) -> pa.Array:
 class NetworkxReader(FormatReader):
     """Its columns are head, tail, weight, and the other attributes that the first lines have."""
 
-    flags = ("delimiter", "comments")
-
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
         lines = [line.strip() for line in file.plain_lines[:200]]
@@ -76,7 +74,7 @@ class NetworkxReader(FormatReader):
     def _comments(self, lines: Block) -> np.ndarray:
         return self._comments_unless(lines, self._like_a_row)
 
-    def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
+    def _parse(self, lines: Block, columns: dict[str, int]) -> Iterator[Block]:
         heads, tails, data = fields_of(lines, self._pattern, _EXPECTED)
         if (lone := matching(tails, f"^{_DICT_START}")).any():
             raise InputError(
@@ -89,7 +87,11 @@ class NetworkxReader(FormatReader):
         def column(index: int) -> pa.Array:
             if index < 2:
                 return (heads, tails)[index]
-            values = _attribute(data, (self.header or [])[index])
+            values = _attribute(data, self.titles[index])
             return pc.if_else(matching(data, "^[^{]"), data, values) if index == 2 else values
 
-        yield replace(lines, columns=[column(index) for index in columns])
+        own = {role: column(index) for role, index in columns.items()}
+        # An edge with no weight has 1, and a block of such edges has no weights.
+        if (weights := own.pop("weight", None)) and weights.null_count < len(weights):
+            own["weight"] = weights.fill_null("1")
+        yield replace(lines, columns=own)

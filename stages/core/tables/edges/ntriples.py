@@ -1,14 +1,13 @@
 """RDF as N-Triples or N-Quads. A name keeps its angle brackets."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.tables.block import Block
-from stages.core.tables.edges.rows import FormatReader, fields_of
+from stages.core.tables.edges.formats import FormatReader, fields_of, with_fields
 from stages.core.tables.lines import TextFile
 from stages.core.tables.options import TextFormat
 
@@ -45,13 +44,13 @@ class TripleReader(FormatReader):
 
     def __init__(self, file: TextFile, asked: TextFormat) -> None:
         super().__init__(file, asked)
-        self.header, self.width = ["subject", "predicate", "object"], 3
+        self.titles, self.sample = ["subject", "predicate", "object"], [[], [], []]
         self.roles = {"head": 0, "relation": 1, "tail": 2}
-        self.literals = 0
+        self.counts["literals_left_out"] = 0
 
-    def _parse(self, lines: Block, columns: Sequence[int]) -> Iterator[Block]:
+    def _parse(self, lines: Block, columns: dict[str, int]) -> Iterator[Block]:
         fields = fields_of(lines, _STATEMENT, _EXPECTED)
         literal = pc.starts_with(fields[2], '"').to_numpy(False)
-        self.literals += int(literal.sum())
-        edges = replace(lines, columns=fields).filter(~literal)
-        yield replace(edges, columns=[_unescaped(edges.columns[index]) for index in columns])
+        self.counts["literals_left_out"] += int(literal.sum())
+        names = [_unescaped(field.filter(~literal)) for field in fields]
+        yield with_fields(lines.filter(~literal), names, columns)

@@ -10,6 +10,8 @@ from stages.core.graph.graph import Vocabulary
 from stages.core.graph.layout import MAX_TYPES
 from stages.core.graph.names import UNKNOWN, rows_in
 from stages.core.graph.node_types import ANY_TYPE
+from stages.core.graph.resolver import AmbiguousError, Resolver
+from stages.core.runtime.arrays import equal_rows
 from stages.core.runtime.errors import clip, clip_all
 from stages.families.common.new_nodes.edges import NewEdges
 
@@ -48,24 +50,32 @@ def relation_numbers(vocabulary: Vocabulary, edges: NewEdges) -> np.ndarray:
 
 
 def locate(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
-    """A known id that a table library has turned into a float is refused, not taken as new."""
-    ends = _typed_ends(vocabulary, edges)
-    is_float = pc.match_substring_regex(ends.names, r"^\d+\.0$").to_numpy(False)
-    rows = np.flatnonzero(is_float & (ends.nodes == UNKNOWN))
-    integers = pc.utf8_slice_codeunits(ends.names.take(rows), 0, -2)
-    if (is_known := vocabulary.names.find(integers, ends.types[rows]) != UNKNOWN).any():
-        end = int(rows[is_known.argmax()])
-        raise edges.error(
-            end % len(edges),
-            f"{clip(ends.names[end])} looks like the node {clip(integers[is_known.argmax()])}: "
-            "write the ids as integers",
-        )
-    return ends
-
-
-def _typed_ends(vocabulary: Vocabulary, edges: NewEdges) -> Ends:
-    """A type comes from a flag, from a name that no other type has, or from the relation."""
+    """A name that is no id may be a node's readable one, unless it is a number, like 1917."""
+    if not vocabulary.names.has_readable:
+        return _typed_ends(vocabulary, edges, edges.ends)
     names, types = edges.ends, edges.types.ravel()
+    if not vocabulary.types.shared_names:
+        types = _completed(vocabulary, edges, types)
+    # Where names are shared, the relation tells which types an end can have.
+    relations, signatures = relation_numbers(vocabulary, edges), vocabulary.signatures.rows
+    cases = np.column_stack([np.tile(relations, 2), np.repeat([1, 2], len(edges)), types])
+    nodes, resolver = np.full(len(names), UNKNOWN), Resolver(vocabulary)
+    for rows in equal_rows(np.unique(cases, axis=0, return_inverse=True)[1].ravel()):
+        relation, end, own = cases[rows[0]]
+        ends = slice(1, 3) if vocabulary.undirected else end
+        allowed = np.unique(signatures[signatures[:, 0] == relation][:, ends]).tolist()
+        try:
+            meant = allowed if own == ANY_TYPE else [own]
+            nodes[rows] = resolver.resolve(names.take(rows), meant, numbers_are_ids=True)
+        except AmbiguousError as error:
+            raise edges.error(rows[error.row] % len(edges), str(error)) from error
+    ids = vocabulary.names.take(nodes[nodes >= 0])
+    return _typed_ends(vocabulary, edges, pc.replace_with_mask(names, pa.array(nodes >= 0), ids))
+
+
+def _typed_ends(vocabulary: Vocabulary, edges: NewEdges, names: pa.Array) -> Ends:
+    """A type comes from a flag, from a name that no other type has, or from the relation."""
+    types = edges.types.ravel()
     if not vocabulary.types.named:
         return Ends(names, types, vocabulary.names.find(names, types))
     if not vocabulary.types.shared_names:
