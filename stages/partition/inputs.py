@@ -76,7 +76,12 @@ class EdgeInputs:
         types = source.edge_type.ends if source.edge_type else None
         relation = source.edge_type and source.edge_type.relation
         with source.advising():
-            expected = Expected(types, self.schemas, options.min_weight is not None)
+            expected = Expected(
+                types,
+                self.schemas,
+                options.min_weight is not None,
+                is_held_out=source.split != "train",
+            )
             text, fallback = options.text, TextFormat()
             # With other files about, these two flags may be meant for those.
             if len(self.sources.edge_types) > 1 or self.sources.has_node_tables:
@@ -87,7 +92,8 @@ class EdgeInputs:
             opener = Opener(
                 text, fallback, hints, EDGE_FORMATS, self.block_bytes, bool(spec.places)
             )
-            for table in opener.tables(source.given):
+            is_split = options.holdout or any(each.split != "train" for each in self.sources.edges)
+            for table in replace(opener, has_own_splits=bool(is_split)).tables(source.given):
                 earlier = [each for each in self.schemas if each.relation == relation]
                 found = edge_roles(table, spec, replace(expected, earlier=earlier)).found
                 if types or options.bipartite:

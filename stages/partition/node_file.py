@@ -1,5 +1,6 @@
 """Reading `--nodes`: each node's type and readable name."""
 
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -59,17 +60,14 @@ def _by_titles(roles: Roles, tables: NodeTables, own_type: str | None) -> None:
     if not own_type and not tables.types.named:
         roles.take("type", lambda title: letters_of(title) in ("category", "class", "labels"))
     tables.take_node(roles, own_type)
-    titles = (lambda title, own=each: letters_of(title) == own for each in _NAME_TITLES)
     kind = own_type or roles.title("node")
-    roles.take(
-        "name",
-        *titles,
-        lambda t: (
-            t.lower().endswith(("name", "title"))
-            and names_type(t.lower().removesuffix("title"), kind)
-        ),
-        or_none=True,
-    )
+
+    def is_own_name(title: str) -> bool:
+        stem = re.sub("(?:name|title)$", "", letters_of(title))
+        return stem != letters_of(title) and names_type(stem, kind)
+
+    tests = [lambda title, own=each: letters_of(title) == own for each in _NAME_TITLES]
+    roles.take("name", tests[0], is_own_name, *tests[1:], or_none=True)
     if own_type and len(roles.free) == len(roles.found) == 1 and "name" not in roles.declined:
         roles.found["name"] = roles.free[0]
     # A column like `film_id` gives the type of all rows.
@@ -89,6 +87,8 @@ def _by_position(roles: Roles, own_type: str | None) -> None:
     is_clear = len(columns) <= len(usual) and (len(columns) < 3 or distinct[1] <= distinct[2])
     if usual[1] == "name" and len(columns) > 2:
         is_clear = distinct[1] > 0.9 * distinct[0] and not all(map(is_number, sample[1]))
+        # Spaces would cut a name into words.
+        is_clear &= getattr(roles.table, "delimiter", None) != " "
     if not is_clear:
         raise roles.doubt("their roles are not known")
     roles.found |= zip(usual, columns, strict=False)

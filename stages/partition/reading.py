@@ -26,7 +26,7 @@ from stages.core.tables.roles import Roles
 from stages.core.tables.rows import Rows
 from stages.core.tables.splits import split_numbers
 from stages.core.tables.times import Clock
-from stages.core.tables.words import role_of
+from stages.core.tables.words import is_thing, is_title, role_of
 from stages.partition.holdout import HashSplit, Times, TimeSplit
 from stages.partition.inputs import EdgeInputs
 from stages.partition.numbering import Numbering
@@ -48,7 +48,8 @@ class FileSample(NamedTuple):
         rows = self.rows
         is_named = rows.table.roles or rows.roles.get("relation") in rows.table.keys
         is_chosen = self.origin.columns or is_named or role_of(rows.title("relation"))
-        return "relation" in rows.roles and not is_chosen
+        are_titled = all(is_title(rows.title(end)) or is_thing(rows.title(end)) for end in ENDS)
+        return "relation" in rows.roles and not (is_chosen or are_titled)
 
 
 @dataclass

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from stages.core.graph.names import NodeNames
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.job import Progress
-from stages.core.tables.block import matching
+from stages.core.tables.block import MISSING, matching
 from stages.core.tables.edges.roles import ENDS
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.header import counts_up
@@ -148,19 +148,20 @@ class Structure:
     def _check_kinds_of_files(self) -> None:
         """Files that each number their own kinds of node would share names by accident."""
         first, *others = (each.rows for each in self.reader.samples if each.origin.split == "train")
-        if self.reader.inputs.asked.bipartite is False or not (kinds := _kinds(first)):
-            return
-        for other in others:
-            own = _kinds(other)
-            are_numbered = all(
-                each.sample(end)[0].isdecimal() for each in (first, other) for end in ENDS
+        for other in others if self.reader.inputs.asked.bipartite is not False else ():
+            kinds, own = _kinds(first), _kinds(other)
+            tops = (
+                name for each in (first, other) for end in ENDS for name in each.sample(end)[:1]
             )
-            if (
-                own
-                and own != kinds
-                and are_numbered
-                and (any(map(is_thing, kinds + own)) or kinds[1] == own[0])
-            ):
+            if not (kinds and own and set(kinds) != set(own) and all(map(str.isdecimal, tops))):
+                continue
+            if first.table.has_header:
+                are_apart = any(
+                    are_two_kinds(*each) for each in (kinds, own, *zip(kinds, own, strict=True))
+                )
+            else:
+                are_apart = any(map(is_thing, kinds + own)) or kinds[1] == own[0]
+            if are_apart:
                 relation = re.sub(r"\W", "_", _stem(first)) or "RELATION"
                 flag = shlex.quote(f"{kinds[0]}:{relation}:{kinds[1]}={first.table.source}")
                 raise LayoutError(
@@ -174,10 +175,12 @@ class Structure:
         """A first row that no other edge has a name of may be a header."""
         rows, edges = self.edges.first_rows, self.reader.edges
         repeats = Counter(node for _, ends in rows for node in ends)
-        leaves = np.count_nonzero(self.edges.degrees == 1) - 2
+        leaves = int(np.count_nonzero(self.edges.degrees == 1)) - 2
         # In a graph with many edges that stand alone, one more is no more than a coincidence.
         few_leaves = edges > 2 * len(rows) and leaves < 0.5 * edges
-        rest = [name for end in ENDS for name in self._first.sample(end)[1:]]
+        pairs = list(zip(*map(self._first.sample, ENDS), strict=False))[1:]
+        rest = Counter(name for pair in pairs for name in pair if not re.match(MISSING, name))
+        few_leaves |= len(pairs) > 2 and all(rest[head] + rest[tail] != 2 for head, tail in pairs)
         rest_has_digits = len(rest) > 2 and all(re.search(r"\d", name) for name in rest)
         for row, ends in rows:
             is_alone = [self.edges.mentions(node) == repeats[node] for node in ends]
@@ -225,6 +228,6 @@ def _kinds(file: Rows) -> tuple[str, ...]:
         return ()
     if file.table.has_header:
         titles = [file.title(end) for end in ENDS]
-        return tuple(map(thing_of, titles)) if are_two_kinds(*titles) is not False else ()
+        return tuple(map(thing_of, titles)) if any(map(is_thing, titles)) else ()
     words = _TWO_WORDS.fullmatch(_stem(file))
     return words.groups() if words and "split" not in file.roles else ()

@@ -20,6 +20,7 @@ def refuse_unlisted(reader: EdgeReader, draft: NodeNames, lacking: np.ndarray, s
         count, first = int(lacking.sum()), reader.samples[0]
         others = f" and {count - 1} more" if count > 1 else ""
         remedy = "add a row for each node, in the letter case and Unicode form of the edges"
+        remedy += ", or choose their column with --node-columns"
         if block.first_row and not row and lacking[ends[0]].all():
             remedy += ", or give --header if this line names the columns"
         elif first.is_triple_by_position and lacking[ends[:, end]].all():

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stages.core.graph.edge_files import EdgeFlags, reading_of
+from stages.core.graph.edge_files import EdgeFlags, drop_own_type, reading_of
 from stages.core.graph.model import Model
 from stages.core.graph.node_tables import NodeTables
 from stages.core.runtime.job import Progress
 from stages.core.tables.dialect import rough_fields
 from stages.core.tables.edges.roles import ENDS
 from stages.core.tables.files import Opener
-from stages.core.tables.header import Hints, names_columns
+from stages.core.tables.header import Hints, counts_up, names_columns
 from stages.core.tables.roles import Roles, Spec
 from stages.core.tables.rows import Rows
 from stages.core.tables.words import is_id, is_thing, letters_of, role_of
@@ -29,8 +29,7 @@ def open_queries(model: Model, path: Path, flags: EdgeFlags, progress: Progress)
         words = rough_fields(line)
         if names_columns(words, hints):
             return len(words) == 1
-        ends_in_relation = "".join(words[-1:]) in model.relation_names.to_pylist()
-        return model.names.has_readable and not ends_in_relation
+        return "".join(words[-1:]) not in model.relation_names.to_pylist()
 
     hints = Hints(spec.names, tables.is_end, is_list=is_list)
     opener = Opener(flags.text, tables.reading.text, hints)
@@ -50,6 +49,8 @@ def _take_question(roles: Roles, tables: NodeTables, model: Model, relation: str
             zip(["node"] if len(own) == 1 else ["head", "relation"], own, strict=False)
         )
         return
+    if not roles.spec.text:
+        roles.take("node", lambda title: letters_of(title) == "node")
     titled = roles.having(lambda title: tables.type_titled(title) >= 0)
     if roles.found.keys().isdisjoint(_ASKED) and len(titled) == 1:
         node_type = tables.type_titled(table.titles[titled[0]])
@@ -60,7 +61,15 @@ def _take_question(roles: Roles, tables: NodeTables, model: Model, relation: str
         roles.take_by_word(role)
     if roles.found.keys().isdisjoint(_ASKED) and not roles.take_by_word("node"):
         # One column is the node whatever its title, and so is the one column of ids.
-        ids = own if len(own) == 1 else roles.having(lambda title: is_id(title) or is_thing(title))
+        is_indexed = any(
+            any(each) and not counts_up(each)
+            for each in map(table.sample.__getitem__, roles.margins)
+        )
+        ids = (
+            own
+            if len(own) == 1 and not is_indexed
+            else roles.having(lambda title: is_id(title) or is_thing(title))
+        )
         roles.found |= {"node": ids[0]} if len(ids) == 1 else {}
     asked = [role for role in _ASKED if role in roles.found]
     if len(asked) != 1:
@@ -73,7 +82,9 @@ def _take_question(roles: Roles, tables: NodeTables, model: Model, relation: str
     for index in roles.having(lambda title: letters_of(title) in titles) if types.column else ():
         if types.named or set(table.sample[index]) <= set(types.names):
             roles.found[f"{asked[0]}_type"] = index
-    if roles.take_by_word("relation") and asked == ["node"]:
+    roles.take_by_word("relation")
+    drop_own_type(roles, model)
+    if "relation" in roles.found and asked == ["node"]:
         renamed = {"node": "head", "node_type": "head_type"}
         roles.found = {renamed.get(role, role): index for role, index in roles.found.items()}
 

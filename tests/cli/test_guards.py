@@ -13,9 +13,10 @@ ESCAPE = "\x1b]0;owned\x07"
 
 
 def test_quiet_hides_progress_and_no_warning():
-    edges = write_edges("e.tsv", [(f"u{n % 9}", f"i{n % 7}") for n in range(60)])
+    edges = write_edges("e.tsv", [(f"u{n % 9}", f"i{n % 7}", n % 3) for n in range(60)])
+    tied = {"columns": "head,tail,time", "split_by": "time", "holdout": 0.05}
     for _ in ("made", "reused"):
-        code, _, said = call("partition", edges, quiet=True, out="graph")
+        code, _, said = call("partition", edges, **tied, quiet=True, out="graph")
         assert code == 0 and said.startswith("gemb: warning: ") and said.count("\n") == 1
 
 

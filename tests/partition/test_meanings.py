@@ -126,6 +126,8 @@ def test_floats_of_pandas_are_its_integers():
         "movieId,genres / 1,War; Drama / 2,Drama / 3,",
         """movieId,genres / 1,"['War', 'Drama']" / 2,['Drama'] / 3,[]""",
         "movieId,genre / 1,War|Drama / 2,Drama",
+        "movieId,title,genres / 1,Salt,War|Drama / 2,Moon,Drama / 3,Up,\\N",
+        "movieId,genres / 1,['War' 'Drama'] / 2,['Drama']",
         '{"movieId": 1, "genres": ["War", "Drama"]} / {"movieId": 2, "genres": ["Drama"]}',
     ],
 )
@@ -182,7 +184,7 @@ def test_a_matrix_of_unsigned_integers():
 
 
 @pytest.mark.parametrize(
-    "header", ["timestamp,visitorid,event,shop_id,itemid", "id,follower_id,following_id"]
+    "header", ["timestamp,visitorid,event,shop_id,itemid", "order_id,shop_id,depot_id"]
 )
 def test_a_question_lists_the_columns_and_guesses_none(header):
     write("e.csv", header + " / " + ",".join("7" * len(header.split(","))))
@@ -276,3 +278,56 @@ def test_the_books_are_the_books(text):
 def test_other_titles_for_a_type(header):
     partition("a,b / b,a", nodes=write("n.csv", f"{header} / a,P,Ann / b,Q,Bob"))
     assert sorted(node_table("g").to_numpy().tolist()) == [["a", "P", "Ann"], ["b", "Q", "Bob"]]
+
+
+@pytest.mark.parametrize(
+    "header", ["user_id,recipe_id", "id_usuario,id_producto", "product_id,product_category_id"]
+)
+def test_ends_that_may_be_two_kinds_are_not_merged(header):
+    assert "--bipartite" in refusal("partition", write("e.csv", header + " / 1,1 / 1,2"), out="g")
+    assert partition("customer_no,product_no / 1,1 / 1,2")["nodes"] == 3
+
+
+def test_a_file_of_friends_beside_a_file_of_items():
+    files = write("f.csv", "user_id,friend_id / 1,2"), write("i.csv", "user_id,item_id / 1,2")
+    assert all("--edges" in refusal("partition", *each, out="g") for each in (files, files[::-1]))
+
+
+@pytest.mark.parametrize(
+    "text", ["head,relation,tail,label / a,r,c,1 / c,r,a,0", "a,r,c,1 / c,r,a,-1"]
+)
+def test_a_held_out_row_that_is_marked_false_is_no_edge(text):
+    partition(
+        "head,relation,tail / " * ("label" in text) + "a,r,b / b,r,c", test=write("t.csv", text)
+    )
+    assert named_edges("g", "test") == [("a", "r", "c")]
+
+
+def test_files_that_are_listed_beside_a_test_file_all_train():
+    files = write("train.csv", "a,b / b,c"), write("valid.csv", "c,a")
+    assert gemb("partition", *files, out="g")["edges"]["valid"] == 1
+    assert gemb("partition", *files, test=write("t.csv", "a,c"), out="g")["edges"]["train"] == 3
+
+
+def test_a_date_goes_before_a_duration():
+    rows = " / ".join(f"1,{day},2024-01-0{day},{9 - day}" for day in range(1, 6))
+    partition(f"user,item,watched_at,time / {rows}", holdout=0.2, split_by="time")
+    assert named_edges("g", "test") == [("1", "link", "5")]
+
+
+def test_a_counter_or_a_row_id_is_not_taken_for_the_node():
+    ring = " / ".join(f"{n},{(n + 1) % 50}" for n in range(50))
+    frame = pd.DataFrame({"account": [40, 30, 20, 77], "label": list("abab")})
+    frame.to_parquet("l.parquet")
+    partition(ring, labels="l.parquet")
+    assert [row[0] for row in labels()] == ["20", "30", "40"]
+    write("l.csv", "id,customer_id,label / 1,2,a / 2,1,b")
+    partition("customer_id,product_id / 1,10 / 2,11", labels="l.csv")
+    assert labels() == [["1", "b", ""], ["2", "a", ""]]
+    partition(ring, labels=write("l.csv", ",club / 1,Mr. Hi / 2,Officer"))
+    assert labels() == [["1", "Mr. Hi", ""], ["2", "Officer", ""]]
+
+
+def test_a_vector_that_is_written_as_text():
+    partition(EDGES, features=write("x.csv", 'id,emb / 3,"[0.5, 2]" / 1,"[1,-3]"'))
+    assert features() == {"3": [0.5, 2], "1": [1, -3], "0": [0, 0]}

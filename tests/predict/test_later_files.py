@@ -30,6 +30,9 @@ def test_the_log_itself_leaves_out_its_own_edges(header, columns):
     trained(header + LOG, bipartite=True, columns=columns)
     assert answers(head=1, exclude_edges="log.csv") == ["1", "2"]
     assert answers(head=1, exclude_edges=write("day.csv", "head,tail / 1,2")) == ["1", "3", "4"]
+    if header:
+        write("day.csv", "sku,readerId,type / 2,1,view")
+        assert answers(head=1, exclude_edges="day.csv") == ["1", "3", "4"]
     assert answers(head=1, exclude_edges=write("none.csv", header)) == list("1234")
 
 

@@ -91,7 +91,7 @@ def test_an_error_has_the_words_of_the_command():
     with pytest.raises(gemb.InputError) as caught:
         gemb.info("nowhere")
     assert f"gemb: error: {caught.value}\n" == support.refusal("info", "nowhere")
-    with pytest.raises(gemb.InputError, match=r"^the table `edges`, row 2: the tail is empty"):
+    with pytest.raises(gemb.InputError, match=r"^the table `edges`, row 2: the tail is missing"):
         gemb.partition(pl.DataFrame({"head": [1, 2], "tail": [3, None]}), out="g")
 
 

@@ -349,7 +349,8 @@ def test_a_silent_make_shows_warnings():
         "embed",
         "-s",
         "x/graph/manifest.json",
-        EDGES=write_edges("e.tsv", [(f"u{n % 9}", f"i{n % 7}") for n in range(60)]),
+        EDGES=write_edges("e.tsv", [(f"u{n % 9}", f"i{n % 7}", n % 3) for n in range(60)]),
+        PARTITION_FLAGS="--columns head,tail,time --split-by time",
         OUT="x",
     )
-    assert (done.returncode, done.stdout) == (0, "") and "give --bipartite" in done.stderr
+    assert (done.returncode, done.stdout) == (0, "") and "share a time" in done.stderr

@@ -18,9 +18,10 @@ from stages.core.tables.edges.roles import TYPES, Expected, edge_roles, edge_spe
 from stages.core.tables.edges.typed import EdgeType
 from stages.core.tables.files import EDGE_FORMATS, Opener
 from stages.core.tables.options import TextFormat
+from stages.core.tables.roles import Roles
 from stages.core.tables.rows import Rows
 from stages.core.tables.table import Table
-from stages.core.tables.words import names_type
+from stages.core.tables.words import letters_of, names_type
 
 
 def reading_of(vocabulary: Vocabulary) -> Reading:
@@ -59,6 +60,7 @@ def open_edges(
         told = edge_type.relation if edge_type else _relation_by_header(vocabulary, reading, table)
         ends = edge_type.ends if edge_type else _end_types(vocabulary, told or flags.relation)
         roles = edge_roles(table, spec, replace(expected, types=ends))
+        drop_own_type(roles, vocabulary)
         for role in TYPES:
             roles.take(role, role.__eq__)
         if isinstance(table, MatrixReader):
@@ -66,6 +68,14 @@ def open_edges(
             table.mirrors = table.is_symmetric and not both_ways
         found = {role: at for role, at in roles.found.items() if types.named or role not in TYPES}
         yield Rows(table, found, opener.all_flags), told
+
+
+def drop_own_type(roles: Roles, vocabulary: Vocabulary) -> None:
+    """Where the graph has one relation, a column `type` that never names it is the user's own."""
+    is_type = vocabulary.relation_count == 1 and letters_of(roles.title("relation")) == "type"
+    values = roles.table.sample[roles.found["relation"]] if is_type else []
+    if values and vocabulary.relation_names[0].as_py() not in values:
+        del roles.found["relation"]
 
 
 def _relation_by_header(vocabulary: Vocabulary, reading: Reading, table: Table) -> str | None:

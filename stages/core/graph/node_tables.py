@@ -37,6 +37,10 @@ def is_type_title(title: str) -> bool:
     return bool(re.fullmatch(f"(?:node|entity)?(?:{TYPE_WORD})", letters_of(title)))
 
 
+def _are_whole(values: list[str]) -> bool:
+    return all(re.fullmatch(r"(?!-?\d*\.\d*[1-9]|(?i:true|false)$).+", value) for value in values)
+
+
 @dataclass(frozen=True)
 class NodeTables:
     """Opens the tables of a graph's nodes. `flags` are meant for them, unlike those of `reading`.
@@ -108,18 +112,49 @@ class NodeTables:
             return role_of(title) == "node" and not letters_of(title).endswith("name")
 
         keys = roles.having(lambda title: letters_of(title) == "node")
-        keys = keys or roles.having(lambda title: is_key(title) or (is_own(title) and is_id(title)))
+        is_meant = is_own if own_type else self.is_end
+        if not keys and roles.having(lambda t: is_key(t) or (is_own(t) and is_id(t))):
+            keys = roles.having(lambda title: is_key(title) or (is_meant(title) and is_id(title)))
         keys = keys or roles.having(is_own)
         titled = roles.having(lambda t: self.is_end(t) or is_id(t) or is_thing(t))
         titled = titled or roles.having(lambda title: role_of(title) == "node")
-        index = [at for at in roles.margins[:1] if any(table.sample[at])]
-        if index and titled and counts_up(table.sample[index[0]]):
-            index = []
-        first = [at for at in roles.free[:1] if at not in table.keys]
+        columns = sorted({*(at for at in roles.free[:1] if at not in table.keys), *titled})
+        index = next((at for at in roles.margins[:1] if any(table.sample[at])), None)
+        if not keys and index is not None:
+            columns = self._rivals_of_index(roles, index, columns, titled)
+        roles.found["node"] = self._likeliest(roles, keys or columns)
+
+    def _rivals_of_index(
+        self, roles: Roles, index: int, columns: list[int], titled: list[int]
+    ) -> list[int]:
+        """An unnamed index is the node unless a column may be. One that surely is goes first."""
+        table, rivals, is_counter = roles.table, [], counts_up(roles.table.sample[index])
         # A table of one column has no room for both a node and a value.
-        if index and len(roles.free) + len(roles.found) + len(roles.features) < 2:
-            first = titled = []
-        roles.found["node"] = self._likeliest(roles, keys or sorted({*index, *first, *titled}))
+        for at in columns if len(roles.free) + len(roles.found) + len(roles.features) > 1 else ():
+            values, known = table.sample[at], self._share_known(table.sample[at])
+            # Only a node with several labels has several rows.
+            distinct = 1 if "label" in roles.found else len(set(values)) / len(values)
+            if not _are_whole(values) or distinct <= 0.5 or (known == 0 and at not in titled):
+                continue
+            is_leftover = is_counter and (table.has_hidden_index or not all(map(is_number, values)))
+            is_better = known is not None and known > (self._share_known(table.sample[index]) or 0)
+            is_likely = distinct > 0.99 and (known is None or known >= 0.6)
+            if self.is_end(table.titles[at]) or (
+                is_likely and (at in titled or is_leftover or is_better)
+            ):
+                return [at]
+            rivals.append(at)
+        if rivals:
+            titles = clip_all(table.titles[at] for at in rivals)
+            raise roles.doubt(
+                f"the unnamed index or {titles} could be the node",
+                "node,_ and so on by position, or node=NAME",
+            )
+        return [index]
+
+    def _share_known(self, values: list[str]) -> float | None:
+        names = pa.array([value.removesuffix(".0") for value in set(values)])
+        return self.count_known(names) / len(names) if self.count_known else None
 
     def is_end(self, title: str) -> bool:
         return self.type_titled(title) != ANY_TYPE or bool(self.reading.types_titled(title))
@@ -132,23 +167,12 @@ class NodeTables:
         def keep(test: Callable[[int], object]) -> list[int]:
             return [index for index in columns if test(index)] or columns
 
-        columns = keep(
-            lambda at: all(re.fullmatch(r"(?!-?\d*\.\d*[1-9]).+", v) for v in sample[at])
-        )
-        if len(columns) > 1 and (count_known := self.count_known):
-            known = {
-                at: count_known(pa.array([v.removesuffix(".0") for v in set(sample[at])]))
-                for at in columns
-            }
-            columns = keep(lambda at: known[at] >= 0.9 * max(known.values()))
+        if len(columns := keep(lambda at: _are_whole(sample[at]))) > 1:
+            columns = keep(lambda at: self._share_known(sample[at]) != 0)
         columns = keep(lambda at: len(set(sample[at])) == len(sample[at]))
         columns = keep(lambda at: self.is_end(table.titles[at]))
-        # pandas gives every frame a counter, and stores none that was not set.
-        columns = keep(lambda at: not (table.has_hidden_index and at == 0 and counts_up(sample[0])))
-        if columns[0] in roles.margins and counts_up(sample[columns[0]]):
-            columns = keep(lambda at: not all(map(is_number, sample[at])))
         if len(columns) > 1:
-            titles = (table.titles[at] or "the unnamed index" for at in columns)
+            titles = (table.titles[at] for at in columns)
             raise roles.doubt(f"each of {clip_all(titles)} could be the node")
         return columns[0]
 
@@ -177,6 +201,11 @@ class NodeTables:
                 lambda t: is_type_title(t) and (types.named or isinstance(table, Word2vecTable)),
             )
         self.take_node(roles)
+        # Beside a title like `film_id`, a `type` that names none of the graph's is the user's own.
+        if "type" in roles.found and self.type_titled(roles.title("node")) != ANY_TYPE:
+            written = pa.array(table.sample[roles.found["type"]])
+            if types.numbers(written).max() < 0:
+                roles.skipped.add(roles.found.pop("type"))
         # `gemb export` writes the sides in .tsv with no header.
         for index in () if types.shared_names or table.has_header else roles.free[:1]:
             if set(table.sample[index]) <= set(types.names):

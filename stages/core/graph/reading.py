@@ -1,12 +1,13 @@
 """How a graph's own files were read, so that later files are read alike."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from stages.core.storage.fields import as_stored
 from stages.core.tables.edges.roles import ENDS, Schema
 from stages.core.tables.options import TextFormat
-from stages.core.tables.words import letters_of
+from stages.core.tables.words import thing_of
 
 
 @dataclass(frozen=True)
@@ -35,5 +36,8 @@ class Reading:
             each.types[at] if each.types else None
             for each in self.edges
             for at, end in enumerate(ENDS)
-            if title and letters_of(each.title(end)) == letters_of(title)
+            if title
+            and each.title(end)
+            and thing_of(each.title(end)) == thing_of(title)
+            and re.findall(r"\d", title) == re.findall(r"\d", each.title(end))
         }

@@ -14,7 +14,7 @@ from stages.core.tables.faults import LayoutError
 
 MAX_NAME_BYTES = 65_536
 # How tools write a missing value. An Excel error counts as one.
-MISSING = r"(?i)^(?:|null|\\N|nan|n/?a|none|<na>|nat|#n/a|-|\?)$"
+MISSING = r"(?i)^(?:[(\[<#]?(?:null|\\N|nan|n/?a|none|nat|undefined|not set)[)\]>]?|[-?.]?)$"
 # Numbers that can only be read with this decimal mark.
 SURE_OF_MARK = {
     ",": r"^[+-]?(?:\d+,(?:\d\d?|\d{4,})|(?:0|\d{4,}),\d+|[\d.]+\.\d{3},\d+)(?:[eE][+-]?\d+)?$",

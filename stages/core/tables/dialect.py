@@ -71,6 +71,7 @@ def find_delimiter(source: str, texts: list[str], header: str) -> str:
         return " "
     # `a b 0,5` and `Paris,TX Austin,TX`: the other reading leaves a space inside a field.
     is_spaced = all(" " in "".join(fields) for fields in split(texts, best[0], quoted=True))
+    is_spaced &= not all(re.match(rf"\w*\d{re.escape(best[0])}\D", text) for text in texts)
     if is_spaced and not in_header and agreement(" ") == 1:
         best += [" "] * all(not re.search(r'[,;|] | [,;|]|"', text) for text in texts)
     # A locale with decimal commas separates fields with semicolons.

@@ -80,6 +80,8 @@ class Opener:
     block_bytes: int = BLOCK_BYTES
     # Whether the user has listed the columns, and so sees each file as a table.
     by_position: bool = False
+    # Whether the user has chosen the splits, so that the names of files that were listed do not.
+    has_own_splits: bool = False
 
     @property
     def all_flags(self) -> TextFormat:
@@ -89,7 +91,8 @@ class Opener:
         """Each file that has rows, with the columns that its place gives."""
         files, headers, lone_rows = list_files(given), [], []
         empty: NoRowsError | None = None
-        for file, keys in zip(files, file_keys(files, given), strict=True):
+        by_names = not (self.has_own_splits and files == list(given))
+        for file, keys in zip(files, file_keys(files, given, by_names), strict=True):
             try:
                 table = self.open(file)
             except NoRowsError as error:

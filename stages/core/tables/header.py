@@ -48,6 +48,13 @@ def names_columns(fields: list[str], hints: Hints | None = None) -> bool:
     return known or bool(hints and any(map(hints.knows, named)))
 
 
+def _has_usual_word(title: str, values: set[str]) -> bool:
+    """Such as `customer_no` and `id_usuario`, unless the rows go on with `customer_ann`."""
+    stem = title.split("_")[0]
+    is_usual = (stem == "id" or is_thing(stem)) and not any(v.startswith(stem) for v in values)
+    return is_usual or is_thing(title) or is_title(title)
+
+
 def sure_header(texts: list[str], hints: Hints) -> int | None:
     """The first line that has the user's names, or else the first that has two usual titles."""
     rows = [[field for field in rough_fields(text) if field] for text in texts[:TITLE_LINES]]
@@ -227,11 +234,12 @@ class TopFinder:
             raise unclear
         if len(words) < len(fields) or not rows or not values.isdisjoint(fields):
             return False
-        known = sum((is_thing(w) or is_title(w)) and not w[-1].isdigit() for w in words)
-        if known >= min(2, len(words)):
+        known = sum(_has_usual_word(word, values) and not word[-1].isdigit() for word in words)
+        is_above_index = not line.fields[0] and all(row[0] for row in rows)
+        if known >= min(2, len(words)) or is_above_index:
             return True
         if over_numbers:
-            if len(rows) < 3 and not known and line.fields[0] and not self.hints.remedy:
+            if len(rows) < 3 and not known and not self.hints.remedy:
                 raise unclear
             return True
         if len(fields) > 1 and counts_up(fields, fields[0][:-1]) and not any(like_data):

@@ -93,7 +93,7 @@ class ParquetTable(Table):
                 first = next(self._file.iter_batches(SAMPLE_ROWS))
         rows, titles = np.arange(len(first)), list(map(_title, self._columns))
         sample = [_as_text(_column(first, each, rows)) for each in self._columns]
-        super().__init__(source_name(path), titles, sample, has_hidden_index=not titles[0])
+        super().__init__(source_name(path), titles, sample, index_levels=len(index))
         self._block_rows = max(1, block_bytes // row_bytes)
 
     def _read(self, columns: dict[str, int], share: Share) -> Iterator[Block]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.tables.faults import LayoutError
-from stages.core.tables.splits import split_number
+from stages.core.tables.splits import OTHER_SPLIT, split_number
 from stages.core.tables.table import Table
 from stages.core.tables.words import is_id, letters_of, role_of
 
@@ -90,7 +90,8 @@ class Roles:
             is_first = index == len(margins)
             if table.has_header:
                 word = letters_of(title)
-                if not title or (is_first and re.fullmatch(r"unnamed\d|index|idx|row|", word)):
+                is_blank = not title or re.fullmatch(r"unnamed\d+", word)
+                if is_blank or (is_first and word in ("index", "idx", "row", "")):
                     margins.append(index)
             elif not title and not any(table.sample[index]):
                 margins.append(index)
@@ -135,12 +136,14 @@ class Roles:
         return self.take(role, *tests, or_none=or_none)
 
     def take_split(self, among: Sequence[int]) -> None:
-        """A column is the split by its title or, `among` some, by holding only such words."""
+        """A column is the split by its title or, `among` some, by holding such words."""
         table = self.table
         if not self.take_by_word("split") and "split" not in self.declined:
             for index in among:
                 values = set(table.sample[index])
-                if not role_of(table.titles[index]) and min(map(split_number, values)) >= 0:
+                numbers = set(map(split_number, values)) if len(values) < 10 else set()
+                is_split = OTHER_SPLIT not in numbers or (len(numbers) > 2 and 0 in numbers)
+                if is_split and numbers and not role_of(table.titles[index]):
                     self.found["split"] = index
         if table.keys.get(self.found.get("split", -1)) == "":
             raise LayoutError(
@@ -154,6 +157,7 @@ class Roles:
         kind, shown = "the columns", [title for title in table.titles if title]
         if not table.has_header:
             kind, shown = "no header, and rows like", [column[0] for column in table.sample]
+            example = None if "NAME" in (example or "") else example
             example = example or "a role or _ for each column, between commas"
         elif not example:
             example = f"{self.spec.example} or the like"

@@ -23,11 +23,14 @@ from stages.core.tables.options import TextFormat
 from stages.core.tables.table import Table
 
 _IDS = ("head", "tail", "node")
+_NAMES = (*_IDS, "relation", "type", "head_type", "tail_type")
 # A row is whole without these, and without a column that is only copied.
 _OPTIONAL = ("name", "label", "split")
 COPIED = "other:"
 _INTEGER = r"^-?\d+(?:\.0+)?$"
 _ROUNDED = r"^-?(?:\d(?:[.,]\d+)?[eE]\+\d+|\d{17,}\.0+)$"
+_SURELY_MISSING = r"^(?:NULL|\\N|nan|NaN|<NA>|#N/A)$"
+_BRACKETED = r"^(?:\[.*\]|\{.*\}|\(.*,.*\))$"
 _TO_KEEP = "or give --exact-names to take it as it is"
 
 
@@ -53,7 +56,7 @@ class Rows:
                     block = block.each(role)[0]
                     block = block.filter(pc.not_equal(block.text(role), "").to_numpy(False))
             block = block.with_columns(
-                {role: self._ids(block, role) for role in _IDS if role in block}
+                {role: self._ids(block, role) for role in _NAMES if role in block}
             )
             if "label" in block:
                 block = block.with_columns({"label": self._labels(block["label"])})
@@ -74,8 +77,12 @@ class Rows:
             # Beside `7`, `007` shows that these are names, whatever they look like.
             if len({each.lstrip("0") for each in digits}) < len(digits):
                 return set()
-            is_long_gap = not len(given) and len(values) >= 200
-            if is_long_gap or (len(given) and matching(given, f"{_INTEGER}|{_ROUNDED}").all()):
+            # Alone, `NA` and `None` may well be names.
+            is_gap = not len(given) and (
+                len(values) >= 200 or matching(values, _SURELY_MISSING).any()
+            )
+            numbers = f"{_INTEGER}|{_ROUNDED}" + "|^(?i:true|false)$" * (role == "label")
+            if is_gap or (len(given) and matching(given, numbers).all()):
                 roles.add(role)
             elif len(given) and matching(given, r"(?:\d.*){3}").all():
                 roles.add(f"{role} codes")
@@ -83,19 +90,28 @@ class Rows:
 
     def _ids(self, block: Block, role: str) -> pa.Array:
         column, kind = block[role], block[role].type
+        if role not in _IDS and kind not in (pa.string(), pa.large_string()):
+            return column
         if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
             return _whole_numbers(block, role)
         is_numbered = role in self._numbered
-        if pa.types.is_integer(kind) or not (is_numbered or f"{role} codes" in self._numbered):
+        if pa.types.is_integer(kind) or self.flags.exact_names:
             return column
         names = block.text(role)
+        if not is_numbered and f"{role} codes" not in self._numbered:
+            is_null = pc.equal(names, "\\N")
+            is_null = pc.or_(is_null, pc.equal(names, "NULL")) if role not in _IDS else is_null
+            return pc.if_else(is_null, None, names) if is_null.true_count else names
         if is_numbered and pc.all(pc.ascii_is_decimal(names)).as_py():
             return names
         # No word for a missing value is longer, and most names are.
-        if is_numbered or pc.min(pc.binary_length(names)).as_py() <= 4:
+        if is_numbered or pc.min(pc.binary_length(names)).as_py() <= 9:
             names = pc.if_else(matching(names, MISSING), None, names)
         if not is_numbered:
             return names
+        # numpy's savetxt writes every digit that a float has.
+        if matching(names, r"^\d\.\d{18}e\+(?:0\d|1[0-4])$").sum() == len(names) - names.null_count:
+            return _whole_numbers(block.with_columns({role: names.cast(pa.float64())}), role)
         if (is_rounded := matching(names, _ROUNDED)).any():
             row = int(is_rounded.argmax())
             raise LayoutError(
@@ -110,7 +126,7 @@ class Rows:
         if self.flags.exact_names or column.type not in (pa.string(), pa.large_string()):
             return column
         # Among words, `NA` and `None` may well be classes.
-        missing = MISSING if "label" in self._numbered else r"^(?:NULL|\\N|nan|NaN|<NA>|#N/A)$"
+        missing = MISSING if "label" in self._numbered else _SURELY_MISSING
         return pc.if_else(matching(column, missing), None, column)
 
     @cached_property
@@ -118,18 +134,35 @@ class Rows:
         """For each role whose fields list several names, what separates those."""
         roles = [role for role in ("tail", "head", "label") if role in self.roles]
         if mark := self.flags.list_mark:
-            return {role: mark for role in roles if role != "head" and any(self.sample(role))}
+            listing = [role for role in roles if any(mark in each for each in self.sample(role))]
+            return dict.fromkeys(listing[:1] or [r for r in roles[:1] if any(self.sample(r))], mark)
         if self.flags.exact_names or self.table.roles:
             return {}
         names = {value for role in roles for value in self.sample(role)}
-        marks = {role: self._list_mark(role, names) for role in roles}
+        marks: dict[str, str | None] = {role: self._list_mark(role, names) for role in roles}
+        # A vector may be written as a list too.
+        for role in self.roles.keys() - {*_NAMES, *_OPTIONAL}:
+            first = "".join(self.sample(role)[:1])
+            if re.match(_BRACKETED, first) and not role.startswith(COPIED):
+                marks[role] = "," if "," in first else " "
         return {role: mark for role, mark in marks.items() if mark}
 
     def _list_mark(self, role: str, names: set[str]) -> str | None:
         values = sorted(set(filter(None, self.sample(role))))
         is_plural = bool(re.search(r"(?i)[^su]s$|list$", self.title(role)))
-        if values and all(re.fullmatch(r"\[.*\]|\{.*\}", value) for value in values):
-            return "," if is_plural or any("," in value for value in values) else None
+        if values and all(re.match(_BRACKETED, value) for value in values):
+            if any(re.search(r"[\[{(].*[\[{].*:", value) for value in values):
+                raise LayoutError(
+                    f"{self.table.source}: the {role} {clip(values[-1])} holds records, not names",
+                    f"write a list of names, {_TO_KEEP}",
+                )
+            # A tuple is one name, as the nodes of a grid have.
+            if not is_plural and all(value.startswith("(") for value in values):
+                return None
+            if any("," in value for value in values) and not any("' '" in each for each in values):
+                return ","
+            # numpy writes an array with spaces.
+            return " " if is_plural or any(re.search(r"' '|\d \d", v) for v in values) else None
         for mark in "|;, ":
             lists = [[name.strip() for name in value.split(mark)] for value in values]
             listed = [name for each in lists if len(each) > 1 for name in each]
@@ -177,20 +210,24 @@ def whole_rows(block: Block) -> Block:
             continue
         is_whole &= ~column.is_null(nan_is_null=True).to_numpy(False)
         if column.type in (pa.string(), pa.large_string()):
-            is_name = role in (*_IDS, "relation") or role.endswith("type")
-            is_whole &= ~matching(column, "^$" if is_name else MISSING)
+            is_whole &= ~matching(column, "^$" if role in _NAMES else MISSING)
     return block.filter(is_whole)
 
 
 def _as_lists(texts: pa.Array, mark: str) -> pa.Array:
     """A list may be written as Python, JSON or PostgreSQL do. An empty field gives a null."""
-    bare = pc.if_else(
-        matching(texts, r"^[\[{].*[\]}]$"), pc.utf8_slice_codeunits(texts, 1, -1), texts
-    )
-    lists = pc.split_pattern(bare, mark)
+    inside = pc.utf8_trim(pc.utf8_slice_codeunits(texts, 1, -1), " ,\r")
+    bare = pc.if_else(matching(texts, _BRACKETED), inside, texts)
+    # Between quotes, a name may hold the separator.
+    is_quoted = matching(bare, r"""^['"].*['"]$""")
+    gap = r"\s+" if mark == " " else re.escape(mark)
+    between = pc.replace_substring_regex(bare, rf"""(['"])\s*{gap}\s*(['"])""", "\\1\0\\2")
+    bare = pc.if_else(is_quoted, between, pc.replace_substring_regex(bare, gap, "\0"))
+    lists = pc.split_pattern(bare, "\0")
     names = pc.utf8_trim_whitespace(lists.flatten())
     names = pc.replace_substring_regex(names, r"""^(?:'(.*)'|"(.*)")$""", r"\1\2")
-    return pa.ListArray.from_arrays(lists.offsets, names, mask=pc.equal(texts, ""))
+    is_missing = pa.array(matching(texts, f"^$|{_SURELY_MISSING}"))
+    return pa.ListArray.from_arrays(lists.offsets, names, mask=is_missing)
 
 
 def _whole_numbers(block: Block, role: str) -> pa.Array:

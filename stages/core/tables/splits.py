@@ -9,9 +9,10 @@ import numpy as np
 from stages.core.runtime.errors import clip
 from stages.core.tables.block import Block
 from stages.core.tables.paths import below, folder_keys
+from stages.core.tables.words import words_of
 
 OTHER_SPLIT = -1
-_WORDS = ("train(?:ing)?", "val(?:id(?:ation)?)?|dev", "test(?:ing)?")
+_WORDS = ("train(?:ing)?", "e?val(?:id(?:ation)?)?|dev", "test(?:ing)?|h[oe]ldout")
 
 
 def split_number(word: str) -> int:
@@ -38,13 +39,15 @@ def split_numbers(block: Block) -> np.ndarray:
     return numbers[indices]
 
 
-def file_keys(files: list[Path], given: Sequence[Path]) -> list[dict[str, str]]:
+def file_keys(
+    files: list[Path], given: Sequence[Path], by_names: bool = True
+) -> list[dict[str, str]]:
     """The columns that each file's place gives: Hive's keys, and a split that its name tells.
 
     Among files that are named for several splits, one that is named for none has an empty split.
     """
     keys = [folder_keys(file, given) for file in files]
-    if len(files) < 2 or any("split" in map(str.lower, each) for each in keys):
+    if len(files) < 2 or not by_names or any("split" in map(str.lower, each) for each in keys):
         return keys
     words = [_split_in(below(file, given)) for file in files]
     # Alone, `dev` is as likely the name of a team or a stage.
@@ -55,8 +58,11 @@ def file_keys(files: list[Path], given: Sequence[Path]) -> list[dict[str, str]]:
 
 
 def _split_in(path: Path) -> str:
+    """A file of false edges, like `test_negatives.txt`, is of no split."""
+    if re.search("(?i)neg|false", path.name):
+        return ""
     for part in reversed(path.parts):
-        words = [word for word in re.findall("[a-z]+", part.lower()) if split_number(word) >= 0]
+        words = [word for word in words_of(part) if split_number(word) >= 0]
         if words and "=" not in part:
             return min(words, key=split_number)
     return ""

@@ -27,8 +27,8 @@ class Table:
     roles: dict[str, int] = field(default_factory=dict)
     # The values of the columns that folders give, which come last.
     keys: dict[int, str] = field(default_factory=dict)
-    # Whether the first column is an index that pandas does not count among the columns.
-    has_hidden_index: bool = False
+    # The count of the first columns that are a pandas index.
+    index_levels: int = 0
     # The comments at the top.
     preface: str = ""
     # What was passed over, under the keys of `partition`'s summary.
@@ -37,6 +37,11 @@ class Table:
     @property
     def width(self) -> int:
         return len(self.titles)
+
+    @property
+    def has_hidden_index(self) -> bool:
+        """Whether the first column is an index with no name, which its user may not think of."""
+        return bool(self.index_levels) and not self.titles[0]
 
     def add_keys(self, keys: dict[str, str]) -> None:
         own = {title.lower() for title in self.titles}

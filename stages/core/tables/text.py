@@ -48,7 +48,7 @@ class TextTable(Table):
         self.source, self._file, self._asked = file.source, file, asked
         lines, sure, body = self._settle_dialect(hints)
         width = dialect.usual_width(body)
-        top = TopFinder(file.source, lines, width, self._delimiter, asked, hints).find(sure)
+        top = TopFinder(file.source, lines, width, self.delimiter, asked, hints).find(sure)
         self._header, self._width = top.header, top.header.filled if top.header else width
         self._width = max(self._width, width)
         rows = [line for line in lines[top.first :] if not line.marked or len(line.fields) == width]
@@ -86,15 +86,15 @@ class TextTable(Table):
         at = None if asked.header is False else sure_header(texts, hints)
         texts, first = texts[at or 0 :], body[at or 0][0]
         if asked.separator or (at is None and hints.is_list(texts[0])):
-            self._delimiter = asked.separator or ("," if file.suffix == ".csv" else "\t")
+            self.delimiter = asked.separator or ("," if file.suffix == ".csv" else "\t")
         else:
             header = "" if at is None else texts[0]
-            self._delimiter = dialect.find_delimiter(file.source, texts, header)
+            self.delimiter = dialect.find_delimiter(file.source, texts, header)
         self._quoted = bool(asked.quotes)
         if asked.quotes is None:
-            self._quoted = dialect.find_quotes(top, texts, self._delimiter)
+            self._quoted = dialect.find_quotes(top, texts, self.delimiter)
         numbered = _numbered(joined if self._can_join else top, file.first_line)
-        fields = dialect.split([text for _, text in numbered], self._delimiter, self._quoted)
+        fields = dialect.split([text for _, text in numbered], self.delimiter, self._quoted)
         lines = [Line(*each, own) for each, own in zip(numbered, fields, strict=True)]
         likely = {number for number, _ in _body(numbered) if number >= first}
         return (
@@ -105,7 +105,7 @@ class TextTable(Table):
 
     @property
     def _can_join(self) -> bool:
-        return self._quoted and self._delimiter != " " and len(self._delimiter.encode()) == 1
+        return self._quoted and self.delimiter != " " and len(self.delimiter.encode()) == 1
 
     def _footer_length(self, lines: list[Line]) -> int:
         """How many of the last lines are a remark, like `Total: 25`. A cut-off row is none."""
@@ -113,10 +113,10 @@ class TextTable(Table):
         for at in range(len(lines) - 1, max(0, len(lines) - 1 - _FOOTER_LINES), -1):
             line, is_apart = lines[at], lines[at].number > lines[at - 1].number + 1
             is_sum = self._has_numbers_first and re.match(r"(?i)(grand )?total", line.fields[0])
-            words = line.fields[0] if self._delimiter != " " else line.text
+            words = line.fields[0] if self.delimiter != " " else line.text
             is_prose = re.search(r"\w:? +\w", words) and re.search(r"[^\W\d]{2}", words)
             is_odd = line.filled == 1 < self._width or (
-                self._delimiter == " " and line.filled > self._width
+                self.delimiter == " " and line.filled > self._width
             )
             if not is_sum and not (is_odd and is_prose):
                 break
@@ -129,7 +129,7 @@ class TextTable(Table):
         chunks = self._file.chunks()
         if self._can_join:
             width = None if self._asked.quotes else self._width
-            chunks = RowJoiner(self._delimiter, width).chunks(chunks)
+            chunks = RowJoiner(self.delimiter, width).chunks(chunks)
         line, held = next(chunks)
         for next_line, data in chunks:
             if len(data) < _FOOTER_BYTES:
@@ -181,10 +181,10 @@ class TextTable(Table):
     def _blank_or_comment(self, lines: pa.Array, numbers: np.ndarray) -> np.ndarray:
         comment = matching(lines, "^ *[#%]") & (self._asked.comments is not False)
         if self._asked.comments is None and comment.any():
-            rows = split_fields(lines, self._delimiter, self._quoted)[0]
+            rows = split_fields(lines, self.delimiter, self._quoted)[0]
             like_a_row = (rows.value_lengths().to_numpy() >= self._width) & ~self._too_wide(rows)
             spaced = matching(lines, SPACED_MARK)
-            if self._delimiter != " " and (unclear := like_a_row & spaced).any():
+            if self.delimiter != " " and (unclear := like_a_row & spaced).any():
                 row = int(unclear.argmax())
                 raise unclear_comment(self.source, numbers[row], lines[row].as_py()[:-1])
             comment &= spaced | ~like_a_row
@@ -195,7 +195,7 @@ class TextTable(Table):
         self, lines: pa.Array, numbers: np.ndarray, is_ended: bool
     ) -> tuple[pa.Array, np.ndarray]:
         texts = lines[-_FOOTER_LINES - 1 :].to_pylist()
-        fields = dialect.split(texts, self._delimiter, self._quoted)
+        fields = dialect.split(texts, self.delimiter, self._quoted)
         last = list(map(Line, numbers[-len(texts) :], texts, fields))
         length = self._footer_length(last)
         self.counts["skipped_lines"] += length
@@ -211,7 +211,7 @@ class TextTable(Table):
         self, lines: pa.Array, data: bytes, columns: dict[str, int]
     ) -> dict[str, pa.Array] | None:
         """The columns by Arrow's parser, or None if a line is too irregular to trust it."""
-        quoted, delimiter = self._quoted and b'"' in data, self._delimiter
+        quoted, delimiter = self._quoted and b'"' in data, self.delimiter
         if len(delimiter.encode()) > 1:
             if quoted or b"\t" in data:
                 return None
@@ -253,7 +253,7 @@ class TextTable(Table):
         self, lines: pa.Array, numbers: np.ndarray, columns: dict[str, int]
     ) -> dict[str, pa.Array]:
         """A row may be padded, or lack its last fields, which are then null."""
-        rows, is_stray = split_fields(lines, self._delimiter, self._quoted)
+        rows, is_stray = split_fields(lines, self.delimiter, self._quoted)
         self._refuse_strays(lines.filter(is_stray), numbers[is_stray])
         counts = rows.value_lengths().to_numpy()
         # A line that has another separator would pass for a row of one field.
@@ -262,7 +262,7 @@ class TextTable(Table):
             row = int(wrong.argmax())
             raise LayoutError(
                 f"{self.source}, line {numbers[row]}: {counts[row]} field(s) where the other rows "
-                f"have {self._width}, split at {self._delimiter!r}",
+                f"have {self._width}, split at {self.delimiter!r}",
                 "mend the line or, if that is not the separator, give --delimiter",
             )
         starts = rows.offsets.to_numpy()[:-1]
@@ -276,7 +276,7 @@ class TextTable(Table):
         return pc.not_equal(pc.binary_join(extra, ""), "").to_numpy(False)
 
     def _refuse_strays(self, texts: pa.Array | list[str], numbers: np.ndarray | list[int]) -> None:
-        is_stray = split_fields(pa.array(texts, pa.string()), self._delimiter, self._quoted)[1]
+        is_stray = split_fields(pa.array(texts, pa.string()), self.delimiter, self._quoted)[1]
         if is_stray.any():
             raise LayoutError(
                 f"{self.source}, line {numbers[is_stray.argmax()]}: a quote does not close its "

@@ -106,6 +106,11 @@ class Clock:
         is_number = matching(texts, _NUMBER)
         is_step = is_number & np.isnat(clock._dates_or_counts(texts, is_number))
         clock = replace(clock, is_dated=2 * is_step.sum() <= len(top))
+        if not clock.is_dated and matching(texts, r"^(?:\d{3,4}|\d\d?\.)(?:19|20)\d\d$").all():
+            raise LayoutError(
+                f"{first.where(0)}: the time {clip(texts[0])} could be a number, or end in a year",
+                "give its --time-format, like %m%d%Y, or s for a number",
+            )
         open_order = (
             text
             for text in texts.filter(~is_number).unique().to_pylist()
@@ -128,7 +133,7 @@ class Clock:
         if differing:
             raise LayoutError(
                 f"{differing} could have the day or the month first",
-                "give its --time-format, like %d/%m/%Y or %m/%d/%Y",
+                "give its --time-format, like %d/%m/%Y or %m/%d/%Y, with %y for a short year",
             )
         return clocks[0]
 

@@ -31,8 +31,8 @@ _THINGS = frozenset(
 )
 # Words for a node's part in an edge, which say nothing of what it is.
 _RELATIVE = re.compile(
-    "source|src|from|target|dst|node|origin|friend|follow|parent|child|cit[ie][nds]|ref|send|"
-    "rec[ei][ip]|manager|other|neighbo|contact|next|prev|related|similar"
+    "node|origin|friend|follow|parent|child|cit[ie][nds]|ref(?:er|$)|send|rece|recipi|manager|other|"
+    "neighbo|contact|first|next|prev|related|similar"
 )
 TYPE_WORD = "type|kind"
 # Bulk loaders add the id's name space, or the values' type: `:START_ID(Person)`, `weight:float`.
@@ -47,6 +47,11 @@ def is_number(text: str) -> bool:
 def letters_of(title: str) -> str:
     """A title without what only spells it: `nodetype` for `Node Type`."""
     return re.sub(r"[\W_]", "", re.sub(_QUALIFIER, "", title.lower()))
+
+
+def words_of(text: str) -> list[str]:
+    """In small letters: `train` and `data` for `trainData`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)]
 
 
 def role_of(title: str) -> str | None:
@@ -89,19 +94,23 @@ def names_type(title: str, node_type: str) -> bool:
 
 def are_two_kinds(head: str, tail: str) -> bool | None:
     """Whether two titles tell of different things. None if they may, as `user_id,mentor_id` do."""
-    first, second = thing_of(head), thing_of(tail)
-    if first in second or second in first:
-        return False
-    if (is_thing(head) and is_thing(tail)) or (head.endswith(")") and tail.endswith(")")):
+    if head.endswith(")") and tail.endswith(")"):
+        return thing_of(head) != thing_of(tail)
+    words = [set(map(thing_of, words_of(title))) - {"id"} for title in (head, tail)]
+    first, second = words[0] - words[1], words[1] - words[0]
+    if any(map(is_thing, first)) and any(map(is_thing, second)):
         return True
-    for title, thing in ((head, first), (tail, second)):
-        is_end = len(thing) > 1 and role_of(title) in ("head", "tail") and not is_thing(title)
-        if is_end or _RELATIVE.search(thing):
+    for word in first | second:
+        is_end = len(word) > 1 and role_of(word) in ("head", "tail") and not is_thing(word)
+        if is_end or _RELATIVE.match(word):
             return False
     # Such as `employer_id,employee_id`, or `page_a,page_b`.
-    if first[:4] == second[:4] or first[-4:] == second[-4:]:
+    shared = set(words_of(head)) & set(words_of(tail))
+    is_lettered = shared and all(len(word) < 3 for word in first | second)
+    if is_lettered or {word[:4] for word in first} == {word[:4] for word in second}:
         return False
-    return None if any(is_thing(each) or is_id(each) for each in (head, tail)) else False
+    are_ids = (is_id(title) or "id" in words_of(title) for title in (head, tail))
+    return None if any(are_ids) or any(map(is_thing, words[0] | words[1])) else False
 
 
 def refuse_twins(names: Iterable[str], plural: str, source: str) -> None:

@@ -89,7 +89,7 @@ def _is_key(table: Table, index: int, is_first: bool) -> bool:
     if title == "type":
         # `gemb export` writes this beside the vectors of a typed model.
         return {"node", "embedding"} <= set(table.titles)
-    return role_of(title) == "node" or (is_first and is_id(title))
+    return index < table.index_levels or role_of(title) == "node" or (is_first and is_id(title))
 
 
 def _chosen(roles: Roles, columns: list[int], wanted: list[str] | None) -> list[int]:

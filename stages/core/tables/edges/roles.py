@@ -4,11 +4,13 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.faults import LayoutError
-from stages.core.tables.header import Hints, counts_up
+from stages.core.tables.header import Hints
 from stages.core.tables.roles import Roles, Spec
 from stages.core.tables.table import Table
 from stages.core.tables.times import looks_like_dates
@@ -20,6 +22,8 @@ from stages.core.tables.words import (
     letters_of,
     names_type,
     role_of,
+    thing_of,
+    words_of,
 )
 
 ENDS, TYPES = ("head", "tail"), ("head_type", "tail_type")
@@ -73,6 +77,7 @@ class Expected:
     earlier: Sequence[Schema] = ()
     needs_weight: bool = False
     spare: bool = False
+    is_held_out: bool = False
 
     def hints(self, spec: Spec, types: Sequence[str] = ()) -> Hints:
         """`types` are further ones that a title may name."""
@@ -101,9 +106,11 @@ def edge_roles(table: Table, spec: Spec, expected: Expected) -> Roles:
     _take_types(roles)
     if is_chosen and not spec.names:
         roles.take("relation", lambda title: role_of(title) == "relation")
-    elif not (is_chosen or roles.take_by_word("relation") or is_alike):
+    elif not (is_chosen or roles.take_by_word("relation") or is_alike or expected.types):
         _take_relation(roles)
-    _take_weight_and_time(roles, expected, is_chosen, is_alike)
+    _take_gephi_label(roles, is_chosen)
+    _take_weight(roles, expected, is_chosen, is_alike)
+    _take_time(roles)
     if not (is_chosen or is_alike or expected.spare or expected.types) or (
         spec.places and not expected.types
     ):
@@ -127,8 +134,17 @@ def _read_alike(roles: Roles, expected: Expected) -> bool:
                 if (index := places.get(letters_of(schema.title(role)), -1)) in roles.free:
                     roles.found.setdefault(role, index)
             roles.skipped |= set(roles.having(lambda title: title in schema.titles))
-        return bool(schema)
+            return True
+        # One end's title, or its stem as in `user` for `user_id`, tells both ends.
+        for each, end in product(earlier, ENDS):
+            things = {role: thing_of(each.title(role)) for role in ENDS}
+            if all(things.values()) and things["head"] != things["tail"]:
+                roles.take(end, partial(_holds, things[end]), or_none=True)
+        return False
     width = table.width - len(table.keys)
+    is_marked = expected.is_held_out and _marks_truth(table.sample[width - 1])
+    if is_marked and {len(each.titles) for each in earlier} == {width - 1}:
+        roles.found["weight"] = (width := width - 1)
     readings = [
         {role: at - _index_width(each) for role, at in each.roles.items()}
         for each in earlier
@@ -144,6 +160,14 @@ def _read_alike(roles: Roles, expected: Expected) -> bool:
     roles.found = readings[0] | roles.found
     roles.skipped |= set(_own(roles))
     return True
+
+
+def _holds(thing: str, title: str) -> bool:
+    return thing_of(title) == thing
+
+
+def _marks_truth(values: list[str]) -> bool:
+    return bool(values) and {each.lower() for each in values} <= {"1", "0", "-1", "true", "false"}
 
 
 def _index_width(schema: Schema) -> int:
@@ -174,11 +198,11 @@ def _take_ends(roles: Roles, expected: Expected) -> None:
     if len(free) > len(missing) or not types:
         free = [at for at in free if role_of(table.titles[at]) in (None, "node", *ENDS, "label")]
         free = [at for at in free if not (table.has_header and looks_like_dates(table.sample[at]))]
-    # The ids of nodes may stand out among the other columns of a wide table.
+    # The ids of nodes may stand out among the other columns.
     if len(free) > len(missing) and table.has_header:
         ids = [at for at in free if is_id(table.titles[at]) or is_thing(table.titles[at])]
         ids = [at for at in ids if role_of(table.titles[at]) != "node"]
-        free = ids if len(ids) == len(missing) and len(free) + 2 - len(missing) > 3 else free
+        free = ids if len(ids) == len(missing) else free
     columns = sorted([*free, *(roles.found[end] for end in ENDS if end in roles.found)])
     is_triple = (
         len(columns) == 3 and not types and not roles.having(lambda t: role_of(t) == "relation")
@@ -207,15 +231,24 @@ def _take_types(roles: Roles) -> None:
     for end, role in zip(ENDS, TYPES, strict=True):
         title = roles.title(end)
         stem = re.sub(r"(?<=.)(?:id|name|index)$|^id", "", letters_of(title))
-        words = f"(?:node)?(?:{TYPE_WORD}|category|label)"
-        pattern = f"(?:{end}|{re.escape(stem)}){words}|{words}{re.escape(stem)}"
-        own = roles.having(lambda each, wanted=pattern: re.fullmatch(wanted, letters_of(each)))  # type: ignore[misc]
+        words = f"(?:node)?(?:{TYPE_WORD}|category)"
+        titles = {index: letters_of(roles.table.titles[index]) for index in roles.free}
+        rests = {index: re.sub(f"{words}$|^{words}", "", each) for index, each in titles.items()}
+        own = [
+            index
+            for index, rest in rests.items()
+            if rest != titles[index]
+            and (rest == stem or (role_of(rest) == end and not is_thing(rest)))
+        ]
         if own and role not in roles.declined and not is_thing(title):
             found[role] = own[0]
     if len(set((found | roles.found).keys()) & set(TYPES)) == 2:
         roles.found = found | roles.found
     elif roles.found.keys() & TYPES:
-        raise roles.doubt("only one end has its type", "head_type=NAME,tail_type=NAME")
+        # The other end has one type, which its title names.
+        for end, role in zip(ENDS, TYPES, strict=True):
+            if role not in roles.found:
+                roles.found[role] = roles.table.add_constant("", thing_of(roles.title(end)) or end)
 
 
 def _take_relation(roles: Roles) -> None:
@@ -226,24 +259,54 @@ def _take_relation(roles: Roles) -> None:
     if len(free) == 1 and low < free[0] < high and roles.table.has_header:
         title, values = roles.table.titles[free[0]], roles.table.sample[free[0]]
         is_plain = role_of(title) in (None, "label") and not looks_like_dates(values)
+        # A film's title, or a customer's address, has as many values as its end.
+        fewest = min(len(set(roles.table.sample[at])) for at in (low, high))
+        is_plain &= role_of(title) == "label" or len(set(values)) <= max(2, fewest / 2)
         if is_plain and not all(map(is_number, filter(None, values))):
             roles.found["relation"] = free[0]
 
 
-def _take_weight_and_time(
-    roles: Roles, expected: Expected, is_chosen: bool, is_alike: bool
-) -> None:
+def _take_gephi_label(roles: Roles, is_chosen: bool) -> None:
+    """Gephi's `Type` tells the direction, and its `Label` the relation."""
+    sample, index = roles.table.sample, roles.found.get("relation")
+    if not is_chosen and index is not None and set(sample[index]) <= {"Directed", "Undirected"}:
+        for label in roles.having("Label".__eq__):
+            if sample[label] and all(sample[label]):
+                roles.found["relation"] = label
+
+
+def _take_weight(roles: Roles, expected: Expected, is_chosen: bool, is_alike: bool) -> None:
     table = roles.table
     if expected.needs_weight or not is_chosen:
         roles.take_by_word("weight")
     # The ratings and counts of several relations have no common scale.
     is_lone = not (is_chosen or is_alike or expected.types or expected.spare)
     if expected.needs_weight or is_lone:
-        roles.take("weight", lambda title: role_of(title) == "measure")
-    if not roles.take_by_word("time", or_none=True) and "time" not in roles.declined:
-        dated = [at for at in roles.free if table.titles[at] and _holds_times(table, at)]
-        if len(dated) == 1 and not roles.having(lambda title: role_of(title) == "time"):
-            roles.found["time"] = dated[0]
+        tests = (lambda t: role_of(t) == "measure", lambda t: words_of(t)[-1:] == ["count"])
+        roles.take("weight", *tests)
+    # A label of 0 or -1 marks a false edge.
+    if is_chosen or "weight" in roles.declined:
+        return
+    for index in roles.having(lambda title: role_of(title) == "label"):
+        values = table.sample[index]
+        if _marks_truth(values) and (
+            expected.is_held_out
+            or (len(set(values)) > 1 and roles.found.keys() & {"relation", "split"})
+        ):
+            roles.found.setdefault("weight", index)
+
+
+def _take_time(roles: Roles) -> None:
+    """A column of dates goes before a `time` that may be a duration, or the time of day."""
+    table = roles.table
+    dated = {table.titles[at] for at in roles.free if table.titles[at] and _holds_times(table, at)}
+    tests = [lambda title: letters_of(title) == "time", lambda title: role_of(title) == "time"]
+    if dated:
+        tests = [
+            *(lambda t, test=test: t in dated and test(t) for test in tests),
+            dated.__contains__,
+        ]
+    roles.take("time", *tests, or_none=True)
 
 
 def _holds_times(table: Table, index: int) -> bool:
@@ -302,7 +365,7 @@ def _check_triples(roles: Roles) -> None:
         offers[:3] = "head,weight,tail", "head,_,tail"
     else:
         return
-    offers += ["head,tail,relation"] + ["_,head,tail"] * counts_up(sample[roles.found["head"]])
+    offers += ["head,tail,relation", "_,head,tail"]
     raise roles.doubt("a column could be a weight or a time, and not a name", " or ".join(offers))
 
 
