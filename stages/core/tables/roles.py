@@ -143,7 +143,7 @@ class Roles:
                 values = set(table.sample[index])
                 numbers = set(map(split_number, values)) if len(values) < 10 else set()
                 is_split = OTHER_SPLIT not in numbers or (len(numbers) > 2 and 0 in numbers)
-                if is_split and numbers and not role_of(table.titles[index]):
+                if is_split and numbers and role_of(table.titles[index]) not in self.spec.roles:
                     self.found["split"] = index
         if table.keys.get(self.found.get("split", -1)) == "":
             raise LayoutError(
