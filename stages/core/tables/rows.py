@@ -104,9 +104,11 @@ class Rows:
             return pc.if_else(is_null, None, names) if is_null.true_count else names
         if is_numbered and pc.all(pc.ascii_is_decimal(names)).as_py():
             return names
-        # No word for a missing value is longer, and most names are.
-        if is_numbered or pc.min(pc.binary_length(names)).as_py() <= 9:
-            names = pc.if_else(matching(names, MISSING), None, names)
+        # No word for a missing value ends in a digit or is longer, so few names are searched.
+        suspects = _are_short_words(names)
+        if suspects.any():
+            suspects[suspects] = matching(names.filter(suspects), MISSING)
+            names = pc.if_else(suspects, None, names)
         if not is_numbered:
             return names
         # numpy's savetxt writes every digit that a float has.
@@ -212,6 +214,15 @@ def whole_rows(block: Block) -> Block:
         if column.type in (pa.string(), pa.large_string()):
             is_whole &= ~matching(column, "^$" if role in _NAMES else MISSING)
     return block.filter(is_whole)
+
+
+def _are_short_words(names: pa.Array) -> np.ndarray:
+    """A look at the bytes is many times quicker than a search."""
+    names = names.cast(pa.string())
+    offsets = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
+    lengths = np.diff(offsets)
+    last = np.frombuffer(names.buffers()[2] or b" ", np.uint8).take(offsets[1:] - 1, mode="clip")
+    return (lengths == 0) | ((lengths <= 9) & ((last < ord("0")) | (last > ord("9"))))
 
 
 def _as_lists(texts: pa.Array, mark: str) -> pa.Array:
