@@ -31,7 +31,7 @@ def open_queries(model: Model, path: Path, flags: EdgeFlags, progress: Progress)
             return len(words) == 1
         return "".join(words[-1:]) not in model.relation_names.to_pylist()
 
-    hints = Hints(spec.names, tables.is_end, is_list=is_list)
+    hints = Hints(spec.names, lambda word: word in ENDS or tables.is_end(word), is_list=is_list)
     opener = Opener(flags.text, tables.reading.text, hints)
     opener.warn_of_idle_flags([path], progress)
     for table in opener.tables([path]):

@@ -331,3 +331,12 @@ def test_a_counter_or_a_row_id_is_not_taken_for_the_node():
 def test_a_vector_that_is_written_as_text():
     partition(EDGES, features=write("x.csv", 'id,emb / 3,"[0.5, 2]" / 1,"[1,-3]"'))
     assert features() == {"3": [0.5, 2], "1": [1, -3], "0": [0, 0]}
+
+
+def test_a_last_row_that_may_be_a_sum_is_questioned():
+    write("x.csv", "node,age,income / 1,20,5 / 3,30,6 / Total,50,11")
+    assert "could be a sum" in refusal(
+        "partition", write("e.csv", EDGES), features="x.csv", out="g"
+    )
+    partition(EDGES, features="x.csv", exact_names=True)
+    assert features()["Total"] == [50, 11]

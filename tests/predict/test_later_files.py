@@ -92,3 +92,9 @@ def test_a_fit_remembers_its_columns():
     write("new.csv", "outcome,size / a,0.4 / b,1.6")
     assert gemb("evaluate", "fit", data="new.csv")["accuracy"] == 1
     assert "is none" in refusal("optimize-qn", "d.csv", labels="new.csv", out="fit")
+
+
+def test_queries_may_have_a_column_of_remarks():
+    trained("user,item" + LOG)
+    asked = write("q.csv", "head,Remarks / 1,checked")
+    assert answers(queries=asked) == answers(head=1)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from stages.core.runtime.errors import clip
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.hashing import string_buffers
 from stages.core.tables import dialect
@@ -113,6 +114,8 @@ class TextTable(Table):
         for at in range(len(lines) - 1, max(0, len(lines) - 1 - _FOOTER_LINES), -1):
             line, is_apart = lines[at], lines[at].number > lines[at - 1].number + 1
             is_sum = self._has_numbers_first and re.match(r"(?i)(grand )?total", line.fields[0])
+            if not is_sum and at == len(lines) - 1:
+                self._check_not_a_sum(line)
             words = line.fields[0] if self.delimiter != " " else line.text
             is_prose = re.search(r"\w:? +\w", words) and re.search(r"[^\W\d]{2}", words)
             is_odd = line.filled == 1 < self._width or (
@@ -123,6 +126,16 @@ class TextTable(Table):
             if is_sum or is_apart or self._has_numbers_first or re.search(r"\d \w|: ", words):
                 start = at
         return len(lines) - start
+
+    def _check_not_a_sum(self, last: Line) -> None:
+        """Where nodes have names, one may be called `Total`."""
+        is_named = re.fullmatch(r"(?i)(grand )?totals?:?", last.fields[0])
+        is_like = is_named and self._width > 2 and all(map(is_number, last.fields[1:]))
+        if is_like and not self._asked.exact_names:
+            raise LayoutError(
+                f"{self.source}: the last row, {clip(last.text)}, could be a sum",
+                "remove it or, if it is data, give --exact-names",
+            )
 
     def _chunks(self) -> Iterator[tuple[int, bytes, bool]]:
         """Each chunk, and whether it is the last. That one holds all of any footer."""
