@@ -334,7 +334,7 @@ def test_a_vector_that_is_written_as_text():
 
 
 def test_a_last_row_that_may_be_a_sum_is_questioned():
-    write("x.csv", "node,age,income / 1,20,5 / 3,30,6 / Total,50,11")
+    write("x.csv", "node,age,income / Ann,20,5 / 3,30,6 / Total,50,11")
     assert "could be a sum" in refusal(
         "partition", write("e.csv", EDGES), features="x.csv", out="g"
     )
