@@ -30,6 +30,8 @@ class Family:
     train: Callable[..., Summary]
     # Makes a new node's vector from its neighbours' vectors.
     fit_rows: "Callable[[Model], RowFit] | None" = None
+    # Whether `fit_rows` takes a node's events, with their repeats and times, and not their sums.
+    reads_events: bool = False
     # Makes vectors from features. Takes (model, graph, edges, features, scratch, job).
     apply_network: "Callable[..., Embedded] | None" = None
     trains_on_ranks: bool = False

@@ -43,6 +43,7 @@ class Entries(NamedTuple):
     neighbours: np.ndarray
     relations: np.ndarray
     weights: np.ndarray | None = None
+    times: np.ndarray | None = None
 
 
 class Adjacency:

@@ -48,6 +48,11 @@ def weights_key(split: str) -> str:
     return "weights" if split == "train" else f"{split}-weights"
 
 
+def times_key(split: str) -> str:
+    """The file of a split's times, which a GRAPH has only if its edges had them."""
+    return "times" if split == "train" else f"{split}-times"
+
+
 def vocabulary_meta(meta: dict[str, Any]) -> dict[str, Any]:
     """What an artifact keeps of its GRAPH's meta. Only a graph with named types has `types`."""
     return {key: meta[key] for key in _VOCABULARY_META if key in meta}
@@ -190,6 +195,14 @@ class Graph(Vocabulary):
         if (key := weights_key(split)) not in self.artifact.files:
             return None
         with NpyReader(self.checked(key)) as reader:
+            return reader.read(start, stop)
+
+    def has_times(self, split: str = "train") -> bool:
+        return times_key(split) in self.artifact.files
+
+    def times(self, split: str, start: int, stop: int) -> np.ndarray:
+        """The times of a range of rows, in microseconds. A bare count is taken for seconds."""
+        with NpyReader(self.checked(times_key(split))) as reader:
             return reader.read(start, stop)
 
     def sample(self, split: str, count: int) -> np.ndarray:

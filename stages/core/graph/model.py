@@ -73,11 +73,31 @@ class Model(Vocabulary):
             [files[each.key("vectors")]["checksum"] for each in self.layout.all_shards]
         )
 
+    @property
+    def bias_floats(self) -> int:
+        """The last floats of a vector that weigh the items' popularity, whatever the taste."""
+        return self.artifact.meta.get("bias_floats", 0)
+
+    @property
+    def chart(self) -> np.ndarray | None:
+        """The vector of a head with no edge, if the model has one. It ranks the current chart."""
+        return np.eye(1, self.dim, self.dim - 1, np.float32)[0] if self.bias_floats else None
+
+    def has_chart(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether each node's vector is the `chart` for as long as it has no edge."""
+        return (self.layout.type_of(nodes) == self.signatures.pairs[0, 0]) & bool(self.bias_floats)
+
+    def without_bias(self, vectors: np.ndarray) -> np.ndarray:
+        """The vectors as a cosine should see them: two popular items need not be alike."""
+        if not self.bias_floats:
+            return vectors
+        return vectors * (np.arange(self.dim) < self.dim - self.bias_floats)
+
     def is_meaningful(self, nodes: np.ndarray) -> np.ndarray:
         """Whether each vector is more than noise. A network makes one from features alone."""
         if self.is_network or not self.artifact.meta["untrained_nodes"]:
             return np.ones(len(nodes), bool)
-        return self.trained(nodes)
+        return self.trained(nodes) | self.has_chart(nodes)
 
     def without_noise(self, nodes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Set the vectors that are only noise to zeros, in place."""

@@ -23,6 +23,7 @@ class Links(NamedTuple):
     neighbours: np.ndarray
     weights: np.ndarray
     owner_types: np.ndarray
+    times: np.ndarray
 
     @classmethod
     def merged(
@@ -44,7 +45,9 @@ class Links(NamedTuple):
         order = np.lexsort((neighbours, relations, nodes))
         starts = run_starts(nodes[order], relations[order], neighbours[order])
         kept, sums = order[starts], sum_runs(weights[order].astype(np.float32), starts)
-        return distinct, cls(nodes[kept], relations[kept], neighbours[kept], sums, types[kept])
+        return distinct, cls(
+            nodes[kept], relations[kept], neighbours[kept], sums, types[kept], 0 * kept
+        )
 
     @property
     def owner_count(self) -> int:
