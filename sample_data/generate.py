@@ -27,7 +27,7 @@ RELATIONS = [
     ("Gene", "interacts", "Gene", 2000),
     ("Gene", "participates", "Pathway", 400),
 ]
-USERS, FILMS, RATINGS = 500, 300, 15_000
+USERS, NEWCOMERS, FILMS, RATINGS = 500, 5, 300, 15_000
 GENRES = "action animation comedy crime documentary drama fantasy horror romance western"
 ADJECTIVES = """Amber Broken Crooked Distant Electric Frozen Gentle Hollow Idle Jealous Last Misty
     Northern Patient Quiet Rusty Salty Tin Upper Velvet"""
@@ -74,7 +74,10 @@ def medicine(folder: Path) -> None:
 
 
 def films(folder: Path) -> None:
-    """Each user likes two genres. A tenth of the films come out in the last month."""
+    """Each user likes two genres. A tenth of the films come out in the last month.
+
+    Each other film has some weeks in fashion, and a few users join in the last days.
+    """
     rng = np.random.default_rng(1)
     genres = GENRES.split()
     likes, has = np.zeros((USERS, len(genres))), np.zeros((FILMS, len(genres)))
@@ -85,11 +88,16 @@ def films(folder: Path) -> None:
     match = likes @ has.T > 0
     released = np.where(np.arange(FILMS) < 0.9 * FILMS, 0, rng.uniform(11 / 12, 1, FILMS))
     odds = np.where(match, 1, 0.06) * rng.lognormal(0, 0.7, FILMS) * (1 - released) ** 0.5
-    ratings = []
+    ratings, clock = [], np.random.default_rng(2)
+    in_fashion = clock.uniform(0, 0.95, FILMS)
     for user, film in draw_pairs(rng, odds, RATINGS):
         stars = np.clip(round(rng.normal(4.2 if match[user, film] else 2.2, 0.7)), 1, 5)
-        time = START_OF_2024 + int(YEAR * rng.uniform(released[film], 1))
-        ratings.append((user + 1, film + 1, stars, time))
+        when, soon = rng.uniform(released[film], 1), in_fashion[film] + clock.exponential(0.1)
+        if user >= USERS - NEWCOMERS:
+            when = clock.uniform(max(released[film], 0.99), 1)
+        elif not released[film] and soon < 1 and clock.random() < 0.8:
+            when = soon
+        ratings.append((user + 1, film + 1, stars, START_OF_2024 + int(YEAR * when)))
     ratings.sort(key=lambda row: row[-1])
     titles = [f"The {first} {last}" for first, last in product(ADJECTIVES.split(), NOUNS.split())]
     write(folder / "ratings.csv", [("user", "film", "rating", "timestamp"), *ratings])
