@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ class Bench:
     data: Path
     peer_environment: Path
     work: Path
+    minutes: float
 
     def splits(self, name: str) -> dict[str, Path]:
         """A data set's files as plain text, which is all that the peer reads."""
@@ -78,9 +80,9 @@ class Bench:
             "evaluate_wall_seconds": ranked["wall_seconds"],
         }
 
-    def peer_command(self, script: str, *words: object) -> list[str]:
-        """The command that runs a script of this folder in the peers' environment."""
-        line = [self.peer_environment / "bin/python", _FOLDER / script, *words]
+    def peer_command(self, script: str, *words: object, environment: str = "") -> list[str]:
+        """The command that runs a script of this folder in the peers' environment, or one in it."""
+        line = [self.peer_environment / environment / "bin/python", _FOLDER / script, *words]
         return list(map(str, line))
 
     def run_peer(self, script: str, *words: object) -> Figures:
@@ -91,13 +93,19 @@ def main(parts: dict[str, Callable[[Bench], Figures]]) -> None:
     parser = argparse.ArgumentParser()
     for flag in ("--data", "--peer", "--work"):
         parser.add_argument(flag, type=Path, required=flag == "--work")
+    parser.add_argument("--minutes", type=float, default=60, help="for a peer that trains long")
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
+    # A word that is no part's name stands for all the parts that begin with it.
+    chosen = {
+        word: [word] if word in parts else [name for name in parts if name.startswith(f"{word}-")]
+        for word in arguments.parts or parts
+    }
+    if unknown := [word for word, names in chosen.items() if not names]:
         parser.error(f"no part {min(unknown)}: choose from {', '.join(parts)}")
     arguments.work.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.data, arguments.peer, arguments.work)
-    for name in arguments.parts or parts:
+    bench = Bench(arguments.data, arguments.peer, arguments.work, arguments.minutes)
+    for name in chain.from_iterable(chosen.values()):
         figures = {"part": name, "cores": len(os.sched_getaffinity(0)), **parts[name](bench)}
         (bench.work / f"{name}.json").write_text(json.dumps(figures, indent=1) + "\n")
         print(json.dumps(figures), flush=True)

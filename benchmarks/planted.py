@@ -1,4 +1,4 @@
-"""A seeded power-law graph with planted communities, written as tab-separated text names."""
+"""A seeded power-law graph and a dated log, with planted communities, as tab-separated text."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +12,8 @@ BLOCK = 2_000_000
 INSIDE = 0.9
 # Node i is drawn with a chance that falls as i^(1/SKEW - 1): a degree exponent near 2.7.
 SKEW = 2.5
+LOG_ITEMS, LOG_TASTES, EVENTS_A_USER = 50_000, 200, 20
+START_OF_2024, YEAR = 1_704_067_200, 366 * 86_400
 
 
 def planted_edges(nodes: int, edges: int, community: int) -> Iterator[np.ndarray]:
@@ -35,11 +37,31 @@ def planted_edges(nodes: int, edges: int, community: int) -> Iterator[np.ndarray
 
 
 def write_planted_graph(path: Path, nodes: int, edges: int, community: int = 50) -> None:
+    blocks = planted_edges(nodes, edges, community)
+    _write(path, (pa.table({"head": _names(head), "tail": _names(tail)}) for head, tail in blocks))
+
+
+def write_planted_log(path: Path, events: int) -> None:
+    """A year of events in order. Each user has one taste, whose popular items change over time."""
+    rng, shelf = np.random.default_rng(0), LOG_ITEMS // LOG_TASTES
+
+    def block(start: int) -> pa.Table:
+        when = np.arange(start, min(start + BLOCK, events)) / events
+        user = (events // EVENTS_A_USER * rng.random(len(when)) ** 2).astype(np.int64)
+        is_inside = rng.random(len(when)) < INSIDE
+        taste = np.where(is_inside, user % LOG_TASTES, rng.integers(LOG_TASTES, size=len(when)))
+        place = (shelf * ((when - rng.random(len(when)) ** SKEW) % 1)).astype(np.int64)
+        time = START_OF_2024 + (YEAR * when).astype(np.int64)
+        return pa.table({"user": _names(user), "item": taste * shelf + place, "time": time})
+
+    _write(path, map(block, range(0, events, BLOCK)))
+
+
+def _write(path: Path, tables: Iterator[pa.Table]) -> None:
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     partial = path.with_suffix(".partial")
     with partial.open("wb") as out:
-        for head, tail in planted_edges(nodes, edges, community):
-            table = pa.table({"head": _names(head), "tail": _names(tail)})
+        for table in tables:
             pyarrow.csv.write_csv(table, out, options)
     partial.rename(path)
 

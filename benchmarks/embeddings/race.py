@@ -53,7 +53,7 @@ _TO_RECALL = Race(
     "gowalla",
     {**_LOG_PEER, "num_epochs": 6, "typed": False, "bipartite": True},
     {
-        "dot": (None, {"dim": 64, "negatives": 64, "epochs": 3, "n3": 0.05}),
+        "dot": (None, {"model": "dot", "dim": 64, "negatives": 64, "epochs": 3, "n3": 0.05}),
         "spectral": (None, {"model": "spectral", "dim": 128}),
     },
 )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 
@@ -13,8 +14,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.page_cache import evict
-from benchmarks.quality.common import vectors_by_number
-from benchmarks.quality.logs import top_k_metrics, train_and_valid
+from benchmarks.quality.common import saved, vectors_by_number
+from benchmarks.quality.log_sets import Log
+from benchmarks.quality.scorer import top_k_metrics
 from gemb import load
 from stages.core.graph.model import Model
 
@@ -23,11 +25,6 @@ USERS = ITEMS = 5_000_000
 NEW_USER_EDGES = 20
 CALLS = 9
 SEEDS = range(3)
-
-
-def _saved(bench: Bench, name: str, pairs: np.ndarray) -> Path:
-    np.savetxt(path := bench.work / f"{name}.tsv", pairs, "%d", "\t")
-    return path
 
 
 def _trained(bench: Bench, edges: Path, name: str, **flags: object) -> Path:
@@ -54,16 +51,13 @@ def gowalla(name: str) -> Callable[[Bench], Figures]:
     """The same users' test recall: when they were trained, and when embedded from those edges."""
 
     def part(bench: Bench) -> Figures:
-        known = train_and_valid(bench)
-        pairs, test = (
-            np.loadtxt(each, np.int64) for each in (known, bench.splits("gowalla")["test"])
-        )
-        shape = pairs.max(axis=0) + 1
+        task = Log.read(bench, "gowalla").test
+        pairs, test, shape = task.known, task.held_out, task.shape
         is_new = np.random.default_rng(0).random(shape[0]) < LEFT_OUT
-        new, held_out = pairs[is_new[pairs[:, 0]]], _saved(bench, "test", test[is_new[test[:, 0]]])
-        model = _trained(bench, _saved(bench, "rest", pairs[~is_new[pairs[:, 0]]]), name)
+        new, task = pairs[is_new[pairs[:, 0]]], replace(task, held_out=test[is_new[test[:, 0]]])
+        model = _trained(bench, saved(bench, "rest", pairs[~is_new[pairs[:, 0]]]), name)
         out = bench.work / "new.parquet"
-        run = gemb("embed", model, edges=_saved(bench, "new", new), to=out, quiet=True)
+        run = gemb("embed", model, edges=saved(bench, "new", new), to=out, quiet=True)
 
         table, means = _padded(model, shape), _padded(model, shape)
         for row in pq.read_table(out).to_pylist():
@@ -71,11 +65,11 @@ def gowalla(name: str) -> Callable[[Bench], Figures]:
                 table[int(row["node"])] = row["embedding"]
         np.add.at(means, new[:, 0], means[shape[0] + new[:, 1]])
         tables = {
-            "trained": _padded(_trained(bench, known, name), shape),
+            "trained": _padded(_trained(bench, saved(bench, "known", pairs), name), shape),
             "embedded": table,
             "mean_of_items": means,
         }
-        metrics = {key: top_k_metrics(each, known, held_out) for key, each in tables.items()}
+        metrics = {key: top_k_metrics(task, each, task.chart()) for key, each in tables.items()}
         share = metrics["embedded"]["recall_at_20"] / metrics["trained"]["recall_at_20"]
         return {"users": int(is_new.sum()), **metrics, "share": share, **pick(run, "wall_seconds")}
 
@@ -106,8 +100,8 @@ def cora(bench: Bench) -> Figures:
         return fmean(found[str(row["node"])] == str(row["label"]) for row in test.to_pylist())
 
     whole = folder / "edges.tsv.gz", folder / "features.parquet"
-    old = _saved(bench, "old-edges", pairs[~has_new_end]), work / "old-features.parquet"
-    new = _saved(bench, "new-edges", pairs[has_new_end]), work / "new-features.parquet"
+    old = saved(bench, "old-edges", pairs[~has_new_end]), work / "old-features.parquet"
+    new = saved(bench, "new-edges", pairs[has_new_end]), work / "new-features.parquet"
     return {
         "in_the_graph": [accuracy(*whole, seed) for seed in SEEDS],
         "afterwards": [accuracy(*old, seed, edges=new[0], features=new[1]) for seed in SEEDS],
@@ -140,7 +134,7 @@ def one_user(bench: Bench) -> Figures:
     def from_shell(cold: bool) -> Figures:
         for path in model.iterdir() if cold else ():
             evict(path)
-        edges = _saved(bench, "user", _new_user(rng))
+        edges = saved(bench, "user", _new_user(rng))
         return gemb("embed", model, edges=edges, to=bench.work / "user.npy", quiet=True)
 
     cold_runs = [from_shell(cold=True) for _ in range(3)]
@@ -165,8 +159,7 @@ def one_user_loaded(bench: Bench) -> Figures:
 if __name__ == "__main__":
     main(
         {
-            "gowalla": gowalla("dot"),
-            "gowalla-spectral": gowalla("spectral"),
+            **{f"gowalla-{name}": gowalla(name) for name in ("blend", "dot", "spectral")},
             "cora": cora,
             "one-user": one_user,
             "one-user-loaded": one_user_loaded,

@@ -1,11 +1,13 @@
 """`make bench-quality`: gemb's defaults beside tuned peers, on three kinds of graph."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.quality import large, logs, plain
+from benchmarks.quality.log_sets import DATED, UNDATED
 
 KNOWLEDGE_GRAPHS = ("codex-s", "wn18rr", "fb15k-237")
 
@@ -90,8 +92,11 @@ def protocols(bench: Bench) -> Figures:
 if __name__ == "__main__":
     main(
         {
-            "gowalla": logs.gowalla(),
-            "gowalla-spectral": logs.gowalla(model="spectral"),
+            **{f"dated-{name}": partial(logs.dated, name) for name in DATED},
+            "sasrec": logs.sasrec,
+            **{name: partial(logs.race, name) for name in ("gowalla", "yelp2018")},
+            **{f"undated-{name}": partial(logs.undated, name) for name in UNDATED},
+            "growth": logs.growth,
             "labels": plain.labels(plain.CHOSEN_ON),
             "labels-check": plain.labels(plain.CHECKED_ON),
             "links": plain.links,

@@ -5,9 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from benchmarks.harness import Bench, Figures, gemb, run
 from stages.core.graph.model import Model
+
+
+def saved(bench: Bench, name: str, rows: np.ndarray) -> Path:
+    """The rows as tab-separated text."""
+    path = bench.work / f"{name}.tsv"
+    table = pa.table({str(place): column for place, column in enumerate(rows.T)})
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
+    pyarrow.csv.write_csv(table, path, options)
+    return path
 
 
 def run_peer(bench: Bench, peer: str, edges: Path, out: Path, settings: Figures) -> float:
@@ -17,11 +28,14 @@ def run_peer(bench: Bench, peer: str, edges: Path, out: Path, settings: Figures)
 
 
 def run_gemb(bench: Bench, edges: Path, kind: Figures, **flags: object) -> tuple[Path, Figures]:
-    """The model, and its summary, where `wall_seconds` run from the text file."""
+    """The model, and its summary, where `wall_seconds` and `peak_mib` cover `partition` too."""
     graph, model = bench.work / "graph", bench.work / "model"
     made = gemb("partition", edges, out=graph, no_header=True, force=True, quiet=True, **kind)
     trained = gemb("train-embeddings", graph, out=model, force=True, quiet=True, **flags)
-    return model, {**trained, "wall_seconds": made["wall_seconds"] + trained["wall_seconds"]}
+    return model, trained | {
+        "wall_seconds": made["wall_seconds"] + trained["wall_seconds"],
+        "peak_mib": max(made["peak_mib"], trained["peak_mib"]),
+    }
 
 
 def vectors_by_number(path: Path) -> np.ndarray:

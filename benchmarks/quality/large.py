@@ -4,12 +4,10 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from benchmarks.harness import Bench, Figures, pick
 from benchmarks.planted import planted_edges
-from benchmarks.quality.common import run_gemb, run_peer, unit_rows, vectors_by_number
+from benchmarks.quality.common import run_gemb, run_peer, saved, unit_rows, vectors_by_number
 
 NODES, EDGES, COMMUNITY, DIM = 1_000_000, 10_000_000, 50, 128
 QUERIES, NEIGHBOURS = 1000, 10
@@ -23,9 +21,7 @@ PEERS: dict[str, Figures] = {
 def edge_file(bench: Bench) -> Path:
     path = bench.work / f"planted-{EDGES}.tsv"
     if not path.exists():
-        heads, tails = np.concatenate(list(planted_edges(NODES, EDGES, COMMUNITY)), axis=1)
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
-        pyarrow.csv.write_csv(pa.table({"head": heads, "tail": tails}), path, options)
+        saved(bench, path.stem, np.hstack(list(planted_edges(NODES, EDGES, COMMUNITY))).T)
     return path
 
 

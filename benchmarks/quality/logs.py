@@ -1,110 +1,103 @@
-"""Gowalla, beside implicit's iALS. One scorer, which shares no code with gemb, judges all."""
+"""gemb's default on logs of users and items, beside its other models and its peers."""
 
-from collections.abc import Callable
-from functools import partial
+import json
+import subprocess
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import scipy.sparse
 
-from benchmarks.harness import Bench, Figures, gemb
-from benchmarks.quality.common import (
-    remembered,
-    run_gemb,
-    run_peer,
-    trial_name,
-    vectors_by_number,
-)
+from benchmarks.harness import Bench, Figures, gemb, pick
+from benchmarks.planted import write_planted_log
+from benchmarks.quality.common import run_gemb, saved, vectors_by_number
+from benchmarks.quality.log_peers import peer_figures, run_ials
+from benchmarks.quality.log_sets import Log, Task
+from benchmarks.quality.scorer import list_metrics, top_k_metrics
+from stages.core.graph.model import Model
 
 TOP = 20
-VALIDATION_USERS = 6000
-# A cheaper setting of the peer is preferred if its recall is this near the best.
-NEAR_ENOUGH = 0.002
-PENALTIES = [(10, 20), (30, 20), (30, 50), (100, 50), (100, 150)]
-SIZES = [(64, 10), (128, 5), (128, 10), (128, 20), (256, 5), (256, 10)]
+GROWTH_EVENTS = 1_000_000
+GROWTH_MEMORY = "1G"
+_UNDATED = {"bipartite": True}
+_DATED = _UNDATED | {"columns": "head=1,tail=2,time=3"}
 
 
-def top_k_metrics(vectors: np.ndarray, known: Path, held_out: Path, most_users: int = 0) -> Figures:
-    """Recall and NDCG by user. `vectors` has the users of `known`, and then its items."""
-    pairs = [np.loadtxt(path, np.int64) for path in (known, held_out)]
-    users, items = pairs[0].max(axis=0) + 1
-    shape = np.concatenate(pairs).max(axis=0) + 1
-    seen, wanted = (scipy.sparse.csr_array((np.ones(len(p)), p.T), tuple(shape)) for p in pairs)
-    asked = np.random.default_rng(0).permutation(np.flatnonzero(wanted[:users].sum(axis=1)))
-    discounts, recalls, gains = 1 / np.log2(np.arange(TOP) + 2), [], []
-    for batch in np.array_split(asked[: most_users or None], 32):
-        scores = vectors[batch] @ vectors[users : users + items].T
-        scores[seen[batch].nonzero()] = -np.inf
-        best = np.argpartition(-scores, TOP, axis=1)[:, :TOP]
-        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
-        hits, counts = wanted[batch[:, None], best].toarray(), wanted[batch].sum(axis=1)
-        recalls.append(hits.sum(axis=1) / counts)
-        gains.append(hits @ discounts / discounts.cumsum()[counts.clip(1, TOP).astype(int) - 1])
+def _train(bench: Bench, task: Task, **flags: object) -> tuple[Path, Figures]:
+    edges = saved(bench, "known", task.known)
+    return run_gemb(bench, edges, _DATED if task.has_times else _UNDATED, **flags)
+
+
+def gemb_figures(bench: Bench, task: Task, **flags: object) -> Figures:
+    """Under a model with no chart of its own, unknown users get the most popular items."""
+    model, summary = _train(bench, task, **flags)
+    vectors, chart = vectors_by_number(model), Model.open(model).chart
+    scores = task.chart() if chart is None else vectors[task.shape[0] :] @ chart
+    return {**top_k_metrics(task, vectors, scores), **pick(summary, "settings", "wall_seconds")}
+
+
+def dated(name: str, bench: Bench) -> Figures:
+    log = Log.read(bench, name)
+    return {"gemb": gemb_figures(bench, log.test), **peer_figures(bench, log)}
+
+
+def undated(name: str, bench: Bench) -> Figures:
+    task = Log.read(bench, name).test
     return {
-        f"recall_at_{TOP}": np.concatenate(recalls).mean(),
-        f"ndcg_at_{TOP}": np.concatenate(gains).mean(),
+        "gemb": gemb_figures(bench, task),
+        **{model: gemb_figures(bench, task, model=model) for model in ("dot", "spectral")},
+        "popularity": top_k_metrics(task, None, task.chart()),
     }
 
 
-def tuned_ials(bench: Bench) -> Figures:
-    """Tune iALS on the validation edges: first its penalty and confidence, and then its size."""
-    files, out = bench.splits("gowalla"), bench.work / "ials.npy"
-
-    def settings(penalties: tuple[int, int], size: tuple[int, int]) -> Figures:
-        keys = ("regularization", "alpha", "factors", "iterations")
-        return dict(zip(keys, (*penalties, *size), strict=True))
-
-    def measure(trial: Figures) -> Figures:
-        run_peer(bench, "ials", files["train"], out, trial)
-        return top_k_metrics(np.load(out), files["train"], files["valid"], VALIDATION_USERS)
-
-    def recall(trial: Figures) -> float:
-        name = trial_name("gowalla", "ials", settings=trial)
-        return remembered(bench, name, partial(measure, trial))[f"recall_at_{TOP}"]
-
-    penalties = max(PENALTIES, key=lambda each: recall(settings(each, (128, 10))))
-    trials = [settings(penalties, size) for size in SIZES]
-    enough = max(map(recall, trials)) - NEAR_ENOUGH
-    good = (trial for trial in trials if recall(trial) >= enough)
-    return min(good, key=lambda trial: trial["factors"] * trial["iterations"])
+def race(name: str, bench: Bench) -> Figures:
+    """gemb and iALS take turns."""
+    log = Log.read(bench, name)
+    peers, ours, theirs = peer_figures(bench, log), [], []
+    figures = gemb_figures(bench, log.test)
+    for _ in range(3):
+        theirs.append(run_ials(bench, log.test, peers["ials"]["settings"])[1])
+        ours.append(_train(bench, log.test)[1]["wall_seconds"])
+    return {
+        "gemb": figures,
+        **peers,
+        "seconds": {"gemb": ours, "ials": theirs},
+        "time_over_ials": median(ours) / median(theirs),
+    }
 
 
-def train_and_valid(bench: Bench) -> Path:
-    """The training and validation edges together, on which published models train."""
-    files, path = bench.splits("gowalla"), bench.work / "gowalla-train-and-valid.tsv"
-    path.write_text(files["train"].read_text() + files["valid"].read_text())
-    return path
+def sasrec(bench: Bench) -> Figures:
+    """SASRec's best is chosen on the test rows, which favours it. Its clock stops for scoring."""
+    task, out = Log.read(bench, "beauty").test, bench.work / "sasrec.npy"
+    words = saved(bench, "sasrec", task.known), out, task.top, 60 * bench.minutes
+    command = bench.peer_command("quality/sasrec_runner.py", *words, environment="rectools")
+    curve = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as peer:
+        for line in peer.stdout or ():
+            curve.append(json.loads(line) | list_metrics(task, np.load(out).__getitem__))
+            print(json.dumps(curve[-1]), flush=True)
+    if peer.returncode:
+        raise subprocess.CalledProcessError(peer.returncode, command)
+    best = max(curve, key=lambda point: point[f"recall_at_{task.top}"])
+    return {"best": best, "curve": curve}
 
 
-def gowalla(**flags: object) -> Callable[[Bench], Figures]:
-    def part(bench: Bench) -> Figures:
-        edges, test = train_and_valid(bench), bench.splits("gowalla")["test"]
-        settings, out = tuned_ials(bench), bench.work / "ials.npy"
-        theirs, ours = [], []
-        for _ in range(3):
-            theirs.append(run_peer(bench, "ials", edges, out, settings))
-            model, summary = run_gemb(bench, edges, {"bipartite": True}, **flags)
-            ours.append(summary["wall_seconds"])
-        name = trial_name("gowalla-test", "ials", settings=settings)
-        peer_metrics = remembered(bench, name, lambda: top_k_metrics(np.load(out), edges, test))
-        metrics = top_k_metrics(vectors_by_number(model), edges, test)
-        return {
-            "ials": {"settings": settings, "seconds": theirs, **peer_metrics},
-            "gemb": {"settings": summary["settings"], "seconds": ours, **metrics},
-            "time_over_ials": median(ours) / median(theirs),
-        }
-
-    return part
+def growth(bench: Bench) -> Figures:
+    """The larger log has ten times the events, and ten times the users."""
+    figures = {}
+    for name, events in (("small", GROWTH_EVENTS), ("large", 10 * GROWTH_EVENTS)):
+        if not (edges := bench.work / f"planted-log-{events}.tsv").exists():
+            write_planted_log(edges, events)
+        budget = {"memory": GROWTH_MEMORY}
+        _, summary = run_gemb(bench, edges, _DATED | budget, **budget)
+        figures[name] = {"events": events, **pick(summary, "settings", "wall_seconds", "peak_mib")}
+    ratio = figures["large"]["wall_seconds"] / figures["small"]["wall_seconds"]
+    return {**figures, "memory": GROWTH_MEMORY, "time_ratio": ratio}
 
 
 def tuned(bench: Bench) -> Figures:
-    """`gemb tune` on the validation edges. Its best settings then train on those edges too."""
-    files, graph = bench.splits("gowalla"), bench.work / "gowalla-graph"
-    gemb("partition", files["train"], valid=files["valid"], bipartite=True, out=graph, quiet=True)
-    out = bench.work / "tuned-gowalla"
+    """`gemb tune` on Gowalla's validation edges. Its best settings then train on those too."""
+    log, graph, out = Log.read(bench, "gowalla"), bench.work / "graph", bench.work / "model"
+    train, valid = saved(bench, "known", log.valid.known), saved(bench, "valid", log.valid.held_out)
+    gemb("partition", train, valid=valid, out=graph, force=True, quiet=True, **_UNDATED)
     best = gemb("tune", graph, max_time="4m", out=out, force=True, quiet=True)["best"]
-    edges = train_and_valid(bench)
-    model, summary = run_gemb(bench, edges, {"bipartite": True}, **best["settings"])
-    metrics = top_k_metrics(vectors_by_number(model), edges, files["test"])
-    return {"best": best, "training_seconds": summary["wall_seconds"], **metrics}
+    return {"best": best, **gemb_figures(bench, log.test, **best["settings"])}

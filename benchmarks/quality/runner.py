@@ -19,9 +19,12 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def read_matrix(path: str, square: bool) -> Any:
-    heads, tails = np.loadtxt(path, np.int32).T
+    """A third column has weights."""
+    rows = np.loadtxt(path, np.float32)
+    heads, tails = rows[:, :2].astype(np.int32).T
+    weights = rows[:, 2] if rows.shape[1] > 2 else np.ones(len(rows), np.float32)
     shape = (max(heads.max(), tails.max()) + 1,) * 2 if square else None
-    return scipy.sparse.csr_matrix((np.ones(len(heads), np.float32), (heads, tails)), shape)
+    return scipy.sparse.csr_matrix((weights, (heads, tails)), shape)
 
 
 def by_number(names: list[str], vectors: np.ndarray) -> np.ndarray:

@@ -9,5 +9,12 @@ $(QUALITY_PEERS)/.ready:
 	git -C $(QUALITY_PEERS)/ProNE checkout --quiet $(PRONE_COMMIT)
 	touch $@
 
-bench-quality: $(READY) $(QUALITY_PEERS)/.ready
-	$(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ $(PARTS)
+# RecTools needs an older numpy, and its own fork of implicit.
+$(QUALITY_PEERS)/rectools/.ready: $(QUALITY_PEERS)/.ready
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet $(TORCH) 'rectools[torch]'
+	touch $@
+
+bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready
+	$(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ \
+		$(if $(MINUTES),--minutes $(MINUTES)) $(PARTS)

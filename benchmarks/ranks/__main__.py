@@ -44,6 +44,9 @@ def accuracy(name: str, counts: tuple[int, ...], bench: Bench) -> Figures:
     figures, model = {}, bench.work / f"{name}-model"
     flags = PLANTED[name][2] if name in PLANTED else {}
     metric = "recall_at_20" if name == "gowalla" else "mrr"
+    if name == "gowalla":
+        # One rank must train the model that several do.
+        flags = {"model": "dot"}
     for workers in counts:
         graph = _graph(bench, name, workers)
         if workers > MOST_REAL_RANKS:

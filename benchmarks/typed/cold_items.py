@@ -70,7 +70,7 @@ def cold_items(bench: Bench) -> Figures:
         for seed in _SEEDS:
             splits = _split(liked, kept, seed).items()
             words = [flag(name, "user:rates:film", edges) for name, edges in splits]
-            runs["ratings"].append(_measure(bench, words, seed, {}))
+            runs["ratings"].append(_measure(bench, words, seed, {"model": "dot"}))
             words.append(flag("edges", "film:has:genre", genres))
             runs["with genres"].append(_measure(bench, words, seed, {}))
             runs["spectral, with genres"].append(_measure(bench, words, seed, _SPECTRAL))
