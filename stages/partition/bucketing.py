@@ -1,6 +1,6 @@
 """Split the numbered edges, sort them into buckets, and count what a user should know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -8,23 +8,27 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.graph.graph import LOW_SPLITS, weights_key
+from stages.core.graph.graph import LOW_SPLITS, times_key, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
 from stages.core.graph.options import SPLITS
 from stages.core.runtime.arrays import find
+from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.threads import Team
 from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
-from stages.core.storage.runs import Group, Run, Runs
+from stages.core.storage.runs import Group, Run, Runs, sorting_order
 from stages.core.storage.spill import Scratch
+from stages.partition.dating import UNDATED
+from stages.partition.holdout import HashSplit, TimeSplit
+from stages.partition.last_split import LEAST_EDGES, LastSplit
 from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes, blocks_of
 from stages.partition.reading import EdgeReader
 from stages.partition.spilling import SpilledEdges
 
-# The columns of a run.
-_KEYS, _EDGES, _WEIGHTS = range(3)
+# The columns of a run. Any weights and any times come last, in that order.
+_KEYS, _EDGES, _VALUES = range(3)
 
 
 class _Sorted(NamedTuple):
@@ -41,19 +45,23 @@ class _Sorted(NamedTuple):
 class _Merged(NamedTuple):
     keys: np.ndarray
     edges: np.ndarray
-    weights: np.ndarray | None
+    values: list[np.ndarray]
     duplicates: int
 
 
 class Bucketing:
     def __init__(
-        self, reader: EdgeReader, layout: Layout, relations: pa.Array, scratch: Scratch
+        self, reader: EdgeReader, layout: Layout, relations: pa.Array, scratch: Scratch, memory: int
     ) -> None:
         self._reader, self._layout, self._relations = reader, layout, relations
         self._options = reader.inputs.options
         # Only named types have signatures to store, since those of other graphs are implied.
         self._named = reader.inputs.is_typed
-        self.split = reader.split()
+        self.split: HashSplit | TimeSplit | LastSplit | None = reader.split()
+        # The time of an edge that has none, which is the earliest. None if no times are kept.
+        self._earliest = None if reader.dating.fault else reader.dating.first
+        if self._options.by_last:
+            self._split_by_last(LastSplit(scratch, self._ends, layout.nodes, memory // 2))
         self._runs = {split: Runs(scratch) for split in (*SPLITS, *LOW_SPLITS)}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
         self.first_rows = [
@@ -64,12 +72,10 @@ class Bucketing:
         self._first_nodes = np.unique(np.array([ends for _, ends in self.first_rows], np.int32))
         self._held_out_mentions = np.zeros(len(self._first_nodes), np.int64)
         # The splits that get a file of weights.
-        self._weighted = {block.split for block in reader.blocks if block.weights}
-        if self._options.train_all:
-            self._weighted &= {"train"}
+        self._weighted = self._splits_of(block for block in reader.blocks if block.weights)
         self.weighted = "train" in self._weighted
-        if self.weighted and self.split:
-            self._weighted = set(SPLITS)
+        dated = (block for block in reader.blocks if block.times and self._earliest is not None)
+        self._dated = self._splits_of(dated)
         self.degrees = np.zeros(layout.nodes, np.uint32)
         self.ends = Ends(layout.nodes)
         self.shared_nodes = SharedNodes(layout.nodes, reader.inputs.sources.edge_types)
@@ -83,6 +89,25 @@ class Bucketing:
         self.taken_out = 0
         self.held_out_zero_weights = reader.counts["held_out_zero_weights"]
         self.weight_sum = 0.0
+
+    def _splits_of(self, blocks: Iterable[SpilledEdges]) -> set[str]:
+        splits = {block.split for block in blocks}
+        if self._options.train_all:
+            return splits & {"train"}
+        return set(SPLITS) if splits and self.split else splits
+
+    def _split_by_last(self, split: LastSplit) -> None:
+        """If some edges have times, the others all train. If none has, rows give the order."""
+        reader, has_times = self._reader, self._earliest is not None
+        if not self._options.train_all:
+            self.split, both = split, (reader.blocks, reader.low_blocks)
+            if not split.mark(*([b for b in each if b.times or not has_times] for each in both)):
+                raise InputError(
+                    f"{reader.inputs.first.table.source}: no head has {LEAST_EDGES} edges, one for "
+                    "each split: drop --split-by last, or check which column is the head"
+                )
+        if not has_times:
+            reader.blocks, self._earliest = split.with_positions(reader.blocks), 0
 
     @property
     def counts(self) -> dict[str, int]:
@@ -126,8 +151,8 @@ class Bucketing:
 
         in_order = self._in_order("train", team, budget, progress)
         for merged in self._written("train", in_order, folder, checksums):
-            if merged.weights is not None:
-                self.weight_sum += float(merged.weights.sum(dtype=np.float64))
+            if self.weighted:
+                self.weight_sum += float(merged.values[0].sum(dtype=np.float64))
             for walker in walkers.values():
                 walker.add(merged.keys, merged.edges)
         found = {split: np.concatenate(walker.found) for split, walker in walkers.items()}
@@ -163,21 +188,19 @@ class Bucketing:
         def masks() -> Iterator[np.ndarray]:
             return (find(held_out, self._keys(edges)[1])[1] for edges in blocks_of(paths[0]))
 
-        paths = [folder / name for name in ("train.npy", "weights.npy") if name in checksums]
+        paths = [folder / name for name, _, _ in self._files("train", 0)]
         for edges, is_out in zip(blocks_of(paths[0]), masks(), strict=True):
             self.taken_out += len(out := edges[is_out])
             self.self_loops -= int((out[:, 0] == out[:, 2]).sum())
             np.subtract.at(self.degrees, out[:, ::2].ravel(), np.uint32(1))
             np.subtract.at(self._bucket_sizes[0], self._layout.buckets_of(out), 1)
         self.duplicates["train"] -= self.taken_out - len(held_out)
-        rows = self.counts["train"]
-        for path, shape, dtype in reversed(
-            [*zip(paths, ((rows, 3), (rows,)), ("i4", "f4"), strict=False)]
-        ):
+        for name, shape, dtype in reversed(self._files("train", self.counts["train"])):
+            path = folder / name
             with npy.NpyWriter(draft := path.with_stem("kept"), shape, dtype) as file:
                 for block, is_out in zip(blocks_of(path), masks(), strict=True):
                     file.append(block[~is_out])
-                    if block.ndim == 1:
+                    if dtype is np.float32:
                         self.weight_sum -= float(block[is_out].sum(dtype=np.float64))
             draft.replace(path)
             checksums[path.name] = file.checksum
@@ -220,27 +243,33 @@ class Bucketing:
         self, split: str, in_order: Iterator[_Merged], folder: Path, checksums: dict[str, str]
     ) -> Iterator[_Merged]:
         """Passes on a split's edges as it writes them. At the end `checksums` has its files."""
-        rows, names = self._runs[split].rows, [f"{split}.npy"]
+        planned = self._files(split, self._runs[split].rows)
         with ExitStack() as stack:
-            files = [stack.enter_context(npy.NpyWriter(folder / names[0], (rows, 3), np.int32))]
-            if split in self._weighted:
-                names.append(f"{weights_key(split)}.npy")
-                files.append(
-                    stack.enter_context(npy.NpyWriter(folder / names[1], [rows], np.float32))
-                )
+            files = {
+                name: stack.enter_context(npy.NpyWriter(folder / name, shape, dtype))
+                for name, shape, dtype in planned
+            }
             for merged in in_order:
-                files[0].append(merged.edges)
-                if merged.weights is not None:
-                    files[1].append(merged.weights)
+                for file, rows in zip(files.values(), (merged.edges, *merged.values), strict=True):
+                    file.append(rows)
                 yield merged
-        checksums.update(zip(names, (file.checksum for file in files), strict=True))
+        checksums.update({name: file.checksum for name, file in files.items()})
+
+    def _files(self, split: str, rows: int) -> list[tuple[str, tuple[int, ...], type]]:
+        """The name, shape and type of each file of a split: its edges, and then their values."""
+        files: list[tuple[str, tuple[int, ...], type]] = [(f"{split}.npy", (rows, 3), np.int32)]
+        if split in self._weighted:
+            files.append((f"{weights_key(split)}.npy", (rows,), np.float32))
+        if split in self._dated:
+            files.append((f"{times_key(split)}.npy", (rows,), np.int64))
+        return files
 
     def _in_order(
         self, split: str, team: Team, budget: int, progress: Progress
     ) -> Iterator[_Merged]:
         """A split's edges in the order of their keys. Counts the repeats among them."""
         runs, done, last = self._runs[split], 0, None
-        sort_columns = (_KEYS, _WEIGHTS) if split in self._weighted else (_KEYS,)
+        sort_columns = (_KEYS, *range(_VALUES, _EDGES + len(self._files(split, 0))))
         for merged in team.map(self._merge, runs.bounded_groups(budget, sort_columns, team.map)):
             # The repeats of one edge may fill several groups.
             if split in SPLITS:
@@ -281,6 +310,7 @@ class Bucketing:
         weights, given_split = None, self._given_split(block)
         if given_split in self._weighted:
             weights = scratch.get(block.weights) if block.weights else np.ones(len(edges), "f4")
+        times = self._times(block) if given_split in self._dated else None
         rows = self._rows_by_split(block, len(edges))
         buckets, keys = self._keys(edges)
         runs, sizes, train = {}, {}, edges[:0]
@@ -292,7 +322,7 @@ class Bucketing:
                 zero_weights += len(chosen) - len(chosen := chosen[weights[chosen] > 0])
             order = chosen[keys[chosen].argsort()]
             columns = [keys[order], edges.take(order, axis=0)]
-            columns += [] if weights is None else [weights[order]]
+            columns += [each[order] for each in (weights, times) if each is not None]
             if split == "train":
                 train = columns[_EDGES]
             else:
@@ -300,6 +330,11 @@ class Bucketing:
             runs[split] = self._runs[split].write(columns[_KEYS], columns)
             sizes[split] = np.bincount(buckets[chosen], minlength=self._layout.partitions**2)
         return _Sorted(runs, sizes, ends, train, mentions, zero_weights, self._signatures(edges))
+
+    def _times(self, block: SpilledEdges) -> np.ndarray:
+        undated = np.full(block.relations.rows, UNDATED)
+        times = self._reader.scratch.get(block.times) if block.times else undated
+        return times.clip(min=self._earliest)
 
     def _signatures(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
         if not self._named:
@@ -331,9 +366,9 @@ class Bucketing:
 
     @staticmethod
     def _merge(group: Group) -> _Merged:
-        keys, edges, *weighted = group.columns()
-        order = np.lexsort((weighted[0], keys)) if weighted else keys.argsort()
+        keys, edges, *values = group.columns()
+        order = sorting_order(keys, *values)
         keys, edges = keys[order], edges.take(order, axis=0)
         same_key = np.flatnonzero(keys[1:] == keys[:-1])
         duplicates = int((edges[same_key] == edges[same_key + 1]).all(axis=1).sum())
-        return _Merged(keys, edges, weighted[0][order] if weighted else None, duplicates)
+        return _Merged(keys, edges, [each[order] for each in values], duplicates)

@@ -11,6 +11,8 @@ from stages.core.storage.hashing import mix
 from stages.core.tables.times import format_time
 
 MAX_HELD_OUT = 50_000
+# With only `--test-from`, validation has as many edges as test, up to this share of the others.
+_MOST_VALID_SHARE = 0.1
 _PAIR_HASHES = 2**32
 # Enough to hold both splits and one time more, even if no two edges share a time.
 _KEPT_TIMES = 2 * MAX_HELD_OUT + 1
@@ -63,21 +65,51 @@ class TimeSplit:
 
 
 class Times(NamedTuple):
-    """The latest distinct times of some edges, ascending, with how many edges have each."""
+    """The latest distinct times of some edges, ascending, with how many edges have each.
+
+    Those from `--test-from` on are among `edges`, and are otherwise only counted, as `tested`.
+    """
 
     latest: np.ndarray
     counts: np.ndarray
     edges: int
+    tested: int
 
     @classmethod
-    def of(cls, times: np.ndarray) -> "Times":
-        latest, counts = np.unique(times, return_counts=True)
-        return cls(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], len(times))
+    def of(cls, times: np.ndarray, test_from: int | None) -> "Times":
+        earlier = times if test_from is None else times[times < test_from]
+        latest, counts = np.unique(earlier, return_counts=True)
+        tested = len(times) - len(earlier)
+        return cls(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], len(times), tested)
 
     def merged(self, other: "Times") -> "Times":
         latest, places = np.unique(np.append(self.latest, other.latest), return_inverse=True)
         counts = np.bincount(places, np.append(self.counts, other.counts)).astype(np.int64)
-        return Times(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], self.edges + other.edges)
+        totals = self.edges + other.edges, self.tested + other.tested
+        return Times(latest[-_KEPT_TIMES:], counts[-_KEPT_TIMES:], *totals)
+
+    def split_at(
+        self, test_from: int, fraction: float, source: str, progress: Progress
+    ) -> TimeSplit:
+        """Validation takes the latest of the earlier edges, but never most of them."""
+        date, earlier = format_time(test_from), self.edges - self.tested
+        if not earlier:
+            raise InputError(f"{source}: no edge lies before {date}: give a later --test-from")
+        if not self.tested:
+            raise InputError(
+                f"{source}: the last edge is of {format_time(int(self.latest[-1]))}, before "
+                f"{date}: give an earlier --test-from"
+            )
+        wanted = fraction * self.edges or min(self.tested, _MOST_VALID_SHARE * earlier)
+        totals = self.counts[::-1].cumsum()
+        if not len(totals := totals[2 * totals <= earlier]):
+            progress.warn(
+                f"{source}: most edges before {date} share their time, so none is held out for "
+                "validation: give finer times, or a later --test-from"
+            )
+            return TimeSplit(test_from, test_from)
+        valid = int(np.abs(totals - min(wanted, MAX_HELD_OUT)).argmin())
+        return TimeSplit(int(self.latest[-1 - valid]), test_from)
 
     def split(self, fraction: float, source: str, progress: Progress) -> TimeSplit:
         """Edges of one time stay together, so each split is as near to its share as that allows."""

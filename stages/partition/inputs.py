@@ -92,7 +92,9 @@ class EdgeInputs:
             opener = Opener(
                 text, fallback, hints, EDGE_FORMATS, self.block_bytes, bool(spec.places)
             )
-            is_split = options.holdout or any(each.split != "train" for each in self.sources.edges)
+            is_split = options.splitting_flag or any(
+                each.split != "train" for each in self.sources.edges
+            )
             for table in replace(opener, has_own_splits=bool(is_split)).tables(source.given):
                 earlier = [each for each in self.schemas if each.relation == relation]
                 found = edge_roles(table, spec, replace(expected, earlier=earlier)).found

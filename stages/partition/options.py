@@ -23,10 +23,18 @@ class PartitionOptions(Options):
             "The share for validation, and as much for test: up to about 50,000 edges each.",
             "FRACTION",
         ),
+        Idle("with --split-by last", lambda values: values.split_by == "last"),
     ] = 0.0
     split_by: Annotated[
-        str, Option("Hold out pairs at random, or the latest edges.", choices=("hash", "time"))
+        str,
+        Option(
+            "Hold out pairs at random, the latest edges, or each head's last two.",
+            choices=("hash", "time", "last"),
+        ),
     ] = "hash"
+    test_from: Annotated[
+        str | None, Option("Split by time, and test on all edges from this date on.", "DATE")
+    ] = None
     train_all: Annotated[
         bool, Option("Keep the same nodes, but train on the held-out edges too.")
     ] = False
@@ -45,7 +53,6 @@ class PartitionOptions(Options):
     time_format: Annotated[
         str | None,
         Option("How times are written, like '%d/%m/%Y %H:%M', or s, ms, us or ns.", "FORMAT"),
-        Idle("without --split-by time", lambda values: values.split_by != "time"),
     ] = None
     undirected: Annotated[
         bool | None, Option("Whether each edge holds both ways. Default: if the file says so.")
@@ -80,9 +87,34 @@ class PartitionOptions(Options):
         super().__post_init__()
         if not 0 <= self.holdout < 0.5:
             raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
-        if self.by_time and not self.holdout:
-            raise InputError("--split-by time needs the share to hold out: give --holdout 0.05")
+        if self.test_from is not None:
+            if self.by_last:
+                raise InputError("--test-from splits by time: drop it, or drop --split-by last")
+            object.__setattr__(self, "split_by", "time")
+        elif self.by_time and not self.holdout:
+            raise InputError(
+                "--split-by time needs the share to hold out, or a date: give --holdout 0.05, or "
+                "--test-from DATE"
+            )
 
     @property
     def by_time(self) -> bool:
         return self.split_by == "time"
+
+    @property
+    def by_last(self) -> bool:
+        return self.split_by == "last"
+
+    @property
+    def needs_times(self) -> bool:
+        """Whether the split goes by any times that the edges have."""
+        return self.by_time or self.by_last
+
+    @property
+    def splitting_flag(self) -> str | None:
+        """The flag that makes the splits, unless the files give them."""
+        if self.by_last:
+            return "--split-by last"
+        if self.test_from is not None:
+            return "--test-from"
+        return "--holdout" if self.holdout else None

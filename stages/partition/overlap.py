@@ -74,7 +74,7 @@ class HeldOutInTrain:
 
 
 def blocks_of(path: Path) -> Iterator[np.ndarray]:
-    """The rows of a file of edges, or of weights, in blocks that are alike for both."""
+    """The rows of a file of edges, weights or times, in blocks that are alike for all."""
     with NpyReader(path) as reader:
         for start, stop in blocks(0, reader.shape[0], block_rows(_EDGE_BYTES)):
             yield reader.read(start, stop)

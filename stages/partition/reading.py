@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -21,17 +21,16 @@ from stages.core.tables.edges.networkx import NetworkxReader
 from stages.core.tables.edges.roles import ENDS, TYPES, edge_spec
 from stages.core.tables.edges.typed import EdgeType
 from stages.core.tables.faults import LayoutError
-from stages.core.tables.paths import fingerprint
 from stages.core.tables.roles import Roles
 from stages.core.tables.rows import Rows
 from stages.core.tables.splits import split_numbers
-from stages.core.tables.times import Clock
 from stages.core.tables.words import is_thing, is_title, role_of
-from stages.partition.holdout import HashSplit, Times, TimeSplit
+from stages.partition.dating import Dating
+from stages.partition.holdout import HashSplit, TimeSplit
 from stages.partition.inputs import EdgeInputs
 from stages.partition.numbering import Numbering
 from stages.partition.sources import EdgeSource
-from stages.partition.spilling import FirstRow, Parsed, SpilledEdges, Spiller
+from stages.partition.spilling import ROW, FirstRow, Parsed, SpilledEdges, Spiller
 
 MAX_RELATIONS = 100_000
 _SAMPLED_FILES, _SAMPLED_SOURCES = 10, 50
@@ -70,19 +69,26 @@ class EdgeReader:
     below_min_weight: Counter[EdgeSource] = field(default_factory=Counter)
     # For each role of a column, the first training file that has it.
     first_with: dict[str, str] = field(default_factory=dict)
-    _times: Times | None = None
-    _clocks: dict[EdgeSource, Clock] = field(default_factory=dict)
+    _rows_read: int = 0
+
+    def __post_init__(self) -> None:
+        self.dating = Dating(self.inputs, self.progress)
 
     def read(self, team: Team) -> None:
-        inputs = self.inputs
-        spiller = Spiller(inputs.options, self.numbering, self.scratch, bool(inputs.sources.nodes))
+        inputs, dating, kept = self.inputs, self.dating, Counter[EdgeSource]()
+        spiller = Spiller(
+            inputs.options, self.numbering, self.scratch, dating, bool(inputs.sources.nodes)
+        )
         for outcome in team.map(spiller.spill, self._parse()):
             self.below_min_weight[outcome.source] += outcome.below_min_weight
             self.counts["held_out_zero_weights"] += outcome.false_edges
-            if times := outcome.times:
-                self._times = self._times.merged(times) if self._times else times
+            if outcome.time_fault:
+                dating.give_up(outcome.source, outcome.time_fault)
+            if outcome.times is not None:
+                dating.add(outcome.source, outcome.times)
             if outcome.spilled:
                 self._keep(outcome.spilled)
+                kept[outcome.source] += outcome.spilled.relations.rows
             if outcome.low:
                 self.low_blocks.append(outcome.low)
                 for mentions in outcome.low.mentions:
@@ -91,14 +97,21 @@ class EdgeReader:
             self.numbering.sort_types()
         self._check_needed_roles()
         self._check_what_is_left()
+        dating.finish(kept)
+        if inputs.options.time_format and "time" not in self.first_with:
+            self.progress.no_effect("without a column of times", time_format=True)
 
     def split(self) -> HashSplit | TimeSplit | None:
-        fraction = self.inputs.options.holdout
-        if not fraction or self.inputs.options.train_all:
+        """The split of `--holdout` or `--test-from`."""
+        options, dating = self.inputs.options, self.dating
+        if options.train_all or options.by_last:
             return None
-        if self._times:
-            return self._times.split(fraction, self.first_with["time"], self.progress)
-        return HashSplit.of(fraction, self.edges)
+        if dating.latest:
+            others = options.holdout, self.first_with["time"], self.progress
+            if dating.test_from is None:
+                return dating.latest.split(*others)
+            return dating.latest.split_at(dating.test_from, *others)
+        return HashSplit.of(options.holdout, self.edges) if options.holdout else None
 
     def known_names(self) -> pa.Array | None:
         """The names at the edges' ends, if the files' samples hold all of them."""
@@ -136,12 +149,13 @@ class EdgeReader:
             raise InputError(f"{name} has no edge between two nodes: it needs at least one")
 
     def _parse_file(self, source: EdgeSource, file: Rows) -> Iterator[Parsed]:
-        options = self.inputs.options
-        wanted = {r: at for r, at in file.roles.items() if r != "time" or options.by_time}
-        rows, first_row = replace(file, roles=wanted), self._sample(source, file)
+        rows, first_row = self.dating.to_read(file), self._sample(source, file)
         for block in rows.blocks():
             self._include_lone_nodes(rows)
-            clock = self._clock(source, block) if "time" in block else None
+            clock = self.dating.clock(source, block)
+            if self.inputs.options.by_last:
+                block = block.with_columns({ROW: pa.array(np.arange(len(block)) + self._rows_read)})
+            self._rows_read += len(block)
             first_number = block.numbers_in_file[0]
             for split, part in self._by_split(source, block):
                 for types, relation, own in self._by_types(source, part, file):
@@ -159,25 +173,14 @@ class EdgeReader:
             if len(names := rows.table.lone_nodes.pop()) and len(self.numbering.types.names) == 1:
                 self.numbering.include(names, 0)
 
-    def _clock(self, source: EdgeSource, first: Block) -> Clock:
-        """The files of one flag are one column. Where its top has two readings, all of it tells."""
-
-        def all_times() -> Iterator[Block]:
-            for rows in self.inputs.open(source) if fingerprint(source.files) else ():
-                yield from replace(rows, roles={"time": rows.roles["time"]}).blocks()
-
-        if source not in self._clocks:
-            self._clocks[source] = Clock.of(first, all_times(), self.inputs.options.time_format)
-        return self._clocks[source]
-
     def _by_split(self, source: EdgeSource, block: Block) -> Iterator[tuple[str, Block]]:
         if "split" not in block:
             yield source.split, block
             return
-        if self.inputs.options.holdout:
+        if flag := self.inputs.options.splitting_flag:
             raise LayoutError(
-                f"{block.source} has its own splits, and --holdout would make others",
-                "drop --holdout, or give --columns split=_ to pool all rows",
+                f"{block.source} has its own splits, and {flag} would make others",
+                f"drop {flag}, or give --columns split=_ to pool all rows",
             )
         numbers, is_given = split_numbers(block), source.split != "train"
         if (wrong := numbers < is_given).any():
@@ -269,7 +272,7 @@ class EdgeReader:
         options, first = self.inputs.options, self.samples[0] if self.samples else None
         needs = (
             ("weight", "--min-weight", options.min_weight is not None),
-            ("time", "--split-by time", options.by_time),
+            ("time", "--test-from" if options.test_from else "--split-by time", options.by_time),
         )
         for role, flag, needed in needs:
             if needed and role not in self.first_with:

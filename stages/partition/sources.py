@@ -143,8 +143,8 @@ def _check_flags(given: Given, options: PartitionOptions) -> None:
             f"{given['train'][0]} has no types, and the files of --edges have: give it too as "
             "--edges HEAD:RELATION:TAIL=FILE, or put the parts of one relation in a folder"
         )
-    if options.holdout and (given.get("valid") or given.get("test")):
-        raise InputError("--holdout makes the splits itself: drop it, or drop --valid and --test")
+    if (flag := options.splitting_flag) and (given.get("valid") or given.get("test")):
+        raise InputError(f"{flag} makes the splits itself: drop it, or drop --valid and --test")
     if options.bipartite and given.get("edges"):
         raise InputError("--edges gives each type its own names already: drop --bipartite")
     if options.bipartite and given.get("nodes"):

@@ -14,14 +14,17 @@ from stages.core.storage.spilled_text import SpilledText
 from stages.core.tables.block import Block
 from stages.core.tables.edges.roles import ENDS
 from stages.core.tables.edges.weights import below_least, read_weights, refuse_negative
-from stages.core.tables.rows import whole_rows
+from stages.core.tables.rows import COPIED, whole_rows
 from stages.core.tables.times import Clock
-from stages.partition.holdout import Times, pair_hashes
+from stages.partition.dating import Dating
+from stages.partition.holdout import pair_hashes
 from stages.partition.numbering import Mentions, Numbering
 from stages.partition.options import PartitionOptions
 from stages.partition.sources import EdgeSource
 
 PLAIN_RELATION = "link"
+# The role of each row's place in the whole input.
+ROW = f"{COPIED}row"
 
 
 class FirstRow(NamedTuple):
@@ -68,19 +71,25 @@ class SpilledEdges(NamedTuple):
     # On disk, since even a small array that is kept for each block fragments the heap.
     relation_names: SpilledText
     relations: Stored
-    # What `--holdout` goes by: the hash of each pair, or each time.
+    # What the split goes by: the hash of each pair, each time, or what `LastSplit` writes here.
     holdout_keys: Stored | None
     weights: Stored | None
+    times: Stored | None
+    rows: Stored | None
     first_row: FirstRow | None
     place: Place | None
 
 
 class Outcome(NamedTuple):
-    """`spilled` is None if no row is left. `low` has the rows below `--min-weight`."""
+    """`spilled` is None if no row is left. `low` has the rows below `--min-weight`.
+
+    `times` are those of `spilled`, and `time_fault` is why they could not be read.
+    """
 
     source: EdgeSource
     spilled: SpilledEdges | None
-    times: Times | None
+    times: np.ndarray | None
+    time_fault: InputError | None
     low: SpilledEdges | None
     below_min_weight: int
     false_edges: int
@@ -91,6 +100,7 @@ class Spiller:
     options: PartitionOptions
     numbering: Numbering
     scratch: Scratch
+    dating: Dating
     keeps_places: bool
 
     def spill(self, parsed: Parsed) -> Outcome:
@@ -101,13 +111,24 @@ class Spiller:
             is_false = ~is_low & (parsed.split != "train" and weights is not None and weights <= 0)
             if is_low.any() and len(below := whole_rows(parsed.block.filter(is_low))):
                 # Such a row makes no node, and is kept only if other rows make both of its own.
-                low = self._spill(parsed._replace(block=below, first_row=None), None, False)[0]
-            kept, spilled, times = parsed.keeping(keep := ~is_low & ~is_false), None, None
+                rows = parsed._replace(block=below, first_row=None)
+                low_times = self._times(rows) if self.options.needs_times else None
+                low = self._spill(rows, None, low_times, makes_nodes=False)
+            kept, spilled = parsed.keeping(keep := ~is_low & ~is_false), None
             if weights is not None:
                 refuse_negative(kept.block, weights := weights[keep])
-            if len(kept.block):
-                spilled, times = self._spill(kept, weights)
-        return Outcome(parsed.source, spilled, times, low, int(is_low.sum()), int(is_false.sum()))
+        try:
+            times, fault = self._times(kept), None
+        except InputError as error:
+            times, fault = None, error
+        if len(kept.block):
+            with parsed.source.advising():
+                spilled = self._spill(kept, weights, times)
+        counts = int(is_low.sum()), int(is_false.sum())
+        return Outcome(parsed.source, spilled, times, fault, low, *counts)
+
+    def _times(self, parsed: Parsed) -> np.ndarray | None:
+        return self.dating.read(parsed.block, parsed.clock) if parsed.clock else None
 
     def _weights(self, parsed: Parsed) -> np.ndarray | None:
         if parsed.split == "train" or self.options.min_weight is not None:
@@ -118,18 +139,26 @@ class Spiller:
         return None
 
     def _spill(
-        self, parsed: Parsed, weights: np.ndarray | None, makes_nodes: bool = True
-    ) -> tuple[SpilledEdges, Times | None]:
+        self,
+        parsed: Parsed,
+        weights: np.ndarray | None,
+        times: np.ndarray | None,
+        makes_nodes: bool = True,
+    ) -> SpilledEdges:
         block, put, types = parsed.block, self.scratch.put, parsed.types
         names = [block.names(end) for end in ENDS]
         if types[0] == types[1]:
             names = [pa.concat_arrays(names)]
         spill = partial(self.numbering.spill, makes_nodes=makes_nodes)
         mentions, hashes = zip(*map(spill, names, types), strict=True)
-        holdout_keys = times = parsed.clock.read(block) if parsed.clock else None
-        if self.options.holdout and not self.options.by_time:
+        stored_times, holdout_keys = None if times is None else put(times), None
+        if self.options.by_time:
+            holdout_keys = stored_times
+        elif self.options.by_last:
+            holdout_keys = put(np.zeros(len(block), np.uint8))
+        elif self.options.holdout:
             heads, tails = np.concatenate(hashes).reshape(2, -1)
-            holdout_keys = pair_hashes(heads, tails, types[0] != types[1])
+            holdout_keys = put(pair_hashes(heads, tails, types[0] != types[1]))
         relation_names, relations = _relations(parsed)
         place = (
             Place(block.source, block.unit, put(block.numbers_in_file))
@@ -147,11 +176,13 @@ class Spiller:
             },
             SpilledText.put(self.scratch, relation_names),
             put(relations),
-            None if holdout_keys is None else put(holdout_keys),
+            holdout_keys,
             None if weights is None else put(weights),
+            stored_times,
+            put(block[ROW].to_numpy()) if ROW in block else None,
             parsed.first_row,
             place,
-        ), None if times is None else Times.of(times)
+        )
 
 
 def _relations(parsed: Parsed) -> tuple[pa.Array, np.ndarray]:

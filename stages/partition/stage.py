@@ -27,6 +27,7 @@ from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output, open_output
 from stages.core.tables.files import Opener
 from stages.core.tables.table import SAMPLE_ROWS
+from stages.core.tables.times import format_time
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
 from stages.partition.holdout import HashSplit, TimeSplit
@@ -35,6 +36,7 @@ from stages.partition.node_details import NodeDetails
 from stages.partition.nodes import Nodes, number_nodes, plan_layout
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
+from stages.partition.overlap import blocks_of
 from stages.partition.reading import EdgeReader
 from stages.partition.sources import Given, Sources
 from stages.partition.structure import Structure
@@ -68,6 +70,10 @@ def _is_same(output: Output, options: PartitionOptions, job: Job, earlier: Artif
     graph = Graph(earlier)
     # An earlier release, which kept no such record, may have misread the files.
     if "reading" not in earlier.meta or not output.matches(earlier, ("memory",)):
+        return False
+    # Or it may have passed over the times, without a word of why.
+    has_column = "time" in earlier.summary["columns"].values()
+    if has_column and not (graph.has_times() or "times_left_out" in earlier.summary):
         return False
     cut = partial(plan_layout, graph.layout.sizes, graph.types.named, options, job.memory)
     return output.matches(earlier) or cut() == graph.layout
@@ -107,7 +113,7 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         with (work / "relations.parquet").open("wb") as file:
             pq.write_table(pa.table({"relation": relations}), file)
 
-        edges = Bucketing(reader, names.layout, pa.array(relations), scratch)
+        edges = Bucketing(reader, names.layout, pa.array(relations), scratch, job.memory)
         edges.spill(team, progress)
         structure = Structure(reader, edges, names, progress)
         structure.check()
@@ -119,6 +125,10 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
             raise InputError("every weight is 0: skip the column with --columns, like head,tail,_")
         _note_held_out(edges, progress)
         summary = _summary(reader, edges, structure) | (details.summary if details else {})
+        if "times.npy" in checksums:
+            summary["times"] = _time_span(work / "times.npy")
+        elif "time" in reader.columns.values():
+            summary["times_left_out"] = reader.dating.fault
         written = ["nodes.parquet", "relations.parquet", *checksums]
         if features:
             written.append("features.npy")
@@ -187,6 +197,7 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
         "types": sizes if types.named else None,
         "relations": len(reader.relations),
         "edges": edges.counts,
+        "split_by": options.split_by if edges.split else None,
         "held_out_from": edges.split.summary if isinstance(edges.split, TimeSplit) else None,
         "held_out_share": edges.split.share if isinstance(edges.split, HashSplit) else None,
         "partitions": layout.partitions,
@@ -208,6 +219,11 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
         "literals_left_out": reader.counts.get("literals_left_out"),
     }
     return {key: value for key, value in summary.items() if value is not None}
+
+
+def _time_span(path: Path) -> dict[str, str]:
+    ends = [int(end) for times in blocks_of(path) for end in (times.min(), times.max())]
+    return {"first": format_time(min(ends)), "last": format_time(max(ends))}
 
 
 def _meta(

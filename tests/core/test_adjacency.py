@@ -50,7 +50,7 @@ def expected_entries(graph, split):
 
 def fetched(graph, split="train", nodes=None, rows=1 << 16):
     nodes, entries = np.arange(graph.layout.nodes) if nodes is None else nodes, []
-    for *columns, weights in Adjacency.of(graph, split, JOB).entries(nodes, rows):
+    for *columns, weights, _ in Adjacency.of(graph, split, JOB).entries(nodes, rows):
         assert 0 < len(columns[0]) <= rows
         weights = [0] * len(columns[0]) if weights is None else weights
         entries += zip(*(each.tolist() for each in columns), weights, strict=True)

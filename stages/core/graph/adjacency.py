@@ -36,7 +36,7 @@ class Entries(NamedTuple):
     """Edges as seen from one end, sorted by node and neighbour, with their repeats.
 
     `relations` are rows of the relation table: r at an edge's head, and r + `reverse_offset` at
-    its tail. `weights` are as they were given.
+    its tail. `weights` are as they were given. A pair's repeats are in the order of any `times`.
     """
 
     nodes: np.ndarray
@@ -64,6 +64,8 @@ class Adjacency:
         columns = [("neighbours", "<i4"), ("relations", "<i4")]
         if weights_key(split) in graph.artifact.files:
             columns.append(("weights", "<f4"))
+        if graph.has_times(split):
+            columns.append(("times", "<i8"))
         seed = int(digest_of([_FORMAT, graph.artifact.fingerprint, split])[:15], 16)
         self._starts = Pages(descriptor, 0, self._nodes + 1, np.dtype("<i8"), seed)
         self._entries = Pages(descriptor, self._starts.end, self.size, np.dtype(columns), seed)
@@ -179,7 +181,8 @@ class Adjacency:
             for low, high in blocks(next_node, int(nodes[-1]) + 1, BLOCK_ROWS):
                 own = np.arange(low, high, dtype=np.int32)
                 self._starts.append(written + nodes.searchsorted(own))
-            self._entries.append(np.column_stack([each.view(np.int32) for each in columns]))
+            words = [each.view(np.int32).reshape(len(nodes), -1) for each in columns]
+            self._entries.append(np.hstack(words))
             written, next_node = written + len(nodes), int(nodes[-1]) + 1
         for low, high in blocks(next_node, self._nodes + 1, BLOCK_ROWS):
             self._starts.append(np.full(high - low, written))

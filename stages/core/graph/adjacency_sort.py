@@ -9,24 +9,26 @@ import numpy as np
 from stages.core.graph.graph import Graph, weights_key
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import blocks
-from stages.core.storage.runs import CELL_BITS, Runs
+from stages.core.storage.runs import CELL_BITS, Runs, sorting_order
 from stages.core.storage.spill import Scratch
 
 # A larger sort is no quicker, since it leaves the CPU's cache.
 _LEAST_BYTES, _MOST_BYTES = 4 << 20, 32 << 20
 # An edge as it is read, and its two entries before and after they are put in order.
-_EDGE_BYTES = 128
-_KEYS, _WEIGHTS = 0, 2
+_EDGE_BYTES = 160
+_KEYS, _RELATIONS, _WEIGHTS, _TIMES = 0, 1, 2, -1
 
 
 def sorted_entries(graph: Graph, split: str, folder: Path, job: Job) -> Iterator[list[np.ndarray]]:
-    """Blocks of nodes, neighbours, relations and any weights. `folder` takes a scratch file.
+    """Blocks of nodes, neighbours, relations, any weights and any times. `folder` is for scratch.
 
-    Weights order the entries of one pair of nodes, so no sum depends on the memory of this sort.
+    Times and then weights order a pair's entries, so no sum depends on the memory of this sort.
     """
     budget = min(max(job.memory // 2, _LEAST_BYTES), _MOST_BYTES)
     edges, task = graph.edge_count(split), f"indexing {split} edges"
-    is_weighted = weights_key(split) in graph.artifact.files
+    ties = [_WEIGHTS] if weights_key(split) in graph.artifact.files else []
+    if graph.has_times(split):
+        ties = [_TIMES, *ties, _RELATIONS]
     # The node fills a key's top bits, so that the keys spread over the cells of the sort.
     shift = np.uint64(64 - graph.layout.nodes.bit_length())
     with closing(Scratch(folder)) as scratch:
@@ -34,12 +36,10 @@ def sorted_entries(graph: Graph, split: str, folder: Path, job: Job) -> Iterator
         for start, stop in blocks(0, edges, budget // _EDGE_BYTES):
             _spill(graph, split, start, stop, shift, runs)
             job.progress.advance(task, stop // 2, edges, "edges")
-        for group in runs.bounded_groups(budget, (_KEYS, _WEIGHTS) if is_weighted else (_KEYS,)):
+        for group in runs.bounded_groups(budget, (_KEYS, *ties)):
             columns = group.columns()
-            order = columns[_KEYS].argsort()
+            order = sorting_order(columns[_KEYS], *(columns[each] for each in ties))
             keys = columns[_KEYS].take(order)
-            if is_weighted:
-                _break_ties(order, keys, columns[_WEIGHTS])
             ends = [(keys >> shift).astype(np.int32), keys.astype(np.int32)]
             yield ends + [column.take(order) for column in columns[1:]]
             done += len(keys)
@@ -53,13 +53,9 @@ def _spill(graph: Graph, split: str, start: int, stop: int, shift: np.uint64, ru
     columns = [keys, np.concatenate([relations, relations + graph.reverse_offset])]
     if (weights := graph.given_weights(split, start, stop)) is not None:
         columns.append(np.tile(weights, 2))
+    if graph.has_times(split):
+        columns.append(np.tile(graph.times(split, start, stop), 2))
     # A run need only be in the order of its cells, which a radix sort finds far sooner.
     order = (keys >> np.uint64(64 - CELL_BITS)).astype(np.uint16).argsort(kind="stable")
     columns = [column.take(order) for column in columns]
     runs.add(runs.write(columns[_KEYS], columns))
-
-
-def _break_ties(order: np.ndarray, sorted_keys: np.ndarray, weights: np.ndarray) -> None:
-    repeats = sorted_keys[1:] == sorted_keys[:-1]
-    tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
-    order[tied] = order[tied][np.lexsort([weights[order[tied]], sorted_keys[tied]])]

@@ -168,13 +168,15 @@ class Graph(Vocabulary):
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the nodes, edges and weights, however they are cut. It takes a scan."""
+        """A hash of the nodes, edges, weights and times, however they are cut. It takes a scan."""
         sums = dict.fromkeys(SPLITS, 0)
         for split in SPLITS:
             for span in blocks(0, self.edge_count(split), SCAN_EDGES):
                 hashes = hash_edges(self.edges(split, *span))
                 if split == "train" and (weights := self.given_weights(split, *span)) is not None:
                     hashes = mix(hashes + weights.view(np.uint32))
+                if split == "train" and self.has_times():
+                    hashes = mix(hashes + self.times(split, *span).view(np.uint64))
                 sums[split] += int(hashes.sum())
         meta = self.artifact.meta
         return digest_of(

@@ -109,7 +109,8 @@ class SeenEdges:
 def check_held_out(graph: Graph, split: str) -> None:
     """Refuse a split that the graph itself trains on. In a log, an edge may well come again."""
     summary = graph.artifact.summary
-    if _starts(graph) or 2 * (summary["held_out_in_train"] or 0) <= graph.edge_count(split):
+    is_log = _starts(graph) or graph.has_times()
+    if is_log or 2 * (summary["held_out_in_train"] or 0) <= graph.edge_count(split):
         return
     count = sum(int(_trains(graph, each).sum()) for each in graph.blocks(split))
     if 2 * count > graph.edge_count(split):

@@ -158,7 +158,7 @@ class Runs:
     ) -> Iterator[Group]:
         """Like `groups`, for rows without names whose keys may crowd into a cell, or repeat.
 
-        The groups are in the order of `sort_columns`: the key, and then any floats of 0 or more.
+        The groups are in the order of `sort_columns`: the key, then integers or floats from 0 up.
         """
         for group in self.groups(budget, mapper=mapper):
             most = max(1, budget // _cost(1, sum(each.row_bytes for each in self.runs[0].columns)))
@@ -185,10 +185,26 @@ class Runs:
         return np.array([each[places] for each in cuts], np.int64)
 
 
+def sorting_order(keys: np.ndarray, *ties: np.ndarray) -> np.ndarray:
+    """The order of the keys, with equal ones in that of each of `ties` in turn.
+
+    Where few keys are equal, this is several times quicker than `np.lexsort`.
+    """
+    order = keys.argsort()
+    if ties:
+        repeats = np.diff(keys[order]) == 0
+        tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
+        rows = order[tied]
+        order[tied] = rows[np.lexsort([each[rows] for each in (*ties[::-1], keys)])]
+    return order
+
+
 def _ordered_bits(values: np.ndarray) -> np.ndarray:
     """Floats of 0 or more are in the order of their bits."""
     if values.dtype.kind == "f":
         return np.abs(values).view(f"u{values.itemsize}").astype(np.uint64)
+    if values.dtype.kind == "i":
+        return values.astype(np.uint64) ^ np.uint64(1 << 63)
     return values
 
 

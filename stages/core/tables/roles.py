@@ -54,6 +54,9 @@ class Spec:
     def names(self) -> frozenset[str]:
         return frozenset(title.lower() for _, title in self.pairs) - {_NO_COLUMN}
 
+    def gives(self, role: str) -> bool:
+        return role in self.places or dict(self.pairs).get(role, _NO_COLUMN) != _NO_COLUMN
+
     def fits(self, table: Table) -> bool:
         return bool(self.names) and self.names <= {title.lower() for title in table.titles}
 

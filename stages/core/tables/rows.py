@@ -207,13 +207,19 @@ def note_incomplete(table: Table, progress: Progress) -> None:
 def whole_rows(block: Block) -> Block:
     """The rows that lack no value which is needed."""
     is_whole = np.ones(len(block), bool)
-    for role, column in block.columns.items():
-        if role in _OPTIONAL or role.startswith(COPIED):
-            continue
-        is_whole &= ~column.is_null(nan_is_null=True).to_numpy(False)
-        if column.type in (pa.string(), pa.large_string()):
-            is_whole &= ~matching(column, "^$" if role in _NAMES else MISSING)
+    for role in block.columns:
+        if role not in _OPTIONAL and not role.startswith(COPIED):
+            is_whole &= ~are_missing(block, role)
     return block.filter(is_whole)
+
+
+def are_missing(block: Block, role: str) -> np.ndarray:
+    column = block[role]
+    missing = column.is_null(nan_is_null=True).to_numpy(False)
+    if column.type in (pa.string(), pa.large_string()):
+        suspects = _are_short_words(column)
+        missing[suspects] |= matching(column.filter(suspects), "^$" if role in _NAMES else MISSING)
+    return missing
 
 
 def _are_short_words(names: pa.Array) -> np.ndarray:
@@ -222,7 +228,7 @@ def _are_short_words(names: pa.Array) -> np.ndarray:
     offsets = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1, 4 * names.offset)
     lengths = np.diff(offsets)
     last = np.frombuffer(names.buffers()[2] or b" ", np.uint8).take(offsets[1:] - 1, mode="clip")
-    return (lengths == 0) | ((lengths <= 9) & ((last < ord("0")) | (last > ord("9"))))
+    return (lengths == 0) | ((lengths <= 11) & ((last < ord("0")) | (last > ord("9"))))
 
 
 def _as_lists(texts: pa.Array, mark: str) -> pa.Array:

@@ -14,16 +14,16 @@ from stages.core.tables.block import MISSING, Block, matching
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.table import SAMPLE_ROWS
 
-_SECOND = 1_000_000
-DAY = 86_400 * _SECOND
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
 # Smaller numbers count years or steps, since as seconds they would lie before March 1973.
 _LEAST_EPOCH_SECONDS = 1e8
 # Outside these years a date stands for "unknown" or "never", as 9999-12-31 does.
 _EARLIEST, _LATEST = (np.datetime64(year, "us").astype(np.int64) for year in ("1000", "2287"))
-_UNITS = {"s": _SECOND, "%s": _SECOND, "ms": 1000, "us": 1, "ns": 0.001}
+_UNITS = {"s": SECOND, "%s": SECOND, "ms": 1000, "us": 1, "ns": 0.001}
 # Numbers from each bound up are in the next unit, here in microseconds. NaN is between two units.
 _UNIT_BOUNDS = [1e10, 1e11, 1e13, 1e14, 1e16, 1e17, 1e19]
-_UNITS_BY_SIZE = np.array([_SECOND, np.nan, 1000, np.nan, 1, np.nan, 0.001, np.nan])
+_UNITS_BY_SIZE = np.array([SECOND, np.nan, 1000, np.nan, 1, np.nan, 0.001, np.nan])
 _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -42,12 +42,12 @@ _HOW_TO_WRITE = "mend it, or give its --time-format, like '%d/%m/%Y %H:%M', or s
 
 
 def is_date(time: int) -> bool:
-    return abs(time) >= _LEAST_EPOCH_SECONDS * _SECOND
+    return abs(time) >= _LEAST_EPOCH_SECONDS * SECOND
 
 
 def format_time(time: int) -> str:
     if not is_date(time):
-        return f"{time / _SECOND:.15g}"
+        return f"{time / SECOND:.15g}"
     return f"{np.datetime64(time, 'us')}".removesuffix(".000000") + "Z"
 
 
@@ -180,6 +180,17 @@ class Clock:
         return times
 
 
+def parse_time(text: str, format: str | None, flag: str) -> int:
+    """One time, written in the column's `format` or in any way that has one reading."""
+    block = Block(flag, "value", np.ones(1, int), {"time": pa.array([text.strip()])})
+    for each in (format, None):
+        with suppress(InputError):
+            return int(Clock.of(block, [], each).read(block)[0])
+    raise InputError(
+        f"{flag} {clip(text)} is not a time with one reading: write it like 2024-03-31"
+    )
+
+
 def _values(texts: pa.Array, is_number: np.ndarray) -> np.ndarray:
     return pc.if_else(is_number, texts, None).cast(pa.float64()).to_numpy(False)
 
@@ -214,7 +225,7 @@ def _parse(texts: pa.Array, format: str) -> np.ndarray:
     fraction, microseconds = r"(?P<second>:\d\d)(?P<fraction>[.,]\d+)", 0
     if "%S" in format and (found := pc.extract_regex(texts, fraction)).null_count < len(texts):
         parts = pc.replace_substring(found.flatten()[1].fill_null("0"), ",", ".")
-        microseconds = (parts.cast(pa.float64()).to_numpy() * _SECOND + 1e-6).astype(np.int64)
+        microseconds = (parts.cast(pa.float64()).to_numpy() * SECOND + 1e-6).astype(np.int64)
         texts = pc.replace_substring_regex(texts, fraction, r"\1")
     try:
         times = pc.strptime(texts, re.sub("[.,]%f", "", format), "us", error_is_null=True)
