@@ -99,6 +99,7 @@ class EvaluateKeywords(TypedDict, total=False):
     candidates: int | None
     seed: int | None
     top: int | None
+    repeats: bool | None
     relation: Name | None
     direction: str | None
     per_relation: bool | None
@@ -432,6 +433,7 @@ def evaluate(
     candidates: int | None = ...,
     seed: int | None = ...,
     top: int | None = ...,
+    repeats: bool | None = ...,
     relation: Name | None = ...,
     direction: str | None = ...,
     per_relation: bool | None = ...,

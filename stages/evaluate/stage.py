@@ -65,7 +65,7 @@ def evaluate(
 
 def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: Job) -> Summary:
     (path, graph, data, labels), ranking = inputs, options.ranking
-    refused = ranking.given("candidates relation direction") | options.given("per_relation")
+    refused = ranking.given("candidates relation direction repeats") | options.given("per_relation")
     unused = ranking.given("protocol seed top")
     if is_fit(path, data, labels) and data:
         refuse("a FIT", graph=graph, **refused)
@@ -126,6 +126,7 @@ def _comparable(
         baseline.seed,
         most_edges=max(SAMPLE_EDGES, earlier["edges"]),
         question=Question.of(graph, options.ranking.relation, options.ranking.direction),
+        repeats=earlier.get("repeats", False),
     )
     top = top_of(metric) or options.ranking.top
     return measure_links(model, graph, protocol, top, job)

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from stages.core.scores import held_out, ranking
 from stages.core.scores.scan import Reducer
@@ -69,6 +70,11 @@ def test_ranks_match_brute_force(model, shape, monkeypatch):
     )
     assert_matches(report, ranks)
     assert_matches(report["tails"], ranks[:, 0])
+    for name, values in (("mrr", 1 / ranks), ("hits_at_10", ranks <= 10)):
+        ends = stats.t.interval(
+            0.95, len(ranks) - 1, values.mean(), values.std() / (len(ranks) - 1) ** 0.5
+        )
+        assert report["interval"][name] == pytest.approx(np.clip(ends, 0, 1))
     relations = numbered_edges("graph", "test")[:, 1]
     assert [row["relation"] for row in report["per_relation"]] == ["r0", "r1", "r2"]
     for relation, row in enumerate(report["per_relation"]):

@@ -73,8 +73,10 @@ def test_a_baseline_is_one_file(monkeypatch):
         for anchor, answer, reverse in ((head, tail, False), (tail, head, True)):
             gaps, own = abs(unknown_answers(anchor, reverse) - anchor), abs(answer - anchor)
             ranks.append(1 + (gaps < own).sum() + (gaps == own).sum() / 2)
-    assert result["closeness"]["mrr"] == pytest.approx(np.mean(1 / np.array(ranks)), abs=1e-12)
-    assert result["closeness"].keys() == result["popularity"].keys()
+    assert result["baselines"]["closeness"]["mrr"] == pytest.approx(
+        np.mean(1 / np.array(ranks)), abs=1e-12
+    )
+    assert result["baselines"]["closeness"].keys() == result["popularity"].keys()
 
 
 @pytest.mark.parametrize("scorer", [Closeness(), Remainder()], ids=["personal", "shared"])

@@ -64,18 +64,38 @@ def items_by_user(split):
     return items
 
 
+def seen_items(split):
+    seen = defaultdict(set)
+    for each in SPLITS[: SPLITS.index(split)]:
+        for user, items in items_by_user(each).items():
+            seen[user] |= items
+    return seen
+
+
+def new_items(split):
+    seen = seen_items(split)
+    return {user: new for user, own in items_by_user(split).items() if (new := own - seen[user])}
+
+
+def coverage(split):
+    sides, seen, is_trained = manifest("graph")["meta"]["sides"], seen_items(split), degrees() > 0
+    items, listed = set(range(sum(sides[:-1]), sum(sides))), set()
+    for user in new_items(split):
+        offered = [item for item in items - seen[user] - {user} if is_trained[[user, item]].all()]
+        listed.update(sorted(offered, key=(-by_model(user)).__getitem__)[:7])
+    return len(listed) / len(items)
+
+
 def brute_force(scores_of, split, users=None, sample=None):
     """A model offers no untrained item, and nothing to an untrained user. Popularity does."""
     can_offer = degrees() > 0 if scores_of is by_model else degrees() >= 0
     sides = manifest("graph")["meta"]["sides"]
-    earlier = [items_by_user(each) for each in SPLITS[: SPLITS.index(split)]]
-    rows = []
-    for user, own in items_by_user(split).items():
+    earlier, rows = seen_items(split), []
+    for user, own in new_items(split).items():
         if users is not None and user not in users:
             continue
-        seen = set().union(*(each[user] for each in earlier))
         others = set(range(sum(sides[:-1]), sum(sides)) if sample is None else sample)
-        others, listed = sorted(others - seen - own - {user}), sorted(own - seen)
+        others, listed = sorted(others - earlier[user] - own - {user}), sorted(own)
         scores = scores_of(user)
         auc = roc_auc_score([1] * len(own) + [0] * len(others), scores[[*own, *others]])
         others, listed = (
@@ -85,7 +105,7 @@ def brute_force(scores_of, split, users=None, sample=None):
         shown = scores[listed + others]
         first, last = (rankdata(-shown, way)[: len(listed)] for way in ("min", "max"))
         hits = sum(np.mean(np.arange(a, b + 1) <= 7) for a, b in zip(first, last, strict=True))
-        # An item of an earlier split cannot be offered, so it stands behind everything.
+        # An untrained item cannot be offered, so it stands behind everything.
         lost = len(own) - len(listed)
         truth = [1] * len(listed) + [0] * (len(others) + 7) + [1] * lost
         ndcg = ndcg_score([truth], [[*shown, *[-1e9] * 7, *[-2e9] * lost]], k=7)
@@ -124,8 +144,10 @@ def test_metrics_by_user_match_scikit_learn(shape, model, distinct):
         assert [result[name] for name in METRICS] == brute_force(by_model, split)
         popular = [result["popularity"][name] for name in METRICS]
         assert popular == brute_force(lambda _: counts, split)
-        assert result["users"] == len(items_by_user(split))
-    assert result["cold_users"] == sum(counts[user] == 0 for user in items_by_user("test")) > 0
+        assert result["users"] == len(new_items(split))
+        if not distinct:
+            assert result["coverage"] == coverage(split)
+    assert result["cold_users"] == sum(counts[user] == 0 for user in new_items("test")) > 0
     ends = numbered_edges("graph", "test")[:, ::2]
     assert result["cold_edges"] == (counts[ends] == 0).any(axis=1).sum() >= 3
 
@@ -150,7 +172,7 @@ def test_a_sample_takes_whole_users(shape, monkeypatch):
     make_log(shape)
     monkeypatch.setattr(held_out, "SAMPLE_EDGES", 40)
     result = evaluate(protocol="sampled", candidates=30, split="valid")
-    everyone = np.array(list(items_by_user("valid")))
+    everyone = np.array(list(new_items("valid")))
     users = everyone[mix(everyone.astype(np.uint64)).argsort()][: result["users"]]
     graph = Graph.open(Path("graph"))
     protocol = held_out.Protocol.choose(graph, "valid", "sampled", 30)

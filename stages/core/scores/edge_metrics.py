@@ -3,6 +3,7 @@
 import numpy as np
 
 from stages.core.scores.held_out import Batch
+from stages.core.scores.intervals import interval
 
 _HITS_AT = (1, 3, 10)
 EDGE_METRICS = ("mrr", *(f"hits_at_{k}" for k in _HITS_AT), "mean_rank")
@@ -14,11 +15,13 @@ class EdgeMetrics:
         # By relation and end: the count of edges, and then each metric's sum.
         self._sums = np.zeros((relations, 2, 1 + len(EDGE_METRICS)))
         self._random_sums = np.zeros(relations)
+        self._mrr_squares = 0.0
 
     def add(self, batch: Batch, counts: np.ndarray) -> None:
         """`counts` has the better and the equal candidates of each answer."""
         ranks = 1 + counts[:, 0] + counts[:, 1] / 2
         relations = batch.relations
+        self._mrr_squares += float((batch.repeats.sum(axis=1) / ranks**2).sum())
         for column, values in enumerate([1, 1 / ranks, *(ranks <= k for k in _HITS_AT), ranks]):
             for end in (TAILS, HEADS):
                 weights = batch.repeats[:, end] * values
@@ -45,3 +48,9 @@ class EdgeMetrics:
     ) -> dict[str, float]:
         count, *sums = self._sums[relation, end].reshape(-1, self._sums.shape[2]).sum(axis=0)
         return {name: float(each / count) for name, each in zip(EDGE_METRICS, sums, strict=True)}
+
+    def intervals(self) -> dict[str, list[float]]:
+        """An edge's two ranks tend to agree, so they count as one observation."""
+        means, edges = self.means(), int(self.edges_by_relation.sum())
+        squares = means | {"mrr": self._mrr_squares / self._sums[:, :, 0].sum()}
+        return {name: interval(means[name], squares[name], edges) for name in EDGE_METRICS[:-1]}

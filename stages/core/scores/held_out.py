@@ -11,7 +11,7 @@ from stages.core.graph.layout import Layout
 from stages.core.runtime.arrays import equal_rows, find, pack, run_starts, unpack
 from stages.core.runtime.errors import InputError, clip
 from stages.core.scores.options import DEFAULT_CANDIDATES
-from stages.core.scores.queries import Queries
+from stages.core.scores.queries import Queries, pairs_of
 from stages.core.scores.question import Question
 from stages.core.storage.hashing import hash_edges, mix
 
@@ -26,7 +26,8 @@ FEWEST_EDGES = 2000
 class Protocol:
     """`edges` are ranked, of the `all_edges` that the split has for the question.
 
-    Each is ranked against the nodes of its answer's type, up to `candidates` of them.
+    Each is ranked against the nodes of its answer's type, up to `candidates` of them. With
+    `repeats`, a user's list may hold the items that earlier splits have for that user.
     """
 
     question: Question
@@ -36,6 +37,7 @@ class Protocol:
     all_edges: int
     candidates: int
     seed: int
+    repeats: bool = False
 
     @classmethod
     def choose(
@@ -47,6 +49,7 @@ class Protocol:
         seed: int = 0,
         most_edges: int | None = None,
         question: Question | None = None,
+        repeats: bool = False,
     ) -> "Protocol":
         question = question or Question.of(graph)
         all_edges = question.edge_count(graph, split)
@@ -67,7 +70,7 @@ class Protocol:
                 # A sample is ranked twice, by edges and by whole users.
                 edges = min(edges, max(FEWEST_EDGES, affordable // 2))
         candidates = largest if name == "full" else min(candidates, largest)
-        return cls(question, split, name, edges, all_edges, candidates, seed)
+        return cls(question, split, name, edges, all_edges, candidates, seed, repeats)
 
     @property
     def takes_every_edge(self) -> bool:
@@ -80,6 +83,12 @@ class Protocol:
             return nodes
         rng = np.random.default_rng([self.seed, node_type])
         return nodes.start + np.sort(rng.choice(len(nodes), self.candidates, replace=False))
+
+    def item_count(self, layout: Layout) -> int:
+        """How many candidates the users' lists draw from."""
+        ends = [int(not reverse) for reverse in self.question.passes[0]]
+        sizes = np.take(layout.sizes, np.unique(self.question.ends[:, ends]))
+        return int(sizes.clip(max=self.candidates).sum())
 
     def is_candidate(self, layout: Layout, nodes: np.ndarray) -> np.ndarray:
         types, drawn = layout.type_of(nodes), np.ones(len(nodes), bool)
@@ -103,6 +112,11 @@ class Batch(NamedTuple):
     def relations(self) -> np.ndarray:
         """Each pair's relation."""
         return self.queries.relations[unpack(self.pairs)[0]]
+
+    def part(self, rows: slice) -> tuple["Batch", slice]:
+        """The batch of some of the queries, and the places that its pairs have in this one."""
+        places, pairs = pairs_of(self.pairs, rows)
+        return Batch(self.queries[rows], pairs, self.repeats[places]), places
 
 
 def batches(graph: Graph, protocol: Protocol, size: int, by_user: bool = False) -> Iterator[Batch]:

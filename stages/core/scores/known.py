@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import Graph
 from stages.core.runtime.arrays import (
-    between,
     find,
     pack,
     run_starts,
@@ -20,7 +19,7 @@ from stages.core.runtime.arrays import (
 )
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import blocks
-from stages.core.scores.queries import Queries
+from stages.core.scores.queries import Queries, pairs_of
 
 NO_PAIRS = np.zeros(0, np.int64)
 # So few known answers count as part of the runtime, and spare a tiny budget endless passes.
@@ -51,7 +50,12 @@ class KnownEdges:
     def most_answers(self, queries: Queries) -> np.ndarray:
         """For each query, the count of its anchor's edges."""
         anchors, index = np.unique(queries.anchors, return_inverse=True)
-        return np.sum([each.counts(anchors) for each in self._adjacencies()], axis=0)[index]
+        counts = (each.counts(anchors) for each in self._adjacencies())
+        return sum(counts, np.zeros(len(anchors), np.int64))[index]
+
+    def spans(self, queries: Queries, most: int) -> list[slice]:
+        """Runs of the queries, each with about `most` answers. A hub's run has more."""
+        return _spans(starts_of(self.most_answers(queries)), max(_MIN_WINDOW_PAIRS // 8, most))
 
     def _adjacencies(self) -> list[Adjacency]:
         return [Adjacency.of(self.graph, split, self.job) for split in self.splits]
@@ -90,16 +94,21 @@ def windows(
     """
     most = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES)
     before = starts_of(edges.most_answers(queries) if edges else np.zeros(len(queries), np.int64))
-    firsts = run_starts(before[:-1] // most).tolist()
-    for first, stop in zip(firsts, [*firsts[1:], len(queries)], strict=True):
-        own_hidden = hidden[between(hidden, first << 32, stop << 32)] - (first << 32)
+    for rows in _spans(before, most):
+        own_hidden, answers = pairs_of(hidden, rows)[1], int(before[rows.stop] - before[rows.start])
         # Each run reads the known answers again, so many of them make the runs long.
-        length = min(most // _CANDIDATE_PAIRS, max(_RUN_NODES, int(before[stop] - before[first])))
+        length = min(most // _CANDIDATE_PAIRS, max(_RUN_NODES, answers))
         for low, high in blocks(0, len(candidates), length):
             run = candidates[low:high]
             nodes = np.arange(run.start, run.stop) if isinstance(run, range) else run
-            stored = edges.pairs(queries[first:stop]) if edges else ()
-            yield Window.of(slice(first, stop), nodes, _joined(chain([own_hidden], stored), nodes))
+            stored = edges.pairs(queries[rows]) if edges else ()
+            yield Window.of(rows, nodes, _joined(chain([own_hidden], stored), nodes))
+
+
+def _spans(before: np.ndarray, most: int) -> list[slice]:
+    """`before` counts the answers before each query, and then all of them."""
+    firsts = run_starts(before[:-1] // most).tolist()
+    return [slice(*ends) for ends in pairwise([*firsts, len(before) - 1])]
 
 
 def _joined(parts: Iterable[np.ndarray], nodes: np.ndarray) -> np.ndarray:

@@ -34,5 +34,8 @@ class RankingOptions(Options):
     top: Annotated[
         int, Option("The length of a user's list, for recall and NDCG.", "K", low=1, high=MAX_TOP)
     ] = DEFAULT_TOP
+    repeats: Annotated[
+        bool, Option("Let a user's list offer items that the user has already, and score them.")
+    ] = False
     relation: Relation = None
     direction: Direction = "both"

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stages.core.graph.model import Model
-from stages.core.runtime.arrays import find, pack, unpack
+from stages.core.runtime.arrays import between, find, pack, unpack
 from stages.core.scores.function import score_of
+
+# The query of a user with no known answers. A scorer that is not personal gives it the scores on
+# which all queries agree, which are those of every candidate but a query's known answers.
+NOBODY = np.array([-1])
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,9 @@ class Queries:
             index, hit = find(self.keys, pack(anchors, relations))
             found.append(pack(index[hit], answers[hit]))
         return np.concatenate(found)
+
+
+def pairs_of(pairs: np.ndarray, rows: slice) -> tuple[slice, np.ndarray]:
+    """Where some queries' pairs lie among sorted ones, and those pairs counted from the first."""
+    places = between(pairs, rows.start << 32, rows.stop << 32)
+    return places, pairs[places] - (rows.start << 32)

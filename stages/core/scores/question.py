@@ -55,7 +55,10 @@ class Question:
         return _PASSES[self.direction]
 
     def select(self, edges: np.ndarray) -> np.ndarray:
-        return edges if self.relation is None else edges[edges[:, 1] == self.relation]
+        return edges[self.rows_of(edges)]
+
+    def rows_of(self, edges: np.ndarray) -> np.ndarray | slice:
+        return slice(None) if self.relation is None else edges[:, 1] == self.relation
 
     def edge_count(self, graph: Graph, split: str) -> int:
         if self.relation is None:

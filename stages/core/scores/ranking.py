@@ -9,57 +9,95 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.options import SPLITS
-from stages.core.runtime.arrays import between, equal_rows, unpack
+from stages.core.runtime.arrays import between, equal_rows, pack, unpack
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import Team
 from stages.core.scores.held_out import Batch, Protocol, batches
-from stages.core.scores.known import KnownEdges, windows
-from stages.core.scores.queries import Queries
-from stages.core.scores.ranks import Ranks
+from stages.core.scores.known import NO_PAIRS, KnownEdges, windows
+from stages.core.scores.queries import Queries, pairs_of
+from stages.core.scores.ranks import Ranks, RanksAndTop
 from stages.core.scores.scan import scan
 from stages.core.scores.scorer import Scorer
+from stages.core.scores.top import Top
 
 # A batch so small counts as part of the runtime. Each one costs a pass over the candidates.
 _MIN_BATCH = 2048
+# The same for the places in its users' lists, and what each takes.
+_MIN_PLACES, _PLACE_BYTES = 1 << 16, 128
 
 
 class Standing(NamedTuple):
-    """Each answer's place among the candidates of its type that no split holds for its query.
+    """Each answer's place among the candidates of its type that are not hidden from its query.
 
     `counts` and `offered` have the `Ranks` of each scorer, and `candidates` says how many compete.
+    `best` has the first scorer's best of those for each user, as sorted pairs.
     """
 
     counts: np.ndarray
     offered: np.ndarray
     candidates: np.ndarray
+    best: np.ndarray = NO_PAIRS
+    best_scores: np.ndarray = np.zeros(0)
+
+    def part(self, rows: slice, places: slice) -> "Standing":
+        """The standing of some queries, whose answers lie at those places."""
+        own, best = pairs_of(self.best, rows)
+        counts, offered = self.counts[:, places], self.offered[:, places]
+        return Standing(counts, offered, self.candidates[places], best, self.best_scores[own])
 
 
 @dataclass(frozen=True)
 class Ranker:
+    """With a `top`, it also finds the first scorer's best candidates for lists of that length."""
+
     scorers: list[Scorer]
     graph: Graph
     protocol: Protocol
     team: Team
     job: Job
+    top: int = 0
 
     @cached_property
     def batch_size(self) -> int:
         """Half of the memory is for the rows of queries and answers, and half for windows."""
         row_bytes = sum(each.candidates(np.zeros(1, np.int64)).nbytes for each in self.scorers)
-        return max(_MIN_BATCH, self.job.memory // (8 * row_bytes + 512))
+        least = min(_MIN_BATCH, max(16, _MIN_PLACES // self._places))
+        return max(least, self.job.memory // (8 * row_bytes + 512 + _PLACE_BYTES * self._places))
 
     @property
-    def low_rows(self) -> tuple[str, ...]:
-        """The low rows of earlier splits are known edges, which `predict` would not offer."""
-        return self.graph.low_rows_of(SPLITS[: SPLITS.index(self.protocol.split)])
+    def _places(self) -> int:
+        """One more than a list has, since the user's own node may be among the best."""
+        return min(self.top, self.protocol.candidates) + 1
 
-    def known(self, *splits: str) -> KnownEdges:
+    @property
+    def earlier(self) -> KnownEdges:
+        """What `predict` would not offer: the earlier splits, with their low rows."""
+        splits = SPLITS[: SPLITS.index(self.protocol.split)]
+        return self._known(*splits, *self.graph.low_rows_of(splits))
+
+    @property
+    def restorable(self) -> KnownEdges:
+        """The edges that the ranks hide, though a user's list may hold them."""
+        return self._known(*self._later, *(self.earlier.splits if self.protocol.repeats else ()))
+
+    @property
+    def _later(self) -> tuple[str, ...]:
+        """The later splits whose answers are hidden. To hide later events would be to know them."""
+        later = SPLITS[SPLITS.index(self.protocol.split) + 1 :]
+        return () if _is_cut_in_order(self.graph) else later
+
+    def _known(self, *splits: str) -> KnownEdges:
         return KnownEdges(self.graph, splits, self.job)
+
+    def has_users(self, batch: Batch, by_user: bool) -> bool:
+        """Whether a batch of `standings(by_user)` holds whole users."""
+        is_whole = by_user or self.protocol.takes_every_edge
+        return is_whole and batch.queries.reverse == self.protocol.question.passes[0][0]
 
     def standings(self, by_user: bool = False) -> Iterator[tuple[Batch, Standing]]:
         for batch in batches(self.graph, self.protocol, self.batch_size, by_user):
-            yield batch, self._standing(batch)
+            yield batch, self._standing(batch, self.top > 0 and self.has_users(batch, by_user))
 
     def scores(self, scorer: Scorer, queries: Queries, pairs: np.ndarray) -> np.ndarray:
         """Exact scores, which are comparable within a query."""
@@ -69,7 +107,7 @@ class Ranker:
             scores[start:stop] = scorer.score(rows[owners], scorer.candidates(nodes))
         return scores
 
-    def _standing(self, batch: Batch) -> Standing:
+    def _standing(self, batch: Batch, with_best: bool) -> Standing:
         layout, (owners, answers) = self.graph.layout, unpack(batch.pairs)
         counts, offered = np.zeros((2, len(self.scorers), len(answers), 2), np.int64)
         standing = Standing(counts, offered, np.zeros(len(answers), np.int64))
@@ -87,9 +125,11 @@ class Ranker:
             task = f"ranking {'heads' if batch.queries.reverse else 'tails'}"
             self.job.progress.advance(task, done, total, "scores")
 
-        for places, candidates in groups:
-            self._rank(batch, places, candidates, standing, advance)
-        return standing
+        found = [self._rank(batch, *group, standing, with_best, advance) for group in groups]
+        best, scores = map(np.concatenate, zip(*found, strict=True))
+        # A user whose answers lie in two parts has the same best in both.
+        best, firsts = np.unique(best, return_index=True)
+        return standing._replace(best=best, best_scores=scores[firsts])
 
     def _rank(
         self,
@@ -97,14 +137,21 @@ class Ranker:
         places: np.ndarray,
         candidates: range | np.ndarray,
         out: Standing,
+        with_best: bool,
         advance: Callable[[int], None],
-    ) -> None:
-        """Rank the answers at some places of a batch, which all have the same candidates."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rank the answers at some places of a batch, which all have the same candidates.
+
+        Returns the best pairs of the queries that get a list, and their scores.
+        """
         owners, answers = unpack(batch.pairs[places])
         asked, owners = np.unique(owners, return_inverse=True)
-        queries, known = batch.queries[asked], self.known(*SPLITS, *self.low_rows)
+        queries = batch.queries[asked]
+        known = self._known(*self.earlier.splits, self.protocol.split, *self._later)
         rows = [scorer.queries(queries) for scorer in self.scorers]
         ranks = [Ranks.of(scorer, owners, answers) for scorer in self.scorers]
+        top = Top(rows[0], self._places if with_best else 0)
+        reducers = [RanksAndTop(ranks[0], top) if with_best else ranks[0], *ranks[1:]]
         for window in windows(queries, candidates, known, self.job.memory // 2):
             own = between(owners, window.rows.start, window.rows.stop)
             unknown = len(window.nodes) - np.diff(window.starts)
@@ -112,6 +159,15 @@ class Ranker:
             for number, scorer in enumerate(self.scorers):
                 # The first scorer is the model, which takes nearly all of the time.
                 told = None if number else advance
-                scan(scorer, rows[number], window, ranks[number], self.team, told)
+                scan(scorer, rows[number], window, reducers[number], self.team, told)
         out.counts[:, places] = [each.counts for each in ranks]
         out.offered[:, places] = [each.offered for each in ranks]
+        scores, nodes = top.best
+        kept = (scores > -np.inf) & self.scorers[0].can_answer(queries.anchors)[:, None]
+        return pack(asked[:, None], nodes)[kept], scores[kept]
+
+
+def _is_cut_in_order(graph: Graph) -> bool:
+    """Whether a later split has later events. Splits that came as files with times are taken to."""
+    split_by = graph.artifact.summary.get("split_by")
+    return split_by != "hash" if split_by else graph.has_times()

@@ -1,14 +1,17 @@
 """The reducer that counts the candidates which beat or tie each true answer."""
 
 import sys
+from functools import cached_property
 
 import numpy as np
 
 from stages.core.runtime.arrays import between, find, pack
 from stages.core.runtime.memory import block_rows, blocks
+from stages.core.scores.queries import NOBODY
 from stages.core.scores.rank_kernels import count_better
 from stages.core.scores.scan import Reducer, Tile
 from stages.core.scores.scorer import Scorer
+from stages.core.scores.top import Top
 
 _KNOWN_BYTES = 96
 
@@ -65,8 +68,8 @@ class _SharedRanks(Ranks):
     block_nodes = tile_scores = sys.maxsize
 
     def _count(self, tile: Tile, owners: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        truths = tile.scorer.score(tile.queries[:1], answers)
-        scores = tile.scorer.score(tile.queries[:1], tile.block.candidates)
+        truths = tile.scorer.score(tile.queries[owners], answers)
+        scores = tile.scorer.score(NOBODY, tile.block.candidates)
         ordered = np.sort(scores)
         below, up_to = ordered.searchsorted(truths), ordered.searchsorted(truths, "right")
         counts = np.column_stack([len(scores) - up_to, up_to - below])
@@ -75,6 +78,28 @@ class _SharedRanks(Ranks):
             asking = tile.starts.searchsorted(start + np.flatnonzero(is_here), "right") - 1
             counts -= count_within(owners, truths, asking, scores[places[is_here]])
         return counts
+
+
+class RanksAndTop(Reducer):
+    """Ranks and lists from one pass, so that the products are made once for both."""
+
+    def __init__(self, ranks: Ranks, top: Top) -> None:
+        self._ranks, self._top = ranks, top
+
+    def add(self, tile: Tile) -> None:
+        tile = _ScoredOnce(*tile)
+        self._ranks.add(tile)
+        if tile.block.is_offered:
+            self._top.add(tile)
+
+
+class _ScoredOnce(Tile):
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return super().scores()
+
+    def scores(self) -> np.ndarray:
+        return self._scores
 
 
 def count_within(

@@ -1,117 +1,92 @@
-"""Recall@K, NDCG@K and AUC by user, for one relation. A user is a query, and its items are answers.
-
-A user's list holds every trained candidate but those of an earlier split, as in `predict`. So their
-held-out items compete with each other, and on validation a test item is a candidate like any other.
-A tie counts as the mean over all of its orders. A query whose items have several types counts as a
-user for each.
-"""
-
-from dataclasses import dataclass
+"""Recall@K, NDCG@K and AUC as means over users, their intervals, and the coverage of the lists."""
 
 import numpy as np
 
-from stages.core.graph.options import SPLITS
-from stages.core.runtime.arrays import find, pack, sorted_distinct, unpack
+from stages.core.runtime.arrays import unpack
 from stages.core.scores.held_out import Batch
-from stages.core.scores.queries import Queries
+from stages.core.scores.intervals import interval
 from stages.core.scores.ranking import Ranker, Standing
-from stages.core.scores.ranks import count_within
+from stages.core.scores.user_lists import Lists
 
-_NO_SPLIT = len(SPLITS)
-
-
-@dataclass(frozen=True)
-class _Lists:
-    """What turns a `Standing` into places in the users' lists. Each mask marks some `pairs`."""
-
-    pairs: np.ndarray
-    # The number of each pair's list, which is of one query and one type.
-    users: np.ndarray
-    held_out: np.ndarray
-    # The pair is held out, and in no earlier split.
-    listed: np.ndarray
-    # The pair is in a later split, so the ranker hid it.
-    restored: np.ndarray
-    # The user's own node, which the ranker counted, and `predict` would never offer.
-    removed: np.ndarray
-
-    @classmethod
-    def of(cls, ranker: Ranker, batch: Batch) -> "_Lists":
-        graph, queries, split = ranker.graph, batch.queries, SPLITS.index(ranker.protocol.split)
-        found = [batch.pairs, *ranker.known(*SPLITS[split + 1 :]).pairs(queries)]
-        if not graph.signatures.is_log:
-            found.append(pack(np.arange(len(queries)), queries.anchors))
-        pairs = sorted_distinct(np.concatenate(found))
-        first = _first_split(ranker, queries, pairs)
-        owners, nodes = unpack(pairs)
-        is_user = nodes == queries.anchors[owners]
-        drawn = ranker.protocol.is_candidate(graph.layout, nodes)
-        lists = pack(owners, graph.layout.type_of(nodes))
-        return cls(
-            pairs,
-            users=np.cumsum(np.diff(lists, prepend=-1) > 0),
-            held_out=find(batch.pairs, pairs)[1],
-            listed=first == split,
-            restored=drawn & (first > split) & ~is_user,
-            removed=drawn & (first == _NO_SPLIT),
-        )
-
-    def sums(
-        self, scores: np.ndarray, shown: np.ndarray, standing: Standing, scorer: int, top: int
-    ) -> np.ndarray:
-        """Recall, NDCG and AUC, each summed over the users. A list can hold the `shown` pairs."""
-        all_users, users = self.users, self.users[self.held_out]
-
-        def among(mask: np.ndarray) -> np.ndarray:
-            return count_within(users, scores[self.held_out], all_users[mask], scores[mask])
-
-        better, equal = (standing.counts[scorer] + among(self.restored) - among(self.removed)).T
-        change = self.restored.astype(np.int64) - self.removed
-        negatives = standing.candidates + np.bincount(all_users, change)[users]
-        auc = 1 - (better + equal / 2) / np.maximum(negatives, 1)
-
-        in_list, offered = self.listed & shown, standing.offered[scorer]
-        better, equal = (offered + among(self.restored & shown) - among(self.removed & shown)).T
-        listed = in_list[self.held_out]
-        # An item and those that tie with it share the places from `start` to `stop`.
-        own_better, own_equal = among(in_list).T
-        start = better + own_better
-        stop = start + np.maximum(equal + own_equal, 1)
-        share = listed / (stop - start)
-        start, stop = start.clip(0, top), stop.clip(0, top)
-        gains = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(top) + 2))])
-        items = np.bincount(users)[users]
-        recall = share * (stop - start) / items
-        ndcg = share * (gains[stop] - gains[start]) / gains[np.minimum(items, top)]
-        return np.array([recall.sum(), ndcg.sum(), (auc / items).sum()])
-
-
-def _first_split(ranker: Ranker, queries: Queries, pairs: np.ndarray) -> np.ndarray:
-    """The number of the first split that has each pair. Low rows count as training edges."""
-    first = np.full(len(pairs), _NO_SPLIT)
-    for number, split in reversed(list(enumerate(SPLITS))):
-        for block in ranker.known(split, *(() if number else ranker.low_rows)).pairs(queries):
-            index, hit = find(pairs, block)
-            first[index[hit]] = number
-    return first
+WARM, COLD, EVERYONE = slice(0, 1), slice(1, 2), slice(0, 2)
+# What a known pair takes while it is put back into a list.
+_PAIR_BYTES = 400
 
 
 class UserMetrics:
     """Each scorer's metrics, from batches that each hold all the held-out edges of their users."""
 
     def __init__(self, ranker: Ranker, top: int) -> None:
-        self._ranker, self.top, self.users = ranker, top, 0
-        self._sums = np.zeros((len(ranker.scorers), 3))
+        self._ranker, self.top = ranker, top
+        self.names = f"recall_at_{top}", f"ndcg_at_{top}", "auc"
+        self.pairs = self.repeated_pairs = 0
+        self._users = np.zeros(2, np.int64)
+        # By group, scorer and metric: the sums of the values, of their squares, and of the squares
+        # of their gaps to the first scorer's.
+        self._sums, self._squares, self._gaps = np.zeros((3, 2, len(ranker.scorers), 3))
+        self._is_listed = np.zeros(ranker.graph.layout.nodes if ranker.top else 0, bool)
 
-    def add(self, batch: Batch, standing: Standing) -> None:
-        lists = _Lists.of(self._ranker, batch)
+    def add(self, batch: Batch, standing: Standing, is_cold: np.ndarray | None = None) -> None:
+        """`is_cold` tells the group of each query."""
+        is_cold = np.zeros(len(batch.queries), bool) if is_cold is None else is_cold
+        for rows in self._ranker.restorable.spans(
+            batch.queries, self._ranker.job.memory // _PAIR_BYTES
+        ):
+            part, places = batch.part(rows)
+            lists = Lists.of(self._ranker, part, standing.part(rows, places))
+            self.pairs += len(part.pairs)
+            self.repeated_pairs += int(lists.repeated.sum())
+            if lists.wanted.any():
+                self._add_users(self._values(part, lists), is_cold[rows][unpack(lists.firsts)[0]])
+
+    def _values(self, batch: Batch, lists: Lists) -> np.ndarray:
+        """By user, scorer and metric."""
         owners, nodes = unpack(lists.pairs)
+        values = []
         for number, scorer in enumerate(self._ranker.scorers):
             scores = self._ranker.scores(scorer, batch.queries, lists.pairs)
             shown = scorer.can_offer(nodes) & scorer.can_answer(batch.queries.anchors)[owners]
-            self._sums[number] += lists.sums(scores, shown, standing, number, self.top)
-        self.users += len(sorted_distinct(lists.users[lists.held_out]))
+            values.append(lists.metrics(number, scores, shown, self.top))
+            if self._ranker.top and not number:
+                self._is_listed[lists.items(scores, shown, self.top)] = True
+        return np.stack(values, axis=1)
 
-    def means(self, scorer: int = 0) -> dict[str, float]:
-        names = f"recall_at_{self.top}", f"ndcg_at_{self.top}", "auc"
-        return dict(zip(names, (self._sums[scorer] / self.users).tolist(), strict=True))
+    def _add_users(self, values: np.ndarray, is_cold: np.ndarray) -> None:
+        for group, own in enumerate([values[~is_cold], values[is_cold]]):
+            self._users[group] += len(own)
+            self._sums[group] += own.sum(axis=0)
+            self._squares[group] += (own**2).sum(axis=0)
+            self._gaps[group] += ((own[:, :1] - own) ** 2).sum(axis=0)
+
+    @property
+    def users(self) -> int:
+        return self.count(EVERYONE)
+
+    def count(self, group: slice) -> int:
+        return int(self._users[group].sum())
+
+    @property
+    def listed_items(self) -> int:
+        """How many candidates are in some list of the first scorer, if the ranker has a `top`."""
+        return int(np.count_nonzero(self._is_listed))
+
+    def means(self, scorer: int = 0, group: slice = EVERYONE) -> dict[str, float]:
+        """They are 0 where there is no user."""
+        return self._means(self._sums, scorer, group)
+
+    def intervals(self, scorer: int = 0) -> dict[str, list[float]]:
+        means, squares = self.means(scorer), self._means(self._squares, scorer, EVERYONE)
+        return {
+            name: interval(means[name], squares[name], self.users) for name in means if self.users
+        }
+
+    def lead(self, scorer: int, name: str, group: slice = EVERYONE) -> list[float]:
+        """The 95% range of the first scorer's metric less this one's, paired by user."""
+        if not (count := self.count(group)):
+            return [-1.0, 1.0]
+        gap = self.means(0, group)[name] - self.means(scorer, group)[name]
+        return interval(gap, self._means(self._gaps, scorer, group)[name], count, least=-1.0)
+
+    def _means(self, sums: np.ndarray, scorer: int, group: slice) -> dict[str, float]:
+        means = sums[group, scorer].sum(axis=0) / max(1, self.count(group))
+        return dict(zip(self.names, means.tolist(), strict=True))

@@ -19,7 +19,7 @@ class Popularity(Baseline):
 
     def candidates(self, nodes: np.ndarray) -> np.ndarray:
         """The nodes' degrees."""
-        if self.question.relation is not None:
+        if self.protocol.question.relation is not None:
             return self._relation_degrees[nodes]
         # In plain reads, since the pages of a mapped file would count against --memory.
         degrees = np.empty(len(nodes), np.int64)
@@ -32,7 +32,7 @@ class Popularity(Baseline):
     def _relation_degrees(self) -> np.ndarray:
         degrees = np.zeros(self.graph.layout.nodes, np.uint32)
         for edges in self.graph.blocks("train"):
-            np.add.at(degrees, self.question.select(edges)[:, ::2].ravel(), np.uint32(1))
+            np.add.at(degrees, self.protocol.question.select(edges)[:, ::2].ravel(), np.uint32(1))
         return degrees
 
 
