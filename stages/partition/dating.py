@@ -50,6 +50,10 @@ class Dating:
         if not (self._is_log or options.needs_times or options.time_format or is_named):
             self.fault = "the graph has one type of node, and no flag asks for them"
 
+    @property
+    def date_order(self) -> str | None:
+        return next(filter(None, (clock.order for clock in self._clocks.values())), None)
+
     def to_read(self, file: Rows) -> Rows:
         roles = dict(file.roles)
         if (index := roles.pop("time", None)) is not None and not self.fault:
@@ -62,8 +66,7 @@ class Dating:
             return None
         try:
             if source not in self._clocks and len(top := self._dated(first)[0]):
-                time_format = self.inputs.options.time_format
-                self._clocks[source] = Clock.of(top, self._all_times(source), time_format)
+                self._clocks[source] = self._new_clock(source, top)
         except InputError as error:
             self.give_up(source, error)
         return self._clocks.get(source)
@@ -106,8 +109,15 @@ class Dating:
                 raise error
         if not self.fault:
             self.fault = source.advice(str(error))
-            remedy = source.advice(f"no times are kept until then, or give {_TO_IGNORE}")
+            remedy = source.advice(f"until then all times are ignored, as with {_TO_IGNORE}")
             self._tell(f"{self.fault}; {remedy}")
+
+    def _new_clock(self, source: EdgeSource, top: Block) -> Clock:
+        """A few held-out days may not tell the day from the month, where the training days have."""
+        for earlier, clock in self._clocks.items():
+            if clock.order and earlier.edge_type == source.edge_type:
+                return clock
+        return Clock.of(top, self._all_times(source), self.inputs.options.time_format)
 
     def _tell(self, message: str) -> None:
         """Only a log's model is the worse for it."""

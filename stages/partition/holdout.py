@@ -94,7 +94,10 @@ class Times(NamedTuple):
         """Validation takes the latest of the earlier edges, but never most of them."""
         date, earlier = format_time(test_from), self.edges - self.tested
         if not earlier:
-            raise InputError(f"{source}: no edge lies before {date}: give a later --test-from")
+            raise InputError(
+                f"{source}: no edge lies before {date}: give a later --test-from, as a whole date "
+                "if the edges have dates"
+            )
         if not self.tested:
             raise InputError(
                 f"{source}: the last edge is of {format_time(int(self.latest[-1]))}, before "

@@ -11,7 +11,7 @@ from stages.core.tables.edges.mtx import MatrixReader
 from stages.core.tables.edges.roles import ENDS, TYPES, Expected, Schema, edge_roles, edge_spec
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.files import EDGE_FORMATS, Opener
-from stages.core.tables.options import TextFormat
+from stages.core.tables.options import TextFormat, parse_event_weights
 from stages.core.tables.rows import Rows
 from stages.core.tables.words import are_two_kinds, is_number
 from stages.partition.options import PartitionOptions
@@ -34,6 +34,7 @@ class EdgeInputs:
         self.sources, self.options = sources, options
         self.asked, self.block_bytes, self._progress = options, block_bytes, progress
         self.schemas: list[Schema] = []
+        self.events = parse_event_weights(options.event_weights)
         self._opened = ((each, rows) for each in sources.edges for rows in self.open(each))
         self._next: tuple[EdgeSource, Rows] | None = next(self._opened)
         self.first = first = self._next[1]
@@ -81,6 +82,7 @@ class EdgeInputs:
                 self.schemas,
                 options.min_weight is not None,
                 is_held_out=source.split != "train",
+                events=self.events,
             )
             text, fallback = options.text, TextFormat()
             # With other files about, these two flags may be meant for those.
@@ -100,7 +102,7 @@ class EdgeInputs:
                 found = edge_roles(table, spec, replace(expected, earlier=earlier)).found
                 if types or options.bipartite:
                     found = {role: index for role, index in found.items() if role not in TYPES}
-                yield Rows(table, found, options.text)
+                yield Rows(table, found, options.text, events=self.events)
 
     def _remember(self, source: EdgeSource, rows: Rows) -> None:
         schema = Schema.of(rows.table, rows.roles)

@@ -12,6 +12,7 @@ from stages.core.tables.options import (
     NODE_COLUMNS,
     Columns,
     TextFormat,
+    parse_event_weights,
 )
 
 
@@ -40,6 +41,10 @@ class PartitionOptions(Options):
     ] = False
     min_weight: Annotated[
         float | None, Option("Train on no edge of a lower weight or rating.", "X", low=0)
+    ] = None
+    event_weights: Annotated[
+        str | None,
+        Option("Make the events of a column one weighted relation: view=1,buy=5.", "SPEC"),
     ] = None
     strict: Annotated[bool, Option("Make every warning an error.", stored=False)] = False
     columns: Columns = None
@@ -85,6 +90,7 @@ class PartitionOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        parse_event_weights(self.event_weights)
         if not 0 <= self.holdout < 0.5:
             raise InputError("--holdout is taken for validation and again for test: give 0 to 0.49")
         if self.test_from is not None:

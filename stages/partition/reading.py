@@ -270,12 +270,17 @@ class EdgeReader:
 
     def _check_needed_roles(self) -> None:
         options, first = self.inputs.options, self.samples[0] if self.samples else None
+        known = set(self.first_with) - {"relation"}
+        # Events are read from the column of relations, and give the weights.
+        known |= {"relation", "weight"} if "event" in known else set()
+        time_flag = "--test-from" if options.test_from else "--split-by time"
         needs = (
+            ("relation", "--event-weights", options.event_weights),
             ("weight", "--min-weight", options.min_weight is not None),
-            ("time", "--test-from" if options.test_from else "--split-by time", options.by_time),
+            ("time", time_flag, options.by_time),
         )
         for role, flag, needed in needs:
-            if needed and role not in self.first_with:
+            if needed and role not in known:
                 source = first.origin if first else self.inputs.sources.edges[0]
                 roles = Roles(self.inputs.first.table, edge_spec(None))
                 example = (
@@ -304,7 +309,7 @@ class EdgeReader:
 def _check_same_roles(first: Rows, file: Rows, split: str) -> None:
     differing = (first.roles.keys() ^ file.roles.keys()) - {"split", "time"}
     if split != "train" or any(isinstance(each.table, NetworkxReader) for each in (first, file)):
-        differing.discard("weight")
+        differing -= {"weight", "event"}
     if differing:
         raise InputError(
             f"only one of {first.table.source} and {file.table.source} has a {min(differing)} "

@@ -153,7 +153,8 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         (options.feature_columns, options.label_columns),
         features.titles if features else [],
     )
-    meta["reading"] = Reading(options.text, inputs.schemas, *specs, titles).stored
+    spelling = inputs.events, options.time_format, reader.dating.date_order
+    meta["reading"] = Reading(options.text, inputs.schemas, *specs, titles, *spelling).stored
     if features:
         seen_files, seen_meta = features.stage_seen(output)
         entries, meta = entries | seen_files, meta | seen_meta
@@ -207,6 +208,7 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
             if role != "weight" or edges.weighted
         },
         "below_min_weight": None if options.min_weight is None else reader.below_min_weight.total(),
+        "zero_weight_events": reader.counts.get("zero_weight_events"),
         "duplicate_edges": sum(edges.duplicates.values()),
         "self_loops": edges.self_loops,
         "edges_with_unseen_nodes": edges.unseen,

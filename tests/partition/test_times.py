@@ -1,4 +1,4 @@
-"""The `time` role, `--split-by time` and `--min-weight`."""
+"""How times are read, `--split-by time` and `--min-weight`."""
 
 from datetime import UTC, date, datetime, timedelta
 
@@ -154,7 +154,7 @@ def test_folders_may_give_the_time():
     assert named_edges("g", "test") == [("c", "link", "a")]
 
 
-def test_a_time_is_not_read_unless_it_is_needed():
+def test_a_plain_graph_does_without_times_that_it_cannot_read():
     write("plain.csv", "source,target / a,b / b,c / c,a")
     write("e.csv", "source,time,target / a,03/04/2024,b / b,-,c / c,soon,a")
     gemb("partition", "plain.csv", out="plain")

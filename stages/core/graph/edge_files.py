@@ -52,7 +52,7 @@ def open_edges(
 ) -> Iterator[tuple[Rows, str | None]]:
     """Each file that has rows, and the relation that its flag or its header tells, if any."""
     reading, spec, types = reading_of(vocabulary), edge_spec(flags.columns), vocabulary.types
-    expected = replace(expected, earlier=reading.edges)
+    expected = replace(expected, earlier=reading.edges, events=reading.event_weights)
     hints = expected.hints(spec, types.names if types.named else ())
     opener = Opener(flags.text, flags.shared.over(reading.text), hints, EDGE_FORMATS)
     opener.warn_of_idle_flags([path], progress)
@@ -67,7 +67,7 @@ def open_edges(
             both_ways = vocabulary.undirected and vocabulary.signatures.within_types
             table.mirrors = table.is_symmetric and not both_ways
         found = {role: at for role, at in roles.found.items() if types.named or role not in TYPES}
-        yield Rows(table, found, opener.all_flags), told
+        yield Rows(table, found, opener.all_flags, events=reading.event_weights), told
 
 
 def drop_own_type(roles: Roles, vocabulary: Vocabulary) -> None:

@@ -19,6 +19,10 @@ class Reading:
     feature_columns: tuple[str, ...] = ()
     label_columns: tuple[str, ...] = ()
     features: list[list[str]] = field(default_factory=list)
+    event_weights: dict[str, float] = field(default_factory=dict)
+    time_format: str | None = None
+    # The order of day, month and year, if the times' shape left it open.
+    date_order: str | None = None
 
     @classmethod
     def of(cls, meta: dict[str, Any]) -> "Reading":

@@ -8,6 +8,7 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.options import Only, Option, Options
 
 FORMATS = ("table", "jsonl", "networkx", "adjlist", "mtx", "ntriples")
+_MOST_EVENT_WEIGHT = 1_000_000
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -85,6 +86,23 @@ class TextFormat(Options):
         """These flags, with those of `earlier` for any that were not given."""
         given = self.given(" ".join(vars(self)))
         return TextFormat(**vars(earlier) | {name: getattr(self, name) for name in given})
+
+
+def parse_event_weights(text: str | None) -> dict[str, float]:
+    """The weight of each event of `--event-weights`, by its name in small letters."""
+    weights: dict[str, float] = {}
+    for item in text.split(",") if text is not None else ():
+        name, _, number = (part.strip() for part in item.lower().rpartition("="))
+        is_weight = re.fullmatch(r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?", number)
+        if not (name and is_weight and float(number) <= _MOST_EVENT_WEIGHT) or name in weights:
+            raise InputError(
+                f"--event-weights has {clip(item)}: list each event once, with a weight from 0 to "
+                f"{_MOST_EVENT_WEIGHT}, like view=1,buy=5"
+            )
+        weights[name] = float(number)
+    if weights and not any(weights.values()):
+        raise InputError("--event-weights would leave out every event: give one a weight above 0")
+    return weights
 
 
 def _separator(flag: str, text: str | None) -> str | None:

@@ -6,8 +6,8 @@ in a column of lists `War|Drama` is two names. `--exact-names` turns all of that
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,13 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Progress
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.tables.block import MISSING, Block, is_list, matching
+from stages.core.tables.edges.weights import weigh_events
 from stages.core.tables.faults import LayoutError
 from stages.core.tables.options import TextFormat
 from stages.core.tables.table import Table
 
 _IDS = ("head", "tail", "node")
-_NAMES = (*_IDS, "relation", "type", "head_type", "tail_type")
+_NAMES = (*_IDS, "relation", "event", "type", "head_type", "tail_type")
 # A row is whole without these, and without a column that is only copied.
 _OPTIONAL = ("name", "label", "split")
 COPIED = "other:"
@@ -39,6 +40,8 @@ class Rows:
     table: Table
     roles: dict[str, int]
     flags: TextFormat
+    # The weights that a column with the role `event` stands for.
+    events: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     def title(self, role: str) -> str:
         return self.table.titles[self.roles[role]] if role in self.roles else ""
@@ -63,6 +66,9 @@ class Rows:
             if self.flags.drop_incomplete:
                 count, block = len(block), whole_rows(block)
                 self.table.counts["incomplete_rows"] += count - len(block)
+            if "event" in block:
+                count, block = len(block), weigh_events(block, self.events)
+                self.table.counts["zero_weight_events"] += count - len(block)
             if len(block):
                 yield block
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -28,6 +28,7 @@ from stages.core.tables.words import (
 
 ENDS, TYPES = ("head", "tail"), ("head_type", "tail_type")
 _ROLES = ("head", "tail", "relation", "weight", "time", "split", *TYPES)
+_EVENT_TITLE = re.compile("(?:event|action|activity|behaviou?r|interaction)(?:type|name|kind)?")
 _BY_POSITION = {2: ENDS, 3: ("head", "relation", "tail")}
 
 
@@ -71,6 +72,7 @@ class Expected:
     """What is known of a file before its columns are: from flags, and from `earlier` files.
 
     `types` are those of its two ends. With `spare`, it may have any columns besides the ends.
+    `events` are those of `--event-weights`.
     """
 
     types: Sequence[str] | None = None
@@ -78,6 +80,7 @@ class Expected:
     needs_weight: bool = False
     spare: bool = False
     is_held_out: bool = False
+    events: Collection[str] = ()
 
     def hints(self, spec: Spec, types: Sequence[str] = ()) -> Hints:
         """`types` are further ones that a title may name."""
@@ -99,6 +102,7 @@ def edge_roles(table: Table, spec: Spec, expected: Expected) -> Roles:
         roles.found = {r: i for r, i in free.items() if r not in roles.declined} | roles.found
         roles.skipped |= set(roles.free) - table.keys.keys()
     is_alike = not (is_chosen or table.roles) and _read_alike(roles, expected)
+    _take_event(roles, expected)
     own = _own(roles)
     roles.take_split([at for at in own if len(own) > 2 and at != own[1]] if not spec.places else [])
     if not is_chosen:
@@ -109,6 +113,7 @@ def edge_roles(table: Table, spec: Spec, expected: Expected) -> Roles:
     elif not (is_chosen or roles.take_by_word("relation") or is_alike or expected.types):
         _take_relation(roles)
     _take_gephi_label(roles, is_chosen)
+    _relation_as_event(roles, expected)
     _take_weight(roles, expected, is_chosen, is_alike)
     _take_time(roles)
     if not (is_chosen or is_alike or expected.spare or expected.types) or (
@@ -204,9 +209,8 @@ def _take_ends(roles: Roles, expected: Expected) -> None:
         ids = [at for at in ids if role_of(table.titles[at]) != "node"]
         free = ids if len(ids) == len(missing) else free
     columns = sorted([*free, *(roles.found[end] for end in ENDS if end in roles.found)])
-    is_triple = (
-        len(columns) == 3 and not types and not roles.having(lambda t: role_of(t) == "relation")
-    )
+    has_relation = "event" in roles.found or roles.having(lambda t: role_of(t) == "relation")
+    is_triple = len(columns) == 3 and not types and not has_relation
     places = dict(zip(_BY_POSITION[3 if is_triple else 2], columns, strict=False))
     if is_triple and (is_id(table.titles[columns[1]]) or is_thing(table.titles[columns[1]])):
         raise _unclear(roles)
@@ -253,7 +257,7 @@ def _take_types(roles: Roles) -> None:
 
 def _take_relation(roles: Roles) -> None:
     """A column between the two ends is their relation, as in `source,label,target`."""
-    if "relation" in roles.declined:
+    if "relation" in roles.declined or "event" in roles.found:
         return
     free, (low, high) = _own(roles), sorted(roles.found[end] for end in ENDS)
     if len(free) == 1 and low < free[0] < high and roles.table.has_header:
@@ -264,6 +268,31 @@ def _take_relation(roles: Roles) -> None:
         is_plain &= role_of(title) == "label" or len(set(values)) <= max(2, fewest / 2)
         if is_plain and not all(map(is_number, filter(None, values))):
             roles.found["relation"] = free[0]
+
+
+def _take_event(roles: Roles, expected: Expected) -> None:
+    """The column that holds the events' words or, where they are numbers, is titled for them."""
+    is_settled = roles.found.keys() & {"relation", "event"} or "relation" in roles.declined
+    if not expected.events or is_settled or roles.table.width < 3:
+        return
+    words = [name for name in expected.events if not is_number(name)]
+    holding = [at for at in roles.free if _listed_share(roles.table.sample[at], words) > 0.5]
+    if len(holding) == 1:
+        roles.found["event"] = holding[0]
+    else:
+        roles.take("event", lambda title: _EVENT_TITLE.fullmatch(letters_of(title)), or_none=True)
+
+
+def _relation_as_event(roles: Roles, expected: Expected) -> None:
+    """A later file may rather name the relation that the events have become."""
+    if expected.events and "relation" in roles.found and "event" not in roles.found:
+        is_first = not (expected.earlier or expected.is_held_out)
+        if is_first or _listed_share(roles.table.sample[roles.found["relation"]], expected.events):
+            roles.found["event"] = roles.found.pop("relation")
+
+
+def _listed_share(values: list[str], events: Collection[str]) -> float:
+    return sum(value.strip().lower() in events for value in values) / max(1, len(values))
 
 
 def _take_gephi_label(roles: Roles, is_chosen: bool) -> None:
@@ -281,7 +310,7 @@ def _take_weight(roles: Roles, expected: Expected, is_chosen: bool, is_alike: bo
         roles.take_by_word("weight")
     # The ratings and counts of several relations have no common scale.
     is_lone = not (is_chosen or is_alike or expected.types or expected.spare)
-    if expected.needs_weight or is_lone:
+    if (expected.needs_weight or is_lone) and "event" not in roles.found:
         tests = (lambda t: role_of(t) == "measure", lambda t: words_of(t)[-1:] == ["count"])
         roles.take("weight", *tests)
     # A label of 0 or -1 marks a false edge.
@@ -318,7 +347,7 @@ def _holds_times(table: Table, index: int) -> bool:
 def _refuse_unknown_columns(roles: Roles) -> None:
     """Such a column could be the relation or a weight, unless the edges have a relation."""
     table = roles.table
-    if "relation" in roles.found or roles.declined:
+    if roles.found.keys() & {"relation", "event"} or roles.declined:
         return
     for index in roles.free:
         title, first = table.titles[index], "".join(table.sample[index][:1])
