@@ -23,7 +23,7 @@ from stages.core.storage.spill import Scratch
 from stages.partition.dating import UNDATED
 from stages.partition.holdout import HashSplit, TimeSplit
 from stages.partition.last_split import LEAST_EDGES, LastSplit
-from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes, blocks_of
+from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes, blocks_of, span_of
 from stages.partition.reading import EdgeReader
 from stages.partition.spilling import SpilledEdges
 
@@ -157,7 +157,7 @@ class Bucketing:
                 walker.add(merged.keys, merged.edges)
         found = {split: np.concatenate(walker.found) for split, walker in walkers.items()}
         self.in_train = {split: len(keys) for split, keys in found.items()}
-        if any(self.in_train.values()) and not self._has_repeats():
+        if any(self.in_train.values()) and not self._has_repeats(folder):
             self._take_out(np.unique(np.concatenate(list(found.values()))), folder, checksums)
         for split in self.unseen:
             for edges in blocks_of(folder / f"{split}.npy"):
@@ -169,10 +169,10 @@ class Bucketing:
             self._write_low_rows(folder, team, budget, progress, checksums)
         return checksums
 
-    def _has_repeats(self) -> bool:
+    def _has_repeats(self, folder: Path) -> bool:
         """Whether the edges are a log's events, of which a later one may repeat an earlier one.
 
-        A split that trains whole was rather left in the training files.
+        A split that trains whole was rather left in the training files, unless it ends later.
         """
         if self.split:
             return True
@@ -180,7 +180,11 @@ class Bucketing:
             self._layout.types > 1 and len(self._relations) == 1 and self.duplicates["train"] > 0
         )
         counts = self.counts
-        return is_log and not any(0 < n == counts[split] for split, n in self.in_train.items())
+        whole = [split for split, count in self.in_train.items() if 0 < count == counts[split]]
+        if not whole or not self._dated >= {"train", *whole}:
+            return is_log and not whole
+        own, *others = (span_of(folder / f"{times_key(each)}.npy")[1] for each in ("train", *whole))
+        return own < min(others)
 
     def _take_out(self, held_out: np.ndarray, folder: Path, checksums: dict[str, str]) -> None:
         """Write the training edges again, less those that have one of the sorted keys."""
@@ -334,7 +338,8 @@ class Bucketing:
     def _times(self, block: SpilledEdges) -> np.ndarray:
         undated = np.full(block.relations.rows, UNDATED)
         times = self._reader.scratch.get(block.times) if block.times else undated
-        return times.clip(min=self._earliest)
+        assert self._earliest is not None
+        return np.maximum(times, self._earliest)
 
     def _signatures(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
         if not self._named:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
-from stages.core.tables.block import Block
+from stages.core.tables.block import Block, matching
 from stages.core.tables.edges.roles import edge_spec
 from stages.core.tables.paths import fingerprint
 from stages.core.tables.rows import COPIED, Rows, are_missing
@@ -66,6 +66,9 @@ class Dating:
             return None
         try:
             if source not in self._clocks and len(top := self._dated(first)[0]):
+                if self._role == _SPARE_TIME and not matching(top.text("time"), r"\d").any():
+                    self.fault = f"{top.source} has words in their column"
+                    return None
                 self._clocks[source] = self._new_clock(source, top)
         except InputError as error:
             self.give_up(source, error)

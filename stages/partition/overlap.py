@@ -73,6 +73,12 @@ class HeldOutInTrain:
             self._block = next(self._blocks, None)
 
 
+def span_of(path: Path) -> tuple[int, int]:
+    """The first and the last of a file's times. It must have one."""
+    ends = [int(end) for times in blocks_of(path) for end in (times.min(), times.max())]
+    return min(ends), max(ends)
+
+
 def blocks_of(path: Path) -> Iterator[np.ndarray]:
     """The rows of a file of edges, weights or times, in blocks that are alike for all."""
     with NpyReader(path) as reader:

@@ -36,7 +36,7 @@ from stages.partition.node_details import NodeDetails
 from stages.partition.nodes import Nodes, number_nodes, plan_layout
 from stages.partition.numbering import Numbering
 from stages.partition.options import PartitionOptions
-from stages.partition.overlap import blocks_of
+from stages.partition.overlap import span_of
 from stages.partition.reading import EdgeReader
 from stages.partition.sources import Given, Sources
 from stages.partition.structure import Structure
@@ -126,7 +126,8 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         _note_held_out(edges, progress)
         summary = _summary(reader, edges, structure) | (details.summary if details else {})
         if "times.npy" in checksums:
-            summary["times"] = _time_span(work / "times.npy")
+            first, last = map(format_time, span_of(work / "times.npy"))
+            summary["times"] = {"first": first, "last": last}
         elif "time" in reader.columns.values():
             summary["times_left_out"] = reader.dating.fault
         written = ["nodes.parquet", "relations.parquet", *checksums]
@@ -149,12 +150,16 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
     _stop_if_strict(options, progress)
     entries = {Path(name).stem: output.stage(name, checksums.get(name)) for name in written}
     meta = _meta(nodes, relations, edges, options, untrained)
-    specs, titles = (
-        (options.feature_columns, options.label_columns),
+    meta["reading"] = Reading(
+        options.text,
+        inputs.schemas,
+        options.feature_columns,
+        options.label_columns,
         features.titles if features else [],
-    )
-    spelling = inputs.events, options.time_format, reader.dating.date_order
-    meta["reading"] = Reading(options.text, inputs.schemas, *specs, titles, *spelling).stored
+        inputs.events,
+        options.time_format,
+        reader.dating.date_order,
+    ).stored
     if features:
         seen_files, seen_meta = features.stage_seen(output)
         entries, meta = entries | seen_files, meta | seen_meta
@@ -221,11 +226,6 @@ def _summary(reader: EdgeReader, edges: Bucketing, structure: Structure) -> Summ
         "literals_left_out": reader.counts.get("literals_left_out"),
     }
     return {key: value for key, value in summary.items() if value is not None}
-
-
-def _time_span(path: Path) -> dict[str, str]:
-    ends = [int(end) for times in blocks_of(path) for end in (times.min(), times.max())]
-    return {"first": format_time(min(ends)), "last": format_time(max(ends))}
 
 
 def _meta(

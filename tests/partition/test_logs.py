@@ -105,6 +105,15 @@ def test_times_stay_with_their_edges_when_held_out_ones_are_taken_out():
     assert summary["taken_out_of_train"] > 5 and "test-times" not in checksums("g")
 
 
+def test_later_events_are_held_out_even_if_all_are_repeats():
+    rows = make_log(30)
+    later = write_log([(*row[:3], row[3] + 99 * DAY) for row in rows], "later.tsv")
+    gemb("partition", write_log(rows), test=later, out="g")
+    assert stored() == sorted(rows)
+    gemb("partition", "log.tsv", test=write_log(rows[:1], "copy.tsv"), out="g")
+    assert rows[0] not in stored()
+
+
 def test_other_times_are_another_graph():
     rows, digests = make_log(30), []
     for shift, partitions in ((0, 1), (0, 2), (1, 1)):

@@ -65,15 +65,16 @@ def _fit(manifest: Manifest) -> None:
 
 
 def _report(manifest: Manifest) -> None:
-    """Earlier releases gave two kinds of result that must be measured again.
+    """Earlier releases gave three kinds of result that must be measured again.
 
     `--protocol auto` sampled its candidates, and a FIT was scored on rows that it had seen, or on
-    other vectors, with only a warning.
+    other vectors, with only a warning. And scores by user counted repeats as misses.
     """
     asked, summary = manifest["options"].get("protocol"), manifest["summary"]
     was_sampled = (asked, summary.get("protocol")) == ("auto", "sampled")
     was_warned = "fit" in manifest["inputs"] and bool(summary.get("warnings"))
-    manifest["meta"].setdefault("is_outdated", was_sampled or was_warned)
+    missed_repeats = "users" in summary and "baselines" not in summary
+    manifest["meta"].setdefault("is_outdated", was_sampled or was_warned or missed_repeats)
 
 
 _BY_KIND = {
