@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
+from stages.core.storage.artifact import Artifact, is_artifact
 from stages.families.common.options import FAMILIES, TrainOptions
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class Family:
     samples_over_mpi: bool = False
     # Whether the given flags ask for this family, though they have no `--model`.
     is_implied: Callable[[dict[str, Any]], bool] = lambda _: False
+    # Whether it is a graph's default, so long as it takes all the flags that were given.
+    is_default: "Callable[[Graph, int | None], bool]" = lambda _graph, _dim: False
     # Whether `gemb tune` should try it on a graph, beside the default family.
     is_worth_trying: "Callable[[Graph], bool]" = lambda _: False
 
@@ -58,6 +61,19 @@ def family_of(model: str | None) -> Family:
 def implied_model(given: dict[str, Any]) -> str | None:
     """None leaves the choice to the default family."""
     return next((model for model in FAMILIES if family_of(model).is_implied(given)), None)
+
+
+def default_model(graph: "Graph", dim: int | None) -> str | None:
+    """None leaves the choice to the table family."""
+    return next((model for model in FAMILIES if family_of(model).is_default(graph, dim)), None)
+
+
+def starts_from(model: str, given: dict[str, Any]) -> bool:
+    """Whether `--init` is a MODEL of that kind, which is not to be kept as it is."""
+    keeps = "freeze" in given or given.get("epochs") == 0
+    if keeps or "init" not in given or not is_artifact(given["init"]):
+        return False
+    return Artifact.open(given["init"], "model").meta["model"] == model
 
 
 def models_worth_trying(graph: "Graph") -> list[str]:

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from stages.core.graph.graph import Graph
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import bind, flags_of, refuse
 from stages.families.common.options import TrainOptions
-from stages.families.registry import family_of, implied_model
+from stages.families.registry import default_model, family_of, implied_model
 
 
 def train_embeddings(
@@ -18,6 +19,8 @@ def train_embeddings(
     group: ProcessGroup | Launch = ALONE,
 ) -> Summary:
     """Only rank 0's summary says anything."""
+    if graph and group.size == 1 and not options.model:
+        options = _by_graph(graph, options)
     family = family_of(options.model)
     if family.trains_on_ranks:
         return family.train(graph, out, options, job, group)
@@ -26,6 +29,14 @@ def train_embeddings(
     if group.size > 1:
         job.progress.no_effect(f"on --model {options.model}, which trains alone", workers=True)
     return family.train(graph, out, options, job)
+
+
+def _by_graph(graph: Path, options: TrainOptions) -> TrainOptions:
+    """The graph's default model, unless a flag asks for gradient training."""
+    shared = {"dim": options.dim, "seed": options.seed}
+    if options != make_options(shared):
+        return options
+    return make_options({**shared, "model": default_model(Graph.open(graph), options.dim)})
 
 
 def make_options(flags: dict[str, Any]) -> TrainOptions:

@@ -9,11 +9,14 @@ from stages.core.runtime.units import parse_duration
 from stages.core.scores import functions
 
 # Each model's folder, which has a `family.py`.
-FAMILIES = {**dict.fromkeys(functions.NAMES, "table"), "spectral": "spectral", "sage": "sage"}
+FAMILIES = {
+    **dict.fromkeys(functions.NAMES, "table"),
+    **{name: name for name in ("blend", "spectral", "sage")},
+}
 
 
 DIM = Option("The floats in a node's vector.", "D", low=1, high=MAX_DIM)
-MODEL = Option("The kind of model. Default: dot or complex, by the graph.", choices=FAMILIES)
+MODEL = Option("The kind of model. Default: blend, dot or complex, by the graph.", choices=FAMILIES)
 Init = Annotated[
     Path | None,
     Option("Start from these vectors, matched by name.", "MODEL|FILE", stored=False, is_table=True),

@@ -11,7 +11,7 @@ from stages.families.common.propagation.matrix import load_matrix
 from stages.families.common.propagation.plan import Plan, plan_products
 from stages.families.common.propagation.workspace import open_workspace
 from stages.families.spectral.logs import LogMethod
-from stages.families.spectral.method import Method, working_width
+from stages.families.spectral.method import SpectralMethod, working_width
 from stages.families.spectral.plain import PlainMethod
 from stages.families.spectral.settings import Settings
 from stages.families.spectral.sides import sides_of
@@ -20,7 +20,7 @@ from stages.families.spectral.sides import sides_of
 _SQUARE_BYTES = 48
 
 
-def method_for(graph: Graph) -> type[Method]:
+def method_for(graph: Graph) -> type[SpectralMethod]:
     return LogMethod if sides_of(graph) else PlainMethod
 
 
@@ -35,6 +35,6 @@ def plan_for(graph: Graph, dim: int, memory: int, more_tables: int = 0) -> Plan:
 @contextmanager
 def open_method(
     graph: Graph, settings: Settings, plan: Plan, team: Team, folder: Path, job: Job
-) -> Iterator[Method]:
+) -> Iterator[SpectralMethod]:
     with open_workspace(graph.layout.nodes, plan, team, folder) as space:
         yield method_for(graph)(load_matrix(graph, space, job), sides_of(graph), settings)

@@ -4,14 +4,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from stages.families.common.passes.method import Pass
+from stages.families.common.passes.moments import matrix_function
 from stages.families.common.propagation.matrix import power
-from stages.families.spectral.method import Method, Pass
-from stages.families.spectral.moments import matrix_function
+from stages.families.common.propagation.workspace import Table
+from stages.families.spectral.method import SpectralMethod
 from stages.families.spectral.settings import POPULARITY, RIDGE
 from stages.families.spectral.subspace import Rows, Subspace
 
 
-class LogMethod(Method):
+class LogMethod(SpectralMethod):
     """With N = U s V' from users to items, a user's row of U and an item's of V share out s."""
 
     table_count = 1
@@ -28,7 +30,7 @@ class LogMethod(Method):
     def result(self, block: slice) -> np.ndarray:
         return self.tables[0][block]
 
-    def kept_arrays(self, rotation: np.ndarray | None) -> dict[str, np.ndarray]:
+    def kept_tables(self, rotation: np.ndarray | None) -> dict[str, Table]:
         """The matrix whose eigenvalues are the squared singular values, in the model's axes."""
         spectrum = np.pad(self.sums["gram"], (0, self.settings.dim - self.width))
         spectrum = spectrum if rotation is None else rotation.T @ spectrum @ rotation

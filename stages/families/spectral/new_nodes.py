@@ -10,7 +10,7 @@ from stages.core.runtime.memory import block_rows
 from stages.families.common.new_nodes.embedder import RowFit
 from stages.families.common.new_nodes.links import Links
 from stages.families.common.new_nodes.sample import degrees_of, draw_sample
-from stages.families.spectral.moments import lengths, unit_rows
+from stages.families.common.passes.moments import lengths, unit_rows
 from stages.families.spectral.settings import POPULARITY, RIDGE
 
 # A trained user has drawn its rare items, and the weak directions, towards itself. A new one

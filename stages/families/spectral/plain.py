@@ -7,16 +7,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from stages.families.common.propagation.matrix import power
-from stages.families.common.propagation.workspace import Table
-from stages.families.spectral.method import Method, Pass
-from stages.families.spectral.moments import (
+from stages.families.common.passes.method import Pass
+from stages.families.common.passes.moments import (
     gram,
     matrix_function,
     principal_axes,
     total,
     unit_rows,
 )
+from stages.families.common.propagation.matrix import power
+from stages.families.common.propagation.workspace import Table
+from stages.families.spectral.method import SpectralMethod
 from stages.families.spectral.subspace import Rows, Subspace
 
 _RESTART = 0.02
@@ -24,7 +25,7 @@ _MOMENTUM = 0.7
 _SAMPLE_NODES = 1 << 16
 
 
-class PlainMethod(Method):
+class PlainMethod(SpectralMethod):
     table_count = 3
 
     @cached_property

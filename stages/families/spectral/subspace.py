@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stages.families.common.passes.method import Pass
+from stages.families.common.passes.moments import gram, matrix_function, noise, total
 from stages.families.common.propagation.matrix import Finish
 from stages.families.common.propagation.workspace import Table
-from stages.families.spectral.method import Method, Pass
-from stages.families.spectral.moments import gram, matrix_function, total
+from stages.families.spectral.method import SpectralMethod
 
 # One step makes a basis orthonormal to about 1% if its Gram matrix is no worse than this.
 _WELL_CONDITIONED = 1e6
@@ -33,7 +34,7 @@ class Subspace:
     values, and its eigenvectors turn the basis into the singular vectors.
     """
 
-    def __init__(self, method: Method, basis: Rows, image: Rows) -> None:
+    def __init__(self, method: SpectralMethod, basis: Rows, image: Rows) -> None:
         self._adjacency, self._settings, self._sums = method.adjacency, method.settings, method.sums
         self.basis, self.image = basis, image
 
@@ -53,14 +54,11 @@ class Subspace:
 
     def _start(self) -> None:
         width = self.basis.table.shape[1]
-        words = -(-width // 8)
 
         def fill(block: slice) -> None:
-            # A node's place in the stream is its own, whatever the size of a block.
-            stream = np.random.PCG64(self._settings.seed).advance(block.start * words)
-            noise = stream.random_raw((block.stop - block.start, words)).view(np.int8)[:, :width]
+            start = noise(self._settings.seed, block, width)
             linked = self._adjacency.degrees[block] > 0
-            self.basis.table[block] = (noise + np.float32(0.5)) * (self.scale(block) * linked)
+            self.basis.table[block] = start * (self.scale(block) * linked)
 
         for nodes in self.basis.ranges:
             self._adjacency.space.run(fill, nodes)

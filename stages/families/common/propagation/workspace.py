@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,8 +45,27 @@ class DiskTable:
         self._scratch.write(self._stored, values.astype(np.float32, copy=False), rows.start)
 
 
+class SlabTable:
+    """A table in slabs of a few columns each, so that all rows of one slab fit in memory."""
+
+    def __init__(self, space: "Workspace", rows: int, width: int, slab_width: int) -> None:
+        self.shape, self.columns = (rows, width), cut(slice(0, width), slab_width)
+        own = replace(space, nodes=rows)
+        self.slabs = [own.new_table(each.stop - each.start) for each in self.columns]
+
+    def slab(self, index: int) -> np.ndarray:
+        return self.slabs[index][0 : self.shape[0]]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.hstack([slab[rows] for slab in self.slabs])
+
+    def __setitem__(self, rows: slice, values: np.ndarray) -> None:
+        for slab, columns in zip(self.slabs, self.columns, strict=True):
+            slab[rows] = values[:, columns]
+
+
 # Rows that were read may be a view or a copy, so they are changed only by assigning them.
-Table = np.ndarray | DiskTable
+Table = np.ndarray | DiskTable | SlabTable
 
 
 @dataclass(frozen=True)

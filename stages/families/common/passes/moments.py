@@ -10,6 +10,14 @@ from stages.core.scores.function import squared_lengths
 _RESOLUTION = 1e-7
 
 
+def noise(seed: int, block: slice, width: int) -> np.ndarray:
+    """Random rows to start from. A row's place in the stream is its own, whatever the block."""
+    words = -(-width // 8)
+    stream = np.random.PCG64(seed).advance(block.start * words)
+    values = stream.random_raw((block.stop - block.start, words)).view(np.int8)
+    return values[:, :width] + np.float32(0.5)
+
+
 def gram(rows: np.ndarray) -> np.ndarray:
     return rows.T @ rows
 

@@ -8,9 +8,9 @@ import numpy as np
 from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
 from stages.families.common.earlier_vectors import EarlierVectors
+from stages.families.common.passes.method import Method
+from stages.families.common.passes.moments import total
 from stages.families.common.propagation.workspace import Table, Workspace
-from stages.families.spectral.method import Method
-from stages.families.spectral.moments import total
 
 
 def load_earlier(
@@ -42,5 +42,8 @@ def nearest_rotation(method: Method, earlier: Table) -> np.ndarray:
     def cross(block: slice) -> np.ndarray:
         return method.vectors(block).T @ earlier[block]
 
-    left, _, right = np.linalg.svd(total(method.space.map(cross, method.space.all_rows)))
-    return (left @ right).astype(np.float32)
+    products = total(method.space.map(cross, method.space.all_rows))
+    rotation, free = np.eye(len(products), dtype=np.float32), slice(-method.fixed_floats or None)
+    left, _, right = np.linalg.svd(products[free, free])
+    rotation[free, free] = left @ right
+    return rotation

@@ -1,0 +1,1 @@
+"""`--model blend`: a log's taste, order and trend, weighed on its own latest events."""

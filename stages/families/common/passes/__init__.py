@@ -1,0 +1,1 @@
+"""What the models that are computed in a few passes, with no epochs, share."""
