@@ -184,7 +184,7 @@ class Fit:
 
 
 def _loss_and_gradient(weights: Weights, owners: np.ndarray, chunk: Chunk) -> np.ndarray:
-    """The loss, and then its gradient as `Weights.flat` has it. `owners` are the bands' signals."""
+    """The loss, then its gradient as in `Weights.flat`. `owners` are the bands' signals."""
     users, _, readings, places = chunk.scores.shape
     own = np.einsum("ug,grb->ubr", chunk.gates[:, :2], weights.bands)
     parts = []

@@ -62,7 +62,7 @@ def _entries(
 ) -> Iterator[np.ndarray]:
     """The entries of some rows as `add_products` takes them, in blocks of at most `size`."""
     for low, high in blocks(rows.start, rows.stop, size):
-        for nodes, neighbours, _, weights in adjacency.entries(np.arange(low, high), size):
+        for nodes, neighbours, _, weights, _ in adjacency.entries(np.arange(low, high), size):
             scaled = np.ones(len(nodes), np.float32) if weights is None else weights / mean_weight
             yield np.column_stack([nodes, neighbours, scaled.view(np.int32)])
 
