@@ -1,7 +1,7 @@
 """Train RecTools' SASRec in its own environment, and list everyone's top items as it goes.
 
-Usage: sasrec_runner.py EDGES OUT TOP SECONDS. After every few epochs, row u of the NPY file OUT
-is user u's list, and a line of JSON says how long the training has taken.
+Usage: sasrec_runner.py EDGES OUT TOP SECONDS. After every epoch, row u of the NPY file OUT is
+user u's list, and a line of JSON says how long the training has taken.
 """
 
 import json
@@ -15,7 +15,7 @@ from rectools import Columns
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-EPOCHS_A_STEP, MOST_EPOCHS = 2, 200
+MOST_EPOCHS = 200
 # The original's small network, with a softmax over all items. Padding costs as much as events do,
 # and few of Beauty's users have more than 20.
 SETTINGS = {
@@ -36,8 +36,8 @@ def main(edges: str, out: str, top: int, most_seconds: float) -> None:
     events = pd.read_csv(edges, sep="\t", names=[Columns.User, Columns.Item, Columns.Datetime])
     dataset, model = Dataset.construct(events.assign(weight=1)), SASRecModel(**SETTINGS)
     users = np.arange(events[Columns.User].max() + 1)
-    for epochs in range(EPOCHS_A_STEP, MOST_EPOCHS + 1, EPOCHS_A_STEP):
-        model.fit_partial(dataset, EPOCHS_A_STEP, EPOCHS_A_STEP)
+    for epochs in range(1, MOST_EPOCHS + 1):
+        model.fit_partial(dataset, min_epochs=1, max_epochs=1)
         seconds = time.perf_counter() - started
         lists = model.recommend(users, dataset, top, filter_viewed=True)
         np.save(out, lists.pivot(index=Columns.User, columns=Columns.Rank, values=Columns.Item))
