@@ -28,6 +28,8 @@ _SIZES = _choices(
     "factors iterations", (64, 10), (128, 5), (128, 10), (128, 20), (256, 5), (256, 10)
 )
 _DECAYS = [{"half_life": each} for each in HALF_LIVES[2:]]
+# Decay lowers every confidence, so higher ones are tried with it.
+_DECAYED_PENALTIES = _PENALTIES + _choices("regularization alpha", (100, 500), (300, 500))
 _FACTORS = [{"factors": each} for each in (4, 16, 64, 256)]
 
 
@@ -76,7 +78,7 @@ def _search_ials(bench: Bench, log: Log) -> Figures:
 
     if log.valid.has_times:
         settings = _START | {"factors": 64}
-        for changes in (_DECAYS, _PENALTIES, _FACTORS):
+        for changes in (_DECAYS, _DECAYED_PENALTIES, _FACTORS):
             settings = _best_change(recall, settings, changes)
         return settings
     settings = _best_change(recall, _START, _PENALTIES)
