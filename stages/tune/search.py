@@ -7,7 +7,7 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
 from stages.core.runtime.units import format_duration
-from stages.families.registry import models_worth_trying
+from stages.families.registry import default_model, models_worth_trying
 from stages.tune import space
 from stages.tune.dense_core import dense_core
 from stages.tune.options import TUNABLE, Flags, TuneOptions
@@ -55,8 +55,22 @@ class Search:
         self._trials, self._options, self._job = trials, options, job
         self._pinned = {name: each[0] for name, each in options.values.items() if len(each) == 1}
         self._is_grid = len(self._pinned) < len(options.values)
+        self._may_change_family = not self._is_grid and set(self._pinned) <= {"dim"}
+        # The graph's default model, where that is no table.
+        self._other_default = default_model(trials.graph, self._pinned.get("dim"))
 
     def run(self) -> None:
+        trials = self._trials
+        if self._other_default and self._may_change_family:
+            floor = {"model": self._other_default, **self._pinned}
+            self._try_other_families(trials.run(DEFAULTS, floor, trials.graph).seconds)
+        if trials.left > 0 or not trials.best:
+            self._search_tables()
+        else:
+            self._warn_of_no_search("the default run took", trials.done[0].seconds)
+        trials.catch_up()
+
+    def _search_tables(self) -> None:
         graph, values = self._trials.graph, self._options.values
         # Kernels are loaded in the first run, and compiled in a machine's very first.
         flags = {"model": values.get("model", [None])[0], "dim": 2, "epochs": 1, "max_time": 0.01}
@@ -65,14 +79,19 @@ class Search:
         smallest = {"dim": min(values["dim"])} if "dim" in values else {}
         probe = self._probe(self._pinned | smallest, graph)
         if probe.error:
-            raise InputError(probe.error)
+            if not self._trials.best:
+                raise InputError(probe.error)
+            self._job.progress.warn(f"no table model was tried: {probe.error}")
+            return
         ground = _Ground.probed(graph, probe)
+        if self._other_default and "model" not in values:
+            # With no `--model`, a trial would train that default.
+            self._pinned = self._pinned | {"model": probe.settings["model"]}
         self._check_time(ground)
         if self._is_grid:
             self._search_grid(ground)
         else:
             self._search_around_defaults(ground)
-        self._trials.catch_up()
 
     def _check_time(self, ground: _Ground) -> None:
         epoch = self._forecast(ground.graph).total(ground.defaults | {"epochs": 1})
@@ -111,35 +130,47 @@ class Search:
                 self._run_long("final", ground, self._flags(ground, candidate, size))
 
     def _search_around_defaults(self, ground: _Ground) -> None:
-        trials, warn = self._trials, self._job.progress.warn
-        default_run = self._seconds(ground, {}, 1)
-        if default_run > _DEFAULTS_SHARE * trials.left and not trials.best:
-            raise self._too_short(ground)
+        trials, model = self._trials, ground.defaults["model"]
+        default_run, floor = self._seconds(ground, {}, 1), trials.best
+        if default_run > _DEFAULTS_SHARE * trials.left:
+            if not floor:
+                raise self._too_short(ground)
+            if floor.is_of_another_family:
+                self._warn_of_no_search(f"one run of {model} would take", default_run)
+                return
         defaults = self._same_trial(ground, self._pinned) or trials.run(
-            DEFAULTS, self._pinned, ground.graph
+            model if floor else DEFAULTS, self._pinned, ground.graph
         )
         ground = _Ground(ground.graph, defaults.settings or ground.defaults)
-        default_run = defaults.seconds
-        # Another family wins on some graphs, and takes a fraction of the default run's time.
-        if set(self._pinned) <= {"dim"} and trials.left > default_run:
-            for model in models_worth_trying(ground.graph):
-                self._try_model(model, ground.graph)
-        if trials.best and trials.left < default_run:
-            warn(
-                f"the default run took {format_duration(default_run)}, which left no time for a "
-                "search: give a --max-time of 8 times that"
-            )
+        if not self._other_default and self._may_change_family:
+            self._try_other_families(defaults.seconds)
+        if trials.best and trials.left < defaults.seconds:
+            run = f"one run of {model}" if floor else "the default run"
+            self._warn_of_no_search(f"{run} took", defaults.seconds)
         else:
             self._final(ground, space.for_a_large_run(self._halve(ground), ground.defaults))
         if trials.best and not trials.best.is_of_another_family:
             self._polish(ground, trials.best)
+
+    def _warn_of_no_search(self, run: str, seconds: float) -> None:
+        self._job.progress.warn(
+            f"{run} {format_duration(seconds)}, which left no time for a search: give a --max-time "
+            "of 8 times that"
+        )
+
+    def _try_other_families(self, default_run: float) -> None:
+        """One of them wins on some graphs, and takes a fraction of a table's time."""
+        trials = self._trials
+        if trials.left > default_run:
+            for model in models_worth_trying(trials.graph):
+                self._try_model(model, trials.graph)
 
     def _try_model(self, model: str, graph: Graph) -> None:
         """The one setting is `--dim`, which doubles for as long as the model leads."""
         trials = self._trials
 
         def run(flags: Flags) -> Trial:
-            same = (each for each in trials.done if (each.step, each.flags) == (model, flags))
+            same = (each for each in trials.done if each.flags == flags)
             return next(same, None) or trials.run(model, flags, graph)
 
         trial = run({"model": model, **self._pinned})

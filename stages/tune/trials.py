@@ -69,8 +69,8 @@ class Trial:
 
     @property
     def is_of_another_family(self) -> bool:
-        """Such a trial has its model's name as its step, and has no epochs and no rate."""
-        return self.step in FAMILIES
+        """Such a trial has no epochs and no rate."""
+        return FAMILIES.get(self.flags.get("model", ""), "table") != "table"
 
     @property
     def score(self) -> float:

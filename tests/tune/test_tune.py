@@ -65,6 +65,7 @@ def test_a_grid_is_halved_and_the_best_is_an_ordinary_model(shared):
     assert not gemb(*words)["reused"]
 
 
+@pytest.mark.slow
 def test_the_search_improves_on_the_defaults_and_its_command_repeats_it(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_ROUND", 1)
     monkeypatch.setattr(search, "_LARGEST_FINAL", 4)
@@ -110,17 +111,32 @@ def test_a_log_is_tuned_for_recall_and_a_failed_trial_is_passed_over():
     assert "diverged" in result["warnings"][0]
 
 
-def test_smoothing_and_spectral_are_tried_on_a_log(monkeypatch):
+def test_a_log_has_its_default_as_the_floor_and_tries_spectral_and_dot(monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_ROUND", 0.2)
     edges = [(head, tail) for head, _, tail in community_edges(relations=1)]
     gemb("partition", write_edges("e.tsv", edges), holdout=0.1, bipartite=True, out="graph")
     monkeypatch.setattr(search, "_LARGEST_FINAL", 0.2)
     result = gemb("tune", "graph", *AMPLE, "--try", "dim=16", out="model")
     rows = result["trials"]
-    assert (rows[1]["model"], rows[1]["dim"]) == ("spectral", 16)
-    assert result["best"]["recall_at_20"] >= max(row["recall_at_20"] for row in rows[:2])
+    firsts = [(row["step"], row["model"], row["dim"]) for row in rows[:3]]
+    assert firsts == [("defaults", "blend", 16), ("spectral", "spectral", 16), ("dot", "dot", 16)]
+    assert {row["model"] for row in rows[2:]} == {"dot"}
+    gemb("train-embeddings", "graph", dim=16, threads=1, out="defaults")
+    assert rows[0]["recall_at_20"] == gemb("evaluate", "defaults", split="valid")["recall_at_20"]
+    assert result["best"]["recall_at_20"] == max(row["recall_at_20"] for row in rows)
     tried = {row["smooth"] for row in rows if row["step"] == "round 1"}
-    assert min(tried) < rows[0]["smooth"] < max(tried)
+    assert min(tried) < rows[2]["smooth"] < max(tried)
+
+
+def test_a_log_keeps_its_default_when_time_is_short_and_a_grid_is_of_dot():
+    edges = [(head, tail) for head, _, tail in community_edges(relations=1)]
+    gemb("partition", write_edges("e.tsv", edges), holdout=0.1, bipartite=True, out="graph")
+    result = gemb("tune", "graph", max_time="0.001s", device="cpu", threads=1, out="model")
+    assert [row["model"] for row in result["trials"]] == ["blend"]
+    assert "no time for a search" in result["warnings"][0]
+    assert gemb(*shlex.split(result["command"])[1:])["reused"]
+    grid = gemb("tune", "graph", *AMPLE, "--try=dim=4,8", out="grid")
+    assert {row["model"] for row in grid["trials"]} == {"dot"}
 
 
 def test_a_killed_search_goes_on(shared):
