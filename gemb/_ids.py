@@ -30,7 +30,8 @@ class Ids:
     def table(self, table: pa.Table, relation: str | None = None) -> pa.Table:
         for place, name in enumerate(table.column_names):
             if name in _ID_COLUMNS and self._is_integer.any():
-                ids = self.column(table[name], self._types_in(table, name, relation))
+                types = [0] if self._is_integer.all() else self._types_in(table, name, relation)
+                ids = self.column(table[name], types)
                 table = table.set_column(place, name, ids)
         return table
 

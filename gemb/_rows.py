@@ -32,6 +32,13 @@ def query_table(value: Any) -> pa.Table:
     return table_of({"node": names(rows)})
 
 
+def node_list(value: Any) -> pa.Table:
+    """Nodes with no values. A tuple among them is a node."""
+    if isinstance(value, Mapping):
+        return table_of(value)
+    return table_of({"node": names(value if is_column(value) else list(value))})
+
+
 def node_table(value: Any, title: str) -> pa.Table:
     """Each node with one value, like its `label`. With no ids, row i is node i."""
     if is_a(value, "pandas", "Series"):

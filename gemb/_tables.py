@@ -232,6 +232,8 @@ def _node_rows(keyword: str, key: str | None, value: Any) -> Any:
         )
     if keyword == "queries":
         return _rows.query_table(value)
+    if keyword in ("only", "block"):
+        return _rows.node_list(value)
     if keyword == "features":
         return _rows.feature_rows(value)
     if keyword == "labels":

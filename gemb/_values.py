@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import ExitStack
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 from uuid import UUID
@@ -166,6 +167,8 @@ def _word(keyword: str, value: Any) -> str:
         return os.fsdecode(value)
     if isinstance(value, numbers.Real | UUID):
         return name_of(value)
+    if isinstance(value, date):
+        return value.isoformat()
     if isinstance(value, Mapping | list | tuple):
         return ",".join(_each(keyword, value))
     raise InputError(f"`{keyword}` cannot be a {type(value).__name__}: give text or a number")

@@ -43,8 +43,14 @@ class PredictKeywords(TypedDict, total=False):
     side: str | None
     top: int | None
     exclude: str | None
+    repeats: bool | None
     exclude_edges: Repeated[Table] | None
+    only: Table | None
+    block: Table | None
+    node_columns: Spec | None
+    fallback: bool | None
     with_edges: Table | None
+    time_format: str | None
     min_weight: float | None
     trained_only: bool | None
     approximate: bool | None
@@ -75,6 +81,7 @@ class EmbedKeywords(TypedDict, total=False):
     classes: bool | None
     relation: Name | None
     min_weight: float | None
+    time_format: str | None
     columns: Spec | None
     feature_columns: Spec | None
     delimiter: str | None
@@ -501,8 +508,14 @@ def predict(
     side: str | None = ...,
     top: int | None = ...,
     exclude: str | None = ...,
+    repeats: bool | None = ...,
     exclude_edges: Repeated[Table] | None = ...,
+    only: Table | None = ...,
+    block: Table | None = ...,
+    node_columns: Spec | None = ...,
+    fallback: bool | None = ...,
     with_edges: Table | None = ...,
+    time_format: str | None = ...,
     min_weight: float | None = ...,
     trained_only: bool | None = ...,
     approximate: bool | None = ...,
@@ -548,8 +561,14 @@ def predict(
     side: str | None = ...,
     top: int | None = ...,
     exclude: str | None = ...,
+    repeats: bool | None = ...,
     exclude_edges: Repeated[Table] | None = ...,
+    only: Table | None = ...,
+    block: Table | None = ...,
+    node_columns: Spec | None = ...,
+    fallback: bool | None = ...,
     with_edges: Table | None = ...,
+    time_format: str | None = ...,
     min_weight: float | None = ...,
     trained_only: bool | None = ...,
     approximate: bool | None = ...,
@@ -591,6 +610,7 @@ def embed(
     classes: bool | None = ...,
     relation: Name | None = ...,
     min_weight: float | None = ...,
+    time_format: str | None = ...,
     columns: Spec | None = ...,
     feature_columns: Spec | None = ...,
     delimiter: str | None = ...,

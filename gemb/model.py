@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 from gemb._declared import ROOT, Keywords, bound, declare, keywords_of
+from gemb._forks import in_call
 from gemb._running import run
 from gemb._values import Location, Name, Repeated, Result, Table, Texts, is_single, local_path
 from gemb.errors import GembError, InputError, error_of, warn_caller
@@ -25,41 +25,44 @@ if TYPE_CHECKING:
     from stages.core.graph.graph import Graph
     from stages.core.runtime.job import Job
     from stages.core.storage.artifact import Artifact
+    from stages.predict.lists import Lists
     from stages.predict.options import PredictOptions
 
 PREDICT_KEYWORDS = keywords_of("predict", but="model to to_format data labels index_base quiet")
 EVALUATE_KEYWORDS = keywords_of("evaluate", but="model data labels index_base")
 EMBED_KEYWORDS = keywords_of("embed", but="model to to_format quiet")
-# A call limits the process's thread pools and then restores them, so two must not interleave.
-_ONE_AT_A_TIME = threading.RLock()
-# A fork waits for the call in hand, whose locks no thread of the child would ever release.
-os.register_at_fork(
-    before=_ONE_AT_A_TIME.acquire,
-    after_in_parent=_ONE_AT_A_TIME.release,
-    after_in_child=_ONE_AT_A_TIME.release,
-)
+_MOST_QUESTIONS = 256
 
 
 def load(
-    path: Location, *, graph: Location | None = None, integer_ids: bool | None = None
+    path: Location,
+    *,
+    graph: Location | None = None,
+    integer_ids: bool | None = None,
+    memory: str | None = None,
 ) -> Model:
     """Open a MODEL, or the `out` of `train` or a recipe. Vectors are read as they are needed.
 
     `graph` has the edges that `predict` leaves out, and is by default the model's own. Ids come
     back as integers if they were given in columns of integers; `integer_ids` overrides that.
+    `memory` is the budget of each call that gives none. What stays in memory takes half at most.
     """
     path = local_path("path", path)
     if not (path / "manifest.json").exists() and (path / "model").is_dir():
         # Resolved, since a nightly run's link may move before the graph is read.
         path = path.resolve() / "model"
-    return Model(path, graph, integer_ids)
+    return Model(path, graph, integer_ids, memory)
 
 
 class Model:
     """Vectors by name, and answers. `train` and `load` make one, and it serves as its own path."""
 
     def __init__(
-        self, path: Location, graph: Location | None = None, integer_ids: bool | None = None
+        self,
+        path: Location,
+        graph: Location | None = None,
+        integer_ids: bool | None = None,
+        memory: str | None = None,
     ) -> None:
         find_stages()
         self.path = local_path("path", path).absolute()
@@ -68,21 +71,24 @@ class Model:
             _import_threadpoolctl()
             from gemb._ids import Ids
             from stages.core.graph.graph import Graph
-            from stages.core.graph.model import Model as Stored
             from stages.core.graph.origin import find_graph
-            from stages.families.common.new_nodes.embedder import Embedder
+            from stages.core.runtime.machine import machine_memory, machine_threads
+            from stages.core.runtime.units import parse_size
+            from stages.predict.held import Held, OpenModel
 
-            self._stored = Stored(_held(Stored.open(self.path).artifact))
+            self._stored = OpenModel(_held(OpenModel.open(self.path).artifact))
             found = find_graph(self._stored) if graph is None else Graph.open(Path(graph))
             if found:
                 self._stored.check_graph(found)
             self._graph = found and Graph(_held(found.artifact))
             self._ids = Ids(self._stored, integer_ids)
-            # It keeps a sample of the vectors, which makes the next new node quick.
-            self._embedder = Embedder(self._stored)
+            self._held = Held(self._stored, self._graph)
+            size = machine_memory() if memory is None else parse_size(str(memory))
+            self._budget = {"memory": f"{size / 1024}K", "threads": machine_threads()}
         self.graph = found.path if found else None
         self._last_graph: Graph | None = None
         self._names: list[Any] | None = None
+        self._lists: dict[str, Lists | None] = {}
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -167,26 +173,58 @@ class Model:
         With `classes`, the table has each node's predicted label.
         """
         with _call() as texts:
-            from gemb._columns import is_stand_in
-            from gemb_cli.commands.predict import predict
-            from stages.core.runtime.options import bind
-            from stages.predict.links import answer_table
-            from stages.predict.options import PredictOptions
+            given: dict[str, Any] = {
+                key: each for key, each in keywords.items() if each is not None
+            }
+            if "head" in given:
+                given["head"] = texts.spell("head", given["head"], is_repeated=True)
+                if (table := self._few_lists(given, texts)) is not None:
+                    return table
 
-            given = bound(Model.predict, self, **keywords)
-            values, job = _read(predict, PREDICT_KEYWORDS, given, texts)
-            options = bind(PredictOptions, values)
+            from gemb._columns import is_stand_in
+            from stages.predict.links import answer_table
+
+            values, options, job = self._question({**keywords, **given}, texts)
             if options.classes or options.unlabelled:
                 table = self._classes(values.get("graph"), options, job, texts)
             else:
                 opened = self._open_graph(values.get("graph"))
-                table, _ = answer_table(
-                    self._stored, opened, options, job, self._embedder, self._graph
-                )
+                table, _ = answer_table(self._stored, opened, options, job, self._held)
             table = table.drop_columns([each.name for each in table.schema if is_stand_in(each)])
             table = self._ids.table(table, options.relation)
         warn_caller(map(texts.restore, job.progress.warnings))
         return table
+
+    def _question(
+        self, keywords: dict[str, Any], texts: Texts
+    ) -> tuple[dict[str, Any], PredictOptions, Job]:
+        from gemb_cli.commands.predict import predict
+        from stages.core.runtime.options import bind
+        from stages.predict.options import PredictOptions
+
+        given = self._with_budget(bound(Model.predict, self, **keywords))
+        values, job = _read(predict, PREDICT_KEYWORDS, given, texts)
+        return values, bind(PredictOptions, values), job
+
+    def _with_budget(self, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {key: each for key, each in self._budget.items() if given[key] is None}
+
+    def _few_lists(self, given: dict[str, Any], texts: Texts) -> pa.Table | None:
+        """The short way, where it serves. The same keywords are read only once."""
+        import pyarrow as pa
+
+        from stages.predict.lists import FOLLOWS, MOST_HEADS, Lists
+
+        heads, rest = given["head"], {key: each for key, each in given.items() if key != "head"}
+        if not 0 < len(heads) <= MOST_HEADS or rest.keys() - {*FOLLOWS, *self._budget}:
+            return None
+        if (key := repr(rest)) in (kept := self._lists):
+            lists = kept[key]
+        else:
+            lists = Lists.of(self._held, *self._question(rest, texts)[1:])
+            self._lists = {**(kept if len(kept) < _MOST_QUESTIONS else {}), key: lists}
+        rows = lists.table(heads) if lists else None
+        return None if rows is None else self._ids.table(pa.Table.from_batches([rows]))
 
     def _classes(
         self, graph: Path | None, options: PredictOptions, job: Job, texts: Texts
@@ -224,11 +262,11 @@ class Model:
             from stages.embed.options import EmbedOptions
             from stages.embed.stage import embedded_table
 
-            given = bound(Model.embed, self, edges, **keywords)
+            given = self._with_budget(bound(Model.embed, self, edges, **keywords))
             values, job = _read(embed, EMBED_KEYWORDS, given, texts)
             options = bind(EmbedOptions, values)
             opened = self._open_graph(options.graph)
-            table = self._ids.table(embedded_table(self._embedder, opened, options, job))
+            table = self._ids.table(embedded_table(self._held.embedder, opened, options, job))
         warn_caller(map(texts.restore, job.progress.warnings))
         return table
 
@@ -252,9 +290,10 @@ class Model:
         if path.absolute() == self.graph and not (path / "manifest.json").exists():
             return self._graph
         graph = Graph.open(path.absolute())
-        if graph != self._last_graph:
-            self._last_graph = graph
-        return self._last_graph
+        if graph == (last := self._last_graph):
+            return last
+        self._last_graph = graph
+        return graph
 
 
 declare(Model.predict, PREDICT_KEYWORDS, first=["self"])
@@ -293,7 +332,7 @@ def _import_threadpoolctl() -> None:
 @contextmanager
 def _call() -> Iterator[Texts]:
     """Wrap all work in this process. It raises gemb's public errors in place of the stages'."""
-    with _ONE_AT_A_TIME, Texts() as texts:
+    with in_call(), Texts() as texts:
         from stages.core.runtime import errors
 
         try:

@@ -7,6 +7,7 @@ from typing import Annotated
 from stages.core.graph.options import NewMinWeight
 from stages.core.runtime.options import Option, Options, without
 from stages.core.tables.options import FEATURE_COLUMNS, Columns, TextFormat
+from stages.families.common.new_nodes.options import NewTimeFormat
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class EmbedOptions(Options):
         str | None, Option("The relation of edges that do not name one.", "R"), without("edges")
     ] = None
     min_weight: Annotated[NewMinWeight, without("edges")] = None
+    time_format: Annotated[NewTimeFormat, without("edges")] = None
     columns: Annotated[Columns, without("edges")] = None
     feature_columns: Annotated[str | None, FEATURE_COLUMNS, without("features")] = None
     text: Annotated[TextFormat, without("edges", "features")] = field(default_factory=TextFormat)

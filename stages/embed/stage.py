@@ -19,6 +19,7 @@ from stages.core.storage.drafts import check_not_input
 from stages.core.storage.spill import Scratch
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
 from stages.core.tables.predictions import class_columns
+from stages.core.tables.times import Clock
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, write_vectors
 from stages.embed.options import EmbedOptions
 from stages.families.common.new_nodes.edges import NewEdges, read_edges, split_flag
@@ -98,7 +99,7 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
         raise InputError(f"a {model.name} model places new nodes by their edges: give --edges FILE")
     idle = {"features": options.features or None, "graph": options.graph}
     job.progress.no_effect(f"on a {model.name} model, which needs only --edges", **idle)
-    edges = _edges(model, options, job)
+    edges = _edges(model, options, job, embedder.clock(options.time_format, job))
     new = embedder.embed(edges, job)
     known = int(np.count_nonzero(new.replaces >= 0))
     return Embedded(
@@ -112,9 +113,11 @@ def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
     )
 
 
-def _edges(vocabulary: Vocabulary, options: EmbedOptions, job: Job) -> NewEdges:
+def _edges(
+    vocabulary: Vocabulary, options: EmbedOptions, job: Job, clock: Clock | None = None
+) -> NewEdges:
     flags = EdgeFlags(options.columns, options.text, relation=options.relation)
-    edges = read_edges(vocabulary, options.edges, flags, job, options.min_weight)
+    edges = read_edges(vocabulary, options.edges, flags, job, options.min_weight, clock=clock)
     if options.relation is not None and edges.relations.index(options.relation).as_py() < 0:
         job.progress.no_effect("where the files tell their relations", relation=options.relation)
     return edges

@@ -17,6 +17,7 @@ from stages.predict.approximate import Approximation
 from stages.predict.asking import Asked
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
+from stages.predict.offer import Offer
 from stages.predict.search import Batch, Search
 
 
@@ -36,28 +37,32 @@ class Answerer:
     search: Search
     approximation: Approximation | None
     progress: Progress
+    offer: Offer | None = None
     untrained_queries: int = 0
+    chart_queries: int = 0
 
     def table(self, asked: Asked) -> pa.RecordBatch:
         model, trained = self.nodes.model, self.nodes.trained(asked.anchors)
         wanted = self.nodes.is_meaningful(asked.anchors)
+        get_chart = self.nodes.get_chart(asked.anchors)
+        if asked.relations is None:
+            # The chart says nothing of whom a user is like.
+            wanted &= ~get_chart
+        self.chart_queries += int((wanted & get_chart).sum())
         self.untrained_queries += int((~wanted).sum())
         none = np.zeros(0, np.int64)
         parts = [_Found(none, none, none, np.zeros(0))]
         for types, rows in self._by_answer_types(asked, np.flatnonzero(wanted)):
-            parts.append(self._found(asked, rows, types))
+            if (offered := self._offered(types)) is None or len(offered):
+                parts.append(self._found(asked, rows, types))
         found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
         order = found.rows.argsort(kind="stable")
         rows, ranks, nodes, scores = (each[order] for each in found)
-        return pa.record_batch(
-            {
-                **{name: column.take(rows) for name, column in asked.columns.items()},
-                "rank": ranks,
-                **model.names.describe(nodes),
-                "score": scores,
-                "trained": trained[rows],
-            }
-        )
+        columns = {name: column.take(rows) for name, column in asked.columns.items()}
+        return answer_rows(columns, ranks, model.names.describe(nodes), scores, trained[rows])
+
+    def _offered(self, types: range) -> np.ndarray | None:
+        return self.offer.of(types) if self.offer else None
 
     def _by_answer_types(
         self, asked: Asked, rows: np.ndarray
@@ -108,10 +113,20 @@ class Answerer:
             hidden = sorted_distinct(np.concatenate([hidden, listed]))
             # New nodes have no edge in the graph, so they are answered without it.
             known = self.known.stored() if queries.anchors[0] < model.layout.nodes else None
-        batch = Batch(scorer, queries, vectors, types, known, hidden)
+        batch = Batch(scorer, queries, vectors, types, known, hidden, self._offered(types))
         if self.approximation:
             return batch.for_users(self.approximation.best(self.search, batch))
         return batch.for_users(self.search.exact(batch))
+
+
+def answer_rows(
+    asked: dict[str, pa.Array],
+    ranks: np.ndarray,
+    answers: dict[str, pa.Array],
+    scores: np.ndarray,
+    trained: np.ndarray,
+) -> pa.RecordBatch:
+    return pa.record_batch({**asked, "rank": ranks, **answers, "score": scores, "trained": trained})
 
 
 def _only(node_type: int) -> range:

@@ -24,6 +24,8 @@ _LOW_RECALL = 0.95
 _MIN_NODES = 256
 # A query that hides more would need so long a shortlist that an exact search is quicker.
 _MOST_HIDDEN = 4096
+# Where less than one node in so many is offered, an exact search of those is quicker.
+_MOST_THINNING = 8
 _PAIR_BYTES = 48
 _TILE_QUERIES = 2048
 
@@ -98,9 +100,10 @@ class Approximation:
 
         indexes = filter(None, (self._index(batch, type) for type in batch.types))
         most_lists = max((index.lists for index in indexes), default=0)
-        if not most_lists:
+        thinning = len(batch.span) / len(batch.candidates)
+        if not most_lists or thinning > _MOST_THINNING:
             return None
-        reached, effort = tried(Effort(4, 2 * search.top + 12))
+        reached, effort = tried(Effort(4, round((2 * search.top + 12) * thinning)))
         while reached < _TARGET_RECALL:
             # Scoring one node of a shortlist takes as long as some dozens in a matrix product.
             if effort.length > max(_MIN_NODES, len(batch.candidates) // 128):
@@ -149,6 +152,8 @@ class Approximation:
             queries = np.broadcast_to(rows[:, None], nodes.shape)[nodes >= 0]
             nodes = nodes[nodes >= 0]
             shown = ~find(batch.hidden, pack(queries, nodes))[1]
+            if batch.offered is not None:
+                shown &= find(batch.offered, nodes)[1]
             return pack(nodes[shown], queries[shown])
 
         tasks = [

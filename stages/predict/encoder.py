@@ -17,10 +17,15 @@ from stages.predict.questions import Questions
 
 @dataclass
 class Encoder:
-    """If it is `strict`, as for flags, a name that the model lacks is an error."""
+    """If it is `strict`, as for flags, a name that the model lacks is an error.
+
+    With `fallback`, a head that it lacks is the stranger, and is counted among the `strangers`.
+    """
 
     nodes: Nodes
     strict: bool = False
+    fallback: bool = False
+    strangers: int = 0
     rows: int = 0
     unknown: int = 0
     first_unknown: str = ""
@@ -84,7 +89,11 @@ class Encoder:
                 found[rows] = self.nodes.resolve(names, allowed, numbers_are_ids=not self.strict)
             except AmbiguousError as error:
                 raise InputError(f"{questions.where(rows[error.row])}{error}") from error
-            if (missing := found[rows] < 0).any() and not self.first_unknown:
+            missing = found[rows] < 0
+            if self.fallback and role == "head" and self.nodes.user_type in allowed:
+                found[rows[missing]] = self.nodes.stranger
+                self.strangers += int(missing.sum())
+            elif missing.any() and not self.first_unknown:
                 name = names[int(missing.argmax())].as_py()
                 self._lacks(role, name, self._advice(name, allowed))
         return found
@@ -95,6 +104,8 @@ class Encoder:
 
     def _lacks(self, role: str, name: str, remedy: str) -> None:
         self.first_unknown = f"the {role} {clip(name)}: {remedy}"
+        if role == "head" and self.nodes.model.chart is not None and not self.fallback:
+            self.first_unknown += " (--fallback gives an unknown user the chart)"
         if self.strict:
             raise InputError(f"{self.nodes.model.path} lacks {self.first_unknown}")
 

@@ -130,7 +130,7 @@ class Indexes:
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
 
         def prepared(vectors: np.ndarray) -> np.ndarray:
-            return _prepared(unit(vectors) if metric == "cosine" else vectors)
+            return _prepared(unit(model.without_bias(vectors)) if metric == "cosine" else vectors)
 
         # Nodes are in the order of their hashes, so the first are a fair sample.
         self._on_threads(

@@ -67,7 +67,8 @@ class Known:
 def read_known(
     nodes: Nodes, graph: Graph | None, own: Graph | None, options: PredictOptions, job: Job
 ) -> Known:
-    listed = [nodes.new_edges.astype(np.int32)]
+    repeats = options.repeats and not options.edges
+    listed = [nodes.new_edges[: 0 if repeats else None].astype(np.int32)]
     for path in options.exclude_edges:
         file = QuestionFile(path, side_file_flags(options), nodes.model, job.progress)
         encoder = Encoder(nodes)
@@ -83,7 +84,7 @@ def read_known(
                 f"{encoder.unknown} of the {encoder.rows} edge(s) of {path} name something that "
                 f"the model lacks, such as {encoder.first_unknown}"
             )
-    exclude, lack = options.exclude or "all", None
+    exclude, lack = "none" if repeats else options.exclude or "all", None
     if exclude == "none":
         graph = None
     elif not graph and not (options.near or options.neighbours):

@@ -15,17 +15,21 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import part_rows
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import Team, open_team
+from stages.core.scores.scorer import ModelVectors
 from stages.core.storage.store import INDEXES
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, printable, write_table
 from stages.families.common.new_nodes.embedder import Embedder
 from stages.predict.answers import Answerer
 from stages.predict.approximate import Approximation
 from stages.predict.asking import Asked, Asker
+from stages.predict.catalogue import Catalogue
 from stages.predict.edges import score_edges
 from stages.predict.encoder import Encoder
+from stages.predict.held import Held
 from stages.predict.index import Indexes, import_faiss
 from stages.predict.known import Known, read_known
 from stages.predict.nodes import Nodes, read_nodes
+from stages.predict.offer import Offer
 from stages.predict.options import DEFAULT_TOP, PredictOptions
 from stages.predict.questions import QuestionFile, Questions
 from stages.predict.search import Search
@@ -41,7 +45,7 @@ def predict_links(
     if to:
         check_suffix(to, TABLE_SUFFIXES)
     model, graph = Model.open(model_path), Graph.open(graph_path) if graph_path else None
-    with _open_run(Embedder(model), graph, options, job) as run:
+    with _open_run(model, graph, options, job) as run:
         batches: Iterable[pa.RecordBatch] = run.batches()
         if run.by_flags:
             # These answers are few, so they are printed as well as written.
@@ -62,15 +66,10 @@ def answer_table(
     graph: Graph | None,
     options: PredictOptions,
     job: Job,
-    embedder: Embedder | None = None,
-    own: Graph | None = None,
+    held: Held | None = None,
 ) -> tuple[pa.Table, Summary]:
-    """The rows that `--to` would hold, and the rest of the result.
-
-    An `embedder` of the model that has served before is quicker for `with_edges`. `own` is the
-    model's GRAPH, if the caller has found it.
-    """
-    with _open_run(embedder or Embedder(model), graph, options, job, own) as run:
+    """The rows that `--to` would hold, and the rest of the result. A loaded model is `held`."""
+    with _open_run(model, graph, options, job, held) as run:
         table = pa.Table.from_batches(list(run.batches()))
     return table, job.result(run.summary)
 
@@ -92,21 +91,28 @@ def _check(options: PredictOptions) -> None:
 
 @contextmanager
 def _open_run(
-    embedder: Embedder,
+    model: Model,
     graph: Graph | None,
     options: PredictOptions,
     job: Job,
-    own: Graph | None = None,
+    held: Held | None = None,
 ) -> Iterator["_Run"]:
     _check(options)
+    if options.fallback and model.chart is None:
+        raise InputError(
+            f"{model.path} is a {model.name} model, which has no chart for "
+            "--fallback to give: drop that flag, or train a log with --model blend"
+        )
     if graph:
-        embedder.model.check_graph(graph)
+        model.check_graph(graph)
     if options.approximate:
         # Before the team opens, so that its limit on threads holds for faiss too.
         import_faiss()
+    embedder, own = (held.embedder, held.graph) if held else (Embedder(model), None)
     with open_team(job.threads) as team:
-        nodes = read_nodes(embedder, options, job)
-        yield _Run(nodes, read_known(nodes, graph, own, options, job), options, job, team, graph)
+        nodes = read_nodes(embedder, graph or own, options, job)
+        known = read_known(nodes, graph, own, options, job)
+        yield _Run(nodes, known, options, job, team, graph, held)
 
 
 @dataclass
@@ -119,6 +125,7 @@ class _Run:
     job: Job
     team: Team
     given_graph: Graph | None
+    held: Held | None
     summary: Summary = field(default_factory=dict)
     _done: float = 0.0
     _total: int | None = None
@@ -129,7 +136,7 @@ class _Run:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         file = self.options.queries or self.options.edges
-        encoder = Encoder(self.nodes, strict=not file)
+        encoder = Encoder(self.nodes, strict=not file, fallback=self.options.fallback)
         tables = self._edge_scores(encoder) if self.options.edges else self._answers(encoder)
         for table in tables:
             for start in range(0, max(1, len(table)), _PART_ROWS):
@@ -145,12 +152,17 @@ class _Run:
             )
         if self.nodes.new:
             self.summary["new_nodes"] = len(self.nodes.new_numbers)
+        if encoder.fallback:
+            self.summary["fallbacks"] = encoder.strangers
         self.summary["unknown"] = encoder.unknown
 
     def _advance(self, rows: float) -> None:
         self._done += rows
         done = min(round(self._done), self._total or round(self._done))
         self.job.progress.advance("predicting", done, self._total, "rows")
+
+    def _catalogue(self, scorer: ModelVectors, span: range) -> Catalogue | None:
+        return self.held.catalogue(scorer, span, self.job.memory) if self.held else None
 
     def _file(self, path: Path) -> QuestionFile:
         options = self.options
@@ -164,7 +176,7 @@ class _Run:
     def _edge_scores(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
         model, graph, options = self.nodes.model, self.known.graph, self.options
         assert options.edges
-        unused = options.given("side top type approximate")
+        unused = options.given("side top type approximate repeats only block")
         self.job.progress.no_effect("with --edges", **unused)
         # A part costs up to a pass over the model and the graph. Parts that grow with those keep
         # the time in proportion to the edges.
@@ -181,23 +193,28 @@ class _Run:
         model, options, progress = self.nodes.model, self.options, self.job.progress
         asker = Asker(encoder, options, progress)
         top = min(options.top or DEFAULT_TOP, model.layout.nodes)
-        search = Search(top, self.team, self.job.memory, self._advance)
+        memory = self.held.left_of(self.job.memory) if self.held else self.job.memory
+        search = Search(top, self.team, memory, self._advance, self._catalogue)
         approximation = None
         if options.approximate:
             folder = options.index or (model.artifact.folder or model.path) / INDEXES
             approximation = Approximation(Indexes(model, folder, self.job))
-        answerer = Answerer(self.nodes, self.known, search, approximation, progress)
+        offer = Offer(model, options, progress)
+        answerer = Answerer(self.nodes, self.known, search, approximation, progress, offer)
         row_bytes = 16 * model.dim + 512 * top
-        rows = min(_PART_ROWS, _PART_ANSWERS // top, part_rows(row_bytes, self.job.memory))
+        rows = min(_PART_ROWS, _PART_ANSWERS // top, part_rows(row_bytes, memory))
         for asked in self._asked(asker, max(1, rows)):
             if asked.relations is None:
-                unused = options.given("exclude exclude_edges")
+                unused = options.given("exclude exclude_edges repeats fallback")
                 progress.no_effect("on neighbours", graph=self.given_graph, **unused)
             else:
                 self.summary |= self.known.summary
             yield answerer.table(asked)
 
+        offer.check()
         self.summary["trained_only"] = True
+        if answerer.chart_queries:
+            self.summary["chart_queries"] = answerer.chart_queries
         if count := answerer.untrained_queries:
             self.summary["untrained_queries"] = count
             # A graph with held-out edges has some, and nobody named them.

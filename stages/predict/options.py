@@ -6,7 +6,7 @@ from typing import Annotated
 
 from stages.core.fitting.options import IndexBase
 from stages.core.graph.options import SPLITS, NewMinWeight
-from stages.core.runtime.options import Idle, Option, Options, without
+from stages.core.runtime.options import Idle, Option, Options, beside, without
 from stages.core.tables.options import (
     FEATURE_COLUMNS,
     LABEL_COLUMNS,
@@ -14,11 +14,12 @@ from stages.core.tables.options import (
     DataFormat,
     TextFormat,
 )
+from stages.families.common.new_nodes.options import NewTimeFormat
 
 DEFAULT_TOP = 10
 # The splits of the graph that each value of `--exclude` leaves out of the answers.
 EXCLUDED_SPLITS = {"none": (), "train": SPLITS[:1], "train,valid": SPLITS[:2], "all": SPLITS}
-_FILES = ("queries", "edges", "exclude_edges", "with_edges", "data")
+_FILES = ("queries", "edges", "exclude_edges", "with_edges", "only", "block", "data")
 _NO_FILE = Idle(
     "without a file to read",
     lambda values: not any(getattr(values, name) for name in _FILES),
@@ -59,12 +60,22 @@ class PredictOptions(Options):
     exclude: Annotated[
         str | None,
         Option("The graph's splits to leave out. Default: all.", choices=EXCLUDED_SPLITS),
+        beside("repeats"),
     ] = None
+    repeats: Annotated[bool, Option("Offer a user's own items again.")] = False
     exclude_edges: Annotated[tuple[Path, ...], _file("Leave out these edges too.")] = ()
-    with_edges: Annotated[
-        Path | None,
-        _file("The edges of nodes that the model lacks, which can then be asked about."),
+    only: Annotated[Path | None, _file("Take the answers from this table of nodes.")] = None
+    block: Annotated[Path | None, _file("Never answer with a node of this table.")] = None
+    node_columns: Annotated[
+        str | None,
+        Option("The columns of --only and --block, like node=sku.", "SPEC"),
+        without("only", "block"),
     ] = None
+    fallback: Annotated[bool, Option("Answer an unknown head as a user with no edges.")] = False
+    with_edges: Annotated[
+        Path | None, _file("Later edges: of new nodes, of sessions, or of users to refresh.")
+    ] = None
+    time_format: Annotated[NewTimeFormat, without("with_edges")] = None
     min_weight: Annotated[NewMinWeight, without("with_edges")] = None
     trained_only: Annotated[bool, Option("Leave out untrained nodes, as is always done.")] = False
     approximate: Annotated[bool, Option("Search an index, for many queries. It needs faiss.")] = (
@@ -91,7 +102,14 @@ class PredictOptions(Options):
 
     @property
     def files(self) -> list[Path]:
-        paths = self.queries, self.edges, *self.exclude_edges, self.with_edges
+        paths = (
+            self.queries,
+            self.edges,
+            *self.exclude_edges,
+            self.with_edges,
+            self.only,
+            self.block,
+        )
         return [path for path in paths if path]
 
     @property

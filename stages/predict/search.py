@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stages.core.runtime.arrays import between, find, pack, run_starts, unpack
+from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import squared_lengths
 from stages.core.scores.known import KnownEdges, Window, windows
@@ -15,13 +16,21 @@ from stages.core.scores.scan import Tile, scan
 from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.top import Best, Top
 from stages.core.scores.top_kernels import offer_pairs
+from stages.predict.catalogue import Catalogue, HeldVectors
+
+# The queries that share each block of a catalogue, and those that show how much it rules out.
+_SHARING_QUERIES = 64
+_TRIAL_QUERIES = 8
+# Many queries are quicker by the scan's matrix product, if they need this share of the products.
+_DENSE_SHARE = 0.15
 
 
 @dataclass(frozen=True)
 class Batch:
     """Queries and their vectors. The answers come from the nodes of `types`.
 
-    The answers in `known` are left out, and so are the sorted pairs of `hidden`.
+    The answers in `known` are left out, and so are the sorted pairs of `hidden`. `offered`
+    narrows the candidates to some sorted nodes.
     """
 
     scorer: ModelVectors
@@ -30,12 +39,17 @@ class Batch:
     types: range
     known: KnownEdges | None
     hidden: np.ndarray
+    offered: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     @property
-    def candidates(self) -> range:
+    def candidates(self) -> range | np.ndarray:
+        return self.span if self.offered is None else self.offered
+
+    @property
+    def span(self) -> range:
         starts = self.scorer.model.layout.starts
         return range(starts[self.types.start], starts[self.types.stop])
 
@@ -59,12 +73,16 @@ class Batch:
 
 @dataclass(frozen=True)
 class Search:
-    """`advance` hears how many queries' worth of work each step has done."""
+    """`advance` hears how many queries' worth of work each step has done.
+
+    `catalogue` gives a span of a scorer's candidates, if they are held in memory.
+    """
 
     top: int
     team: Team
     memory: int
     advance: Callable[[float], None] = lambda _: None
+    catalogue: Callable[[ModelVectors, range], Catalogue | None] = lambda *_: None
 
     def places(self, batch: Batch) -> int:
         return min(self.top, len(batch.candidates))
@@ -75,9 +93,33 @@ class Search:
         def advance(scores: int) -> None:
             self.advance(scores / len(nodes))
 
+        catalogue = self.catalogue(batch.scorer, batch.span)
+        scorer = HeldVectors(batch.scorer, catalogue) if catalogue else batch.scorer
         for window in windows(batch.queries, nodes, batch.known, self.memory, batch.hidden):
-            scan(batch.scorer, batch.vectors, window, top, self.team, advance)
+            if not catalogue or not self._by_bounds(catalogue, batch, window, top.best):
+                scan(scorer, batch.vectors, window, top, self.team, advance)
         return top.best
+
+    def _by_bounds(self, catalogue: Catalogue, batch: Batch, window: Window, best: Best) -> bool:
+        """Answer a window from a catalogue, unless that would rule too little out."""
+        queries, best = batch.vectors[window.rows], best.take(window.rows)
+
+        def offer(start: int, stop: int, found: Best) -> int:
+            own = window._replace(starts=window.starts[start : stop + 1])
+            return catalogue.offer(queries[start:stop], own, found)
+
+        if len(queries) > _SHARING_QUERIES:
+            products = offer(0, _TRIAL_QUERIES, Best.empty(_TRIAL_QUERIES, self.places(batch)))
+            if products > _DENSE_SHARE * _TRIAL_QUERIES * len(window.nodes):
+                return False
+        step = min(_SHARING_QUERIES, -(-len(queries) // self.team.size))
+        parts = list(blocks(0, len(queries), step))
+
+        def offer_part(part: int) -> None:
+            offer(*parts[part], best.take(slice(*parts[part])))
+
+        self.team.run(offer_part, len(parts))
+        return True
 
     def among(self, batch: Batch, shortlisted: np.ndarray) -> Best:
         """The best of some `pack(node, query)`, which are in order and have none that is hidden."""

@@ -29,7 +29,8 @@ def predict(
         return job.result(predict_links(path, graph, to, options, job))
     refuse("predicting labels", **options.asked, with_edges=options.with_edges)
     unused = options.given(
-        "relation side top columns neighbours exclude exclude_edges min_weight approximate index"
+        "relation side top columns neighbours exclude exclude_edges min_weight approximate index "
+        "repeats only block fallback"
     )
     job.progress.no_effect("on predicted labels", graph=graph, **unused)
     if not to:

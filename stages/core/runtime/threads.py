@@ -1,5 +1,6 @@
 """The one place that hands out `--threads`. Libraries run single-threaded on our threads."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,12 +65,47 @@ def open_pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "gemb", limit_libraries)
 
 
+class _Limits:
+    """The libraries' limits. Teams may overlap, so the last to close restores the process's."""
+
+    def __init__(self) -> None:
+        self._lock, self._teams = threading.Lock(), 0
+        self._restorers: dict[str, Callable[[], None]] = {}
+
+    @contextmanager
+    def lowered(self, threads: int) -> Iterator[None]:
+        libraries = ThreadpoolController().lib_controllers
+        own: dict[str, Callable[[], None]] = {}
+        with self._lock:
+            self._teams += 1
+            self._restorers.setdefault("arrow", partial(pa.set_cpu_count, pa.cpu_count()))
+            pa.set_cpu_count(threads)
+            for each in libraries:
+                restorers = own if _is_for_each_thread(each) else self._restorers
+                restorers.setdefault(each.filepath, partial(each.set_num_threads, each.num_threads))
+            for each in libraries:
+                each.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._teams -= 1
+                if not self._teams:
+                    own, self._restorers = own | self._restorers, {}
+                for restore in own.values():
+                    restore()
+
+
+def _is_for_each_thread(library: LibController) -> bool:
+    layer = getattr(library, "threading_layer", None)
+    return library.internal_api in ("openmp", "mkl") or layer == "openmp"
+
+
+_LIMITS = _Limits()
+
+
 @contextmanager
 def open_team(threads: int) -> Iterator[Team]:
-    threads, before = min(threads, _MOST_BLAS_CALLERS), pa.cpu_count()
-    pa.set_cpu_count(threads)
-    try:
-        with ThreadpoolController().limit(limits=1), open_pool(threads) as pool:
-            yield Team(pool, threads)
-    finally:
-        pa.set_cpu_count(before)
+    threads = min(threads, _MOST_BLAS_CALLERS)
+    with _LIMITS.lowered(threads), open_pool(threads) as pool:
+        yield Team(pool, threads)

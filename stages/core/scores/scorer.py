@@ -80,9 +80,13 @@ class ModelVectors(Vectors):
     def queries(self, queries: Queries, anchors: np.ndarray | None = None) -> np.ndarray:
         """`anchors` are the anchors' vectors, if those are not to be the model's."""
         anchors = self.model.take(queries.anchors) if anchors is None else anchors
-        return unit(anchors) if self.metric == "cosine" else queries.vectors(self.model, anchors)
+        if self.metric == "cosine":
+            return unit(self.model.without_bias(anchors))
+        return queries.vectors(self.model, anchors)
 
     def can_answer(self, anchors: np.ndarray) -> np.ndarray:
+        if self.metric == "cosine" and self.model.chart is not None:
+            return self.model.trained(anchors)
         return self.model.is_meaningful(anchors)
 
     def can_offer(self, nodes: np.ndarray) -> np.ndarray:
@@ -91,8 +95,10 @@ class ModelVectors(Vectors):
 
     def _read(self, nodes: np.ndarray) -> np.ndarray:
         if is_range(nodes) and (nodes[1:] > nodes[:-1]).all():
-            return self.model.read(nodes[0], nodes[-1] + 1)
-        return self.model.take(nodes)
+            vectors = self.model.read(nodes[0], nodes[-1] + 1)
+        else:
+            vectors = self.model.take(nodes)
+        return self.model.without_bias(vectors) if self.metric == "cosine" else vectors
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

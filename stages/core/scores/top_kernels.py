@@ -2,7 +2,7 @@
 
 A rounded matrix product only rules candidates out. One that may belong in the heap is scored again
 in float64, as `evaluate` does, so the answers depend on no block size, thread count or BLAS.
-Candidates come in rising order, and of two that tie the first stays.
+Of two that tie the lower node stays, which in a scan is the one that came first.
 """
 
 import numpy as np
@@ -30,6 +30,13 @@ def _replace_root(scores: np.ndarray, nodes: np.ndarray, score: float, node: int
         scores[place], nodes[place] = scores[child], nodes[child]
         place = child
     scores[place], nodes[place] = score, node
+
+
+@inner
+def offer(scores: np.ndarray, nodes: np.ndarray, score: float, node: int) -> None:
+    """Offer a heap one candidate, which may come in any order."""
+    if _is_worse(scores[0], nodes[0], score, node):
+        _replace_root(scores, nodes, score, node)
 
 
 @lean_kernel

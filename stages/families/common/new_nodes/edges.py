@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import tee
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ from stages.core.tables.edges.roles import ENDS, TYPES, Expected
 from stages.core.tables.edges.typed import EdgeType, has_types, parse_typed_edges
 from stages.core.tables.edges.weights import below_least, read_weights, refuse_negative
 from stages.core.tables.paths import user_path
-from stages.core.tables.rows import note_incomplete
+from stages.core.tables.rows import Rows, note_incomplete
+from stages.core.tables.times import Clock
 
 # Besides its names, an edge takes this much while it is numbered and sorted.
 _EDGE_BYTES = 320
@@ -31,12 +33,15 @@ class EdgeBlock:
 
     `weights` are NaN if the file has none, and 0 where `is_low` marks one below `--min-weight`.
     `types` are the types of the two ends, or `ANY_TYPE` where the rows must tell them.
+    `places` rise with the rows of all files, and `times` are there if they have been read.
     """
 
     rows: Block
     weights: np.ndarray
     is_low: np.ndarray
     types: tuple[int, int]
+    places: np.ndarray
+    times: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,13 @@ class NewEdges:
     @property
     def is_low(self) -> np.ndarray:
         return np.concatenate([block.is_low for block in self.blocks])
+
+    @property
+    def steps(self) -> np.ndarray:
+        """Each edge's step in time, from 0: by the times if all have one, and else by the rows."""
+        times = [block.times for block in self.blocks if block.times is not None]
+        order = times if len(times) == len(self.blocks) else [each.places for each in self.blocks]
+        return np.unique(np.concatenate(order), return_inverse=True)[1]
 
     @property
     def counts(self) -> Summary:
@@ -93,10 +105,12 @@ def read_edges(
     job: Job,
     min_weight: float | None = None,
     may_be_empty: bool = False,
+    clock: Clock | None = None,
 ) -> NewEdges:
-    """`min_weight` is by default the one of training."""
+    """`min_weight` is by default the one of training. Times are read only if there is a `clock`."""
     least = vocabulary.artifact.meta.get("min_weight") if min_weight is None else min_weight
-    expected, blocks, size = Expected(needs_weight=least is not None), [], 0
+    expected, blocks = Expected(needs_weight=least is not None), []
+    size = count = 0
     for edge_type, path in map(split_flag, given):
         if edge_type and not vocabulary.types.named:
             raise InputError(
@@ -109,8 +123,9 @@ def read_edges(
                     f"{rows.table.source} has a relation column, and its flag names a relation "
                     "too: give the file alone, or skip the column with --columns relation=_"
                 )
-            wanted = {role: at for role, at in rows.roles.items() if role not in ("time", "split")}
-            for block in replace(rows, roles=wanted).blocks():
+            for block in _timed_blocks(rows, clock):
+                places = pa.array(np.arange(count, count := count + len(block)))
+                block = block.with_columns({"place": places})
                 for types, own in _by_types(vocabulary, block, edge_type):
                     blocks.append(_edge_block(own, relation or flags.relation, types, least))
                 size += sum(2 * each.nbytes for each in block.columns.values())
@@ -125,6 +140,22 @@ def read_edges(
             "or the like"
         )
     return NewEdges(blocks)
+
+
+def _timed_blocks(rows: Rows, clock: Clock | None) -> Iterator[Block]:
+    """The blocks, whose `time` is in microseconds if they have one."""
+    unread = ("split",) if clock else ("split", "time")
+    wanted = {role: at for role, at in rows.roles.items() if role not in unread}
+    blocks = replace(rows, roles=wanted).blocks()
+    if not clock or "time" not in wanted:
+        yield from blocks
+        return
+    blocks, ahead = tee(blocks)
+    if (first := next(ahead, None)) is not None:
+        clock = Clock.of(first, ahead, clock.format)
+    del ahead
+    for block in blocks:
+        yield block.with_columns({"time": pa.array(clock.read(block))})
 
 
 def check_memory(size: int, source: object, remedy: str, job: Job) -> None:
@@ -164,4 +195,5 @@ def _edge_block(
     is_low = below_least(weights, len(block), least)
     weights = np.where(is_low, 0, np.float32("nan") if weights is None else weights)
     refuse_negative(block, weights)
-    return EdgeBlock(replace(block, columns=names), weights, is_low, types)
+    places, times = block["place"].to_numpy(), block["time"].to_numpy() if "time" in block else None
+    return EdgeBlock(replace(block, columns=names), weights, is_low, types, places, times)

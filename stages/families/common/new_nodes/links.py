@@ -13,9 +13,10 @@ _WEIGHT_RANGE = 1e6
 
 
 class Links(NamedTuple):
-    """The links are distinct, and sorted by the first three columns. `owners` has no gap from 0.
+    """The links are sorted by the first three columns. `owners` has no gap from 0.
 
-    `relations` are rows of the model's table, which lead from the owner to the neighbour.
+    `relations` are rows of the model's table, which lead from the owner to the neighbour. `times`
+    order one owner's links, and equal ones are a basket.
     """
 
     owners: np.ndarray
@@ -26,28 +27,32 @@ class Links(NamedTuple):
     times: np.ndarray
 
     @classmethod
-    def merged(
+    def of(
         cls,
         nodes: np.ndarray,
         relations: np.ndarray,
         neighbours: np.ndarray,
         weights: np.ndarray,
         types: np.ndarray,
+        times: np.ndarray,
         mean_weight: float | None,
     ) -> tuple[np.ndarray, "Links"]:
-        """Each owner's node, and the links. Repeats of an edge add up, as they do in training.
+        """Each owner's node, and a link for each event.
 
         Weights are divided by the `mean_weight` of training or else by each node's own mean.
         """
         distinct, nodes = np.unique(nodes, return_inverse=True)
         means = mean_weight or (np.bincount(nodes, weights) / np.bincount(nodes))[nodes]
         weights = (weights.astype(np.float64) / means).clip(1 / _WEIGHT_RANGE, _WEIGHT_RANGE)
-        order = np.lexsort((neighbours, relations, nodes))
-        starts = run_starts(nodes[order], relations[order], neighbours[order])
-        kept, sums = order[starts], sum_runs(weights[order].astype(np.float32), starts)
-        return distinct, cls(
-            nodes[kept], relations[kept], neighbours[kept], sums, types[kept], 0 * kept
-        )
+        order = np.lexsort((times, neighbours, relations, nodes))
+        columns = nodes, relations, neighbours, weights.astype(np.float32), types, times
+        return distinct, cls(*(column[order] for column in columns))
+
+    def merged(self) -> "Links":
+        """Distinct links. Repeats of an edge add up, as they do in training."""
+        starts = run_starts(self.owners, self.relations, self.neighbours)
+        firsts = Links(*(column[starts] for column in self))
+        return firsts._replace(weights=sum_runs(self.weights, starts))
 
     @property
     def owner_count(self) -> int:

@@ -1,0 +1,72 @@
+"""What a loaded model keeps in memory from one call to the next."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.scores.scorer import ModelVectors
+from stages.core.storage.npy import NpyReader
+from stages.families.common.new_nodes.embedder import Embedder
+from stages.predict.catalogue import Catalogue
+
+Part = TypeVar("Part")
+_OPEN_READERS = 32
+
+
+class _KeptReader(NpyReader):
+    """It stays open for as long as it is in use."""
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def __del__(self) -> None:
+        if hasattr(self, "_stream"):
+            self._stream.close()
+
+
+@dataclass(frozen=True)
+class OpenModel(Model):
+    """Keeps its readers, since opening a file takes longer than reading a few rows."""
+
+    def reader(self, key: str) -> NpyReader:
+        return self._readers(key)
+
+    @cached_property
+    def _readers(self) -> Callable[[str], NpyReader]:
+        artifact = self.artifact
+
+        @lru_cache(_OPEN_READERS)
+        def open_reader(key: str) -> NpyReader:
+            return _KeptReader(path := artifact.locate(key), artifact.check_of(key, path))
+
+        return open_reader
+
+
+class Held:
+    """A model, its own `graph`, and the parts that calls have read. Threads may share it."""
+
+    def __init__(self, model: Model, graph: Graph | None = None) -> None:
+        self.model, self.graph, self.embedder = model, graph, Embedder(model)
+        self._parts: dict[Hashable, Any] = {}
+        self._bytes, self._reading = 0, threading.Lock()
+
+    def part(self, key: Hashable, size: int, memory: int, read: Callable[[], Part]) -> Part | None:
+        """Read a part once. None if the parts would then take more than half of `memory`."""
+        if key not in self._parts:
+            with self._reading:
+                if key not in self._parts and self._bytes + size <= memory // 2:
+                    self._parts[key] = read()
+                    self._bytes += size
+        return self._parts.get(key)
+
+    def left_of(self, memory: int) -> int:
+        """What a call may take of its budget, beside the parts."""
+        return max(memory - self._bytes, memory // 2)
+
+    def catalogue(self, scorer: ModelVectors, span: range, memory: int) -> Catalogue | None:
+        size = Catalogue.size_of(scorer, span)
+        return self.part((scorer.metric, span), size, memory, lambda: Catalogue.read(scorer, span))
