@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 import pyarrow.parquet as pq
 
+from benchmarks.answers.serving import serving
 from benchmarks.harness import Bench, Figures, gemb, main, pick, run
 from benchmarks.planted import write_planted_graph
 from benchmarks.quality.common import vectors_by_number
@@ -174,5 +175,10 @@ if __name__ == "__main__":
             "approximate-links": approximate("dot", "head"),
             "edges": edge_growth,
             "one-query": one_query,
+            "serving": serving("shop-blend"),
+            # Random vectors of about one length are the worst case: no bound on lengths helps.
+            "serving-noise": serving(
+                "shop-noise", model="dot", dim=512, epochs=1, lr=1e-9, smooth=0
+            ),
         }
     )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.scores.scorer import ModelVectors
@@ -34,6 +36,18 @@ class OpenModel(Model):
 
     def reader(self, key: str) -> NpyReader:
         return self._readers(key)
+
+    def take(self, nodes: np.ndarray, content: str = "vectors") -> np.ndarray:
+        if len(nodes) == 1:
+            return self.read(node := int(nodes[0]), node + 1, content)
+        return super().take(nodes, content)
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        return self._trained[nodes]
+
+    @cached_property
+    def _trained(self) -> np.ndarray:
+        return super().trained(np.arange(self.layout.nodes))
 
     @cached_property
     def _readers(self) -> Callable[[str], NpyReader]:

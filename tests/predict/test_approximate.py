@@ -66,6 +66,14 @@ def test_known_edges_do_not_crowd_the_shortlist(large):
     assert not len(fast.merge(seen)) and not follows.any()
 
 
+@pytest.mark.parametrize(("flag", "step"), [("only", 2), ("only", 100), ("block", 3)])
+def test_only_and_block_hold_under_an_index(large, flag, step):
+    names = [f"n{n}" for n in range(0, NODES, step)]
+    Path("nodes.txt").write_text("\n".join(names))
+    assert compared(large / "dot", queries=large / "node.tsv", **{flag: "nodes.txt"})[1] > 0.95
+    assert (pd.read_parquet("fast.parquet")["node"].isin(names) == (flag == "only")).all()
+
+
 def test_the_index_is_kept_until_it_is_damaged_or_the_model_changes(large):
     shutil.copytree(large / "dot", "model")
 

@@ -31,7 +31,8 @@ class Best(NamedTuple):
     def in_order(self, top: int | None = None) -> "Best":
         """Best first. Of two nodes that tie, the lower comes first."""
         order = np.lexsort((self.nodes, -self.scores))[:, :top]
-        return Best(*(np.take_along_axis(each, order, axis=1) for each in self))
+        places = np.arange(len(order))[:, None], order
+        return Best(self.scores[places], self.nodes[places])
 
 
 class Top(Reducer):
