@@ -151,7 +151,8 @@ def _timed_blocks(rows: Rows, clock: Clock | None) -> Iterator[Block]:
         yield from blocks
         return
     blocks, ahead = tee(blocks)
-    if (first := next(ahead, None)) is not None:
+    # The few days of a later file may not tell the day from the month, as those of training did.
+    if not clock.order and (first := next(ahead, None)) is not None:
         clock = Clock.of(first, ahead, clock.format)
     del ahead
     for block in blocks:

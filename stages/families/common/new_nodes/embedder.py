@@ -72,7 +72,8 @@ class Embedder:
     def clock(self, time_format: str | None, job: Job) -> Clock | None:
         """How to read the times of new edges, if the model has a use for them."""
         if self._reads_events:
-            return Clock(time_format)
+            reading = self.model.reading
+            return Clock(time_format or reading.time_format, order=reading.date_order)
         job.progress.no_effect(f"on a {self.model.name} model", time_format=time_format)
         return None
 
