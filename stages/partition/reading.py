@@ -311,8 +311,9 @@ def _check_same_roles(first: Rows, file: Rows, split: str) -> None:
     if split != "train" or any(isinstance(each.table, NetworkxReader) for each in (first, file)):
         differing -= {"weight", "event"}
     if differing:
+        role = "an event" if "event" in differing else f"a {min(differing)}"
         raise InputError(
-            f"only one of {first.table.source} and {file.table.source} has a {min(differing)} "
+            f"only one of {first.table.source} and {file.table.source} has {role} "
             "column: give all edge files the same columns"
         )
 

@@ -24,7 +24,9 @@ def measured(text, words=("e.txt",), **flags):
     return result["peak_mib"], json.loads(result["stdout"])
 
 
-@pytest.mark.parametrize("shape", ["one edge", "hub", pytest.param("list", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "shape", ["one edge", *(pytest.param(each, marks=pytest.mark.slow) for each in ("hub", "list"))]
+)
 def test_peak_memory(shape):
     leaves = [f"{leaf:06}" for leaf in range(2000)]
     text, flags, distinct = {
