@@ -54,8 +54,16 @@ def assert_matches(report, ranks):
     assert [report[f"hits_at_{k}"] for k in (1, 3, 10)] == [(ranks <= k).mean() for k in (1, 3, 10)]
 
 
-@pytest.mark.parametrize("model", ["complex", "distmult", "transe", "rotate", "dot"])
-@pytest.mark.parametrize("shape", [{}, {"undirected": True}, {"bipartite": True}])
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        # The quick tests have each model once, and each shape at least once.
+        pytest.param(model, shape, marks=() if row % 3 == column else pytest.mark.slow)
+        for row, model in enumerate(["complex", "distmult", "transe", "rotate", "dot"])
+        for column, shape in enumerate([{}, {"undirected": True}, {"bipartite": True}])
+    ],
+    ids=str,
+)
 def test_ranks_match_brute_force(model, shape, monkeypatch):
     monkeypatch.setattr(Reducer, "block_nodes", 13)
     monkeypatch.setattr("stages.core.scores.known._MIN_WINDOW_PAIRS", 40)

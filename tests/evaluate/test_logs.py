@@ -26,14 +26,14 @@ TOP = 5
 METRICS = (f"recall_at_{TOP}", f"ndcg_at_{TOP}", "auc")
 
 
-def make_graph(pairs, held_out, **flags):
+def make_graph(pairs, held_out):
     """Each pair is one event later than the last. Returns each split's (user, item, time)."""
     events = [(f"u{user}", f"i{item}", time) for time, (user, item) in enumerate(pairs)]
     parts = events[: -2 * held_out], events[-2 * held_out : -held_out], events[-held_out:]
     files = {
         split: write_edges(f"{split}.tsv", each) for split, each in zip(SPLITS, parts, strict=True)
     }
-    flags |= {"columns": "head,tail,time", "bipartite": True, "partitions": 2, "force": True}
+    flags = {"columns": "head,tail,time", "bipartite": True, "partitions": 2, "force": True}
     gemb("partition", files.pop("train"), out="graph", **files, **flags)
     gemb("train-embeddings", "graph", model="spectral", dim=4, out="model", force=True)
     number = {name: node for node, name in enumerate(node_names("model"))}
@@ -52,6 +52,8 @@ def evaluate(**flags):
 
 
 class BruteForce:
+    has_chart = False
+
     def __init__(self, events, split, repeats):
         self.train, self.table = events[0], vectors("model").astype(float)
         self.items = range(manifest("graph")["meta"]["sides"][0], len(self.table))
@@ -83,7 +85,8 @@ class BruteForce:
     def listed(self, user, scores, is_model):
         offered = [item for item in self.items if item not in self.barred[user]]
         if is_model:
-            offered = [item for item in offered if self.degrees[item] and self.degrees[user]]
+            has_list = self.has_chart or self.degrees[user]
+            offered = [item for item in offered if has_list and self.degrees[item]]
         return sorted(offered, key=lambda item: -scores[item])
 
     def rows(self, scores_of):
@@ -151,6 +154,15 @@ def test_the_figures_are_those_of_predict_s_lists():
     assert evaluate()[METRICS[0]] == pytest.approx(np.mean(recalls))
 
 
+def test_a_model_s_chart_serves_its_cold_users():
+    events = make_graph(trending(900, 300), 90)
+    gemb("train-embeddings", "graph", model="blend", out="model", force=True)
+    brute, result = BruteForce(events, "test", repeats=False), evaluate()
+    brute.has_chart = True
+    assert_means(result, brute.rows(brute.model))
+    assert result["cold"]["users"] > 5 and result["cold"][METRICS[0]] > 0
+
+
 def test_later_events_do_not_sway_validation():
     pairs = trending(900, 70)
     make_graph(pairs, 90)
@@ -208,30 +220,26 @@ def test_a_loss_to_the_chart_is_put_down_to_the_trend():
 def test_a_loss_is_put_down_to_cold_users_unless_they_are_few():
     rng = np.random.default_rng(0)
     old = list(zip(rng.integers(500, size=900), rng.geometric(0.2, 900), strict=True))
-    for new_users in (150, 1):
-        make_graph([*old, *((1000 + user, 1) for user in range(new_users))], 200)
-        as_popularity()
-        result = evaluate()
-        if new_users > 1:
-            (warning,) = result["warnings"]
-            assert f"{result['cold_users']} of the {result['users']} users are cold" in warning
-            assert "trend" not in warning
+    make_graph([*old, *((1000 + user, 1) for user in range(150))], 200)
+    as_popularity()
+    result = evaluate()
+    (warning,) = result["warnings"]
+    assert f"{result['cold_users']} of the {result['users']} users are cold" in warning
+    assert "trend" not in warning
     make_graph([*old, (1000, 1)], 8)
     as_popularity()
     assert not evaluate()["warnings"] and "too few to tell" in call("evaluate", "model")[2]
 
 
 def test_a_log_of_repeats_alone():
-    habits = [(user, 7 * user % 100) for user in range(100)]
-    # A split that lay wholly in the training file would be taken out of it.
-    make_graph([*habits, *2 * [*habits, (0, 1)]], 101)
+    make_graph(3 * [(user, 7 * user % 100) for user in range(100)], 100)
     as_popularity()
     result = evaluate()
-    assert (result["users"], result["repeated_pairs"], result[METRICS[0]]) == (0, 101, None)
+    assert (result["users"], result["repeated_pairs"], result[METRICS[0]]) == (0, 100, None)
     assert "give --repeats" in result["warnings"][0] and not call("evaluate", "model")[0]
     result = evaluate(repeats=True)
-    assert result["baselines"]["own_history"][METRICS[0]] > 0.99
-    assert "101 of the 101 held-out pairs are repeats" in result["warnings"][0]
+    assert result["baselines"]["own_history"][METRICS[0]] == 1
+    assert "100 of the 100 held-out pairs are repeats" in result["warnings"][0]
 
 
 def test_equal_values_still_leave_an_interval():

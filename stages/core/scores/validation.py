@@ -14,7 +14,7 @@ from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.options import DEFAULT_TOP, MAX_TOP
 from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
-from stages.core.scores.scorer import ModelVectors, Scorer
+from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.user_metrics import UserMetrics
 
 BY_EDGE = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
@@ -50,7 +50,7 @@ def check_metric(metric: str, graph: Graph, question: Question | None = None) ->
 
 
 def validate(
-    model: Model | Scorer,
+    model: Model,
     graph: Graph,
     metric: str,
     team: Team,
@@ -61,8 +61,7 @@ def validate(
     """Higher is better. Every model of a graph is measured on the same edges and candidates."""
     protocol = protocol or Protocol.choose(graph, "valid", most_edges=SAMPLE_EDGES)
     job = Job(team.size, memory, temp_dir)
-    scorer = model if isinstance(model, Scorer) else ModelVectors(model)
-    ranker = Ranker([scorer], graph, protocol, team, job)
+    ranker = Ranker([ModelVectors(model)], graph, protocol, team, job)
     if metric in BY_EDGE:
         edges = EdgeMetrics(graph.relation_count)
         for batch, standing in ranker.standings():

@@ -37,9 +37,10 @@ class OwnHistory(Popularity):
         for own in Adjacency.of(self.graph, "train", self.job).entries(sorted_distinct(anchors)):
             places, hit = find(pairs, pack(own.nodes, own.neighbours))
             hit &= own.relations == relations[0]
-            is_dated = self.recency is not None and own.times is not None
-            weights = self.weights(own.times[hit], _HALF_LIFE) if is_dated else FULL_WEIGHT
-            np.add.at(counts, places[hit], weights)
+            if self.recency is None or own.times is None:
+                np.add.at(counts, places[hit], FULL_WEIGHT)
+            else:
+                np.add.at(counts, places[hit], self.weights(own.times[hit], _HALF_LIFE))
         return _LIFT * counts[index] + degrees
 
 
