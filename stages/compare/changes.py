@@ -2,33 +2,36 @@
 
 import numpy as np
 
-from stages.compare.matching import ABSENT, holds, match_edges, match_nodes
+from stages.compare.arrivals import arrivals
+from stages.compare.matching import ABSENT, holds, match_edges, match_nodes, some_edges, some_nodes
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
-from stages.core.graph.options import SPLITS
 from stages.core.runtime.arrays import pack
 from stages.core.runtime.job import Summary
 from stages.core.runtime.memory import block_rows
 from stages.core.scores.function import score_of, squared_lengths
 from stages.core.scores.queries import Queries
 
-SAMPLE = 100_000
 # With fewer new edges, chance alone could make them look swapped.
 _FEWEST_NEW_EDGES = 200
 _MOST_SCORED_EDGES = 5000
 _SHUFFLES = 4
+# About two standard errors of an AUC, times the root of the count of its edges.
+_AUC_NOISE = 0.7
+# A model with a smaller lead cannot tell true edges from random ones.
+_LEAST_LEAD = 0.1
 
 
 def node_changes(now: Vocabulary, earlier: Vocabulary) -> Summary:
     def share_absent(source: Vocabulary, target: Vocabulary) -> float:
-        return float((match_nodes(source, target, _some_nodes(source)) == ABSENT).mean())
+        return float((match_nodes(source, target, some_nodes(source)) == ABSENT).mean())
 
     return {"new_nodes": share_absent(now, earlier), "lost_nodes": share_absent(earlier, now)}
 
 
 def drift(now: Model, earlier: Model) -> float | None:
     """One less the mean cosine between a node's two vectors, over the nodes that both trained."""
-    nodes = _some_nodes(now)
+    nodes = some_nodes(now)
     pairs = np.column_stack([nodes, match_nodes(now, earlier, nodes)])
     pairs = pairs[pairs[:, 1] != ABSENT]
     pairs = pairs[now.trained(pairs[:, 0]) & earlier.trained(pairs[:, 1])]
@@ -36,7 +39,8 @@ def drift(now: Model, earlier: Model) -> float | None:
         return None
     total = 0.0
     for block in _blocks(pairs, now.dim):
-        after, before = now.take(block[:, 0]).astype(float), earlier.take(block[:, 1]).astype(float)
+        after = now.without_bias(now.take(block[:, 0])).astype(float)
+        before = earlier.without_bias(earlier.take(block[:, 1])).astype(float)
         lengths = np.sqrt(squared_lengths(after) * squared_lengths(before))
         cosines = (after * before).sum(axis=1) / np.maximum(lengths, np.finfo(float).tiny)
         total += (1 - cosines)[(after != before).any(axis=1)].sum()
@@ -45,13 +49,14 @@ def drift(now: Model, earlier: Model) -> float | None:
 
 def edge_changes(now: Graph, earlier: Graph, model: Model | None) -> Summary:
     """`model` is the earlier graph's."""
-    edges = _some_edges(now)
+    edges = some_edges(now)
     is_new = ~holds(earlier, match_edges(now, earlier, edges))
-    is_lost = ~holds(now, match_edges(earlier, now, _some_edges(earlier)))
+    is_lost = ~holds(now, match_edges(earlier, now, some_edges(earlier)))
     changes: Summary = {"new_edges": float(is_new.mean()), "lost_edges": float(is_lost.mean())}
     if model:
         changes["swapped"] = _swapped(now, model, edges[is_new])
-    return changes
+        changes["random_edges"] = _random_edges(now, earlier, model, edges[is_new])
+    return changes | arrivals(now, earlier, edges[is_new], changes["new_edges"])
 
 
 def _swapped(now: Graph, model: Model, edges: np.ndarray) -> float | None:
@@ -64,6 +69,21 @@ def _swapped(now: Graph, model: Model, edges: np.ndarray) -> float | None:
         return None
     given, swapped = (_auc(model, match_edges(now, model, edges, way)) for way in (False, True))
     return max(0.0, swapped - given)
+
+
+def _random_edges(now: Graph, earlier: Graph, model: Model, edges: np.ndarray) -> float | None:
+    """How much of its lead over chance on its own test edges the model loses on the new ones."""
+    if not earlier.edge_count("test"):
+        return None
+    leads = []
+    for own, doubt in ((match_edges(now, model, edges), 1), (some_edges(earlier, ("test",)), -1)):
+        own = np.random.default_rng(0).permutation(own[(own != ABSENT).all(axis=1)])
+        own = own[model.trained(own[:, ::2]).all(axis=1)][:_MOST_SCORED_EDGES]
+        if not len(own):
+            return None
+        leads.append(_auc(model, own) - 0.5 + doubt * _AUC_NOISE / len(own) ** 0.5)
+    new, usual = leads
+    return float(np.clip(1 - new / usual, 0, 1)) if usual > _LEAST_LEAD else None
 
 
 def _auc(model: Model, edges: np.ndarray) -> float:
@@ -94,15 +114,3 @@ def _scores(model: Model, edges: np.ndarray) -> np.ndarray:
 
 def _blocks(rows: np.ndarray, dim: int) -> list[np.ndarray]:
     return np.array_split(rows, -(-len(rows) // block_rows(4 * dim)))
-
-
-def _some_nodes(vocabulary: Vocabulary) -> np.ndarray:
-    """Within a type nodes are in random order, so even steps are a fair sample."""
-    return np.arange(0, vocabulary.layout.nodes, -(-vocabulary.layout.nodes // SAMPLE))
-
-
-def _some_edges(graph: Graph) -> np.ndarray:
-    """The same share of each split."""
-    counts = {split: graph.edge_count(split) for split in SPLITS if graph.edge_count(split)}
-    sizes = {split: -(-count * SAMPLE // sum(counts.values())) for split, count in counts.items()}
-    return np.vstack([graph.sample(each, sizes[each]) for each in sizes])

@@ -10,6 +10,7 @@ from stages.core.graph.options import SPLITS
 from stages.core.runtime.errors import InputError
 
 ABSENT = -1
+SAMPLE = 100_000
 
 
 def check_types(now: Vocabulary, earlier: Vocabulary) -> None:
@@ -48,14 +49,26 @@ def match_edges(
     return np.column_stack([heads, relations, tails])
 
 
-def holds(graph: Graph, edges: np.ndarray) -> np.ndarray:
-    """Whether any split has each edge.
+def some_nodes(vocabulary: Vocabulary) -> np.ndarray:
+    """Within a type nodes are in random order, so even steps are a fair sample."""
+    return np.arange(0, vocabulary.layout.nodes, -(-vocabulary.layout.nodes // SAMPLE))
+
+
+def some_edges(graph: Graph, splits: tuple[str, ...] = SPLITS) -> np.ndarray:
+    """The same share of each split."""
+    counts = {split: graph.edge_count(split) for split in splits if graph.edge_count(split)}
+    sizes = {split: -(-count * SAMPLE // sum(counts.values())) for split, count in counts.items()}
+    return np.vstack([graph.sample(each, sizes[each]) for each in sizes])
+
+
+def holds(graph: Graph, edges: np.ndarray, splits: tuple[str, ...] = SPLITS) -> np.ndarray:
+    """Whether any of the splits has each edge.
 
     It reads the edges in the order of their files. For one question that is quicker than building
     the adjacency, and it leaves no index in either GRAPH.
     """
     if graph.undirected:
         edges = np.stack([edges, edges[:, ::-1]], axis=1).reshape(-1, 3)
-    stored = (block for split in SPLITS for block in graph.blocks(split))
+    stored = (block for split in splits for block in graph.blocks(split))
     is_held = is_among(edges, stored) & (edges != ABSENT).all(axis=1)
     return is_held.reshape(-1, 2).any(axis=1) if graph.undirected else is_held

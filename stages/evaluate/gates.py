@@ -14,6 +14,7 @@ DEFAULT_MAX_DROP = 0.05
 # The metrics that are better when higher. A baseline is compared on the first that it has.
 _GATED = (*BY_EDGE, "accuracy", "micro_f1", "micro_f1_top", "macro_f1", "auc", "r2")
 _NAMES = ", ".join([*_GATED, "recall_at_K", "ndcg_at_K"])
+_LIFT = "lift"
 
 
 class Floor(NamedTuple):
@@ -22,14 +23,18 @@ class Floor(NamedTuple):
     origin: str
 
     @classmethod
-    def parse(cls, text: str) -> "Floor":
+    def parse(cls, text: str) -> "Floor | LiftFloor":
         name, _, value = (part.strip().lower() for part in text.partition("="))
         try:
             floor = float(value)
         except ValueError:
             floor = math.nan
-        if not _is_gated(name) or not math.isfinite(floor):
-            raise InputError(f"--min {clip(text)}: write it like mrr=0.3, with one of {_NAMES}")
+        if not (_is_gated(name) or name == _LIFT) or not math.isfinite(floor):
+            raise InputError(
+                f"--min {clip(text)}: write it like mrr=0.3, with one of {_NAMES}, {_LIFT}"
+            )
+        if name == _LIFT:
+            return LiftFloor(floor)
         return cls(name, floor, f"--min {floor:g}")
 
     def fault(self, summary: Summary) -> str | None:
@@ -41,6 +46,34 @@ class Floor(NamedTuple):
         if summary[self.metric] < self.value:
             return f"{self.metric} is {summary[self.metric]:.6g}, below {self.origin}"
         return None
+
+
+class LiftFloor(NamedTuple):
+    """A floor on recall, as a multiple of the best baseline's. A result with none passes."""
+
+    value: float
+    # What a stored result must have to be judged, or else it is measured again.
+    metric: str = "interval"
+
+    def fault(self, summary: Summary) -> str | None:
+        recall = next((name for name in _metrics_of(summary) if top_of(name)), None)
+        if not recall or not (best := best_baseline(summary, recall)):
+            return None
+        name, other = best
+        if summary["interval"][recall][1] >= self.value * other:
+            return None
+        return (
+            f"{recall} is {summary[recall]:.4g}, and {name} has {other:.4g} with no model, so the "
+            f"lift is below --min {self.value:g}: train the default model from scratch, or lower "
+            "that floor"
+        )
+
+
+def best_baseline(summary: Summary, metric: str) -> tuple[str, float] | None:
+    """The name and the score of the baseline that does best by a metric."""
+    scores = {name: each.get(metric) for name, each in summary.get("baselines", {}).items()}
+    found = [(name, score) for name, score in scores.items() if score is not None]
+    return max(found, key=lambda each: each[1], default=None)
 
 
 @dataclass(frozen=True)
@@ -92,6 +125,7 @@ class Baseline:
 def method(summary: Summary, seed: int) -> str:
     """How a result was measured. Two are comparable if these words are the same."""
     words = "all rows" if summary["split"] == "all" else f"the {summary['split']} split"
+    words += " with repeats" if summary.get("repeats") else ""
     nodes = "nodes of each type" if summary.get("typed") else "nodes"
     if summary.get("protocol") == "sampled":
         return f"{words}, against {summary['candidates']} {nodes} drawn by seed {seed}"

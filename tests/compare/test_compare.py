@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from stages.compare import changes
+from stages.compare import matching
 from tests.support import (
     ROOT,
     call,
@@ -44,7 +44,7 @@ def test_shares_are_those_of_the_sets_of_names(shape, monkeypatch):
     expected = shares(nodes(now), nodes(earlier)) + shares(now, earlier)
     keys = "new_nodes", "lost_nodes", "new_edges", "lost_edges"
     assert [result[key] for key in keys] == expected
-    monkeypatch.setattr(changes, "SAMPLE", 150)
+    monkeypatch.setattr(matching, "SAMPLE", 150)
     sampled = gemb("compare", "now", "earlier")
     assert sampled != result and [sampled[key] for key in keys] == pytest.approx(expected, abs=0.12)
 

@@ -1,0 +1,119 @@
+"""A model and an earlier one, judged on the same held-out edges."""
+
+import numpy as np
+
+from stages.compare.matching import ABSENT, match_nodes
+from stages.core.graph.graph import Graph
+from stages.core.graph.model import Model
+from stages.core.graph.names import rows_in
+from stages.core.graph.origin import own_graph
+from stages.core.graph.seen import check_unseen
+from stages.core.runtime.arrays import pack
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import blocks
+from stages.core.runtime.threads import open_team
+from stages.core.scores.edge_metrics import EdgeMetrics
+from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
+from stages.core.scores.options import DEFAULT_TOP
+from stages.core.scores.queries import Queries
+from stages.core.scores.question import Question
+from stages.core.scores.ranking import Ranker
+from stages.core.scores.scorer import ModelVectors, Vectors
+from stages.core.scores.user_metrics import UserMetrics
+from stages.core.scores.validation import BY_EDGE, check_metric, default_metric, top_of
+from stages.core.storage.artifact import Artifact
+
+_MATCHED_AT_ONCE = 1 << 18
+
+
+def duel(now: Model, earlier: Model, scores: Artifact, metric: str | None, job: Job) -> Summary:
+    """Ask both models the question of `scores`. `drop` is the loss that chance cannot explain."""
+    asked = scores.summary
+    if scores.manifest["inputs"].get("model") != now.artifact.fingerprint or "mrr" not in asked:
+        raise InputError(
+            f"{scores.path} is no score of {now.path} on edges: give the --out of "
+            f"`gemb evaluate {now.path}`"
+        )
+    graph = own_graph(now, "for the held-out edges")
+    question = Question.of(graph, asked.get("relation"), asked.get("direction", "both"))
+    own_recall = next((key for key in asked if top_of(key)), None)
+    metric = metric or (question.is_log and own_recall) or default_metric(graph, question)
+    check_metric(metric, graph, question)
+    try:
+        check_unseen(earlier, graph, asked["split"])
+    except InputError:
+        job.progress.note(f"{earlier.path} has learnt these held-out edges, so it is not scored")
+        return {"metric": metric, "drop": None}
+    protocol = Protocol.choose(
+        graph,
+        asked["split"],
+        "sampled" if asked["protocol"] == "sampled" else "auto",
+        asked["candidates"],
+        most_edges=SAMPLE_EDGES,
+        question=question,
+        repeats=asked.get("repeats", False),
+    )
+    with open_team(job.threads) as team:
+        ranker = Ranker([ModelVectors(now), _Carried(earlier, graph)], graph, protocol, team, job)
+        if metric in BY_EDGE:
+            score, before = _by_edge(ranker, metric)
+            best = asked.get("interval", {}).get(metric, [asked[metric]])[-1]
+            best_lead = score - before + best - asked[metric]
+        else:
+            score, before, best_lead = _by_user(ranker, metric)
+    drop = max(0.0, -best_lead / before) if before else 0.0
+    return {"metric": metric, "score": score, "earlier_score": before, "drop": drop}
+
+
+def _by_edge(ranker: Ranker, metric: str) -> list[float]:
+    both = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
+    for batch, standing in ranker.standings():
+        for metrics, counts in zip(both, standing.counts, strict=True):
+            metrics.add(batch, counts)
+    return [each.means()[metric] for each in both]
+
+
+def _by_user(ranker: Ranker, metric: str) -> tuple[float, float, float]:
+    """Both scores, and the most that the first may truly lead by."""
+    users = UserMetrics(ranker, top_of(metric) or DEFAULT_TOP)
+    for batch, standing in ranker.standings(by_user=True):
+        users.add(batch, standing)
+    if not users.users:
+        return 0.0, 0.0, 0.0
+    return users.means(0)[metric], users.means(1)[metric], users.lead(1, metric)[1]
+
+
+class _Carried(Vectors):
+    """A model's scores for the nodes of another graph, as it would serve them.
+
+    It never offers a node that it lacks, and gives such a head its chart, if it has one.
+    """
+
+    def __init__(self, model: Model, graph: Graph) -> None:
+        super().__init__(self._read, ModelVectors(model).metric)
+        self._model, self._nodes = model, np.empty(graph.layout.nodes, np.int32)
+        self._relations = rows_in(graph.relation_names, model.relation_names)
+        for start, stop in blocks(0, graph.layout.nodes, _MATCHED_AT_ONCE):
+            self._nodes[start:stop] = match_nodes(graph, model, np.arange(start, stop))
+
+    def queries(self, queries: Queries) -> np.ndarray:
+        anchors, relations = self._nodes[queries.anchors], self._relations[queries.relations]
+        vectors = self._read(queries.anchors)
+        if self._model.chart is not None and not queries.reverse:
+            vectors[anchors == ABSENT] = self._model.chart
+        vectors[relations == ABSENT] = 0
+        own = Queries(pack(anchors.clip(0), relations.clip(0)), queries.reverse)
+        return own.vectors(self._model, vectors)
+
+    def can_answer(self, anchors: np.ndarray) -> np.ndarray:
+        own, has_chart = self._nodes[anchors], self._model.chart is not None
+        return np.where(own == ABSENT, has_chart, self._model.is_meaningful(own.clip(0)))
+
+    def can_offer(self, nodes: np.ndarray) -> np.ndarray:
+        own = self._nodes[nodes]
+        return (own != ABSENT) & self._model.trained(own.clip(0))
+
+    def _read(self, nodes: np.ndarray) -> np.ndarray:
+        own = self._nodes[nodes]
+        return self._model.take(own.clip(0)) * (own != ABSENT)[:, None]
