@@ -17,6 +17,9 @@ def report(
     previous: Annotated[
         tuple[Path, ...], Option("An earlier run's artifact, to compare with.", "ARTIFACT")
     ] = (),
+    nights: Annotated[
+        Path | None, Option("The nightly recipe's OUT, for the trend over its nights.", "DIR")
+    ] = None,
     run: Annotated[Run, only("memory threads")],
 ) -> None:
     """Write one self-contained page: results, example answers, curves and a map of the nodes.
@@ -29,4 +32,4 @@ def report(
     set_up_charts()
     from stages.report import stage
 
-    run.writing(to, "html", partial(stage.report, list(artifacts), list(previous)))
+    run.writing(to, "html", partial(stage.report, list(artifacts), list(previous), nights))

@@ -25,16 +25,20 @@ def prune(folder: Path, keep: int, tonight: str | None, job: Job) -> Summary:
     check_range("keep", keep, 1)
     if is_artifact(folder):
         return job.result({"deleted": _clear_set_aside(folder, job)})
+    others = [run for run in nights_in(folder) if run.name != tonight][keep - bool(tonight) :]
+    old = [run for run in others if run.resolve() != (folder / "current").resolve()]
+    return job.result({"deleted": [run.name for run in old if _delete_night(run, job)]})
+
+
+def nights_in(folder: Path) -> list[Path]:
+    """The nightly recipe's runs, the newest first."""
     # Only the recipe writes this stamp, as it begins a run. A night that is a link lies elsewhere.
     stamps = [
         stamp
         for stamp in folder.glob(f"run-{'[0-9a-f]' * 12}/{_STAMPS}/graph")
         if not any(each.is_symlink() for each in (stamp, *stamp.parents[:2]))
     ]
-    runs = [each.parents[1] for each in sorted(stamps, key=lambda each: -each.stat().st_mtime_ns)]
-    others = [run for run in runs if run.name != tonight][keep - bool(tonight) :]
-    old = [run for run in others if run.resolve() != (folder / "current").resolve()]
-    return job.result({"deleted": [run.name for run in old if _delete_night(run, job)]})
+    return [each.parents[1] for each in sorted(stamps, key=lambda each: -each.stat().st_mtime_ns)]
 
 
 def _delete_night(run: Path, job: Job) -> bool:

@@ -19,9 +19,9 @@ _LABEL_LENGTH = 40
 def curves(entries: list[Entry]) -> Iterator[str]:
     models = {each.label: _history(each) for each in of_kind(entries, "model")}
     keys = {key for rows in models.values() for row in rows for key in row}
-    yield from _charts(models, "epoch", ["loss", *sorted(k for k in keys if k[:6] == "valid_")])
+    yield from charts(models, "epoch", ["loss", *sorted(k for k in keys if k[:6] == "valid_")])
     fits = {each.label: _trace(each) for each in of_kind(entries, "fit")}
-    yield from _charts(fits, "iteration", list(_OF_FITS))
+    yield from charts(fits, "iteration", list(_OF_FITS))
 
 
 def _history(model: Entry) -> Trace:
@@ -35,7 +35,7 @@ def _trace(fit: Entry) -> Trace:
     return trace
 
 
-def _charts(runs: Mapping[str, Trace], across: str, keys: list[str]) -> Iterator[str]:
+def charts(runs: Mapping[str, Trace], across: str, keys: list[str]) -> Iterator[str]:
     """A run keeps its colour throughout, and is left out where it has only zeros or nothing."""
     for key in keys:
         figure = Figure((4.2, 3.2), layout="constrained")

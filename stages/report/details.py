@@ -20,6 +20,12 @@ _CHANGES = {
     "new_edges": "The share of the edges that the earlier run lacked",
     "lost_edges": "The share of the earlier edges that are gone",
     "swapped": "0, unless the new edges fit the earlier model better backwards",
+    "random_edges": "0 if the earlier model knows the new edges as well as usual, 1 if not at all",
+    "respelt": "The share of the new edges with a known id whose leading zeros have changed",
+    "too_low": "0, unless fewer of the new rows than usual pass the least weight",
+    "unknown_tails": "0, unless more of the new edges than usual go to unknown items",
+    "score": "The score of this model on the held-out edges",
+    "earlier_score": "The score of the earlier model on the same edges",
     "drift": "0 if each node's vector points as before, 1 if they are unrelated",
 }
 

@@ -52,8 +52,8 @@ def node_map(model: Model, others: list[Artifact]) -> str:
     labels, names = _labels(model, nodes, others), node_names(model, nodes)
     commonest = [label for label, _ in Counter(labels.values()).most_common()]
     legend = dict(zip(commonest, _COLOURS.split(), strict=False))
-    points = []
-    for node, name, (x, y) in zip(nodes.tolist(), names, project(model.take(nodes)), strict=True):
+    points, places = [], project(model.without_bias(model.take(nodes)))
+    for node, name, (x, y) in zip(nodes.tolist(), names, places, strict=True):
         label = labels.get(node, "")
         points.append((x, y, legend.get(label, _OTHER), f"{name} ({label})" if label else name))
     caption = (

@@ -6,7 +6,14 @@ from stages.core.runtime.job import Summary
 from stages.evaluate.gates import method, question_of
 from stages.report import page
 from stages.report.entries import Entry
-from stages.report.words import LOWER_IS_BETTER, metrics_in, name_of, text_of
+from stages.report.words import LOWER_IS_BETTER, metrics_in, name_of, range_text, text_of
+
+_BASELINES = {
+    "popularity": "Offering the most popular",
+    "recent_popularity": "Offering the recent chart",
+    "own_history": "Offering the user's own items",
+}
+_GROUPS = {"warm": "Users with a history", "cold": "New users"}
 
 
 def results(reports: list[Entry]) -> Iterator[str]:
@@ -21,6 +28,7 @@ def results(reports: list[Entry]) -> Iterator[str]:
         yield page.heading(title)
         yield page.grid(_headline(runs))
         yield _metrics(runs)
+        yield from _by_group(runs[-1].summary)
         yield from _by_relation(runs[-1], _before(runs))
         yield from _by_class(runs[-1], _before(runs))
 
@@ -44,25 +52,28 @@ def _before(runs: list[Entry]) -> Entry | None:
     return choices[-1] if choices else None
 
 
-def _baseline(summary: Summary) -> tuple[str, Summary] | None:
-    """What needs no model, and its metrics."""
+def _baselines(summary: Summary) -> list[tuple[str, Summary]]:
+    """Each thing that needs no model, and its metrics."""
     if "popularity" in summary:
-        return "Offering the most popular", summary["popularity"]
+        others = summary.get("baselines") or {"popularity": summary["popularity"]}
+        return [(_BASELINES.get(key) or name_of(key), each) for key, each in others.items()]
     if "random_mrr" in summary:
-        return "Guessing at random", {"mrr": summary["random_mrr"]}
+        return [("Guessing at random", {"mrr": summary["random_mrr"]})]
     if "commonest_class" in summary:
-        return "Always the commonest class", summary["commonest_class"]
-    return ("Always the mean", {"r2": 0.0}) if "r2" in summary else None
+        return [("Always the commonest class", summary["commonest_class"])]
+    return [("Always the mean", {"r2": 0.0})] if "r2" in summary else []
 
 
 def _headline(runs: list[Entry]) -> Iterator[str]:
     run = runs[-1]
     key, name, meaning = metrics_in(run.summary)[0]
     value = run.summary[key]
+    if interval := range_text(run.summary, key):
+        meaning += f". Its 95% range is {interval}."
     yield page.number_card(f"{name} ({run.name})", text_of(value, key), meaning)
-    others = []
-    if baseline := _baseline(run.summary):
-        others.append((f"Baseline: {baseline[0].lower()}", baseline[1].get(key)))
+    others = [
+        (f"Baseline: {title.lower()}", own.get(key)) for title, own in _baselines(run.summary)
+    ]
     if before := _before(runs):
         title = "The previous run" if before.is_previous else "The run listed before"
         others.append((f"{title}: {before.name}", before.summary.get(key)))
@@ -84,8 +95,7 @@ def _verdict(value: float, other: float, key: str) -> str:
 
 def _metrics(runs: list[Entry]) -> str:
     columns = [(each.label, each.summary) for each in reversed(runs)]
-    if baseline := _baseline(runs[-1].summary):
-        columns.insert(1, baseline)
+    columns[1:1] = _baselines(runs[-1].summary)
     rows: list[list[page.Cell]] = [
         [(name, meaning), *(text_of(values.get(key), key) for _, values in columns)]
         for key, name, meaning in metrics_in(runs[-1].summary)
@@ -101,6 +111,19 @@ def _metrics(runs: list[Entry]) -> str:
     ]
     header = ["Metric", *(label for label, _ in columns)]
     return page.table(header, rows) + page.paragraph(" ".join(notes))
+
+
+def _by_group(summary: Summary) -> Iterator[str]:
+    groups = {title: summary[key] for key, title in _GROUPS.items() if key in summary}
+    if groups:
+        metrics = [each for each in metrics_in(summary) if each[0] in summary["warm"]]
+        rows = [
+            [title, f"{own['users']:,}", *(text_of(own[key], key) for key, _, _ in metrics)]
+            for title, own in groups.items()
+        ]
+        yield page.table(["Group", "Users", *(name for _, name, _ in metrics)], rows)
+    if summary.get("coverage") is not None:
+        yield page.paragraph(f"{summary['coverage']:.1%} of the items are in some user's list.")
 
 
 def _by_relation(run: Entry, before: Entry | None) -> Iterator[str]:

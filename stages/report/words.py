@@ -39,6 +39,7 @@ _NAMES = {
     "dim": "Floats a node",
     "drift": "Drift of the vectors",
     "dtype": "Number format of features",
+    "earlier_score": "The earlier model",
     "f1": "F1",
     "gpu_mode": "Use of the GPU",
     "held_out_in_train": "Held-out edges that also train",
@@ -50,15 +51,20 @@ _NAMES = {
     "n3": "N3 penalty",
     "per_element": "A learning rate for each float",
     "piece_edges": "Edges read at a time",
+    "random_edges": "Sign of random edges",
     "random_mrr": "Mean reciprocal rank at random",
     "relation_weight": "Weight of relation prediction",
+    "respelt": "Ids spelt anew",
+    "score": "This model",
     "sides": "Nodes of each side",
     "smooth": "Smoothing",
     "swapped": "Sign of swapped columns",
     "tol": "Tolerance",
+    "too_low": "Sign of another scale of weights",
     "train_seconds": "Seconds of training",
     "typed": "Ranked within types",
     "types": "Nodes of each type",
+    "unknown_tails": "Sign of wrong ids",
     "valid": "Validation",
 }
 # The keys of these are the user's own words.
@@ -95,6 +101,11 @@ def text_of(value: Any, key: str) -> str:
     if key == "ended_by":
         return value.replace("_", " ")
     return format_value(value, key)
+
+
+def range_text(summary: dict[str, Any], key: str) -> str:
+    """A metric's 95% range, if the result has one."""
+    return " to ".join(text_of(end, key) for end in summary.get("interval", {}).get(key) or ())
 
 
 def setting_text(value: Any, key: str) -> str:

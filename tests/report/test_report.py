@@ -139,6 +139,36 @@ def test_the_examples_are_the_answers_of_predict_and_ticks_are_held_out_edges(tw
     assert any("✓" in text for text in texts)
 
 
+def test_a_log_shows_its_dates_histories_and_most_recommended_items():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(40, size=600), "film": rng.integers(60, size=600)})
+    log = log.drop_duplicates().assign(film=lambda rows: NASTY + rows["film"].astype(str))
+    log["timestamp"] = 1_700_000_000 + 3600 * log.index
+    log.to_parquet("log.parquet", index=False)
+    flags = {"edges": "user:rates:film=log.parquet", "holdout": 0.1, "split_by": "time"}
+    graph = gemb("partition", out="x/graph", **flags)
+    gemb("train-embeddings", "x/graph", model="spectral", dim=4, out="x/model")
+    scores = gemb("evaluate", "x/model", out="x/scores")
+    gemb("report", "x", to="r.html")
+    page = Page("r.html")
+    assert "script" not in page.tags
+    assert {*graph["times"].values(), *graph["held_out_from"].values()} < set(page.section("Dates"))
+    results = page.section("Results")
+    recent = scores["baselines"]["recent_popularity"]["recall_at_20"]
+    assert after(results, "Baseline: offering the recent chart", 1) == [f"{recent:.4f}"]
+    assert after(results, "Users with a history", 1) == [str(scores["warm"]["users"])]
+
+    user, _, _, *history = page.section("Example answers")[1:14]
+    trained = log[: graph["edges"]["train"]]
+    assert history[::2] == trained[trained["user"] == int(user)]["film"].tolist()[:-6:-1]
+
+    gemb("predict", "x/model", all=True, exclude="train", top=10, to="top.parquet")
+    counts = pd.read_parquet("top.parquet")["node"].value_counts()
+    item, share = after(page.section("Most recommended"), "Share of the lists", 2)
+    assert counts[item] == counts.max() and share == f"{counts[item] / 40:.1%}"
+    assert "holds no night" in refusal("report", "x", nights="x", to="r.html")
+
+
 def test_the_map_keeps_neighbours_together():
     rng = np.random.default_rng(0)
     vectors = (rng.normal(size=(10, 30)).repeat(20, 0) + rng.normal(size=(200, 30)) / 2).astype("f")
