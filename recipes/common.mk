@@ -76,8 +76,10 @@ edge_words := $(foreach word,$(EDGES),$(call edge_word,$(word)))
 reading = $(call quote_words,$(edge_words) $(addprefix --nodes=,$(NODES)) $(call without,--holdout,$1))
 partitioning = $(call reading,$(PARTITION_FLAGS)) $(call memory,$(PARTITION_FLAGS)) $(call option,holdout,$(holdout))
 sources := $(EDGES) $(NODES) $(call telling,$(PARTITION_FLAGS))
-# Such a model has no epochs, and follows no order.
-is_spectral := $(filter --model=spectral,$(call joined,--model,$(TRAIN_FLAGS)))
+# The last number or word that the manifest of the artifact $2 has under the key $1.
+stored = $(if $(wildcard $2/manifest.json),$(shell sed -nE 's/^ *"$1": "?([0-9a-z][0-9a-z.-]*)"?,?$$/\1/p' $(call quote,$2/manifest.json) | tail -n 1))
+# `make -n`, -q and -t must change nothing.
+is_dry = $(strip $(foreach flag,n q t,$(findstring $(flag),$(firstword -$(MAKEFLAGS)))))
 require_edges = $(if $(filter --edges --edges=%,$(PARTITION_FLAGS)),,$(call require,EDGES))
 # These change no result, so they stay out of the stamps. `make -s` makes gemb quiet too.
 quiet := $(if $(findstring s,$(firstword -$(MAKEFLAGS))),--quiet)
@@ -136,8 +138,7 @@ unexport $(variables)
 else
 # Those that came from the environment must reach the second make too.
 export $(variables)
-# `make -n`, -q and -t run this rule too, and must not run BEFORE.
-is_dry = $(strip $(foreach flag,n q t,$(findstring $(flag),$(firstword -$(MAKEFLAGS)))))
+# A dry run follows this rule too.
 before = $(if $(is_dry),,{ sh -c "$$BEFORE" 9>&- || \
 	{ echo "gemb: error: BEFORE failed with exit code $$?: nothing was changed, so mend it and run again" >&2; exit 1; }; } &&)
 .PHONY: $(MAKECMDGOALS)
@@ -147,6 +148,6 @@ all:
 		75) echo 'gemb: error: $(OUT) is locked by another run: wait for it to end' >&2; exit 75;; \
 		*) echo 'gemb: error: $(OUT) cannot be locked: give an OUT on a file system with locks' >&2; exit 1;; \
 		esac; } && $(if $(BEFORE),$(before)) \
-		exec $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes $(call quote_words,$(MAKECMDGOALS))
+		exec $(filter_output) $(MAKE) -f $(firstword $(MAKEFILE_LIST)) locked=yes $(call quote_words,$(MAKECMDGOALS))
 endif
 endif

@@ -9,8 +9,24 @@ epochs ?= $(EPOCHS)
 split ?= test
 workers ?= $(WORKERS)
 
-# A spectral model trains alone.
-workers := $(if $(is_spectral),,$(workers))
+# Spectral and blend models are direct: they train alone, with no order and no epochs.
+direct_models := spectral blend
+named_model := $(call flag_value,--model,$(TRAIN_FLAGS))
+workers := $(if $(filter $(direct_models),$(named_model)),,$(workers))
+neutral_flags := $(idle_flags:--device=) --dim --seed --half-life --init --force --quiet
+asks_for_gradients := $(strip $(EPOCHS) $(WARM_EPOCHS) $(ORDER_FLAGS) $(MPIEXEC) $(filter-out 1,$(workers)) \
+	$(filter-out $(neutral_flags) $(addsuffix =%,$(neutral_flags)),$(filter --%,$(TRAIN_FLAGS))))
+# Unless the user has chosen, a warm model keeps its kind, and a log gets gemb's default for it.
+start := $(or $(call flag_value,--init,$(TRAIN_FLAGS)),$(init))
+follows_graph := $(if $(named_model)$(asks_for_gradients)$(start),,yes)
+is_log = $(and $(filter 1,$(call stored,relations,$1)),\
+	$(shell tr -d ' \n' < $1/manifest.json | grep -oE '"sides":\[[0-9]+,[0-9]+\]'))
+# A log that grows while it is read names another night, which has no graph yet.
+made_graph = $(dir $(firstword $(wildcard $(folder)/graph/manifest.json $(OUT)/run-*/graph/manifest.json)))
+default_model = $(if $(start),$(call stored,model,$(start)),$(if $(call is_log,$(or $(made_graph),$(folder)/graph)),blend))
+direct := $(filter $(direct_models),$(or $(named_model),$(if $(asks_for_gradients),,$(default_model))))
+refits := $(REFIT_EPOCHS)$(filter $(always_refitted),$(direct))
+
 ranks = $(call unless_in,workers,$(workers),$1)
 # What a step that plans for training is told of it, unless its own flags $1 say otherwise.
 sizing = $(call unless_in,dim,$(planned_dim),$1) $(ranks)
@@ -25,20 +41,30 @@ partition_command = $(gemb) partition $(partitioning) \
 order_command = $(gemb) order $(folder)/$1graph $(call memory,$(ORDER_FLAGS)) $(call sizing,$(ORDER_FLAGS)) \
 	$(call quote_words,$(ORDER_FLAGS)) --out $(folder)/$1order
 train_command = $(if $(launcher),$(launcher) )$(gemb) train-embeddings $(call artifact,$1graph) \
-	$(if $(is_spectral)$(filter --order%,$(TRAIN_FLAGS)),,--order $(call artifact,$1order)) \
+	$(if $(direct)$(filter --order%,$(TRAIN_FLAGS)),,--order $(call artifact,$1order)) \
+	$(call unless_in,model,$(filter spectral,$(direct)),$(TRAIN_FLAGS)) \
 	$(call unless_in,dim,$(DIM),$(TRAIN_FLAGS)) $(call memory,$(TRAIN_FLAGS)) $(call ranks,$(TRAIN_FLAGS))
 
 graph.command = $(call partition_command,)
 graph.inputs = $(sources)
 $(eval $(call step,graph))
 
+# Where the graph decides the later steps, it is made first: make reads the recipe again once it
+# has remade a file that the recipe includes, and the lock is such a file, with nothing in it.
+ifneq ($(and $(step),$(follows_graph),$(if $(is_dry)$(MAKE_RESTARTS),,yes)),)
+include $(OUT)/.lock
+.PRECIOUS: $(OUT)/.lock
+$(OUT)/.lock: $(graph) FORCE
+	@touch $@
+endif
+
 order.command = $(call order_command,)
-$(if $(is_spectral),,$(eval $(call step,order,$(graph))))
+$(if $(direct),,$(eval $(call step,order,$(graph))))
 
 # Only a model that has not seen the held-out edges can be scored on them.
-scored := $(if $(REFIT_EPOCHS),scored-model,model)
+scored := $(if $(refits),scored-model,model)
 $(scored).command = $(call train_command,) $(call unless_in,init,$(call for_ranks,$(init)),$(TRAIN_FLAGS)) \
-	$(call unless_in,epochs,$(if $(is_spectral),,$(epochs)),$(TRAIN_FLAGS)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
+	$(call unless_in,epochs,$(if $(direct),,$(epochs)),$(TRAIN_FLAGS)) $(call quote_words,$(TRAIN_FLAGS)) --out $(call artifact,$(scored))
 $(scored).inputs = $(TRAIN_FLAGS)
 $(eval $(call step,$(scored),$(graph) $(order)))
 
@@ -47,18 +73,18 @@ evaluate_command = $(gemb) evaluate $(folder)/$(scored) --graph $(folder)/graph 
 scores.command = $(call evaluate_command,$(call without,--metric,$(EVALUATE_FLAGS)))
 $(eval $(call step,scores,$($(scored))))
 
-ifneq ($(REFIT_EPOCHS),)
+ifneq ($(refits),)
 $(if $(filter --freeze,$(TRAIN_FLAGS)),$(error REFIT_EPOCHS can teach nothing under --freeze: drop one))
 full-graph.command = $(call partition_command,full-) --train-all
 $(eval $(call step,full-graph,$(graph)))
 
 full-order.command = $(call order_command,full-)
-$(if $(is_spectral),,$(eval $(call step,full-order,$(full-graph))))
+$(if $(direct),,$(eval $(call step,full-order,$(full-graph))))
 
 # The full graph has no edges to validate on.
 refit_flags := $(call without_all,--metric --patience --epochs --init,$(filter-out --validate,$(TRAIN_FLAGS)))
 model.command = $(call train_command,full-) $(call quote_words,$(refit_flags)) \
-	--init $(call artifact,$(scored)) $(call option,epochs,$(if $(is_spectral),,$(REFIT_EPOCHS))) --out $(call artifact,model)
+	--init $(call artifact,$(scored)) $(call option,epochs,$(if $(direct),,$(REFIT_EPOCHS))) --out $(call artifact,model)
 $(eval $(call step,model,$(scored-model) $(full-graph) $(full-order)))
 endif
 

@@ -146,12 +146,13 @@ def test_nights_move_the_link_only_past_the_gate():
     write_edges("edges/2.tsv", [(f"n{head}", "r0", f"n{tail}") for head, tail in noise])
     for _ in range(2):
         done = make("nightly", "-s", **own)
-        assert done.returncode == 2 and "--max-drop" in done.stderr
+        assert done.returncode == 2 and "random pairs" in done.stderr
         assert Path("o/current").resolve() == first and (first / "vectors.parquet").exists()
-    assert "below --min" in make("nightly", "-s", MAX_DROP=1, MIN="mrr=0.9", **own).stderr
+    own["MAX_CHANGE"] = "random_edges=1"
+    assert "below --min" in make("nightly", "-s", MIN="mrr=0.9", **own).stderr
     # With no DIM, the partitions are sized for the current model's.
     assert re.search(r"partition .*--dim=16", make("nightly", "-n", **own | {"DIM": ""}).stdout)
-    done = make("nightly", "-s", MAX_DROP=1, **own)
+    done = make("nightly", "-s", **own)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert manifest("o/current/model")["summary"]["init"]["matched_nodes"] == 200
     assert list(Path.cwd().glob("o/run-*")) == [Path("o/current").resolve()] != [first]
@@ -230,6 +231,65 @@ def test_a_swapped_night_is_not_published_and_a_good_one_has_learnt_every_edge()
     top = pd.read_parquet("o/current/top.parquet")
     assert top.groupby("head").size().to_dict() == {user: 3 for user, _ in rows}
     assert not set(zip(top["head"], top["node"], strict=True)) & set(map(tuple, rows))
+
+
+def test_a_log_is_trained_by_gradients_only_on_request():
+    own = {"EDGES": f"user:rates:film={write_edges('e.tsv', [(1, 2)])}", "OUT": "o"}
+
+    def trainings(current, **more):
+        Path("o/run-0/model").mkdir(parents=True, exist_ok=True)
+        Path("o/run-0/model/manifest.json").write_text(f'{{\n "model": "{current}"\n}}')
+        return re.findall("exec .* train-embeddings .*", make("nightly", "-n", **own | more).stdout)
+
+    Path("o").mkdir()
+    Path("o/current").symlink_to("run-0")
+    scored, refit = trainings("blend", DIM=8, TRAIN_FLAGS="--half-life off")
+    assert "full-graph" in refit and not re.search("--order|--epochs|--model", scored + refit)
+    (spectral,) = trainings("spectral")
+    assert "--model=spectral" in spectral and "--order" not in spectral
+    for current, more in (("dot", {}), ("blend", {"TRAIN_FLAGS": "--lr 1"})):
+        (gradients,) = trainings(current, **more)
+        assert "--order" in gradients and "--epochs=3" in gradients
+
+
+@pytest.mark.slow
+def test_a_logs_nights_are_silent_and_publish_a_blend_of_all_edges():
+    header, *rows = (ROOT / "sample_data/films/ratings.csv").read_text().splitlines(keepends=True)
+    own = {"EDGES": "user:rates:film=r.csv", "OUT": "o", "TOP_K": 3}
+    own["PARTITION_FLAGS"] = "--min-weight 4 --split-by time"
+    for count in (-300, -150):
+        Path("r.csv").write_text("".join([header, *rows[:count]]))
+        done = make("nightly", "-s", **own)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    model, full = manifest("o/current/model"), Artifact.open(Path("o/current/full-graph"))
+    assert model["meta"]["model"] == "blend" and model["inputs"]["graph"] == full.fingerprint
+    assert not Path("o/current/order").exists()
+    assert gemb("info", "o/current/drift")["earlier_score"] > 0
+    page, nights = Path("o/current/report.html").read_text(), list(Path("o").glob("run-*"))
+    assert len(nights) == 2 and all(night.name in page for night in nights)
+
+    current = Path("o/current").resolve()
+    halved = [re.sub(r",\d,(\d+)$", r",2,\1", row) for row in rows[-150:]]
+    Path("r.csv").write_text("".join([header, *rows[:-150], *halved]))
+    said = [each for each in make("nightly", "-s", **own).stderr.splitlines() if each[:4] != "make"]
+    assert len(said) == 1 and "--min-weight" in said[0] and Path("o/current").resolve() == current
+
+
+def test_a_warning_is_shown_once_for_as_long_as_it_stands():
+    def night(*lines):
+        words = ["sh", "mk/say-once.sh", "said", "sh", "-c", 'printf "%s\\n" "$@" >&2; exit 3', "-"]
+        done = subprocess.run([*words, *lines], env=CRON, capture_output=True, text=True)
+        assert done.returncode == 3
+        return done.stderr.splitlines()
+
+    first, again, later = (
+        f"gemb: warning: o/run-{name} has {rows} odd rows"
+        for name, rows in (("0a/graph", 5), ("0a/full-graph", 5), ("1b/graph", 1200))
+    )
+    other, error = "gemb: warning: day2.csv is empty", "gemb: error: no"
+    assert night(first, again, error) == [first, error]
+    assert night(later, other, error) == [other, error]
+    assert night(error) == [error] and night(later) == [later]
 
 
 def test_nights_that_fail_are_pruned():
