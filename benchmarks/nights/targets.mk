@@ -1,0 +1,4 @@
+.PHONY: bench-nights
+
+bench-nights: $(READY)
+	$(BIN)/python -m benchmarks.nights --data '$(DATA)' --work runs/$@ $(PARTS)
