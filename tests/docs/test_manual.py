@@ -58,6 +58,10 @@ def test_the_recommenders_page():
         top = pd.read_parquet(path)
         assert set(top.groupby("head").size()) == {20} and top["head"].nunique() == 500
         assert top["name"].str.startswith("The ").all()
+    scores = gemb("evaluate", "films/model")
+    recalls = {name: each["recall_at_20"] for name, each in scores["baselines"].items()}
+    assert scores["recall_at_20"] > recalls["recent_popularity"] > recalls["popularity"]
+    assert scores["cold"]["users"] == 5
     assert pd.read_parquet("films/newcomer.parquet")["trained"].tolist() == [True]
 
 
