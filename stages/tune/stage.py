@@ -137,7 +137,7 @@ def _command(trial: Trial, trials: Trials, out: Path, options: TuneOptions, job:
         flags["negatives"] = "all"
     if "max_time" in flags:
         flags["max_time"] = f"{flags['max_time']}s"
-    if options.device != "auto":
+    if options.device != "auto" and not trial.is_of_another_family:
         flags["device"] = options.device
     if job.memory_flag:
         flags["memory"] = f"{job.memory_flag / 2**20:f}".rstrip("0").rstrip(".") + "M"

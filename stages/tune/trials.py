@@ -192,9 +192,10 @@ class Trials:
         deadline = math.inf if has_no_deadline else self._started + options.max_time
         progress = _TrialProgress(self._job.progress, f"trial {trial.number}", deadline)
         job = replace(self._job, force=False, progress=progress)
+        has_device = options.device != "auto" and not trial.is_of_another_family
         given = {
             "seed": options.seed,
-            "device": None if options.device == "auto" else options.device,
+            "device": options.device if has_device else None,
             "init": init and self.path_of(init),
         }
         result = train_embeddings(graph.path, path, make_options(trial.flags | given), job)
