@@ -19,7 +19,7 @@ TOP = 20
 GROWTH_EVENTS = 1_000_000
 GROWTH_MEMORY = "1G"
 _UNDATED = {"bipartite": True}
-_DATED = _UNDATED | {"columns": "head=1,tail=2,time=3"}
+_DATED = _UNDATED | {"columns": "head,tail,time"}
 
 
 def _train(bench: Bench, task: Task, **flags: object) -> tuple[Path, Figures]:
