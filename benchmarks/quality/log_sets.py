@@ -15,6 +15,7 @@ DAY = 86_400
 LOWEST_RATING = 7
 # Rows of user, item and perhaps time: for training, for validation and for the test.
 Splits = list[np.ndarray]
+Reader = Callable[[Path], Splits]
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _movietweetings(data: Path) -> Splits:
     return _cut(rows[rows[:, 2].argsort(kind="stable")], 0.05)
 
 
-def _at_random(read: Callable[[Path], Splits], data: Path, kept: float = 1) -> Splits:
+def _at_random(read: Reader, data: Path, kept: float = 1) -> Splits:
     """A share of a log's distinct pairs, without their times. Its test rows stay unread."""
     pairs = np.unique(np.concatenate(read(data)[:2])[:, :2], axis=0)
     return _cut(np.random.default_rng(0).permutation(pairs)[: int(kept * len(pairs))], 0.1)
@@ -98,19 +99,19 @@ def _at_random(read: Callable[[Path], Splits], data: Path, kept: float = 1) -> S
 
 _gowalla, _retail = partial(_published, "gowalla"), partial(_published, "online-retail")
 # Each log's reader, and the length of its lists.
-DATED = {
+DATED: dict[str, tuple[Reader, int]] = {
     "movietweetings": (_movietweetings, 20),
     "online-retail": (_retail, 10),
     "yoochoose": (partial(_published, "yoochoose-100k"), 20),
     "beauty": (partial(_published, "beauty"), 10),
     "sports": (partial(_published, "sports"), 10),
 }
-UNDATED = {
+UNDATED: dict[str, tuple[Reader, int]] = {
     "small": (partial(_at_random, _movietweetings), 20),
     "dense": (partial(_at_random, _retail), 20),
     "sparse": (partial(_at_random, _gowalla, kept=0.15), 20),
 }
-LOGS: dict[str, tuple[Callable[[Path], Splits], int]] = {
+LOGS = {
     **DATED,
     **UNDATED,
     "gowalla": (_gowalla, 20),
