@@ -1,39 +1,34 @@
-"""Candidates that stay in memory, laid out so that a query reads few of them.
-
-Two upper bounds rule a candidate out. The first needs only its length and its bias. Candidates lie
-longest first, so it mostly rules out whole blocks. The second is the product with a copy in 8 bits,
-plus all that rounding can have changed. The rest are scored in float64, as the scan scores them.
-"""
+"""Candidates that stay in memory, laid out so that a query reads little of them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.runtime.jit import inner, lean_kernel, prefetch, shaped
 from stages.core.runtime.memory import block_rows, blocks
-from stages.core.runtime.simd import CACHE_LINE, aligned_zeros
+from stages.core.runtime.simd import aligned_zeros
+from stages.core.scores.function import squared_lengths
 from stages.core.scores.known import Window
-from stages.core.scores.rank_kernels import exact_score
 from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.top import Best
-from stages.core.scores.top_kernels import offer
-from stages.core.scores.whole_product import STRIDE, whole_product
+from stages.predict.catalogue_kernels import (
+    BLOCK_NODES,
+    LENGTH,
+    STAGE_FLOATS,
+    offer_blocks,
+    round_block,
+    sort_floats,
+)
 
-_BLOCK_NODES = 256
-# The rows between the one that is fetched and the one that is read.
-_AHEAD = 4
-# Far more than the rounding of any sum in float64, as a share of its terms.
-_SLACK = 1e-9
 _ALL = np.zeros(0, bool)
-_LENGTH, _STEP, _ERROR = range(3)
 
 
 class Catalogue(NamedTuple):
-    """`vectors` has a row for each node from `first`. The rest is for the `nodes` on offer.
+    """`vectors` has a row for each node from `first`. The rest is for blocks of `nodes`.
 
-    `codes` and `measures` are from `_round`, of the floats before the bias. `biases` has a row for
-    each other float, and then one for a score's offset. `extremes` has each block's least and most
-    of those, and then of the lengths.
+    Those are the nodes on offer, by falling bias and then length. `codes` and `measures` are from
+    `round_block`, of the floats before the bias. `biases` has a row for each other float, and then
+    one for a score's offset, which is NaN past the last node. `extremes` has the least and the most
+    of those rows, and then of the lengths.
     """
 
     first: int
@@ -47,34 +42,33 @@ class Catalogue(NamedTuple):
 
     @staticmethod
     def size_of(scorer: ModelVectors, span: range) -> int:
-        return len(span) * (5 * scorer.model.dim + 8 * scorer.model.bias_floats + 128)
+        return len(span) * (5 * scorer.model.dim + 24 * scorer.model.bias_floats + 128)
 
     @classmethod
     def read(cls, scorer: ModelVectors, span: range) -> "Catalogue":
         dim, distance = scorer.model.dim, scorer.metric == "distance"
-        width, step = dim - scorer.model.bias_floats, block_rows(4 * dim)
+        width = dim - scorer.model.bias_floats
         vectors, nodes = np.empty((len(span), dim), np.float32), np.arange(span.start, span.stop)
-        for start, stop in blocks(0, len(span), step):
+        for start, stop in blocks(0, len(span), block_rows(4 * dim)):
             vectors[start:stop] = scorer.candidates(nodes[start:stop])
-        squares = np.einsum("ij,ij->i", vectors[:, :width], vectors[:, :width])
-        rows = (-squares).argsort()
+        rows = np.lexsort((-squared_lengths(vectors[:, :width]), -vectors[:, width:].sum(axis=1)))
         rows = rows[scorer.can_offer(nodes)[rows]]
-        codes = aligned_zeros((len(rows), width + -width % STRIDE), np.int8)
-        measures = np.empty((3, len(rows)))
-        biases = np.zeros((dim - width + 1, len(rows)))
-        for start, stop in blocks(0, len(rows), step):
-            block = vectors[rows[start:stop]]
-            _round(block, width, 127, codes[start:stop], measures[:, start:stop])
-            biases[:-1, start:stop] = block[:, width:].T
-            if distance:
-                biases[-1, start:stop] = -0.5 * np.square(block, dtype=np.float64).sum(axis=1)
-        starts, table = np.arange(0, len(rows), _BLOCK_NODES), np.c_[biases.T, measures[_LENGTH]]
-        extremes = np.stack([each.reduceat(table, starts) for each in (np.minimum, np.maximum)], 1)
+        count = -(-len(rows) // BLOCK_NODES)
+        codes = aligned_zeros((count, width + -width % STAGE_FLOATS, BLOCK_NODES), np.int8)
+        measures = np.zeros((count, 3, BLOCK_NODES))
+        biases = np.full((count, dim - width + 1, BLOCK_NODES), np.nan)
+        for block, (start, stop) in enumerate(blocks(0, len(rows), BLOCK_NODES)):
+            own, places = vectors[rows[start:stop]], slice(stop - start)
+            round_block(own, width, codes[block], measures[block])
+            biases[block, :-1, places] = own[:, width:].T
+            biases[block, -1, places] = -0.5 * squared_lengths(own.astype(float)) if distance else 0
+        table = np.concatenate([biases, measures[:, [LENGTH]]], axis=1)
+        extremes = np.stack([each.reduce(table, axis=2) for each in (np.fmin, np.fmax)], axis=1)
         extremes = np.ascontiguousarray(extremes)
         return cls(span.start, distance, vectors, nodes[rows], codes, measures, biases, extremes)
 
     def offer(self, queries: np.ndarray, window: Window, best: Best) -> int:
-        """Offer a window's candidates to its queries. Returns how many products that took."""
+        """Offer a window's candidates to its queries. Returns how many codes that read."""
         is_shown = _ALL
         if len(window.nodes) < len(self.vectors):
             is_shown = np.zeros(len(self.vectors), bool)
@@ -93,14 +87,15 @@ class Catalogue(NamedTuple):
         is_shown: np.ndarray = _ALL,
     ) -> int:
         """The sorted, known answers of query i are `known[starts[i]:stops[i]]`."""
-        count, width = len(queries), queries.shape[1] - len(self.biases) + 1
-        codes, measures = np.zeros((count, self.codes.shape[1]), np.int16), np.empty((3, count))
-        # The sum of products must fit in 32 bits.
-        _round(queries, width, min(2**15 - 1, 2**24 // max(1, width)), codes, measures)
-        scratch = (np.empty(_BLOCK_NODES, each) for each in (np.float64, np.uint32, np.int32))
-        return _offer_all(
-            *self, is_shown, queries, codes, measures, starts, stops, known, *best, *scratch
-        )
+        shape = len(queries), self.codes.shape[1]
+        width = queries.shape[1] - self.biases.shape[1] + 1
+        orders, factors = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+        orders[:, :width] = (-np.abs(queries[:, :width])).argsort()
+        rests = np.zeros((len(queries), shape[1] // STAGE_FLOATS + 1))
+        sort_floats(queries, width, orders, factors, rests)
+        asked = queries, orders, factors, rests, starts, stops, known
+        scratch = np.empty(BLOCK_NODES, np.float32), np.empty((2, BLOCK_NODES))
+        return offer_blocks(*self, is_shown, *asked, *best, *scratch)
 
 
 class HeldVectors(ModelVectors):
@@ -112,125 +107,3 @@ class HeldVectors(ModelVectors):
 
     def candidates(self, nodes: np.ndarray) -> np.ndarray:
         return self._catalogue.vectors[nodes - self._catalogue.first]
-
-
-@lean_kernel
-def _round(
-    vectors: np.ndarray, width: int, most: int, codes: np.ndarray, measures: np.ndarray
-) -> None:
-    """Write the first `width` floats of each row as whole steps, at most `most` of them.
-
-    A row's measures are the length of those floats, its step, and the length of its error.
-    """
-    for i in range(len(vectors)):
-        row, largest, square, error = vectors[i], 1e-300, 0.0, 0.0
-        for k in range(width):
-            largest = max(largest, abs(np.float64(row[k])))
-        step = largest / most
-        for k in range(width):
-            value = np.float64(row[k])
-            code = np.rint(value / step)
-            codes[i, k] = code
-            square += value * value
-            error += (value - code * step) ** 2
-        length = np.sqrt(square) * (1 + _SLACK)
-        measures[_LENGTH, i], measures[_STEP, i] = length, step
-        measures[_ERROR, i] = np.sqrt(error) + _SLACK * length
-
-
-@inner
-def _above(term: float) -> float:
-    return term + _SLACK * abs(term)
-
-
-@inner
-def _block_bound(weights: np.ndarray, length: float, least: np.ndarray, most: np.ndarray) -> float:
-    total = length * most[-1] + _above(most[-2])
-    for k in range(len(weights)):
-        total += _above(max(weights[k] * least[k], weights[k] * most[k]))
-    return total
-
-
-@inner
-def _add_biases(weights: np.ndarray, biases: np.ndarray, start: int, sums: np.ndarray) -> None:
-    """The most that the offset and the biases give each candidate from `start`."""
-    column = biases[-1][start:]
-    for j in range(len(sums)):
-        sums[j] = _above(column[j])
-    for k in range(len(weights)):
-        column, weight = biases[k][start:], np.float64(weights[k])
-        for j in range(len(sums)):
-            sums[j] += _above(weight * column[j])
-
-
-@inner
-def _multiply(query: np.ndarray, codes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    flat, size = shaped(codes, (codes.size,)), codes.shape[1]
-    for place in range(len(rows) + _AHEAD):
-        if place < len(rows):
-            for line in range(size // CACHE_LINE):
-                prefetch(flat, rows[place] * size + line * CACHE_LINE)
-        if place >= _AHEAD:
-            out[place - _AHEAD] = whole_product(query, codes[rows[place - _AHEAD]])
-
-
-@lean_kernel
-def _offer_all(
-    first: int,
-    distance: bool,
-    vectors: np.ndarray,
-    nodes: np.ndarray,
-    codes: np.ndarray,
-    measures: np.ndarray,
-    biases: np.ndarray,
-    extremes: np.ndarray,
-    is_shown: np.ndarray,
-    queries: np.ndarray,
-    query_codes: np.ndarray,
-    query_measures: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    known: np.ndarray,
-    best_scores: np.ndarray,
-    best_nodes: np.ndarray,
-    sums: np.ndarray,
-    rows: np.ndarray,
-    products: np.ndarray,
-) -> int:
-    """All queries take a block in turn, so that it is fetched from memory once.
-
-    The last three arrays are scratch, with a place for each node of a block.
-    """
-    width, total = queries.shape[1] - len(biases) + 1, 0
-    for block in range(len(extremes)):
-        start, least, most = block * _BLOCK_NODES, extremes[block, 0], extremes[block, 1]
-        stop = min(start + _BLOCK_NODES, len(nodes))
-        lengths, errors = measures[_LENGTH][start:stop], measures[_ERROR][start:stop]
-        steps = measures[_STEP][start:stop]
-        for i in range(len(queries)):
-            query, scores, length = queries[i], best_scores[i], query_measures[_LENGTH, i]
-            floor = scores[0]
-            if _block_bound(query[width:], length, least, most) < floor:
-                continue
-            _add_biases(query[width:], biases, start, sums[: len(lengths)])
-            count = 0
-            for j in range(len(lengths)):
-                rows[count] = j
-                is_open = length * lengths[j] + sums[j] >= floor
-                if len(is_shown):
-                    is_open &= is_shown[nodes[start + j] - first]
-                count += is_open
-            _multiply(query_codes[i], codes[start:stop], rows[:count], products)
-            total += count
-            step, error = query_measures[_STEP, i], query_measures[_ERROR, i]
-            for place in range(count):
-                j = rows[place]
-                doubt = length * errors[j] + error * (lengths[j] + errors[j])
-                if products[place] * step * steps[j] + doubt + sums[j] >= floor:
-                    node, hidden = nodes[start + j], known[starts[i] : stops[i]]
-                    at = np.searchsorted(hidden, node)
-                    if at == len(hidden) or hidden[at] != node:
-                        score = exact_score(query, vectors[node - first], distance)
-                        offer(scores, best_nodes[i], score, node)
-                        floor = scores[0]
-    return total

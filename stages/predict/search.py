@@ -21,8 +21,8 @@ from stages.predict.catalogue import Catalogue, HeldVectors
 # The queries that share each block of a catalogue, and those that show how much it rules out.
 _SHARING_QUERIES = 64
 _TRIAL_QUERIES = 8
-# Many queries are quicker by the scan's matrix product, if they need this share of the products.
-_DENSE_SHARE = 0.15
+# Many queries are quicker by the scan's matrix product, if they need this share of the codes.
+_DENSE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,8 @@ class Search:
             return catalogue.offer(queries[start:stop], own, found)
 
         if len(queries) > _SHARING_QUERIES:
-            products = offer(0, _TRIAL_QUERIES, Best.empty(_TRIAL_QUERIES, self.places(batch)))
-            if products > _DENSE_SHARE * _TRIAL_QUERIES * len(window.nodes):
+            codes = offer(0, _TRIAL_QUERIES, Best.empty(_TRIAL_QUERIES, self.places(batch)))
+            if codes > _DENSE_SHARE * queries[:_TRIAL_QUERIES].size * len(window.nodes):
                 return False
         step = min(_SHARING_QUERIES, -(-len(queries) // self.team.size))
         parts = list(blocks(0, len(queries), step))
