@@ -13,8 +13,10 @@ usual_limits := swapped=0.1 respelt=0.02 too_low=0.75 unknown_tails=0.2 new_node
 	lost_edges=0.25 random_edges=0.75 drift=0.5
 limits := $(filter-out $(foreach each,$(MAX_CHANGE),$(firstword $(subst =, ,$(each)))=%),$(usual_limits)) $(MAX_CHANGE)
 floors := $(MIN) $(if $(filter no,$(COMPARE))$(filter lift=%,$(MIN)),,lift=0.75)
+# The floor on the lift decides which loss to a baseline is worth a mail. The report has the others.
+known := $(if $(filter lift=%,$(floors)),the model loses to)
 # Several steps may warn of one thing, and cron would mail it each night.
-filter_output := $(if $(quiet),$(if $(is_dry),,sh $(recipes)say-once.sh $(OUT)/.warnings))
+filter_output := $(if $(quiet),$(if $(is_dry),,sh $(recipes)say-once.sh $(OUT)/.warnings '$(known)'))
 
 # A run is named by what it is made of, so a rerun resumes it, and the same edges make no new one.
 outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K) $(call telling,$(PREDICT_FLAGS)))

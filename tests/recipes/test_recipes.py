@@ -277,7 +277,16 @@ def test_a_logs_nights_are_silent_and_publish_a_blend_of_all_edges():
 
 def test_a_warning_is_shown_once_for_as_long_as_it_stands():
     def night(*lines):
-        words = ["sh", "mk/say-once.sh", "said", "sh", "-c", 'printf "%s\\n" "$@" >&2; exit 3', "-"]
+        words = [
+            "sh",
+            "mk/say-once.sh",
+            "said",
+            "old news",
+            "sh",
+            "-c",
+            'printf "%s\\n" "$@" >&2; exit 3',
+            "-",
+        ]
         done = subprocess.run([*words, *lines], env=CRON, capture_output=True, text=True)
         assert done.returncode == 3
         return done.stderr.splitlines()
@@ -289,7 +298,7 @@ def test_a_warning_is_shown_once_for_as_long_as_it_stands():
     other, error = "gemb: warning: day2.csv is empty", "gemb: error: no"
     assert night(first, again, error) == [first, error]
     assert night(later, other, error) == [other, error]
-    assert night(error) == [error] and night(later) == [later]
+    assert night("gemb: warning: old news", error) == [error] and night(later) == [later]
 
 
 def test_nights_that_fail_are_pruned():
