@@ -162,6 +162,4 @@ class Approximation:
             for rows in equal_rows(lengths)
             for start, stop in blocks(0, len(rows), _TILE_QUERIES)
         ]
-        shortlisted = np.concatenate(list(search.team.map(of_tile, tasks)))
-        shortlisted.sort()
-        return shortlisted
+        return sorted_distinct(np.concatenate(list(search.team.map(of_tile, tasks))))

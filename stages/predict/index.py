@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,6 +29,7 @@ from stages.core.storage.store import INDEXES
 # A change to what is stored takes a new number, so that the old files are built again.
 _FORMAT = 1
 _SAMPLE_PER_LIST = 40
+_POPULAR_NODES = 1024
 
 
 def import_faiss() -> ModuleType:
@@ -44,19 +45,60 @@ def _prepared(vectors: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Popular:
+    """The nodes that lead in one of a model's bias floats, with those floats."""
+
+    nodes: np.ndarray
+    biases: np.ndarray
+
+    @classmethod
+    def read(cls, model: Model, type: int) -> "Popular":
+        nodes, biases = np.zeros(0, np.int64), np.zeros((0, model.bias_floats), np.float32)
+        for first, vectors in model.blocks(
+            *model.layout.type_range(type), block_rows(4 * model.dim)
+        ):
+            nodes = np.append(nodes, np.arange(first, first + len(vectors)))
+            biases = np.vstack([biases, vectors[:, -model.bias_floats :]])
+            kept = np.unique((-biases).argsort(axis=0)[:_POPULAR_NODES])
+            nodes, biases = nodes[kept], biases[kept]
+        return cls(nodes, biases)
+
+    def shortlist(self, vectors: np.ndarray, length: int) -> np.ndarray:
+        scores = vectors[:, -self.biases.shape[1] :] @ self.biases.T
+        length = min(length, len(self.nodes))
+        return self.nodes[scores.argpartition(-length)[:, -length:]]
+
+
+@dataclass(frozen=True)
 class Index:
+    """Four bits cannot hold a bias or the lengths that come with one.
+
+    So a model with a bias has an index of directions alone, and its `popular` nodes join each
+    shortlist.
+    """
+
     stored: Any
     first_node: int
+    popular: Popular | None = None
 
     @property
     def lists(self) -> int:
         return self.stored.nlist
 
     def shortlist(self, vectors: np.ndarray, lists: int, length: int) -> np.ndarray:
-        """`length` nodes for each query, from as many `lists`. Places left over hold -1."""
+        """`length` nodes for each query, from as many `lists`, and any popular ones.
+
+        Places left over hold -1, and a node may come twice.
+        """
         parameters = import_faiss().SearchParametersIVF(nprobe=min(lists, self.lists))
-        rows = self.stored.search(_prepared(vectors), length, params=parameters)[1]
-        return np.where(rows < 0, -1, rows + self.first_node)
+        sought = vectors.copy()
+        if self.popular:
+            sought[:, -self.popular.biases.shape[1] :] = 0
+        rows = self.stored.search(_prepared(sought), length, params=parameters)[1]
+        nodes = np.where(rows < 0, -1, rows + self.first_node)
+        return (
+            np.hstack([nodes, self.popular.shortlist(vectors, length)]) if self.popular else nodes
+        )
 
 
 @dataclass
@@ -71,6 +113,9 @@ class Indexes:
     _open: dict[tuple[int, Metric], Index] = field(default_factory=dict)
 
     def of(self, type: int, metric: Metric) -> Index:
+        if (type, metric) not in self._open and metric == "product" and self.model.bias_floats:
+            popular = Popular.read(self.model, type)
+            self._open[type, metric] = replace(self.of(type, "cosine"), popular=popular)
         if (type, metric) not in self._open:
             path = self.folder / f"{metric}-{type}.index"
             stored = self._load(path, type, metric)

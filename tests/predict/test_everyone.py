@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from gemb import InputError, load
+from stages.predict import approximate
 from tests.support import gemb, manifest, refusal
 
 ITEMS, USERS = 300, 240
@@ -116,6 +117,18 @@ def test_only_and_block_apply_before_the_cut(shop):
     assert loaded.predict(head="u3", block=[]) == loaded.predict(head="u3")
     with pytest.raises(InputError, match="no answer is left by --only the table `only`"):
         loaded.predict(head="u3", only=[])
+
+
+def test_an_index_serves_a_model_with_a_bias(shop, monkeypatch):
+    # A model this small would give way to exact answers.
+    monkeypatch.setattr(approximate.Approximation, "_tuned", lambda *_: approximate.Effort(8, 32))
+    monkeypatch.setattr(approximate, "_LOW_RECALL", 0)
+    gemb("predict", shop / "model", all=True, to="exact.parquet")
+    gemb("predict", shop / "model", all=True, approximate=True, index="index", to="fast.parquet")
+    exact, fast = (pd.read_parquet(f"{name}.parquet") for name in ("exact", "fast"))
+    assert len(fast) == len(exact) and not fast.duplicated(["head", "node"]).any()
+    assert len(exact.merge(fast, on=["head", "node"])) > 0.95 * len(exact)
+    assert fast.query("not trained").equals(exact.query("not trained"))
 
 
 def test_a_session_is_read_in_the_order_of_its_times_or_else_of_its_rows(shop):

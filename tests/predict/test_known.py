@@ -35,6 +35,7 @@ def test_no_row_of_the_log_is_offered_however_low_its_rating(liked):
     assert len(offered(liked, exclude="none") & rated) > 1000
 
 
+@pytest.mark.slow
 def test_every_file_of_edges_to_exclude_counts(liked):
     first, second = np.array_split(sorted(offered(liked, top=2)), 2)
     files = [f"--exclude-edges={write_edges(n, each)}" for n, each in (("a", first), ("b", second))]

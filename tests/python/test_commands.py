@@ -120,6 +120,7 @@ def test_warnings_point_at_the_callers_line_and_progress_is_shown_on_request(cap
     assert "plan:" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_workers_start_ranks():
     data = write_libsvm("data.svm", *classification(40, 2))
     assert gemb.optimize_qn(data, workers=2, out="fit")["workers"] == 2
