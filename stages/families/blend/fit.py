@@ -1,52 +1,43 @@
-"""Fit the blend's weights, by a softmax over each held-back user's best candidates."""
+"""Fit the blend's weights, so that each user's held-back events lead that user's candidates."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from stages.core.runtime.arrays import pack, sorted_distinct, unpack
+from stages.core.runtime.arrays import find, pack, sorted_distinct, unpack
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.scores.known import Window
 from stages.core.scores.scan import scan
 from stages.core.scores.scorer import Vectors
-from stages.core.scores.top import Top
+from stages.core.scores.top import Best, Top
 from stages.families.blend import kernels
 from stages.families.blend.events import Events, Histories
 from stages.families.blend.log import Log
+from stages.families.blend.loss import Chunk, loss_and_gradient
 from stages.families.blend.signals import Signal
 from stages.families.blend.weights import Weights, log_degrees, user_rows
 from stages.families.common.passes.moments import total
 from stages.families.common.propagation.workspace import cut
 
 CANDIDATES = 200
-# Added to each probability, so that an event far down the list pulls no weight its way.
-_FLOOR = 0.003
+# Random items stand for the rest. Weights that only sort the best might else raise anything.
+_DRAWN = 64
 # The pull towards the start, in units of one user's loss. It decides where users are few.
-_PRIOR = 0.1
+_PRIOR = 0.05
 _STEPS = 40
 # At the start, a user's best item gets about this much from each signal.
-_START_SCORE, _START_TREND = 3, 0.6
+_START_SCORE, _START_TREND = 3, 0.4
 _CHUNK_USERS = 64
-_HIDDEN = -1e4
-
-
-class Chunk(NamedTuple):
-    """Some users' candidates. `scores` is by user, band, reading and candidate."""
-
-    gates: np.ndarray
-    scores: np.ndarray
-    trend: np.ndarray
-    log_degrees: np.ndarray
-    offsets: np.ndarray
-    wanted: np.ndarray
 
 
 class Fit:
     """`known` are the users' histories, and `held` the events that those are to foresee."""
 
-    def __init__(self, signals: list[Signal], log: Log, known: Events, held: Events) -> None:
+    def __init__(
+        self, signals: list[Signal], log: Log, known: Events, held: Events, seed: int
+    ) -> None:
+        self._random = np.random.default_rng(seed)
         self._signals, self._log, self._team = signals, log, signals[0].space.team
         self._users = slice(0, int(held.users.max(initial=-1)) + 1)
         self._known = sorted_distinct(pack(known.users, known.items))
@@ -67,33 +58,33 @@ class Fit:
         units = Weights(
             np.broadcast_to(start.bands[0], start.bands.shape), *map(np.ones_like, start[1:])
         ).flat()
-        origin, candidates = start.flat() / units, np.zeros((self._users.stop, 0), np.int32)
+        candidates = np.zeros((self._users.stop, 0), np.int32)
         for _ in range(rounds if len(self._wanted) else 0):
             candidates = np.sort(np.hstack([candidates, self._best(weights)]), axis=1)
-            if not (chunks := self._chunks(candidates)):
-                break
-
-            def objective(
-                point: np.ndarray, chunks: list[Chunk] = chunks
-            ) -> tuple[float, np.ndarray]:
-                own = partial(_loss_and_gradient, start.like(point * units), self._owners)
-                sums, away = total(self._team.map(own, chunks)), point - origin
-                return sums[0] + _PRIOR * away @ away, sums[1:] * units + 2 * _PRIOR * away
-
-            limits = Weights(
-                *(np.full_like(start[at], 1 if at == 1 else np.inf) for at in range(3))
-            )
-            found = minimize(
-                objective,
-                weights.flat() / units,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=np.column_stack([-limits.flat(), limits.flat()]),
-                options={"maxiter": _STEPS},
-            )
-            weights = start.like(found.x * units)
-            del chunks, objective
+            weights = self._improved(weights, start, units, self._chunks(candidates))
         return weights
+
+    def _improved(
+        self, weights: Weights, start: Weights, units: np.ndarray, chunks: list[Chunk]
+    ) -> Weights:
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            own = partial(loss_and_gradient, start.like(point * units), self._owners)
+            sums, away = total(self._team.map(own, chunks)), point - start.flat() / units
+            return sums[0] + _PRIOR * away @ away, sums[1:] * units + 2 * _PRIOR * away
+
+        if not chunks:
+            return weights
+        free = start.like(np.full(len(units), np.inf))
+        limits = free._replace(exponents=np.ones_like(start.exponents)).flat()
+        found = minimize(
+            objective,
+            weights.flat() / units,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.column_stack([-limits, limits]),
+            options={"maxiter": _STEPS},
+        )
+        return start.like(found.x * units)
 
     def mean_squares(self, weights: Weights) -> np.ndarray:
         """Of each float of the users' vectors."""
@@ -108,21 +99,19 @@ class Fit:
         warm, scales = np.flatnonzero(self._gates[:, 0])[:_CHUNK_USERS], []
         for signal in range(len(self._signals)):
             bands[0] = self._owners == signal
-            best = (
-                self._scan(Weights(bands, exponents, trend), warm, 1).best.scores
-                if len(warm)
-                else trend
-            )
+            best = self._scan(Weights(bands, exponents, trend), warm, 1).scores
             scales.append(_START_SCORE / np.median(best[best > 0]) if (best > 0).any() else 1)
         bands[0], trend[::2] = np.take(scales, self._owners), _START_TREND / columns
         return Weights(bands, exponents, trend)
 
     def _best(self, weights: Weights) -> np.ndarray:
         """Each user's candidates. A place that has none holds -1."""
-        best = self._scan(weights, np.arange(self._users.stop), CANDIDATES).best
+        best = self._scan(weights, np.arange(self._users.stop), CANDIDATES)
         return np.where(np.isfinite(best.scores), best.nodes, -1).astype(np.int32)
 
-    def _scan(self, weights: Weights, users: np.ndarray, top: int) -> Top:
+    def _scan(self, weights: Weights, users: np.ndarray, top: int) -> Best:
+        if not len(users):
+            return Best.empty(0, top)
         gates, items = self._gates[users], np.flatnonzero(self._log.is_known)
         rows = user_rows(self._sums[users], gates, weights.by_float(self._signals))
         queries = np.hstack([rows, gates])
@@ -138,12 +127,19 @@ class Fit:
 
         reducer, window = Top(queries, top), Window.of(slice(0, len(users)), items, pairs)
         scan(Vectors(take, "product"), queries, window, reducer, self._team)
-        return reducer
+        return reducer.best
 
     def _chunks(self, candidates: np.ndarray) -> list[Chunk]:
         is_hidden = (np.diff(candidates, prepend=-1) == 0) | (candidates < 0)
-        candidates, everyone = candidates.clip(0), np.arange(len(candidates))
-        wanted = np.isin(pack(everyone[:, None], candidates), self._wanted) & ~is_hidden
+        everyone, known = np.arange(len(candidates))[:, None], np.flatnonzero(self._log.is_known)
+        best, drawn = candidates.clip(0), self._random.choice(known, (len(everyone), _DRAWN))
+        others = [self._known, self._wanted, pack(everyone, best).ravel()]
+        is_taken = find(np.sort(np.concatenate(others)), pack(everyone, drawn))[1]
+        candidates, is_hidden = (
+            np.hstack([best, drawn], dtype=np.int32),
+            np.hstack([is_hidden, is_taken]),
+        )
+        wanted = find(self._wanted, pack(everyone, candidates))[1] & ~is_hidden
         users = np.flatnonzero(wanted.any(axis=1))
         # Each user counts alike, as in recall.
         counts = np.bincount(unpack(self._wanted)[0])[users, None]
@@ -153,7 +149,7 @@ class Fit:
             self._scores(users, items),
             np.ascontiguousarray(self._log.trend[items].transpose(0, 2, 1)),
             log_degrees(self._log, items),
-            is_hidden[users] * np.float32(_HIDDEN),
+            ~is_hidden[users],
             (wanted[users] / counts).astype(np.float32),
         )
         parts = cut(slice(0, len(users)), _CHUNK_USERS)
@@ -181,30 +177,3 @@ class Fit:
                 self._team.run(partial(add, signal, columns, signal.basis.slab(index)), len(parts))
             first_band, first_float = first_band + len(signal.bands), first_float + signal.width
         return scores
-
-
-def _loss_and_gradient(weights: Weights, owners: np.ndarray, chunk: Chunk) -> np.ndarray:
-    """The loss, then its gradient as in `Weights.flat`. `owners` are the bands' signals."""
-    users, _, readings, places = chunk.scores.shape
-    own = np.einsum("ug,grb->ubr", chunk.gates[:, :2], weights.bands)
-    parts = []
-    for signal, exponent in enumerate(weights.exponents):
-        bands = slice(*owners.searchsorted([signal, signal + 1]))
-        scores = chunk.scores[:, bands].reshape(users, -1, places)
-        scale = np.exp(exponent * chunk.log_degrees)
-        parts.append((scores, scale, (own[:, bands].reshape(users, 1, -1) @ scores)[:, 0] * scale))
-    logits = ((chunk.gates @ weights.trend)[:, None] @ chunk.trend)[:, 0] + chunk.offsets
-    logits += sum(part for _, _, part in parts)
-    chances = np.exp((logits - logits.max(axis=1, keepdims=True)).clip(-60))
-    chances /= chances.sum(axis=1, keepdims=True)
-    loss = -(chunk.wanted * np.log(chances + _FLOOR)).sum()
-
-    pulls = chunk.wanted * chances / (chances + _FLOOR)
-    slopes = chances * pulls.sum(axis=1, keepdims=True) - pulls
-    by_band = np.hstack([scores @ (slopes * scale)[:, :, None] for scores, scale, _ in parts])
-    gradient = Weights(
-        np.einsum("ug,ubr->grb", chunk.gates[:, :2], by_band.reshape(users, -1, readings)),
-        np.array([(slopes * part * chunk.log_degrees).sum() for _, _, part in parts]),
-        chunk.gates.T @ (chunk.trend @ slopes[:, :, None])[:, :, 0],
-    )
-    return np.append(loss, gradient.flat())

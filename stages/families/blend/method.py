@@ -112,7 +112,7 @@ class Blend(Method):
     def _fit(self) -> None:
         log, holdback = self._held_back
         del self._held_back
-        fit = Fit(self._signals, log, *holdback.sample())
+        fit = Fit(self._signals, log, *holdback.sample(), self._settings.seed)
         weights = fit.weights(self._fit_rounds)
         self.sums |= weights._asdict()
         self.sums["user-squares"] = fit.mean_squares(weights)

@@ -114,7 +114,7 @@ class Taste(Signal):
     def project(self, log: Log) -> np.ndarray:
         self._apply(log, self._product(log), self.basis, self.sources)
         squares, axes = self._axes(lambda block: self.basis[block].T @ self.sources[block])
-        gains = squares**1.5 / (squares + _RIDGE)
+        gains = squares / (squares + _RIDGE)
 
         def turn(block: slice) -> None:
             self.basis[block] = rows = self.basis[block] @ axes
