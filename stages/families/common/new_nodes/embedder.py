@@ -107,7 +107,7 @@ class Embedder:
         events = [[each[is_link] for each in (*columns, np.tile(edges.steps, 2))]]
         if history and len(known := np.flatnonzero(is_trained[rows])):
             events += _earlier_events(history(), new[known], known, job)
-        fitted, links = Links.of(*map(np.concatenate, zip(*events, strict=True)), mean_weight)
+        fitted, links = Links.of(mean_weight, *map(np.concatenate, zip(*events, strict=True)))
         if not self._reads_events:
             links = links.merged()
         elif not mean_weight:

@@ -29,13 +29,13 @@ class Links(NamedTuple):
     @classmethod
     def of(
         cls,
+        mean_weight: float | None,
         nodes: np.ndarray,
         relations: np.ndarray,
         neighbours: np.ndarray,
         weights: np.ndarray,
         types: np.ndarray,
         times: np.ndarray,
-        mean_weight: float | None,
     ) -> tuple[np.ndarray, "Links"]:
         """Each owner's node, and a link for each event.
 
