@@ -74,14 +74,16 @@ class Fit:
 
         if not chunks:
             return weights
-        free = start.like(np.full(len(units), np.inf))
-        limits = free._replace(exponents=np.ones_like(start.exponents)).flat()
+        lows, highs = (start.like(np.full(len(units), end)) for end in (-np.inf, np.inf))
+        lows.exponents[:], highs.exponents[:] = -1, 1
+        # Weights that play one half-life off against another suit only the days at hand.
+        lows.trend[0, 1:] = lows.trend[2] = 0
         found = minimize(
             objective,
             weights.flat() / units,
             jac=True,
             method="L-BFGS-B",
-            bounds=np.column_stack([-limits, limits]),
+            bounds=np.column_stack([lows.flat(), highs.flat()]),
             options={"maxiter": _STEPS},
         )
         return start.like(found.x * units)

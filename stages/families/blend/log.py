@@ -22,10 +22,14 @@ _PRESENT_QUANTILE = 0.999
 Fade = Callable[[np.ndarray], np.ndarray]
 
 
+def _unfaded(times: np.ndarray) -> np.ndarray:
+    return np.ones(len(times))
+
+
 def fades_of(recency: Recency | None, half_life: float | None) -> list[Fade]:
     """For each column of the trend, what events of some times still count for."""
     if not (recency and recency.is_shared):
-        return [np.ones_like]
+        return [_unfaded]
     if half_life:
         now = np.quantile(recency.sample, _PRESENT_QUANTILE)
         return [lambda times: 0.5 ** ((now - times).clip(0) / (1e6 * half_life))]
@@ -33,7 +37,7 @@ def fades_of(recency: Recency | None, half_life: float | None) -> list[Fade]:
     def fade(share: float) -> Fade:
         return lambda times: recency.weights(times, share)
 
-    return [np.ones_like, *map(fade, HALF_LIVES)]
+    return [_unfaded, *map(fade, HALF_LIVES)]
 
 
 class Block(NamedTuple):
@@ -59,7 +63,7 @@ class Log:
         for part in parts:
             is_leaf = part.sums(part.taste > 0) == 1
             places = part.items + items * is_leaf.repeat(np.diff(part.starts))
-            for column, fade in zip(counts, [np.ones_like, *fades], strict=True):
+            for column, fade in zip(counts, [_unfaded, *fades], strict=True):
                 np.add.at(
                     column.ravel(), places, (part.taste * fade(part.times)).astype(np.float32)
                 )

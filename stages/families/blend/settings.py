@@ -11,7 +11,7 @@ STORED_SETTINGS = "model dim seed taste_floats order_floats half_life"
 # An item has a bias for users with a history, one that grows with the history, and the chart.
 BIAS_FLOATS = 3
 LEAST_DIM = 8
-_MIN_DIM, _MAX_DIM, _NODES_PER_FLOAT = 16, 512, 4
+_MIN_DIM, _MAX_DIM, _NODES_PER_FLOAT = 32, 512, 2
 # The default has more than `_NARROW_DIM` floats only while the model stays below this many.
 _NARROW_DIM, _WIDE_MODEL_FLOATS = 128, 1 << 27
 
@@ -69,4 +69,4 @@ def _default_dim(users: int, items: int) -> int:
     """Floats to spare do little harm, since the fit gives their bands a low weight."""
     affordable = max(_NARROW_DIM, _WIDE_MODEL_FLOATS // (users + items))
     dim = min(min(users, items) // _NODES_PER_FLOAT, affordable, _MAX_DIM)
-    return max(_MIN_DIM, dim - dim % _MIN_DIM)
+    return max(_MIN_DIM, dim - dim % 16)
