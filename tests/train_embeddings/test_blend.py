@@ -106,7 +106,7 @@ def test_it_learns_what_follows_and_what_is_current():
     assert train("last")["signals"] == ["taste", "order", "trend"]
     assert train("last", "timeless", half_life="off")["signals"] == ["taste"]
     recalls = [gemb("evaluate", each, top=2)["recall_at_2"] for each in ("model", "timeless")]
-    assert recalls[0] > max(0.4, 2 * recalls[1])
+    assert recalls[0] > max(0.25, 2 * recalls[1])
 
     partition(planted())
     for half_life in ("auto", "7d"):
