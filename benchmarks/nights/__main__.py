@@ -18,7 +18,7 @@ DAY = 86_400
 SURGE = 0.27
 _RECIPE = Path(__file__).parents[2] / "recipes/nightly.mk"
 _OF_EDGES = ("swapped", "random_edges", "respelt", "too_low", "unknown_tails")
-_OF_MODELS = ("score", "earlier_score", "drop", "drift")
+_OF_MODELS = ("score", "earlier_score", "chart_drop", "drop", "drift")
 
 
 @dataclass(frozen=True)

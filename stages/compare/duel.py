@@ -1,25 +1,28 @@
 """A model and an earlier one, judged on the same held-out edges."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stages.compare.matching import ABSENT, match_nodes
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.names import rows_in
-from stages.core.graph.origin import own_graph
+from stages.core.graph.origin import find_graph, own_graph
 from stages.core.graph.seen import check_unseen
 from stages.core.runtime.arrays import pack
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import open_team
+from stages.core.scores.baselines.recent_popularity import RecentPopularity
 from stages.core.scores.edge_metrics import EdgeMetrics
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.options import DEFAULT_TOP
 from stages.core.scores.queries import Queries
 from stages.core.scores.question import Question
 from stages.core.scores.ranking import Ranker
-from stages.core.scores.scorer import ModelVectors, Vectors
+from stages.core.scores.scorer import ModelVectors, Scorer, Vectors
 from stages.core.scores.user_metrics import UserMetrics
 from stages.core.scores.validation import BY_EDGE, check_metric, default_metric, top_of
 from stages.core.storage.artifact import Artifact
@@ -54,34 +57,80 @@ def duel(now: Model, earlier: Model, scores: Artifact, metric: str | None, job: 
         question=question,
         repeats=asked.get("repeats", False),
     )
+    carried = _Carried(earlier, graph)
+    scorers = [ModelVectors(now), carried, *_charts(graph, carried, protocol, job)]
     with open_team(job.threads) as team:
-        ranker = Ranker([ModelVectors(now), _Carried(earlier, graph)], graph, protocol, team, job)
+        ranker = Ranker(scorers, graph, protocol, team, job)
         if metric in BY_EDGE:
-            score, before = _by_edge(ranker, metric)
+            means = _by_edge(ranker, metric)
             best = asked.get("interval", {}).get(metric, [asked[metric]])[-1]
-            best_lead = score - before + best - asked[metric]
+            best_lead = means[0] - means[1] + best - asked[metric]
         else:
-            score, before, best_lead = _by_user(ranker, metric)
-    drop = max(0.0, -best_lead / before) if before else 0.0
-    return {"metric": metric, "score": score, "earlier_score": before, "drop": drop}
+            means, best_lead = _by_user(ranker, metric)
+    score, before, *charts = means
+    chart_drop = _share_lost(charts[0] - charts[1], charts[1]) if charts else 0.0
+    return {
+        "metric": metric,
+        "score": score,
+        "earlier_score": before,
+        "chart_drop": chart_drop,
+        "drop": max(0.0, _share_lost(best_lead, before) - chart_drop),
+    }
+
+
+def _share_lost(lead: float, before: float) -> float:
+    return max(0.0, -lead / before) if before else 0.0
+
+
+def _charts(graph: Graph, carried: "_Carried", protocol: Protocol, job: Job) -> list[Scorer]:
+    """The recent charts of both models' graphs, if a log is split by time.
+
+    A brief craze just before the split misleads any model, and the chart shows by how much.
+    """
+    old_graph, relation = find_graph(carried.model), protocol.question.relation_name(graph)
+    if not old_graph or "held_out_from" not in graph.artifact.summary:
+        return []
+    if not protocol.question.is_log or not old_graph.relation_names.equals(graph.relation_names):
+        return []
+    question = Question.of(old_graph, relation, protocol.question.direction)
+    chart = RecentPopularity(graph, protocol, job)
+    old_chart = RecentPopularity(old_graph, replace(protocol, question=question), job)
+    if not (chart.applies and old_chart.applies):
+        return []
+    return [chart, _CarriedChart(old_chart, carried.nodes)]
 
 
 def _by_edge(ranker: Ranker, metric: str) -> list[float]:
-    both = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
+    gathered = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
     for batch, standing in ranker.standings():
-        for metrics, counts in zip(both, standing.counts, strict=True):
+        for metrics, counts in zip(gathered, standing.counts, strict=True):
             metrics.add(batch, counts)
-    return [each.means()[metric] for each in both]
+    return [each.means()[metric] for each in gathered]
 
 
-def _by_user(ranker: Ranker, metric: str) -> tuple[float, float, float]:
-    """Both scores, and the most that the first may truly lead by."""
+def _by_user(ranker: Ranker, metric: str) -> tuple[list[float], float]:
+    """Each scorer's mean, and the most by which the first may truly lead the second."""
     users = UserMetrics(ranker, top_of(metric) or DEFAULT_TOP)
     for batch, standing in ranker.standings(by_user=True):
         users.add(batch, standing)
-    if not users.users:
-        return 0.0, 0.0, 0.0
-    return users.means(0)[metric], users.means(1)[metric], users.lead(1, metric)[1]
+    means = [users.means(each)[metric] for each in range(len(ranker.scorers))]
+    return means, users.lead(1, metric)[1]
+
+
+class _CarriedChart(Scorer):
+    """`nodes` has each node's number in the chart's graph."""
+
+    is_personal = False
+
+    def __init__(self, chart: Scorer, nodes: np.ndarray) -> None:
+        self._chart, self._nodes = chart, nodes
+
+    def score(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        return candidates
+
+    def candidates(self, nodes: np.ndarray) -> np.ndarray:
+        own = self._nodes[nodes]
+        return self._chart.candidates(own.clip(0)) * (own != ABSENT)
 
 
 class _Carried(Vectors):
@@ -92,28 +141,28 @@ class _Carried(Vectors):
 
     def __init__(self, model: Model, graph: Graph) -> None:
         super().__init__(self._read, ModelVectors(model).metric)
-        self._model, self._nodes = model, np.empty(graph.layout.nodes, np.int32)
+        self.model, self.nodes = model, np.empty(graph.layout.nodes, np.int32)
         self._relations = rows_in(graph.relation_names, model.relation_names)
         for start, stop in blocks(0, graph.layout.nodes, _MATCHED_AT_ONCE):
-            self._nodes[start:stop] = match_nodes(graph, model, np.arange(start, stop))
+            self.nodes[start:stop] = match_nodes(graph, model, np.arange(start, stop))
 
     def queries(self, queries: Queries) -> np.ndarray:
-        anchors, relations = self._nodes[queries.anchors], self._relations[queries.relations]
+        anchors, relations = self.nodes[queries.anchors], self._relations[queries.relations]
         vectors = self._read(queries.anchors)
-        if self._model.chart is not None and not queries.reverse:
-            vectors[anchors == ABSENT] = self._model.chart
+        if self.model.chart is not None and not queries.reverse:
+            vectors[anchors == ABSENT] = self.model.chart
         vectors[relations == ABSENT] = 0
         own = Queries(pack(anchors.clip(0), relations.clip(0)), queries.reverse)
-        return own.vectors(self._model, vectors)
+        return own.vectors(self.model, vectors)
 
     def can_answer(self, anchors: np.ndarray) -> np.ndarray:
-        own, has_chart = self._nodes[anchors], self._model.chart is not None
-        return np.where(own == ABSENT, has_chart, self._model.is_meaningful(own.clip(0)))
+        own, has_chart = self.nodes[anchors], self.model.chart is not None
+        return np.where(own == ABSENT, has_chart, self.model.is_meaningful(own.clip(0)))
 
     def can_offer(self, nodes: np.ndarray) -> np.ndarray:
-        own = self._nodes[nodes]
-        return (own != ABSENT) & self._model.trained(own.clip(0))
+        own = self.nodes[nodes]
+        return (own != ABSENT) & self.model.trained(own.clip(0))
 
     def _read(self, nodes: np.ndarray) -> np.ndarray:
-        own = self._nodes[nodes]
-        return self._model.take(own.clip(0)) * (own != ABSENT)[:, None]
+        own = self.nodes[nodes]
+        return self.model.take(own.clip(0)) * (own != ABSENT)[:, None]

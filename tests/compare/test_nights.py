@@ -109,3 +109,16 @@ def test_two_models_are_judged_on_the_same_edges():
 
     gemb("evaluate", "sound", min="lift=2")
     assert "popularity has" in refusal("evaluate", "sound", min="lift=50", code=3)
+
+
+def test_what_a_craze_costs_the_chart_is_not_held_against_the_model():
+    log = days(20).assign(rating=9)
+    log["film"] = [f"{each:05}" for each in np.random.default_rng(0).zipf(1.3, len(log)) % 300]
+    # Tonight's training ends at row 6400, and last night's at row 5600.
+    log.loc[5600:6399, "film"] = [f"{5000 + each % 19:05}" for each in range(800)]
+    for name, rows in (("old", log[:7000]), ("now", log)):
+        gemb("train-embeddings", graph(name, rows), dim=8, out=f"{name}-model")
+    gemb("evaluate", "now-model", split="valid", out="scores")
+    result = gemb("compare", "now-model", "old-model", scores="scores")
+    loss = 1 - result["score"] / result["earlier_score"]
+    assert result["chart_drop"] > 0.2 and result["drop"] <= max(0, loss - result["chart_drop"])
