@@ -111,7 +111,7 @@ UNDATED: dict[str, tuple[Reader, int]] = {
     "dense": (partial(_at_random, _retail), 20),
     "sparse": (partial(_at_random, _gowalla, kept=0.15), 20),
 }
-LOGS = {
+LOGS: dict[str, tuple[Reader, int]] = {
     **DATED,
     **UNDATED,
     "gowalla": (_gowalla, 20),
