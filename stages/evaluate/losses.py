@@ -116,6 +116,11 @@ class Contest:
     def _weakness(self) -> str:
         """What is left to say where no group of users or pairs accounts for the gap."""
         cause = "It has learnt too little from its users' edges"
+        if "order" in self.model.artifact.summary.get("signals", ()):
+            return (
+                f"{cause}, or it was fitted to foresee what comes next and the held-out edges are "
+                "not the latest: split by time, or else train with --half-life off"
+            )
         if self.model.chart is not None:
             return f"{cause}: give it more edges a user, or offer the baseline's lists"
         if self.model.signatures.is_log:

@@ -32,7 +32,7 @@ def run(graph, model):
 
     order(graph, Path("order"), OrderOptions(), Job(1))
     export(model, Path("v.npy"), ExportOptions(), Job(1))
-    report([Path("order")], [], Path("r.html"), Job(1))
+    report([Path("order")], [], None, Path("r.html"), Job(1))
     sample_quantize(graph, Path("b"), ServeOptions(), SampleOptions(epochs=1), Job(1))
     job = Job(1)
     server = ServeOptions("grpc://127.0.0.1:0", announce=lambda url: job.stop.request())

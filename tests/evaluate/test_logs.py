@@ -157,7 +157,7 @@ def test_the_figures_are_those_of_predict_s_lists():
 def test_a_model_s_chart_serves_its_cold_users():
     events = make_graph(trending(900, 300), 90)
     gemb("train-embeddings", "graph", model="blend", out="model", force=True)
-    brute, result = BruteForce(events, "test", repeats=False), evaluate()
+    brute, result = BruteForce(events, "valid", repeats=False), evaluate(split="valid")
     brute.has_chart = True
     assert_means(result, brute.rows(brute.model))
     assert result["cold"]["users"] > 5 and result["cold"][METRICS[0]] > 0

@@ -358,7 +358,7 @@ def test_the_readmes_commands_run():
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     lines = [shlex.split(each, comments=True) for block in blocks for each in block.splitlines()]
     write_edges("edges.tsv", [*community_edges(), ("git", "r0", "n1")])
-    Path("labels.tsv").write_text("".join(f"n{n}\tc{n // 100}\n" for n in range(200)))
+    Path("ratings.csv").symlink_to(ROOT / "sample_data/films/ratings.csv")
     for program, *words in lines:
         if program == "gemb":
             assert call(*words)[0] == 0, words

@@ -13,7 +13,7 @@ from stages.families.blend import kernels, loss
 from stages.families.blend.options import BlendOptions
 from stages.families.blend.weights import Weights
 from stages.train_embeddings.stage import train_embeddings
-from tests.support import gemb, refusal, write_edges
+from tests.support import ROOT, call, gemb, refusal, write_edges
 
 START, ITEMS = 1_700_000_000, 120
 
@@ -217,3 +217,11 @@ def test_what_it_cannot_take_is_refused():
     assert "--dim of 8" in refusal("train-embeddings", "graph", model="blend", dim=4, out="m")
     gemb("partition", "graph.tsv", no_bipartite=True, out="plain")
     assert "--bipartite" in refusal("train-embeddings", "plain", model="blend", out="m")
+
+
+def test_a_dated_log_that_is_split_at_random_is_fitted_to_that_question():
+    ratings = ROOT / "sample_data/films/ratings.csv"
+    gemb("partition", ratings, bipartite=True, min_weight=4, holdout=0.1, out="graph")
+    assert "--split-by time" in call("train-embeddings", "graph", out="model")[2]
+    result = gemb("evaluate", "model")
+    assert result["recall_at_20"] > 1.5 * result["baselines"]["popularity"]["recall_at_20"]

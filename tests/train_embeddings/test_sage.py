@@ -101,7 +101,7 @@ def test_a_bipartite_graph_takes_a_model_as_features():
     ]
     flags = {"bipartite": True, "holdout": 0.1}
     gemb("partition", write_edges("e.tsv", pairs), out="plain", **flags)
-    gemb("train-embeddings", "plain", dim=16, out="table")
+    gemb("train-embeddings", "plain", model="dot", dim=16, out="table")
     gemb("partition", "e.tsv", features="table", out="graph", **flags)
     assert np.array_equal(np.load(file_of("graph", "features")), exported_vectors("table"))
     gemb("train-embeddings", "graph", model="sage", dim=16, epochs=40, out="m")

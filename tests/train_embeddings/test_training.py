@@ -47,7 +47,7 @@ def test_it_learns_the_planted_structure(shared, flags):
     [
         ("undirected", {}),
         ("undirected", {"model": "distmult"}),
-        ("bipartite", {}),
+        ("bipartite", {"model": "dot"}),
         ("bipartite", {"negatives": "all"}),
     ],
 )

@@ -15,10 +15,15 @@ _RANDOM_SHARE = 0.2
 _ENOUGH_WARM = 500
 
 
+def is_split_at_random(graph: Graph) -> bool:
+    """Such a graph asks for edges of any time, which weights for the next event would miss."""
+    return graph.artifact.summary.get("split_by") == "hash"
+
+
 def cut_of(graph: Graph, recency: Recency | None) -> int | None:
     """The time from which all events are held back, if the graph is to foresee what comes next."""
     by_user = graph.artifact.manifest["options"].get("split_by") == "last"
-    if by_user or not (recency and recency.is_shared):
+    if by_user or is_split_at_random(graph) or not (recency and recency.is_shared):
         return None
     cut = recency.start_of_latest(min(_LATEST_SHARE, _MOST_LATEST / graph.edge_count("train")))
     return cut if recency.ages(np.array(cut - 1)) < 0.5 else None

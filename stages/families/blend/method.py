@@ -12,7 +12,7 @@ from stages.core.runtime.job import Job, Summary
 from stages.families.blend import kernels
 from stages.families.blend.events import Events, Histories, read_events
 from stages.families.blend.fit import CANDIDATES, Fit
-from stages.families.blend.holdback import Holdback, cut_of
+from stages.families.blend.holdback import Holdback, cut_of, is_split_at_random
 from stages.families.blend.log import Log, fades_of
 from stages.families.blend.plan import BlendPlan
 from stages.families.blend.settings import BIAS_FLOATS, Settings, sides_of
@@ -105,7 +105,8 @@ class Blend(Method):
         cut = cut_of(self._graph, recency)
         user_bytes = self._fit_rounds * CANDIDATES * _CANDIDATE_BYTES + 32 * self._settings.dim
         users = min(_DATED_USERS if recency else _UNDATED_USERS, room // user_bytes)
-        holdback = Holdback(cut, bool(recency), self._settings.seed, users, room // _EVENT_BYTES)
+        by_order = bool(recency) and not is_split_at_random(self._graph)
+        holdback = Holdback(cut, by_order, self._settings.seed, users, room // _EVENT_BYTES)
         earlier = recency.before(cut) if recency and cut is not None else recency
         return self._read(earlier, holdback.kept), holdback
 

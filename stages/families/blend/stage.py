@@ -7,6 +7,7 @@ from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.threads import open_team
 from stages.core.storage.fields import Identity, as_stored, spell_out
 from stages.core.storage.store import open_output
+from stages.families.blend.holdback import is_split_at_random
 from stages.families.blend.method import Blend
 from stages.families.blend.options import BlendOptions
 from stages.families.blend.plan import plan_for
@@ -23,6 +24,11 @@ def train(path: Path | None, out: Path, options: BlendOptions, job: Job) -> Summ
     with open_output(out, "model", Identity.of(options), start.inputs, job) as output:
         if stored := start.earlier_run(output).reuse():
             return stored
+        if recency and is_split_at_random(graph):
+            job.progress.note(
+                f"{graph.path} holds out edges of any time, so the model is fitted to find such "
+                "edges: to foresee what comes next, give `gemb partition` --split-by time"
+            )
         plan = plan_for(graph, settings, job.memory, start.init is not None)
         more = {"bias_floats": BIAS_FLOATS, "graph": origin_of(graph, output.path)}
         stored = as_stored(spell_out(settings, STORED_SETTINGS))
