@@ -57,6 +57,8 @@ lint: $(READY)
 stubs: $(READY)
 	$(BIN)/python -m gemb._stubs | $(BIN)/ruff format --stdin-filename gemb/commands.pyi > gemb/commands.pyi
 
+# These two variables can hold BLAS to narrower kernels, which would slow gemb and its peers unevenly.
+FULL_BLAS := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # PARTS picks some of a benchmark's parts: make bench-scale PARTS="growth kills"
 include $(wildcard benchmarks/*/targets.mk)
 

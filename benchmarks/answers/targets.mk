@@ -7,4 +7,4 @@ $(IMPLICIT)/.ready:
 	touch $@
 
 bench-answers: $(READY) $(IMPLICIT)/.ready
-	$(BIN)/python -m benchmarks.answers --data '$(DATA)' --peer $(IMPLICIT) --work runs/$@ $(PARTS)
+	$(FULL_BLAS) $(BIN)/python -m benchmarks.answers --data '$(DATA)' --peer $(IMPLICIT) --work runs/$@ $(PARTS)

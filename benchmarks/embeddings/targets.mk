@@ -11,7 +11,5 @@ $(PEER)/.ready:
 		exit 1; }
 	touch $@
 
-# These two variables can hold BLAS to narrower kernels, which would lower the roofline.
 bench-embeddings: $(READY) $(PEER)/.ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
-		$(BIN)/python -m benchmarks.embeddings --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)
+	$(FULL_BLAS) $(BIN)/python -m benchmarks.embeddings --data '$(DATA)' --peer $(PEER) --work runs/$@ $(PARTS)

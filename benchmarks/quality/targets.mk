@@ -16,5 +16,5 @@ $(QUALITY_PEERS)/rectools/.ready: $(QUALITY_PEERS)/.ready
 	touch $@
 
 bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready
-	$(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ \
+	$(FULL_BLAS) $(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(PARTS)

@@ -369,7 +369,7 @@ def test_the_readmes_commands_run():
             assert re.search(
                 rf"^make .*\b{words[0]}\b", (ROOT / ".ci/run").read_text(), re.MULTILINE
             )
-    assert gemb("info", "model")["nodes"] == 201
+    assert len(pd.read_parquet("top.parquet")) == 20 * 500
 
 
 def test_pruning_leaves_tonights_run_the_newest_the_current_one_and_strangers():

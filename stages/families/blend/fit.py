@@ -25,6 +25,8 @@ CANDIDATES = 200
 _DRAWN = 64
 # The pull towards the start, in units of one user's loss. It decides where users are few.
 _PRIOR = 0.05
+# With no times each user adds to it, since no count of random events is a guide to the next ones.
+_UNDATED_PRIOR = 0.0015
 _STEPS = 40
 # At the start, a user's best item gets about this much from each signal.
 _START_SCORE, _START_TREND = 3, 0.4
@@ -67,10 +69,12 @@ class Fit:
     def _improved(
         self, weights: Weights, start: Weights, units: np.ndarray, chunks: list[Chunk]
     ) -> Weights:
+        prior = _PRIOR + _UNDATED_PRIOR * self.users * (len(self._signals) == 1)
+
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             own = partial(loss_and_gradient, start.like(point * units), self._owners)
             sums, away = total(self._team.map(own, chunks)), point - start.flat() / units
-            return sums[0] + _PRIOR * away @ away, sums[1:] * units + 2 * _PRIOR * away
+            return sums[0] + prior * away @ away, sums[1:] * units + 2 * prior * away
 
         if not chunks:
             return weights
