@@ -1,4 +1,4 @@
-"""A seeded power-law graph and a dated log, with planted communities, as tab-separated text."""
+"""A seeded power-law graph and a dated log, with planted communities."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 BLOCK = 2_000_000
 INSIDE = 0.9
@@ -39,6 +40,16 @@ def planted_edges(nodes: int, edges: int, community: int) -> Iterator[np.ndarray
 def write_planted_graph(path: Path, nodes: int, edges: int, community: int = 50) -> None:
     blocks = planted_edges(nodes, edges, community)
     _write(path, (pa.table({"head": _names(head), "tail": _names(tail)}) for head, tail in blocks))
+
+
+def write_planted_numbers(path: Path, nodes: int, edges: int, community: int = 50) -> None:
+    """The same graph as Parquet, with integer ids that are nearly dense and hide the community."""
+    partial, schema = path.with_suffix(".partial"), pa.schema({"head": "int64", "tail": "int64"})
+    with pq.ParquetWriter(partial, schema, use_dictionary=False, compression="zstd") as out:
+        for block in planted_edges(nodes, edges, community):
+            ids = block * 2_654_435_761 & (1 << nodes.bit_length()) - 1
+            out.write_table(pa.table(list(ids), schema=schema))
+    partial.rename(path)
 
 
 def write_planted_log(path: Path, events: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.page_cache import disk_rates, kept_out_of_cache
 from benchmarks.planted import write_planted_graph
+from benchmarks.scale.billion import beside_duckdb, billion
 from benchmarks.scale.kills import kills
 from stages.core.planning.schedule import make_schedule
 
@@ -116,5 +117,7 @@ if __name__ == "__main__":
             "negatives-1000": out_of_core(1000),
             "gap": gap,
             "kills": kills,
+            "duckdb": beside_duckdb,
+            "billion": billion,
         }
     )

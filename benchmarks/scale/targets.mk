@@ -1,4 +1,10 @@
+DUCKDB := runs/duckdb
 .PHONY: bench-scale
 
-bench-scale: $(READY)
-	$(BIN)/python -m benchmarks.scale --data '$(DATA)' --work runs/$@ $(PARTS)
+$(DUCKDB)/.ready:
+	$(PYTHON) -m venv --clear $(DUCKDB)
+	$(DUCKDB)/bin/pip install --quiet duckdb
+	touch $@
+
+bench-scale: $(READY) $(DUCKDB)/.ready
+	$(BIN)/python -m benchmarks.scale --data '$(DATA)' --peer $(DUCKDB) --work runs/$@ $(PARTS)

@@ -12,13 +12,14 @@ from stages.core.graph.graph import LOW_SPLITS, times_key, weights_key
 from stages.core.graph.layout import Layout
 from stages.core.graph.names import rows_in
 from stages.core.graph.options import SPLITS
-from stages.core.runtime.arrays import find
+from stages.core.runtime.arrays import find, run_starts
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Progress
+from stages.core.runtime.memory import CACHED_ROWS, blocks
 from stages.core.runtime.threads import Team
 from stages.core.storage import npy
 from stages.core.storage.hashing import hash_edges
-from stages.core.storage.runs import Group, Run, Runs, sorting_order
+from stages.core.storage.runs import Group, Run, Runs, cell_order, sorting_order
 from stages.core.storage.spill import Scratch
 from stages.partition.dating import UNDATED
 from stages.partition.holdout import HashSplit, TimeSplit
@@ -27,15 +28,16 @@ from stages.partition.overlap import Ends, HeldOutInTrain, SharedNodes, blocks_o
 from stages.partition.reading import EdgeReader
 from stages.partition.spilling import SpilledEdges
 
-# The columns of a run. Any weights and any times come last, in that order.
-_KEYS, _EDGES, _VALUES = range(3)
+# A run's first column. Any weights and any times follow, and the keys are worked out again.
+_EDGES = 0
 
 
 class _Sorted(NamedTuple):
     runs: dict[str, Run]
     bucket_sizes: dict[str, np.ndarray]
     ends: np.ndarray
-    train: np.ndarray
+    # The distinct ends of the training edges, and how often each is one.
+    touched: tuple[np.ndarray, np.ndarray]
     # How often the held-out edges touch each node of a first row.
     held_out_mentions: np.ndarray
     zero_weights: int
@@ -62,7 +64,7 @@ class Bucketing:
         self._earliest = None if reader.dating.fault else reader.dating.first
         if self._options.by_last:
             self._split_by_last(LastSplit(scratch, self._ends, layout.nodes, memory // 2))
-        self._runs = {split: Runs(scratch) for split in (*SPLITS, *LOW_SPLITS)}
+        self._runs = {split: Runs(scratch, read_once=True) for split in (*SPLITS, *LOW_SPLITS)}
         self._bucket_sizes = np.zeros((len(SPLITS), layout.partitions**2), np.int64)
         self.first_rows = [
             (block.first_row, self._ends(block)[:, 0].tolist())
@@ -90,8 +92,8 @@ class Bucketing:
         self.held_out_zero_weights = reader.counts["held_out_zero_weights"]
         self.weight_sum = 0.0
 
-    def _splits_of(self, blocks: Iterable[SpilledEdges]) -> set[str]:
-        splits = {block.split for block in blocks}
+    def _splits_of(self, spilled: Iterable[SpilledEdges]) -> set[str]:
+        splits = {block.split for block in spilled}
         if self._options.train_all:
             return splits & {"train"}
         return set(SPLITS) if splits and self.split else splits
@@ -120,13 +122,13 @@ class Bucketing:
         )
 
     def spill(self, team: Team, progress: Progress) -> None:
-        blocks = self._reader.blocks
-        for done, result in enumerate(team.map(self._sort_block, blocks), 1):
-            block = blocks[done - 1]
+        spilled = self._reader.blocks
+        for done, result in enumerate(team.map(self._sort_block, spilled), 1):
+            block = spilled[done - 1]
             for split, run in result.runs.items():
                 self._runs[split].add(run)
                 self._bucket_sizes[SPLITS.index(split)] += result.bucket_sizes[split]
-            np.add.at(self.degrees, result.train[:, ::2].ravel(), np.uint32(1))
+            self.degrees[result.touched[0]] += result.touched[1]
             self.signatures.update(result.signatures)
             if block.source.edge_type and block.split == "train":
                 self.shared_nodes.add(block.source.edge_type, result.ends)
@@ -136,7 +138,7 @@ class Bucketing:
             self._held_out_mentions += result.held_out_mentions
             self.held_out_zero_weights += result.zero_weights
             self.self_loops += int((result.ends[0] == result.ends[1]).sum())
-            progress.advance("sorting edges", done, len(blocks), "blocks")
+            progress.advance("sorting edges", done, len(spilled), "blocks")
 
     def write(self, folder: Path, team: Team, budget: int, progress: Progress) -> dict[str, str]:
         """Write each split's edges. Returns the checksum of each file by its name."""
@@ -236,8 +238,8 @@ class Bucketing:
         (buckets, keys), runs = self._keys(edges), []
         for split, rows in self._rows_by_split(block, len(edges)).items():
             number, chosen = SPLITS.index(split), rows[usable[rows]]
-            order = chosen[keys[chosen].argsort()]
-            run = self._runs[LOW_SPLITS[number]].write(keys[order], [keys[order], edges[order]])
+            order = chosen[cell_order(keys[chosen])]
+            run = self._runs[LOW_SPLITS[number]].write(keys[order], [edges[order]])
             runs.append(
                 (number, run, np.bincount(buckets[order], None, self._layout.partitions**2))
             )
@@ -273,7 +275,7 @@ class Bucketing:
     ) -> Iterator[_Merged]:
         """A split's edges in the order of their keys. Counts the repeats among them."""
         runs, done, last = self._runs[split], 0, None
-        sort_columns = (_KEYS, *range(_VALUES, _EDGES + len(self._files(split, 0))))
+        sort_columns = self._keys_of_group, *range(1, len(self._files(split, 0)))
         for merged in team.map(self._merge, runs.bounded_groups(budget, sort_columns, team.map)):
             # The repeats of one edge may fill several groups.
             if split in SPLITS:
@@ -324,16 +326,22 @@ class Bucketing:
             if split != "train" and weights is not None:
                 # An edge that weighs nothing is no answer to look for.
                 zero_weights += len(chosen) - len(chosen := chosen[weights[chosen] > 0])
-            order = chosen[keys[chosen].argsort()]
-            columns = [keys[order], edges.take(order, axis=0)]
+            order = chosen[cell_order(keys[chosen])]
+            columns = [edges.take(order, axis=0)]
             columns += [each[order] for each in (weights, times) if each is not None]
             if split == "train":
                 train = columns[_EDGES]
             else:
                 mentions += self._count_first_nodes(columns[_EDGES][:, ::2])
-            runs[split] = self._runs[split].write(columns[_KEYS], columns)
+            runs[split] = self._runs[split].write(keys[order], columns)
             sizes[split] = np.bincount(buckets[chosen], minlength=self._layout.partitions**2)
-        return _Sorted(runs, sizes, ends, train, mentions, zero_weights, self._signatures(edges))
+        for stored in block.columns:
+            scratch.release(stored, 0, stored.rows)
+        # In order, the degrees are quicker to reach than `np.add.at` finds them.
+        nodes = np.sort(train[:, ::2], axis=None)
+        firsts = run_starts(nodes)
+        touched = nodes[firsts].astype(np.intp), np.diff(firsts, append=len(nodes)).astype("u4")
+        return _Sorted(runs, sizes, ends, touched, mentions, zero_weights, self._signatures(edges))
 
     def _times(self, block: SpilledEdges) -> np.ndarray:
         undated = np.full(block.relations.rows, UNDATED)
@@ -365,14 +373,20 @@ class Bucketing:
         So any slice of a bucket is a fair sample of it, and repeats of an edge are neighbours.
         """
         layout = self._layout
-        buckets = layout.buckets_of(edges)
+        buckets, keys = np.empty(len(edges), np.int64), np.empty(len(edges), np.uint64)
         stride = np.uint64((2**64 - 1) // layout.partitions**2)
-        return buckets, buckets.astype(np.uint64) * stride + hash_edges(edges) % stride
+        for own in (slice(*each) for each in blocks(0, len(edges), CACHED_ROWS)):
+            buckets[own], hashes = layout.buckets_of(edges[own]), hash_edges(edges[own])
+            # numpy divides by one number many times quicker than it takes the remainder.
+            keys[own] = hashes + (buckets[own].view(np.uint64) - hashes // stride) * stride
+        return buckets, keys
 
-    @staticmethod
-    def _merge(group: Group) -> _Merged:
-        keys, edges, *values = group.columns()
-        order = sorting_order(keys, *values)
+    def _keys_of_group(self, group: Group) -> np.ndarray:
+        return self._keys(group.column(_EDGES))[1]
+
+    def _merge(self, group: Group) -> _Merged:
+        edges, *values = group.columns()
+        order = sorting_order(keys := self._keys(edges)[1], *values)
         keys, edges = keys[order], edges.take(order, axis=0)
         same_key = np.flatnonzero(keys[1:] == keys[:-1])
         duplicates = int((edges[same_key] == edges[same_key + 1]).all(axis=1).sum())

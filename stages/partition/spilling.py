@@ -79,6 +79,12 @@ class SpilledEdges(NamedTuple):
     first_row: FirstRow | None
     place: Place | None
 
+    @property
+    def columns(self) -> list[Stored]:
+        """What it has of each edge in the scratch file."""
+        own = self.relations, self.holdout_keys, self.weights, self.times, self.rows
+        return [each.positions for each in self.mentions] + list(filter(None, own))
+
 
 class Outcome(NamedTuple):
     """`spilled` is None if no row is left. `low` has the rows below `--min-weight`.
@@ -146,7 +152,7 @@ class Spiller:
         makes_nodes: bool = True,
     ) -> SpilledEdges:
         block, put, types = parsed.block, self.scratch.put, parsed.types
-        names = [block.names(end) for end in ENDS]
+        names = _ids(block)
         if types[0] == types[1]:
             names = [pa.concat_arrays(names)]
         spill = partial(self.numbering.spill, makes_nodes=makes_nodes)
@@ -183,6 +189,15 @@ class Spiller:
             parsed.first_row,
             place,
         )
+
+
+def _ids(block: Block) -> list[pa.Array]:
+    """The heads and the tails. Integers stay so, since only the distinct ones need become text."""
+    columns = [block[end] for end in ENDS]
+    if all(pa.types.is_integer(each.type) and not each.null_count for each in columns):
+        with suppress(pa.ArrowInvalid):
+            return [each.cast(pa.int64()) for each in columns]
+    return [block.names(end) for end in ENDS]
 
 
 def _relations(parsed: Parsed) -> tuple[pa.Array, np.ndarray]:

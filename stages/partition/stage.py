@@ -30,6 +30,7 @@ from stages.core.tables.table import SAMPLE_ROWS
 from stages.core.tables.times import format_time
 from stages.partition.attributes import Features, write_labels
 from stages.partition.bucketing import Bucketing
+from stages.partition.disk import check_disk, likely_edges
 from stages.partition.holdout import HashSplit, TimeSplit
 from stages.partition.inputs import EdgeInputs
 from stages.partition.node_details import NodeDetails
@@ -92,12 +93,16 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
     progress, work, seed = job.progress, output.work, options.seed
     progress.note(
         f"plan: {threads} thread(s), at most {format_size(job.memory)} of memory, and scratch "
-        f"files of up to 4 times the edges' text in {output.scratch}"
+        f"files in {output.scratch}"
     )
     with closing(Scratch(output.scratch)) as scratch, open_team(threads) as team:
         inputs = EdgeInputs(sources, options, block_bytes, progress)
         options = inputs.options
-        numbering = Numbering(scratch, inputs.name_spaces, seed, options.min_weight is not None)
+        check_disk(output, inputs, likely := likely_edges(inputs), is_spilled=False)
+        may_look_up = options.min_weight is not None
+        numbering = Numbering(
+            scratch, inputs.name_spaces, seed, job.memory // 2, likely, may_look_up
+        )
         reader = EdgeReader(inputs, numbering, scratch, progress)
         # A fault in a table of nodes shows at once, unless the edges must tell of their types
         # first, or are so few that their names can tell which column is the node.
@@ -107,6 +112,7 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         if not edges_first:
             reader.read(team)
         _stop_if_strict(options, progress)
+        check_disk(output, inputs, reader.edges, is_spilled=True)
 
         nodes = number_nodes(reader, details, work / "nodes.parquet", team, budget, job.memory)
         names, relations = nodes.names, sorted(reader.relations)

@@ -20,10 +20,10 @@ import pyarrow.parquet as pq
 from stages.core.graph.layout import Layout
 from stages.core.graph.node_types import ANY_TYPE, NodeTypes
 from stages.core.runtime.arrays import ranges
-from stages.core.runtime.memory import blocks
+from stages.core.runtime.memory import CACHED_ROWS, blocks
 from stages.core.storage.artifact import damaged_file
 from stages.core.storage.checksums import FileCheck
-from stages.core.storage.hashing import hash_names
+from stages.core.storage.hashing import hash_names, string_buffers
 from stages.core.tables.parquet import open_parquet
 
 UNKNOWN, AMBIGUOUS = -1, -2
@@ -31,8 +31,6 @@ UNKNOWN, AMBIGUOUS = -1, -2
 LARGE_ROWS, _LARGE_BYTES = 1 << 16, 2 << 20
 _GROUP_ROWS = 4096
 _GROUP_BYTES = 4 << 20
-# So many names are hashed within the CPU's cache.
-_HASHED_ROWS = 1 << 14
 # A file of so few row groups is checked before any use.
 _FEW_GROUPS = 16
 _NONE = np.zeros(0, np.int64)
@@ -185,7 +183,7 @@ class NodeNames:
     def _keys(self, names: pa.Array) -> np.ndarray:
         """The hashes without their lowest bit, by which the sides are not sorted."""
         keys = np.empty(len(names), np.uint64)
-        for start, stop in blocks(0, len(names), _HASHED_ROWS):
+        for start, stop in blocks(0, len(names), CACHED_ROWS):
             keys[start:stop] = hash_names(names[start:stop], self.seed) >> np.uint64(1)
         return keys
 
@@ -258,3 +256,19 @@ def rows_in(names: pa.Array, among: pa.Array) -> np.ndarray:
 
 def row_group_size(names: pa.Array) -> int:
     return max(1, min(_GROUP_ROWS, _GROUP_BYTES * len(names) // max(1, names.nbytes)))
+
+
+def row_groups(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """The same names, cut at places that do not depend on how they came."""
+    rest = pa.array([], pa.string())
+    for array in arrays:
+        rest = pa.concat_arrays([rest, array])
+        while (size := _first_group(rest)) < len(rest):
+            yield rest[:size]
+            rest = rest[size:]
+    if len(rest):
+        yield rest
+
+
+def _first_group(names: pa.Array) -> int:
+    return min(_GROUP_ROWS, int(string_buffers(names[:_GROUP_ROWS])[0].searchsorted(_GROUP_BYTES)))

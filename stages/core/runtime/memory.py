@@ -6,6 +6,8 @@ from stages.core.runtime.machine import machine_memory
 
 # Larger blocks are no quicker, and smaller ones cost more calls than work.
 BLOCK_BYTES = 4 << 20
+# A chain of numpy's operations on so many numbers stays within the CPU's cache.
+CACHED_ROWS = 1 << 15
 # Below this a job would make many more passes, to save less than the process itself takes.
 LEAST_MEMORY = 64 << 20
 _BLOCKS_IN_MEMORY = 64

@@ -27,6 +27,13 @@ SECTIONS = 16
 SMALL_SLICE_BYTES = 16 << 10
 _CELL_STARTS = np.arange(CELLS, dtype=np.uint64) << np.uint64(64 - CELL_BITS)
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+# A stored column, or one that follows from those.
+Column = int | Callable[["Group"], np.ndarray]
+
+
+def cell_order(keys: np.ndarray) -> np.ndarray:
+    """A run need only be in the order of its cells, which a radix sort finds far sooner."""
+    return (keys >> np.uint64(64 - CELL_BITS)).astype(np.uint16).argsort(kind="stable")
 
 
 def _cost(rows: Any, size: Any) -> Any:
@@ -60,7 +67,9 @@ class Group:
     def rows(self) -> int:
         return int((self.stops - self.starts)[:, 0].sum())
 
-    def column(self, index: int) -> np.ndarray:
+    def column(self, index: Column) -> np.ndarray:
+        if callable(index):
+            return index(self)
         return self._gather([run.columns[index] for run in self.runs], 0)
 
     def columns(self) -> list[np.ndarray]:
@@ -99,8 +108,9 @@ class Group:
 class Runs:
     """Sorted runs of rows. A row is a name, which may be absent, and numeric columns."""
 
-    def __init__(self, scratch: Scratch) -> None:
-        self.scratch = scratch
+    def __init__(self, scratch: Scratch, read_once: bool = False) -> None:
+        """Rows that are `read_once` give their disk back as they are copied to a section."""
+        self.scratch, self.read_once = scratch, read_once
         self.runs: list[Run] = []
         self._bytes_before = np.zeros(CELLS + 1, np.int64)
         self._rows_before = np.zeros(CELLS + 1, np.int64)
@@ -117,7 +127,7 @@ class Runs:
         names: Any = None,
         answered: bool = False,
     ) -> Run:
-        """Spill rows that are in key order. Any thread may write; `add` must then keep the run."""
+        """Spill rows in `cell_order`. Any thread may write; `add` must then keep the run."""
         put, rows = self.scratch.put, len(sorted_keys)
         cuts = [np.append(sorted_keys.searchsorted(_CELL_STARTS), rows)]
         stored, named = [put(column) for column in columns], []
@@ -154,7 +164,7 @@ class Runs:
                 yield from _Section(self, bounds, budget // 4, mapper).groups(section)
 
     def bounded_groups(
-        self, budget: int, sort_columns: Sequence[int], mapper: Mapper = map
+        self, budget: int, sort_columns: Sequence[Column], mapper: Mapper = map
     ) -> Iterator[Group]:
         """Like `groups`, for rows without names whose keys may crowd into a cell, or repeat.
 
@@ -208,7 +218,7 @@ def _ordered_bits(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _spread(group: Group, rows: int, sort_columns: Sequence[int]) -> Runs | None:
+def _spread(group: Group, rows: int, sort_columns: Sequence[Column]) -> Runs | None:
     """Spill a group again over all cells, by the first column that varies. None if none does."""
     for index in sort_columns:
         pieces = (_ordered_bits(piece.column(index)) for piece in group.pieces(rows))
@@ -218,9 +228,8 @@ def _spread(group: Group, rows: int, sort_columns: Sequence[int]) -> Runs | None
             continue
         finer, shift = Runs(Scratch(group.scratch.folder)), 64 - (high - low).bit_length()
         for piece in group.pieces(rows):
-            columns = piece.columns()
-            keys = (_ordered_bits(columns[index]) - np.uint64(low)) << np.uint64(shift)
-            order = keys.argsort()
+            keys = (_ordered_bits(piece.column(index)) - np.uint64(low)) << np.uint64(shift)
+            columns, order = piece.columns(), cell_order(keys)
             finer.add(finer.write(keys[order], [each.take(order, axis=0) for each in columns]))
         return finer
     return None
@@ -257,6 +266,9 @@ class _Section:
     def _copy(self, arrays: Sequence[Any], unit: int) -> Stored:
         copy = self._reserve(arrays[0], unit)
         self._move(arrays, copy, unit, back=False)
+        if self._source.read_once:
+            for each, bounds in zip(arrays, self._bounds[:, :, unit].tolist(), strict=True):
+                self._source.scratch.release(each, bounds[0], bounds[-1])
         return copy
 
     def _move(self, arrays: Sequence[Any], copy: Any, unit: int, back: bool) -> None:

@@ -1,5 +1,6 @@
 """Arrays in a scratch file, for work that does not fit in memory."""
 
+import ctypes
 import os
 import tempfile
 import threading
@@ -11,6 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stages.core.storage.npy import as_bytes, read_exactly
+
+# FALLOC_FL_KEEP_SIZE and FALLOC_FL_PUNCH_HOLE, which Python's `os` does not offer.
+_PUNCH_HOLE = 3
+_fallocate = ctypes.CDLL(None).fallocate
+_fallocate.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64
 
 
 class Stored(NamedTuple):
@@ -68,6 +74,11 @@ class Scratch:
         stored = self.reserve(array.shape, array.dtype)
         self.write(stored, array)
         return stored
+
+    def release(self, stored: Stored, start: int, stop: int) -> None:
+        """Give back the disk of rows that will not be read again, where the file system can."""
+        size = (stop - start) * stored.row_bytes
+        _fallocate(self._file.fileno(), _PUNCH_HOLE, stored.position(start), size)
 
     def mapped(self, stored: Stored, writable: bool = False) -> np.ndarray:
         """The pages count as the process's memory, but the system can drop them."""

@@ -75,12 +75,18 @@ class Output(EarlierWork):
             raise damaged_file(source, "does not match its checksum")
         return entry
 
-    def check_disk_space(self, need: int, remedy: str) -> None:
-        if (free := shutil.disk_usage(self.path).free) < need:
-            raise GembError(
-                f"{self.path} needs {format_size(need)} more of disk, and {format_size(free)} is "
-                f"free: make room, {remedy}, or give another --out"
-            )
+    def check_disk_space(self, need: int, remedy: str, scratch: int = 0) -> None:
+        """`need` bytes go to the output, and `scratch` more to any `--temp-dir`."""
+        elsewhere = next(each for each in (self.scratch, *self.scratch.parents) if each.exists())
+        needs = [(self.path, need, "--out"), (elsewhere, scratch, "--temp-dir")]
+        if elsewhere.stat().st_dev == self.path.stat().st_dev:
+            needs = [(self.path, need + scratch, "--out" + " or --temp-dir" * bool(scratch))]
+        for path, size, flag in needs:
+            if (free := shutil.disk_usage(path).free) < size:
+                raise GembError(
+                    f"{path} needs {format_size(size)} more of disk, and {format_size(free)} is "
+                    f"free: make room, {remedy}, or give another {flag}"
+                )
 
     def locate(self, entry: FileEntry) -> Path:
         return self._staged.get(entry["name"], self.path / entry["name"])

@@ -54,8 +54,7 @@ class Start:
 
 def announce(writer: ModelWriter, plan: Plan, disk_bytes: int, job: Job) -> None:
     """`disk_bytes` are those of the checkpoints and the model."""
-    need = disk_bytes + (0 if job.temp_dir else plan.scratch_bytes)
-    writer.output.check_disk_space(need, "lower --dim")
+    writer.output.check_disk_space(disk_bytes, "lower --dim", plan.scratch_bytes)
     where = "in memory" if plan.resident else f"through {format_size(plan.scratch_bytes)} of disk"
     job.progress.note(f"plan: {writer.model}, dim {writer.settings['dim']}, {where}")
 
