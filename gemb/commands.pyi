@@ -74,6 +74,8 @@ class PredictKeywords(TypedDict, total=False):
     memory: str | None
     threads: int | None
     temp_dir: Location | None
+    workers: int | None
+    timeout: str | None
 
 class EmbedKeywords(TypedDict, total=False):
     features: Repeated[Table] | None
@@ -550,6 +552,8 @@ def predict(
     threads: int | None = ...,
     temp_dir: Location | None = ...,
     quiet: bool | None = ...,
+    workers: int | None = ...,
+    timeout: str | None = ...,
 ) -> pa.Table: ...
 @overload
 def predict(
@@ -604,6 +608,8 @@ def predict(
     threads: int | None = ...,
     temp_dir: Location | None = ...,
     quiet: bool | None = ...,
+    workers: int | None = ...,
+    timeout: str | None = ...,
 ) -> Result: ...
 def embed(
     model: Location,

@@ -44,12 +44,16 @@ def _joins(workers: int | None) -> bool:
 
 
 def run_on_ranks(
-    stage: Stage, out: Path, run: RunOnRanks, verdict: Verdict = lambda _: None
+    stage: Stage,
+    out: Path,
+    run: RunOnRanks,
+    verdict: Verdict = lambda _: None,
+    for_people: Callable[[Summary], Summary] = dict,
 ) -> None:
     """`verdict` raises if a result, which has been kept and shown, is still a failure."""
 
     def finish(summary: Summary) -> None:
-        run.show(summary)
+        run.show(summary, for_people)
         verdict(summary)
 
     if _joins(run.workers):
@@ -88,8 +92,8 @@ def _join(stage: Stage, out: Path, run: RunOnRanks, finish: Verdict) -> None:
             _check_joined(group.size, run)
             if len(outs) == group.size > 1:
                 raise InputError(
-                    "each rank has another --out: give them all the same or, for a run on each, "
-                    "give --workers 1"
+                    "each rank has another --out or --to: give them all the same or, for a run on "
+                    "each, give --workers 1"
                 )
             _lead(stage, group, run, relayed, finish)
         else:

@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 import pyarrow.parquet as pq
 
+from benchmarks.answers.half_million import half_million
 from benchmarks.answers.serving import serving
 from benchmarks.harness import Bench, Figures, gemb, main, pick, run
 from benchmarks.planted import write_planted_graph
@@ -170,6 +171,7 @@ if __name__ == "__main__":
     main(
         {
             "everyone": everyone,
+            "half-million": half_million,
             "index": index,
             "approximate-neighbours": approximate("spectral", "node"),
             "approximate-links": approximate("dot", "head"),

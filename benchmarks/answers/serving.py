@@ -16,15 +16,16 @@ USERS, ITEMS, EVENTS, TASTES = 50_000, 100_000, 1_000_000, 200
 TOP, LISTS, BATCH, THREADS = 10, 2000, 1000, 4
 
 
-def write_log(path: Path) -> None:
+def write_log(path: Path, user_count: int, item_count: int, events: int) -> np.ndarray:
     """Popularity follows Zipf's law, every item has an event, and a user keeps to one taste."""
-    rng, shelf = np.random.default_rng(0), ITEMS // TASTES
-    users = rng.integers(USERS, size=EVENTS)
-    tastes = np.where(rng.random(EVENTS) < 0.8, users % TASTES, rng.integers(TASTES, size=EVENTS))
-    items = (shelf ** rng.random(EVENTS) - 1).astype(int) * TASTES + tastes
-    items[:ITEMS] = np.arange(ITEMS)
-    times = 1_700_000_000 + rng.permutation(EVENTS)
+    rng, shelf = np.random.default_rng(0), item_count // TASTES
+    users = rng.integers(user_count, size=events)
+    tastes = np.where(rng.random(events) < 0.8, users % TASTES, rng.integers(TASTES, size=events))
+    items = (shelf ** rng.random(events) - 1).astype(int) * TASTES + tastes
+    items[:item_count] = np.arange(item_count)
+    times = 1_700_000_000 + rng.permutation(events)
     pq.write_table(pa.table({"user": users, "item": items, "time": times}), path)
+    return np.column_stack([users, items, times])
 
 
 def _rate(ask: Callable[[list[int]], object], size: int, threads: int, count: int) -> int:
@@ -50,7 +51,7 @@ def serving(name: str, **flags: object) -> Callable[[Bench], Figures]:
     def part(bench: Bench) -> Figures:
         log, graph, folder = (bench.work / each for each in ("shop.parquet", "shop-graph", name))
         if not log.exists():
-            write_log(log)
+            write_log(log, USERS, ITEMS, EVENTS)
         gemb("partition", log, bipartite=True, out=graph, quiet=True)
         gemb("train-embeddings", graph, out=folder, quiet=True, **flags)
         model, started = load(folder), time.perf_counter()

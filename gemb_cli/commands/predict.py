@@ -3,7 +3,8 @@ from pathlib import Path
 from typing import Annotated
 
 from gemb_cli import flags
-from gemb_cli.run import Run, ToFormat, only
+from gemb_cli.run import RunOnRanks, ToFormat, only
+from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Summary
 from stages.core.runtime.options import Option
 from stages.predict.options import PredictOptions
@@ -23,7 +24,7 @@ def predict(
         Option("Write the results as .parquet, .tsv, .csv or .jsonl, or - to pipe.", "FILE"),
     ] = None,
     to_format: ToFormat = "tsv",
-    run: Annotated[Run, only("memory threads temp_dir")],
+    run: Annotated[RunOnRanks, only("memory threads temp_dir workers timeout")],
 ) -> None:
     """Find neighbours or likely links, score edges, or apply a FIT.
 
@@ -42,7 +43,16 @@ def predict(
     from stages.predict import stage
 
     answer = partial(stage.predict, model, graph, data, labels, options=options)
-    run.writing(to, to_format, answer, _for_people)
+    if options.all and to and str(to) != "-":
+        from gemb_cli.mpi import run_on_ranks
+
+        run_on_ranks(
+            lambda job, group: answer(to=to, job=job, group=group), to, run, for_people=_for_people
+        )
+    elif (run.workers or 1) > 1:
+        raise InputError("--workers shares out --all: give that and a file as --to, or drop it")
+    else:
+        run.writing(to, to_format, answer, _for_people)
 
 
 def _for_people(summary: Summary) -> Summary:

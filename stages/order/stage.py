@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from stages.core.graph.graph import Graph
-from stages.core.planning.budget import default_dim, plan_buffer
+from stages.core.planning.budget import default_dim, plan_for_graph
 from stages.core.planning.order import read_order
 from stages.core.planning.rounds import Rounds, check_partitions
 from stages.core.planning.schedule import lower_bound, make_schedule
@@ -47,13 +47,14 @@ def order(
 def _plan(graph: Graph, output: Output, options: OrderOptions, job: Job) -> Summary:
     layout = graph.layout
     dim = options.dim or graph.artifact.manifest["options"]["dim"] or default_dim(layout.nodes)
-    plan = plan_buffer(layout, dim, job.memory, options.buffer, options.workers)
+    plan = plan_for_graph(graph, dim, job.memory, options.buffer, options.workers)
     states = make_schedule(options.strategy, plan.share, plan.buffer, options.seed)
     swaps = plan.swaps(len(states))
     summary = {
         "strategy": options.strategy,
         "partitions": layout.partitions,
         "buffer": plan.buffer,
+        "hubs": plan.hubs,
         "swaps": swaps,
         "lower_bound": plan.swaps(1 + lower_bound(plan.share, plan.buffer)),
         "bytes_per_epoch": plan.bytes_moved(swaps),

@@ -10,6 +10,8 @@ import pyarrow as pa
 from stages.core.runtime.arrays import equal_rows, pack, sorted_distinct
 from stages.core.runtime.errors import clip, clip_all
 from stages.core.runtime.job import Progress
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import ALONE, ProcessGroup
 from stages.core.scores.queries import Queries
 from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.top import Best
@@ -38,6 +40,7 @@ class Answerer:
     approximation: Approximation | None
     progress: Progress
     offer: Offer | None = None
+    group: ProcessGroup = ALONE
     untrained_queries: int = 0
     chart_queries: int = 0
 
@@ -114,9 +117,26 @@ class Answerer:
             # New nodes have no edge in the graph, so they are answered without it.
             known = self.known.stored() if queries.anchors[0] < model.layout.nodes else None
         batch = Batch(scorer, queries, vectors, types, known, hidden, self._offered(types))
+        return batch.for_users(
+            self._on_ranks(batch) if self.group.size > 1 else self._search(batch)
+        )
+
+    def _search(self, batch: Batch) -> Best:
         if self.approximation:
-            return batch.for_users(self.approximation.best(self.search, batch))
-        return batch.for_users(self.search.exact(batch))
+            return self.approximation.best(self.search, batch)
+        return self.search.exact(batch)
+
+    def _on_ranks(self, batch: Batch) -> Best:
+        """Each rank searches for its share of the queries, and only rank 0 has any answers."""
+        group, places = self.group, self.search.places(batch)
+        rows = np.arange(*group.share.span(len(batch)))
+        own = self._search(batch.subset(rows)) if len(rows) else Best.empty(0, places)
+        parts = [each.arrays.values() for each in group.gather(Message(arrays=own._asdict()))]
+        # A message moves only while its sender waits.
+        group.broadcast(Message())
+        if not group.leads:
+            return Best.empty(len(batch), places)
+        return Best(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def answer_rows(

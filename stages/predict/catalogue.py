@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.runtime.memory import block_rows, blocks
+from stages.core.runtime.memory import blocks
 from stages.core.runtime.simd import aligned_zeros
 from stages.core.scores.function import squared_lengths
 from stages.core.scores.known import Window
@@ -18,6 +18,7 @@ from stages.predict.catalogue_kernels import (
     round_block,
     sort_floats,
 )
+from stages.predict.pruning import read_in_order
 
 _ALL = np.zeros(0, bool)
 
@@ -48,11 +49,7 @@ class Catalogue(NamedTuple):
     def read(cls, scorer: ModelVectors, span: range) -> "Catalogue":
         dim, distance = scorer.model.dim, scorer.metric == "distance"
         width = dim - scorer.model.bias_floats
-        vectors, nodes = np.empty((len(span), dim), np.float32), np.arange(span.start, span.stop)
-        for start, stop in blocks(0, len(span), block_rows(4 * dim)):
-            vectors[start:stop] = scorer.candidates(nodes[start:stop])
-        rows = np.lexsort((-squared_lengths(vectors[:, :width]), -vectors[:, width:].sum(axis=1)))
-        rows = rows[scorer.can_offer(nodes)[rows]]
+        vectors, rows = read_in_order(scorer, nodes := np.arange(span.start, span.stop))
         count = -(-len(rows) // BLOCK_NODES)
         codes = aligned_zeros((count, width + -width % STAGE_FLOATS, BLOCK_NODES), np.int8)
         measures = np.zeros((count, 3, BLOCK_NODES))

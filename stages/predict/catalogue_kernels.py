@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from stages.core.runtime.jit import inner, lean_kernel, prefetch
 from stages.core.runtime.simd import CACHE_LINE, FLOATS, LANES, Vector, add_to, splat
 from stages.core.scores.rank_kernels import exact_score
-from stages.core.scores.top_kernels import offer
+from stages.core.scores.top_kernels import is_among, offer
 
 BLOCK_NODES = 256
 # The floats that are taken between two counts. Codes are padded to a multiple of it.
@@ -189,9 +189,7 @@ def offer_blocks(
                 stages += 1
             hidden = known[starts[i] : stops[i]]
             for j in range(BLOCK_NODES if count else 0):
-                if bounds[j] >= scores[0]:
-                    place = np.searchsorted(hidden, own[j])
-                    if place == len(hidden) or hidden[place] != own[j]:
-                        score = exact_score(query, vectors[own[j] - first], distance)
-                        offer(scores, best_nodes[i], score, own[j])
+                if bounds[j] >= scores[0] and not is_among(hidden, own[j]):
+                    score = exact_score(query, vectors[own[j] - first], distance)
+                    offer(scores, best_nodes[i], score, own[j])
     return stages * STAGE_FLOATS * BLOCK_NODES

@@ -4,12 +4,14 @@ It is an inverted file: the vectors are clustered into lists, and a query reads 
 suit it best. Each pair of floats is kept as 4 bits, so its scores serve only for a shortlist.
 """
 
+import hashlib
 import json
 import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from io import BufferedIOBase
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,6 +32,9 @@ from stages.core.storage.store import INDEXES
 _FORMAT = 1
 _SAMPLE_PER_LIST = 40
 _POPULAR_NODES = 1024
+# Comparing each vector with more lists' centres would take most of the building. A graph of the
+# centres then finds the nearest, with so wide a search at the least.
+_FLAT_LISTS, _SEARCH_WIDTH = 4096, 64
 
 
 def import_faiss() -> ModuleType:
@@ -42,6 +47,22 @@ def import_faiss() -> ModuleType:
 
 def _prepared(vectors: np.ndarray) -> np.ndarray:
     return np.pad(vectors, [(0, 0), (0, 1)]) if vectors.shape[1] % 2 else vectors
+
+
+def _write_index(faiss: ModuleType, index: Any, stream: BufferedIOBase) -> None:
+    """With no copy in memory. faiss would turn a failed write into an error that tells nothing."""
+    failures: list[OSError] = []
+
+    def write(data: bytes) -> int:
+        try:
+            stream.write(data)
+        except OSError as error:
+            failures[:] = [error]
+        return len(data)
+
+    faiss.write_index(index, faiss.PyCallbackIOWriter(write))
+    if failures:
+        raise failures[0]
 
 
 @dataclass(frozen=True)
@@ -90,7 +111,11 @@ class Index:
 
         Places left over hold -1, and a node may come twice.
         """
-        parameters = import_faiss().SearchParametersIVF(nprobe=min(lists, self.lists))
+        faiss = import_faiss()
+        parameters = faiss.SearchParametersIVF(nprobe=min(lists, self.lists))
+        width = faiss.SearchParametersHNSW(efSearch=max(_SEARCH_WIDTH, 2 * lists))
+        if isinstance(faiss.downcast_index(self.stored.quantizer), faiss.IndexHNSW):
+            parameters.quantizer_params = width
         sought = vectors.copy()
         if self.popular:
             sought[:, -self.popular.biases.shape[1] :] = 0
@@ -131,14 +156,15 @@ class Indexes:
             self._open[type, metric] = Index(stored, self.model.layout.type_range(type)[0])
         return self._open[type, metric]
 
-    def _header(self, type: int, metric: Metric, content: np.ndarray) -> bytes:
+    def _header(self, type: int, metric: Metric, content: BufferedIOBase) -> bytes:
+        """`content` is read from where it stands. The header's length does not depend on it."""
         header = {
             "format": _FORMAT,
             "model": self.model.artifact.fingerprint,
             "type": type,
             "metric": metric,
             "faiss": import_faiss().__version__,
-            "checksum": xxhash.xxh3_64_hexdigest(content.data),
+            "checksum": hashlib.file_digest(content, xxhash.xxh3_64).hexdigest(),
         }
         return json.dumps(header).encode() + b"\n"
 
@@ -147,18 +173,23 @@ class Indexes:
         if not path.is_file():
             return None
         with path.open("rb") as stream:
-            header, content = stream.readline(4096), np.frombuffer(stream.read(), np.uint8)
-        if header != self._header(type, metric, content):
-            self.job.progress.note(f"{path} is damaged, or is of another model or version")
-            return None
-        return import_faiss().deserialize_index(content)
+            if (header := stream.readline(4096)) != self._header(type, metric, stream):
+                self.job.progress.note(f"{path} is damaged, or is of another model or version")
+                return None
+            stream.seek(len(header))
+            faiss = import_faiss()
+            return faiss.read_index(faiss.PyCallbackIOReader(stream.read))
 
     def _save(self, path: Path, type: int, metric: Metric, stored: Any) -> None:
-        content = import_faiss().serialize_index(stored)
+        faiss = import_faiss()
         try:
-            with replace_file(path) as draft, draft.open("wb") as stream:
-                stream.write(self._header(type, metric, content))
-                stream.write(content.data)
+            with replace_file(path) as draft, draft.open("w+b") as stream:
+                start = stream.write(self._header(type, metric, stream))
+                _write_index(faiss, stored, stream)
+                stream.seek(start)
+                header = self._header(type, metric, stream)
+                stream.seek(0)
+                stream.write(header)
         except OSError as error:
             self.job.progress.warn(
                 f"the index could not be kept, so the next run builds it again unless --index "
@@ -170,7 +201,10 @@ class Indexes:
         start, stop = model.layout.type_range(type)
         lists, dim = max(1, round(2 * math.sqrt(stop - start))), model.dim + model.dim % 2
         kind = faiss.METRIC_L2 if metric == "distance" else faiss.METRIC_INNER_PRODUCT
-        index = faiss.index_factory(dim, f"IVF{lists},PQ{dim // 2}x4fs", kind)
+        graph = "_HNSW32" if lists > _FLAT_LISTS else ""
+        index = faiss.index_factory(dim, f"IVF{lists}{graph},PQ{dim // 2}x4fs", kind)
+        if graph:
+            faiss.downcast_index(index.quantizer).hnsw.efSearch = _SEARCH_WIDTH
         # With fewer, faiss would print a complaint of its own.
         index.cp.min_points_per_centroid = index.pq.cp.min_points_per_centroid = 1
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +12,9 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.memory import part_rows
+from stages.core.runtime.memory import part_rows, rank_memory
+from stages.core.runtime.message import Message
+from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import refuse
 from stages.core.runtime.threads import Team, open_team
 from stages.core.scores.scorer import ModelVectors
@@ -40,13 +42,24 @@ _PART_ANSWERS = 1 << 22
 
 
 def predict_links(
-    model_path: Path, graph_path: Path | None, to: Path | None, options: PredictOptions, job: Job
+    model_path: Path,
+    graph_path: Path | None,
+    to: Path | None,
+    options: PredictOptions,
+    job: Job,
+    group: ProcessGroup | Launch = ALONE,
 ) -> Summary:
     if to:
         check_suffix(to, TABLE_SUFFIXES)
     model, graph = Model.open(model_path), Graph.open(graph_path) if graph_path else None
-    with _open_run(model, graph, options, job) as run:
+    if isinstance(group, Launch):
+        return group.start()
+    if group.size > 1:
+        job = _agreed(model, options, job, group)
+    with _open_run(model, graph, options, job, group=group) as run:
         batches: Iterable[pa.RecordBatch] = run.batches()
+        if not group.leads:
+            return {"rows": sum(map(len, batches))}
         if run.by_flags:
             # These answers are few, so they are printed as well as written.
             batches = list(batches)
@@ -74,6 +87,17 @@ def answer_table(
     return table, job.result(run.summary)
 
 
+def _agreed(model: Model, options: PredictOptions, job: Job, group: ProcessGroup) -> Job:
+    """All ranks must cut the same queries into the same parts, and so take the least memory."""
+    if len(set(group.all_gather(repr((model.artifact.fingerprint, options))))) > 1:
+        raise InputError(
+            "the ranks have different models or options: give all one command and a shared "
+            f"{model.path} or, for a run on each, give --workers 1"
+        )
+    own = rank_memory(job.memory_flag, group.on_this_host, flag_is_for_host=False)
+    return replace(job, memory_flag=min(group.all_gather(own)))
+
+
 def _check(options: PredictOptions) -> None:
     if len(options.asked) != 1 and (options.asked or not options.with_edges):
         raise InputError("give just one of --near, --head, --tail, --queries, --edges and --all")
@@ -96,6 +120,7 @@ def _open_run(
     options: PredictOptions,
     job: Job,
     held: Held | None = None,
+    group: ProcessGroup = ALONE,
 ) -> Iterator["_Run"]:
     _check(options)
     if options.fallback and model.chart is None:
@@ -112,7 +137,11 @@ def _open_run(
     with open_team(job.threads) as team:
         nodes = read_nodes(embedder, graph or own, options, job)
         known = read_known(nodes, graph, own, options, job)
-        yield _Run(nodes, known, options, job, team, graph, held)
+        if group.size > 1:
+            if group.leads:
+                known.build_indexes()
+            group.broadcast(Message())
+        yield _Run(nodes, known, options, job, team, graph, held, group)
 
 
 @dataclass
@@ -126,6 +155,7 @@ class _Run:
     team: Team
     given_graph: Graph | None
     held: Held | None
+    group: ProcessGroup
     summary: Summary = field(default_factory=dict)
     _done: float = 0.0
     _total: int | None = None
@@ -157,7 +187,7 @@ class _Run:
         self.summary["unknown"] = encoder.unknown
 
     def _advance(self, rows: float) -> None:
-        self._done += rows
+        self._done += rows * self.group.size
         done = min(round(self._done), self._total or round(self._done))
         self.job.progress.advance("predicting", done, self._total, "rows")
 
@@ -200,7 +230,9 @@ class _Run:
             folder = options.index or (model.artifact.folder or model.path) / INDEXES
             approximation = Approximation(Indexes(model, folder, self.job))
         offer = Offer(model, options, progress)
-        answerer = Answerer(self.nodes, self.known, search, approximation, progress, offer)
+        answerer = Answerer(
+            self.nodes, self.known, search, approximation, progress, offer, self.group
+        )
         row_bytes = 16 * model.dim + 512 * top
         rows = min(_PART_ROWS, _PART_ANSWERS // top, part_rows(row_bytes, memory))
         for asked in self._asked(asker, max(1, rows)):

@@ -17,12 +17,15 @@ from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.top import Best, Top
 from stages.core.scores.top_kernels import offer_pairs
 from stages.predict.catalogue import Catalogue, HeldVectors
+from stages.predict.pruning import offer_by_length
 
 # The queries that share each block of a catalogue, and those that show how much it rules out.
 _SHARING_QUERIES = 64
 _TRIAL_QUERIES = 8
 # Many queries are quicker by the scan's matrix product, if they need this share of the codes.
 _DENSE_SHARE = 0.3
+# Fewer queries would not repay the sorting of the candidates.
+_PRUNED_QUERIES = 1000
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,15 @@ class Search:
         catalogue = self.catalogue(batch.scorer, batch.span)
         scorer = HeldVectors(batch.scorer, catalogue) if catalogue else batch.scorer
         for window in windows(batch.queries, nodes, batch.known, self.memory, batch.hidden):
-            if not catalogue or not self._by_bounds(catalogue, batch, window, top.best):
+            if catalogue and self._by_bounds(catalogue, batch, window, top.best):
+                continue
+            is_many = window.rows.stop - window.rows.start >= _PRUNED_QUERIES
+            # Under the cosine all candidates have one length.
+            if is_many and scorer.metric != "cosine":
+                offer_by_length(
+                    scorer, batch.vectors, window, top.best, self.team, self.memory, advance
+                )
+            else:
                 scan(scorer, batch.vectors, window, top, self.team, advance)
         return top.best
 

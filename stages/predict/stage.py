@@ -6,6 +6,7 @@ from stages.core.fitting.data.source import Data
 from stages.core.fitting.scored import is_fit
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import refuse
 from stages.core.storage.drafts import check_not_input
 from stages.predict.labels import predict_classes, predict_fit
@@ -21,12 +22,13 @@ def predict(
     to: Path | None,
     options: PredictOptions,
     job: Job,
+    group: ProcessGroup | Launch = ALONE,
 ) -> Summary:
     check_not_input(to, *options.files, data, labels)
     if data and options.queries:
         job.progress.no_effect("with --queries", format=options.text.flags.get("format"))
     if not is_fit(path, data, labels) and not options.classes:
-        return job.result(predict_links(path, graph, to, options, job))
+        return job.result(predict_links(path, graph, to, options, job, group))
     refuse("predicting labels", **options.asked, with_edges=options.with_edges)
     unused = options.given(
         "relation side top columns neighbours exclude exclude_edges min_weight approximate index "

@@ -98,7 +98,7 @@ def test_an_empty_split_has_no_entries_and_no_file():
 def test_the_order_of_weights_does_not_depend_on_the_memory(monkeypatch):
     roomy = fetched(make_graph(nodes=60))
     KEPT.unlink()
-    monkeypatch.setattr(adjacency_sort, "_MOST_BYTES", 30_000)
+    monkeypatch.setattr(adjacency_sort, "_ENOUGH_BYTES", 30_000)
     tight = fetched(opened())
     assert sorted(tight) == sorted(roomy)
     assert [each[3] for each in tight] == [each[3] for each in roomy]

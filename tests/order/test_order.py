@@ -42,10 +42,13 @@ def test_the_plan_for_8_gigabytes_in_2():
     memory, sides = 2 << 30, (20_000_000,)
     plan = plan_buffer(Layout(sides, plan_partitions(sides, 100, memory)), 100, memory)
     assert plan.memory < memory and not plan.per_element
+    assert 0.2 < plan.hubs / plan.rows < 0.35
     moved = plan.bytes_moved(beta_swaps(plan.layout.partitions, plan.buffer))
     small = next(
         each
-        for each in (BufferPlan(Layout(sides, p), 100, 4, False) for p in range(5, 257))
+        for each in (
+            BufferPlan(Layout(sides, p), 100, 4, False, 1, plan.hubs) for p in range(5, 257)
+        )
         if each.fits(memory)
     )
     assert moved <= 0.7 * small.bytes_moved(beta_swaps(small.layout.partitions, 4))

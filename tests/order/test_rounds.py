@@ -39,7 +39,10 @@ def test_ranks_hold_disjoint_partitions_and_train_each_edge_once(seed, monkeypat
     sizes = (rng.pareto(1, (partitions, partitions)) * 5).astype(int).clip(max=500)
     starts = (sizes.cumsum() - sizes.ravel()).reshape(sizes.shape)
     ends = np.column_stack(np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), partitions))
-    plans, before = RankPlan(states, starts, sizes, 300, seed, workers, 0).of_all_ranks(), None
+    plans, before = (
+        RankPlan(states, starts, sizes, 300, seed, False, workers, 0).of_all_ranks(),
+        None,
+    )
     for epoch in range(2):
         trained, numbers = np.zeros(sizes.sum(), int), []
         for pieces in zip(*(plan.pieces(epoch) for plan in plans), strict=True):

@@ -51,16 +51,18 @@ def test_integers_text_and_a_full_table_give_one_graph(pairs, monkeypatch, flags
     assert sorted(held) == sorted(map(tuple, pairs.astype(str).tolist()))
     assert files("e.parquet", **flags) == by_sorting
     monkeypatch.setattr(numbering, "_TABLE_FROM", 5000)
-    for room in (10**9, 150_000):
+    for fills_up in (False, True):
         served = []
 
-        def within_room(table, names, _, room=room, served=served):
-            served.append(add(table, names, room))
+        def within_room(table, names, room, fills_up=fills_up, served=served):
+            served.append(add(table, names, -1 if fills_up and len(served) > 3 else room))
             return served[-1]
 
         monkeypatch.setattr(name_table.NameTable, "add", within_room)
-        assert files("e.parquet", **flags) == files("e.tsv", **flags) == by_sorting
-        assert any(served) and all(served) == (room > 150_000)
+        for source in ("e.parquet", "e.tsv"):
+            served.clear()
+            assert files(source, **flags) == by_sorting
+            assert any(served) and all(served) != fills_up
 
 
 def test_names_that_share_a_key_stay_apart(pairs, monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stages.predict import approximate
+from stages.predict import approximate, index
 from tests.support import gemb, mark_all_trained, overwrite_vectors, refusal, write_edges
 
 NODES = 6000
@@ -100,3 +100,12 @@ def test_a_small_model_is_searched_exactly(shared):
     result = gemb("predict", shared / "model1", near="n1", approximate=True)
     assert result["results"] == gemb("predict", shared / "model1", near="n1")["results"]
     assert (result["recall"], result["indexes_built"]) == (1, 0)
+
+
+@pytest.mark.parametrize("kind", ["dot", "transe"])
+def test_many_lists_are_found_through_a_graph(large, kind, monkeypatch):
+    monkeypatch.setattr(index, "_FLAT_LISTS", 100)
+    for built in (1, 0):
+        result, recall = compared(large / kind, queries=large / "head.tsv")
+        assert 0.95 < recall < 1 and result["indexes_built"] == built
+    assert b"IHNf" in next(Path("index").iterdir()).read_bytes()

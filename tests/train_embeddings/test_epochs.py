@@ -26,7 +26,7 @@ def test_the_plan_covers_each_edge_once(strategy, seed, monkeypatch):
     starts = (sizes.cumsum() - sizes.ravel()).reshape(sizes.shape)
     bucket_of = np.repeat(np.arange(sizes.size), sizes.ravel())
     states = make_schedule(strategy, partitions, int(rng.integers(2, 6)))
-    plan = EpochPlan(states, starts, sizes, 100, seed)
+    plan = EpochPlan(states, starts, sizes, 100, seed, False)
     for epoch in range(3):
         trained = np.zeros(sizes.sum(), int)
         for piece in plan.pieces(epoch):

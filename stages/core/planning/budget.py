@@ -1,10 +1,14 @@
-"""How `--memory` becomes a count of partitions, a buffer and a kind of optimizer state."""
+"""How `--memory` becomes a count of partitions, a buffer, hubs and a kind of optimizer state."""
 
+from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
-from stages.core.graph.layout import Layout
+from stages.core.graph.graph import Graph
+from stages.core.graph.layout import MAX_NODES, Layout
 from stages.core.graph.options import MAX_PARTITIONS
+from stages.core.planning.hubs import NODES_PER_HUB, choose_hubs
 from stages.core.planning.rounds import share_size
 from stages.core.planning.schedule import beta_swaps
 from stages.core.runtime.errors import UnsuitedError
@@ -13,6 +17,12 @@ from stages.core.runtime.units import format_size
 
 # More partitions mean more and smaller reads of edges, which a gain this slight does not repay.
 _NEGLIGIBLE_GAIN = 0.02
+# A buffer with one partition in so many loses next to no accuracy, and needs no hubs.
+_HARMLESS_RATIO = 3
+# A buffer shrinks until the hubs have one row for so many of the slots'.
+_SLOT_ROWS_PER_HUB = 3
+# Ranks combine their copies of all hubs every few steps.
+_MOST_COPIED_HUBS = 4096
 
 
 def default_dim(nodes: int) -> int:
@@ -31,6 +41,7 @@ class BufferPlan:
     buffer: int
     per_element: bool
     workers: int = 1
+    hubs: int = 0
 
     @property
     def share(self) -> int:
@@ -44,7 +55,7 @@ class BufferPlan:
 
     @property
     def rows(self) -> int:
-        return self.slots * self.layout.partition_rows + self.layout.resident_rows
+        return self.slots * self.layout.partition_rows + self.layout.resident_rows + self.hubs
 
     @property
     def accumulators(self) -> int:
@@ -56,8 +67,15 @@ class BufferPlan:
 
     @property
     def memory(self) -> int:
-        """The buffer also holds each node's degree."""
-        return self.rows * (self.row_bytes + 4)
+        """The buffer also holds each node's degree, and what it takes to find a hub's row."""
+        index = 8 * self.hubs + self.layout.nodes // 4 if self.hubs else 0
+        return self.rows * (self.row_bytes + 4) + index
+
+    @property
+    def useful_hubs(self) -> int:
+        is_harmless = _HARMLESS_RATIO * self.buffer >= self.layout.partitions
+        most = 0 if is_harmless else self.layout.nodes // NODES_PER_HUB
+        return min(most, _MOST_COPIED_HUBS) if self.workers > 1 else most
 
     @property
     def table_bytes(self) -> int:
@@ -89,21 +107,34 @@ class BufferPlan:
 
 
 def _largest_fit(
-    layout: Layout, dim: int, memory: int, buffer: int | None, workers: int = 1
+    layout: Layout, dim: int, memory: int, buffer: int | None, workers: int, most_hubs: int
 ) -> BufferPlan | None:
-    """An accumulator for each element learns faster, but is not worth one more swap."""
+    """An accumulator for each element learns faster, but is not worth one more swap, or a hub."""
     whole = share_size(layout.partitions, workers)
-    for size in [min(buffer, whole)] if buffer else range(whole, min(whole, 2) - 1, -1):
-        for per_element in (True, False):
-            if (plan := BufferPlan(layout, dim, size, per_element, workers)).fits(memory):
-                return plan
-    return None
+    sizes = [min(buffer, whole)] if buffer else range(whole, min(whole, 2) - 1, -1)
+    for size, per_element in product(sizes, (True, False)):
+        plan = BufferPlan(layout, dim, size, per_element, workers)
+        most = min(most_hubs, plan.useful_hubs)
+        least = min(most, plan.slots * layout.partition_rows // _SLOT_ROWS_PER_HUB)
+        if replace(plan, hubs=least).fits(memory):
+            break
+    # The hubs take what the buffer leaves.
+    fitting = bisect_left(
+        range(most + 1), True, key=lambda n: not replace(plan, hubs=n).fits(memory)
+    )
+    return replace(plan, hubs=fitting - 1) if fitting else None
 
 
 def plan_buffer(
-    layout: Layout, dim: int, memory: int, buffer: int | None = None, workers: int = 1
+    layout: Layout,
+    dim: int,
+    memory: int,
+    buffer: int | None = None,
+    workers: int = 1,
+    most_hubs: int = MAX_NODES,
 ) -> BufferPlan:
-    if plan := _largest_fit(layout, dim, memory, buffer, workers):
+    """`most_hubs` is how many the graph has, where that is known."""
+    if plan := _largest_fit(layout, dim, memory, buffer, workers, most_hubs):
         return plan
     size = min(buffer or 2, share_size(layout.partitions, workers))
     smallest = BufferPlan(layout, dim, size, per_element=False, workers=workers)
@@ -119,6 +150,21 @@ def plan_buffer(
     )
 
 
+def plan_for_graph(
+    graph: Graph, dim: int, memory: int, buffer: int | None, workers: int, whole_size: int = 0
+) -> BufferPlan:
+    """A plan with just the hubs that the graph has. `whole_size` is that of `choose_hubs`."""
+    plan = plan_buffer(graph.layout, dim, memory, buffer, workers, 0)
+    # Ranks alone cost a graph of one relation no accuracy.
+    if plan.buffer == plan.share and graph.relation_count == 1:
+        return plan
+    plan = plan_buffer(graph.layout, dim, memory, buffer, workers)
+    if (count := len(choose_hubs(graph, plan.hubs, whole_size))) == plan.hubs:
+        return plan
+    plan = plan_buffer(graph.layout, dim, memory, buffer, workers, count)
+    return replace(plan, hubs=len(choose_hubs(graph, plan.hubs, whole_size)))
+
+
 def plan_partitions(
     sizes: tuple[int, ...],
     dim: int,
@@ -128,7 +174,7 @@ def plan_partitions(
     """The count of partitions with which an epoch moves the fewest bytes."""
     moved = {}
     for partitions in range(1, min(MAX_PARTITIONS, sum(sizes)) + 1):
-        if plan := _largest_fit(cut(sizes, partitions), dim, memory, None):
+        if plan := _largest_fit(cut(sizes, partitions), dim, memory, None, 1, MAX_NODES):
             moved[partitions] = plan.bytes_moved(beta_swaps(partitions, plan.buffer))
             if moved[partitions] == 0:
                 break

@@ -96,12 +96,14 @@ def windows(
     before = starts_of(edges.most_answers(queries) if edges else np.zeros(len(queries), np.int64))
     for rows in _spans(before, most):
         own_hidden, answers = pairs_of(hidden, rows)[1], int(before[rows.stop] - before[rows.start])
-        # Each run reads the known answers again, so many of them make the runs long.
+        # Each run goes through the known answers again, so many of them make the runs long.
         length = min(most // _CANDIDATE_PAIRS, max(_RUN_NODES, answers))
+        is_kept = length < len(candidates) and answers <= most // 4
+        kept = list(edges.pairs(queries[rows])) if edges and is_kept else []
         for low, high in blocks(0, len(candidates), length):
             run = candidates[low:high]
             nodes = np.arange(run.start, run.stop) if isinstance(run, range) else run
-            stored = edges.pairs(queries[rows]) if edges else ()
+            stored = edges.pairs(queries[rows]) if edges and not is_kept else kept
             yield Window.of(rows, nodes, _joined(chain([own_hidden], stored), nodes))
 
 

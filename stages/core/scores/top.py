@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.scores.function import squared_lengths
+from stages.core.scores.known import Window
+from stages.core.scores.products import Products
 from stages.core.scores.scan import Reducer, Tile
 from stages.core.scores.top_kernels import offer_products
 
 _BLOCK_BYTES = 2 << 20
 _MOST_BLOCK_NODES = 4096
+_NOTHING_KNOWN = Window.of(slice(0, 0), np.zeros(0, np.int64))
 
 
 class Best(NamedTuple):
@@ -35,6 +38,24 @@ class Best(NamedTuple):
         return Best(self.scores[places], self.nodes[places])
 
 
+def offer_block(
+    scores: np.ndarray,
+    products: Products,
+    nodes: np.ndarray,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    best: Best,
+    window: Window = _NOTHING_KNOWN,
+) -> None:
+    """Offer candidates in any order to some `rows` of the queries, given their rounded `scores`."""
+    lengths = np.sqrt(squared_lengths(queries[rows]))
+    largest = products.lengths.max() * lengths - products.offsets.min()
+    # Never 0, so that a tie is looked at.
+    errors = largest * np.float32(products.rounding) + np.finfo(np.float32).tiny
+    candidates = products.offsets, products.candidates, nodes, products.distance
+    offer_products(scores, errors, *candidates, queries, rows, window.starts, window.known, *best)
+
+
 class Top(Reducer):
     """`best` has each query's answers in no order."""
 
@@ -48,18 +69,7 @@ class Top(Reducer):
     def add(self, tile: Tile) -> None:
         best, block, scores = self.best.take(tile.rows), tile.block, tile.scores()
         if products := block.products:
-            lengths = np.sqrt(squared_lengths(tile.queries))
-            largest = products.lengths.max() * lengths - products.offsets.min()
-            offer_products(
-                scores,
-                largest * np.float32(products.rounding),
-                products.offsets,
-                tile.queries,
-                block.candidates,
-                block.nodes,
-                products.distance,
-                *best,
-            )
+            offer_block(scores, products, block.nodes, tile.queries, np.arange(len(scores)), best)
         else:
             nodes = np.broadcast_to(block.nodes, scores.shape)
             both = Best(np.hstack([best.scores, scores]), np.hstack([best.nodes, nodes]))

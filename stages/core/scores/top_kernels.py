@@ -2,7 +2,7 @@
 
 A rounded matrix product only rules candidates out. One that may belong in the heap is scored again
 in float64, as `evaluate` does, so the answers depend on no block size, thread count or BLAS.
-Of two that tie the lower node stays, which in a scan is the one that came first.
+Of two that tie the lower node stays.
 """
 
 import numpy as np
@@ -39,32 +39,40 @@ def offer(scores: np.ndarray, nodes: np.ndarray, score: float, node: int) -> Non
         _replace_root(scores, nodes, score, node)
 
 
+@inner
+def is_among(ordered: np.ndarray, node: int) -> bool:
+    place = np.searchsorted(ordered, node)
+    return bool(place < len(ordered) and ordered[place] == node)
+
+
 @lean_kernel
 def offer_products(
     products: np.ndarray,
     errors: np.ndarray,
     offsets: np.ndarray,
-    queries: np.ndarray,
     candidates: np.ndarray,
     nodes: np.ndarray,
     distance: bool,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    known: np.ndarray,
     best_scores: np.ndarray,
     best_nodes: np.ndarray,
 ) -> None:
-    """Offer every candidate to every query. `errors[i]` bounds the rounding in row i's scores."""
+    """Offer every candidate to the queries of `rows`. `errors[i]` bounds the rounding in row i."""
     count = len(nodes)
     for i in range(len(products)):
-        row, scores = products[i], best_scores[i]
+        row, query, scores = products[i], rows[i], best_scores[rows[i]]
+        hidden = known[starts[query] : starts[query + 1]] if len(known) else known
         floor = np.float32(scores[0] - errors[i])
         for start in range(0, count, LANES):
             if lane_max(load(row, start, count) + load(offsets, start, count)) <= floor:
                 continue
             for j in range(start, min(start + LANES, count)):
-                if row[j] + offsets[j] <= floor:
-                    continue
-                score = exact_score(queries[i], candidates[j], distance)
-                if score > scores[0]:
-                    _replace_root(scores, best_nodes[i], score, nodes[j])
+                if row[j] + offsets[j] > floor and not is_among(hidden, nodes[j]):
+                    score = exact_score(queries[query], candidates[j], distance)
+                    offer(scores, best_nodes[query], score, nodes[j])
                     floor = np.float32(scores[0] - errors[i])
 
 

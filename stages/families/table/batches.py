@@ -11,6 +11,7 @@ from stages.core.runtime.jit import lean_kernel
 from stages.core.storage.artifact import damaged_file
 from stages.families.table.chunks import Edges, class_of
 from stages.families.table.epoch_plan import Piece
+from stages.families.table.hubs import NOT_A_HUB, Hubs, place_of
 from stages.families.table.negatives import Source
 from stages.families.table.settings import Settings
 from stages.families.table.state.buffer import Buffer
@@ -41,7 +42,7 @@ class Batches:
         second_group = piece.second_group if settings.splits_groups else None
         address = [settings.seed, Stream.NEGATIVES, piece.epoch, piece.number]
         self.source = make_source(
-            edges, graph, first_rows, buffer.degrees, settings, address, second_group
+            edges, graph, first_rows, buffer.degrees, settings, address, second_group, buffer.hubs
         )
         self.steps = len(edges.chunks)
 
@@ -58,11 +59,14 @@ def make_source(
     settings: Settings,
     address: list[int],
     second_group: np.ndarray | None = None,
+    hubs: Hubs | None = None,
 ) -> Source:
     """`first_rows` tells where each shard lies in the buffer. The edges' ends become its rows."""
     layout, groups = graph.layout, 1 if second_group is None else 2
     classes = groups * layout.types
-    slots = (len(degrees) - layout.resident_rows) // layout.partition_rows
+    hubs = hubs or Hubs.from_nodes(np.zeros(0, np.int32), graph)
+    first_hub, hub_starts = len(degrees) - len(hubs.nodes), hubs.nodes.searchsorted(layout.starts)
+    slots = (first_hub - layout.resident_rows) // layout.partition_rows
     slot_ranges = np.zeros((classes, slots + 1, 2), np.int64)
     shifts = np.full((classes, layout.partitions), _NOT_HELD)
     whole: list[list[np.ndarray]] = [[] for _ in range(classes)]
@@ -79,7 +83,8 @@ def make_source(
     ends_by_class = np.bincount(chunks[:, 2:].ravel(), sizes, classes).astype(np.int64)
     pool, pool_starts = np.empty(edges.ends.size, np.int32), starts_of(ends_by_class)
     bounds = np.tile(_bounds(layout), (groups, 1))
-    if not _to_rows(edges.ends, chunks, bounds, shifts, pool, pool_starts.copy()):
+    cursors = np.array([pool_starts[:-1], pool_starts[1:]])
+    if not _to_rows(edges.ends, chunks, bounds, shifts, hubs, first_hub, pool, cursors):
         raise damaged_file(graph.artifact.file("train"), "has an edge in the wrong bucket")
 
     capacities = settings.negative_counts(graph)
@@ -87,6 +92,8 @@ def make_source(
         *edges,
         pool=pool,
         pool_starts=pool_starts,
+        pool_hubs=cursors[0],
+        hub_ranges=np.tile(np.c_[first_hub + hub_starts[:-1], np.diff(hub_starts)], (groups, 1)),
         slot_ranges=slot_ranges,
         slot_rows=layout.partition_rows,
         degrees=degrees,
@@ -113,26 +120,33 @@ def _to_rows(
     chunks: np.ndarray,
     bounds: np.ndarray,
     shifts: np.ndarray,
+    hubs: Hubs,
+    first_hub: int,
     pool: np.ndarray,
     cursors: np.ndarray,
 ) -> bool:
     """Add to each node its partition's shift, and list it in `pool` at its type's cursor.
 
-    Returns whether all of them are in the buffer.
+    Hubs are listed backwards from a second cursor. Returns whether all are in the buffer.
     """
     lowest = 0
     for end in range(2):
         for chunk in range(len(chunks)):
             node_type = chunks[chunk, 2 + end]
-            nodes, starts, cursor = ends[end], bounds[node_type], cursors[node_type]
+            nodes, starts, cursor = ends[end], bounds[node_type], cursors[0, node_type]
             # A guess that is cheaper than a division, and never too high.
             scale = shifts.shape[1] / (starts[-1] - starts[0] + 0.5)
             for i in range(chunks[chunk, 0], chunks[chunk, 1]):
-                partition = int((nodes[i] - starts[0]) * scale)
-                while nodes[i] >= starts[partition + 1]:
-                    partition += 1
-                row = nodes[i] + shifts[node_type, partition]
-                nodes[i], pool[cursor], lowest = row, row, min(lowest, row)
-                cursor += 1
-            cursors[node_type] = cursor
+                place = place_of(hubs, np.int64(nodes[i]))
+                if place == NOT_A_HUB:
+                    partition = int((nodes[i] - starts[0]) * scale)
+                    while nodes[i] >= starts[partition + 1]:
+                        partition += 1
+                    row, listed_at = nodes[i] + shifts[node_type, partition], cursor
+                    cursor += 1
+                else:
+                    cursors[1, node_type] -= 1
+                    row, listed_at = first_hub + place, cursors[1, node_type]
+                nodes[i], pool[listed_at], lowest = row, row, min(lowest, row)
+            cursors[0, node_type] = cursor
     return lowest >= 0

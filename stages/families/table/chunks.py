@@ -14,6 +14,7 @@ from stages.core.graph.signatures import Signatures
 from stages.core.runtime.arrays import ranges
 from stages.core.storage.artifact import damaged_file
 from stages.families.table.epoch_plan import Piece
+from stages.families.table.hubs import Hubs, keep_kinds
 from stages.families.table.settings import Settings
 from stages.families.table.streams import Stream
 
@@ -36,9 +37,12 @@ class Edges(NamedTuple):
     chunks: np.ndarray
 
 
-def load_edges(graph: Graph, piece: Piece, settings: Settings) -> Edges:
+def load_edges(graph: Graph, piece: Piece, settings: Settings, hubs: Hubs) -> Edges:
     triples = graph.read_edges("train", piece.starts, piece.sizes)
     weights = graph.read_weights(piece.starts, piece.sizes)
+    if len(hubs.nodes):
+        count = keep_kinds(hubs, piece.sizes, piece.kinds, triples, weights)
+        triples, weights = triples[:count], weights[:count]
     rng = np.random.default_rng([settings.seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
     layout, second_group = graph.layout, piece.second_group if settings.splits_groups else None
     edges = shuffle_and_cut(triples, weights, layout, graph.signatures, settings, rng, second_group)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stages.core.graph.graph import Graph
-from stages.core.planning.budget import default_dim, plan_buffer
+from stages.core.planning.budget import default_dim, plan_for_graph
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import working_memory
@@ -57,7 +57,6 @@ def resolve(
             f"--relation-weight needs a model with relations: drop it, or --model {model}"
         )
 
-    plan = plan_buffer(graph.layout, dim, job.memory, buffer, workers)
     device = hardware.choose_device(options.device, job.progress)
     is_mixed = len(graph.signatures.pairs) > 1 and score.has_relations and not score.distance
     usual = {
@@ -77,6 +76,8 @@ def resolve(
     if plain:
         chosen["relation_weight"] = 0.0
     negatives = chosen["negatives"]
+    # Where all of a type's rows in the buffer are negatives, hubs would outweigh the others.
+    plan = plan_for_graph(graph, dim, job.memory, buffer, workers, negatives or nodes)
     usual_batch = default_batch_size(edges // workers, negatives or nodes, device)
     batch_size = min(edges, options.batch_size or usual_batch)
     epochs = _given(options.epochs, _default_epochs(edges, score))
@@ -98,6 +99,7 @@ def resolve(
         buffer=plan.buffer,
         per_element=plan.per_element,
         workers=workers,
+        hubs=plan.hubs,
         type_spread=_TYPE_SPREAD if is_mixed else 0.0,
         # Earlier vectors lie around the centres that they were trained with, if any.
         centre_seed=(inherited.get("centre_seed") if fixed else options.seed) if is_mixed else None,

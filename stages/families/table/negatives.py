@@ -21,9 +21,12 @@ class Source(NamedTuple):
     relations: np.ndarray
     weights: np.ndarray
     chunks: np.ndarray
-    # The ends of all these edges, sorted by type, and where each type starts.
+    # The ends of all these edges, sorted by type, and where each type and then its hubs start.
     pool: np.ndarray
     pool_starts: np.ndarray
+    pool_hubs: np.ndarray
+    # For each type, the first row and the count of its hubs.
+    hub_ranges: np.ndarray
     # For each type and each slot of the buffer, the first row and the count of rows. The last
     # slot is that of the resident types.
     slot_ranges: np.ndarray
@@ -49,18 +52,23 @@ def _draw(
 
     A uniform draw takes its partition from an edge too. So a partition is pushed away as a
     negative at just the rate at which it is pulled by its edges, in every state of the buffer.
+    A draw that meets a hub's unused row takes any hub, so hubs have just their share.
     """
     count, slots = len(rows), source.slot_ranges[node_type]
     by_degree = round(source.degree_fraction * count)
     pool = source.pool[source.pool_starts[node_type] : source.pool_starts[node_type + 1]]
+    others, hubs = source.pool_hubs[node_type] - source.pool_starts[node_type], source.hub_ranges
     state = scramble(source.address + np.uint64(stream))
     for j in range(count):
         state += STRIDE
         bits = scramble(state)
-        row = np.int64(pool[below(len(pool), bits >> np.uint64(32))])
+        row = np.int64(pool[below(len(pool) if j < by_degree else others, bits >> np.uint64(32))])
         if j >= by_degree:
             slot = slots[min(row // source.slot_rows, len(slots) - 1)]
             row = slot[0] + below(slot[1], bits & np.uint64(0xFFFFFFFF))
+            if hubs[node_type, 1] and (not others or source.degrees[row] < 0):
+                any_hub = below(hubs[node_type, 1], scramble(bits) >> np.uint64(32))
+                row = hubs[node_type, 0] + any_hub
         rows[j] = row
     uniform = (count - by_degree) / source.type_sizes[node_type]
     for j in range(count):

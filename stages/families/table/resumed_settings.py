@@ -39,7 +39,9 @@ def carried_over(
     # Steps are counted within a plan, so the epoch cannot go on under another.
     job.progress.note(f"what was learned stays, and epoch {record.epoch + 1} begins again")
     record.restart_epoch()
-    settings = replace(settings, workers=fresh.workers, piece_edges=fresh.piece_edges)
+    settings = replace(
+        settings, workers=fresh.workers, piece_edges=fresh.piece_edges, hubs=fresh.hubs
+    )
     if settings.step_bytes(graph) > fresh.step_bytes(graph):
         settings = replace(settings, batch_size=fresh.batch_size, chunks=fresh.chunks)
     most = min(settings.buffer, fresh.buffer) if same_plan else fresh.buffer

@@ -20,6 +20,7 @@ from stages.families.table.adaptive_n3 import AdaptiveN3
 from stages.families.table.engines import make_engine
 from stages.families.table.epoch_plan import EpochPlan
 from stages.families.table.finishing import Finishing
+from stages.families.table.hubs import Hubs
 from stages.families.table.options import TableOptions
 from stages.families.table.pipeline import Engine
 from stages.families.table.probe import Probe
@@ -44,6 +45,7 @@ class Run:
 
     graph: Graph
     states: np.ndarray
+    hubs: Hubs
     checkpoints: Checkpoints
     record: Record
     warm: WarmStart | None
@@ -55,7 +57,8 @@ class Run:
     @property
     def plan(self) -> EpochPlan:
         settings, group = self.settings, self.group
-        shared = self.states, *self.graph.buckets("train"), settings.piece_edges, settings.seed
+        buckets, has_hubs = self.graph.buckets("train"), bool(settings.hubs)
+        shared = self.states, *buckets, settings.piece_edges, settings.seed, has_hubs
         return RankPlan(*shared, group.size, group.rank) if group.size > 1 else EpochPlan(*shared)
 
     @property
@@ -73,7 +76,7 @@ class Run:
         # From here a request to stop waits for a checkpoint, or for the last commit.
         with job.stop.deferred(), open_team(job.threads) as team:
             finishing = Finishing(
-                self.graph, self.settings, checkpoints, self.kept, team, job.progress
+                self.graph, self.settings, self.hubs, checkpoints, self.kept, team, job.progress
             )
             with explaining_gpu_memory():
                 ended_by, gpu_mode = self._train(finishing, team, clock)
@@ -152,9 +155,9 @@ class Run:
             return stack.enter_context(closing(engine))
 
         if not isinstance(checkpoints, SharedCheckpoints):
-            buffer = Buffer(plan, graph, checkpoints.files, disk)
+            buffer = Buffer(plan, graph, self.hubs, checkpoints.files, disk)
             return buffer, engine_for(buffer)
-        buffer = RankBuffer(plan, graph, checkpoints, disk, self.group)
+        buffer = RankBuffer(plan, graph, self.hubs, checkpoints, disk, self.group)
         return buffer, ReplicatedEngine(engine_for(buffer), buffer, self.group)
 
     def _validate(self, finishing: Finishing, team: Team) -> float:
@@ -178,6 +181,7 @@ class Run:
             "precision": settings.precision,
             "partitions": self.graph.layout.partitions,
             "buffer": settings.buffer,
+            "hubs": settings.hubs,
             "swaps": settings.plan(self.graph).swaps(len(self.states)),
             "workers": settings.workers,
             "bytes_sent": record.bytes_sent,

@@ -25,7 +25,7 @@ _TILE_EDGES = 64
 _COMBINE_STEPS, _COMBINES = 8, 16
 _STORED = """model dim epochs negatives degree_fraction batch_size lr n3 relation_weight staleness
     device precision seed buffer per_element chunks piece_edges smooth cold_lr workers
-    type_spread centre_seed"""
+    type_spread centre_seed hubs"""
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Settings:
     # The standard deviation of the types' centres, and their seed, which is None if there are none.
     type_spread: float = 0.0
     centre_seed: int | None = None
+    hubs: int = 0
 
     def stored(self) -> dict[str, Any]:
         return spell_out(self, _STORED)
@@ -87,7 +88,9 @@ class Settings:
         return type_centres(graph.types.names, self.dim, self.type_spread, self.centre_seed)
 
     def plan(self, graph: Graph) -> BufferPlan:
-        return BufferPlan(graph.layout, self.dim, self.buffer, self.per_element, self.workers)
+        return BufferPlan(
+            graph.layout, self.dim, self.buffer, self.per_element, self.workers, self.hubs
+        )
 
     def takes_all(self, type_size: int) -> bool:
         """Whether all of a type's nodes in the buffer are negatives, and none is drawn."""
@@ -126,7 +129,7 @@ class Settings:
 
         A drain idles the pipeline, and waits for a GPU.
         """
-        if self.workers > 1 and (self.score.has_relations or graph.layout.resident):
+        if self.workers > 1 and (self.score.has_relations or graph.layout.resident or self.hubs):
             epoch_steps = graph.edge_count("train") // (self.workers * self.batch_size)
             return max(1, min(_COMBINE_STEPS, epoch_steps // (_COMBINES * self.workers)))
         if self.device == "cuda":

@@ -16,16 +16,16 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Progress, Stop, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
-from stages.core.runtime.units import format_duration, format_size
+from stages.core.runtime.units import format_size
 from stages.core.scores import validation
 from stages.core.storage.artifact import Artifact
 from stages.core.storage.fields import Identity
 from stages.core.storage.store import Output, open_output
 from stages.families.common import hardware
 from stages.families.common.earlier_run import IDLE_OPTIONS, EarlierRun
-from stages.families.common.record import Record
 from stages.families.table.adaptive_n3 import probe_size
 from stages.families.table.defaults import resolve
+from stages.families.table.hubs import Hubs
 from stages.families.table.options import ALL_NEGATIVES, TableOptions
 from stages.families.table.ranks import joining
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
@@ -33,10 +33,9 @@ from stages.families.table.resumed_settings import carried_over
 from stages.families.table.run import Run
 from stages.families.table.settings import Settings
 from stages.families.table.state.checkpoints import Checkpoints, check_disk_space
+from stages.families.table.state.hub_files import gather_hubs
 from stages.families.table.warm_start import WarmStart
 
-# For the plan's rough forecast alone: what one AVX2 core sustains.
-_FLOPS_PER_THREAD = 5e10
 # From here on, the benchmarks' knowledge graphs lose more than 0.01 of MRR.
 _MANY_RANKS = 8
 
@@ -121,7 +120,8 @@ def _follow(
     output = Output(out, "model", Identity({}), {}, job)
     checkpoints = SharedCheckpoints(output, graph, settings, None, group)
     checkpoints.share_files()
-    run = Run(graph, states, checkpoints, record, None, options, settings, job, group)
+    hubs = Hubs.of(graph, settings)
+    run = Run(graph, states, hubs, checkpoints, record, None, options, settings, job, group)
     started = time.monotonic() - group.receive(0).fields["elapsed"]
     # Only rank 0 acts on a request to stop.
     return run.finish(Clock(replace(job, stop=Stop()), started, options.max_time))
@@ -163,7 +163,7 @@ def _begin(
         record.n3 = settings.n3
     if states is None:
         states = make_schedule("best", settings.plan(graph).share, settings.buffer)
-    _announce(graph, settings, record, len(states), job)
+    _announce(graph, settings, len(states), job)
     # A checkpoint stays until the next is whole. One that is there already has its room.
     copies = (3 if options.patience else 2) - bool(earlier and not earlier.is_finished)
     check_disk_space(output, graph, settings, copies)
@@ -184,8 +184,11 @@ def _begin(
         record.init = warm.write(
             checkpoints.files, settings, options.freeze, output, job.memory // 4
         )
+    hubs = Hubs.of(graph, settings)
+    if record.epoch < settings.epochs:
+        gather_hubs(checkpoints.files, hubs, job.progress)
     checkpoints.share_files()
-    return Run(graph, states, checkpoints, record, warm, options, settings, job, group)
+    return Run(graph, states, hubs, checkpoints, record, warm, options, settings, job, group)
 
 
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
@@ -195,23 +198,20 @@ def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress)
         progress.no_effect("with one relation", relation_weight=options.relation_weight or None)
 
 
-def _announce(graph: Graph, settings: Settings, record: Record, states: int, job: Job) -> None:
+def _announce(graph: Graph, settings: Settings, states: int, job: Job) -> None:
     plan, note = settings.plan(graph), job.progress.note
     negatives = "all" if settings.negatives == ALL_NEGATIVES else settings.negatives
     note(
         f"{settings.model}, dim {settings.dim}, {settings.epochs} epochs, {negatives} negatives, "
         f"batches of {settings.batch_size}, {settings.precision} on {settings.device}"
     )
-    edges = settings.epochs * graph.edge_count("train") - record.edges_done
-    threads = job.threads * plan.workers
-    seconds = edges * settings.flops_per_edge(graph) / (_FLOPS_PER_THREAD * threads)
     ranks, traffic = "", f"{format_size(plan.bytes_moved(plan.swaps(states)))} swapped"
     if plan.workers > 1:
         ranks = f"{plan.workers} ranks of {job.threads} thread(s), each with "
         traffic += f" and {format_size(plan.bytes_sent)} sent"
+    hubs = f" and {plan.hubs} hubs" if plan.hubs else ""
     note(
-        f"plan: {ranks}{plan.buffer} of {graph.layout.partitions} partition(s) in "
+        f"plan: {ranks}{plan.buffer} of {graph.layout.partitions} partition(s){hubs} in "
         f"{format_size(plan.memory)} of memory, {format_size(plan.table_bytes)} on disk, "
         f"{traffic} an epoch"
-        + (f", roughly {format_duration(seconds)}" if settings.device == "cpu" else "")
     )

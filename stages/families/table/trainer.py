@@ -12,6 +12,7 @@ from stages.core.runtime.clock import Clock
 from stages.core.runtime.job import Progress
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
+from stages.core.runtime.units import format_duration
 from stages.families.common.record import Record, diverged
 from stages.families.table.adaptive_n3 import AdaptiveN3
 from stages.families.table.batches import Batch, Batches
@@ -25,6 +26,8 @@ from stages.families.table.state.checkpoints import Checkpoints
 
 # Guessing costs at most 22 a query, the logarithm of the most nodes that a graph can have.
 _DIVERGED_LOSS = 1000
+# The forecast goes by the rate of so long a stretch of training.
+_FORECAST_SECONDS = 5
 
 
 @dataclass
@@ -46,6 +49,9 @@ class Trainer:
     group: ProcessGroup
     synchroniser: Synchroniser
     _counted_at: float = field(default_factory=time.monotonic)
+    # The seconds and the edges done after the first interval, which filled the buffer.
+    _warm: tuple[float, int] | None = None
+    _has_forecast: bool = False
 
     def run(self) -> str:
         """Train, and bring the files up to date. Returns why it ended."""
@@ -94,7 +100,7 @@ class Trainer:
     def _load(self, piece: Piece) -> Edges | None:
         if not piece.sizes.size:
             return None
-        edges = load_edges(self.graph, piece, self.settings)
+        edges = load_edges(self.graph, piece, self.settings, self.buffer.hubs)
         if self.adaptive_n3:
             self.adaptive_n3.probe.hold_back(edges)
         return edges
@@ -128,7 +134,18 @@ class Trainer:
         record.epoch_edges += edges
         record.edges_done += edges
         self.progress.advance("training", record.edges_done, self._total_edges, "edges")
+        self._forecast()
         return totals
+
+    def _forecast(self) -> None:
+        seconds, edges = self.record.train_seconds, self.record.edges_done
+        self._warm = warm = self._warm or (seconds, edges)
+        if not self._has_forecast and seconds - warm[0] >= _FORECAST_SECONDS and edges > warm[1]:
+            self._has_forecast, rate = True, (edges - warm[1]) / (seconds - warm[0])
+            left = format_duration((self._total_edges - edges) / rate)
+            self.progress.note(
+                f"at {rate:,.0f} edges a second, the epochs take roughly {left} more"
+            )
 
     @property
     def _total_edges(self) -> int:

@@ -12,6 +12,7 @@ from stages.core.planning.rounds import NO_PARTITION
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.families.table.epoch_plan import Piece
+from stages.families.table.hubs import Hubs
 from stages.families.table.ranks.checkpoints import SharedCheckpoints
 from stages.families.table.state.buffer import Buffer
 from stages.families.table.state.shards import Learned
@@ -28,11 +29,12 @@ class RankBuffer(Buffer):
         self,
         plan: BufferPlan,
         graph: Graph,
+        hubs: Hubs,
         checkpoints: SharedCheckpoints,
         disk: ThreadPoolExecutor,
         group: ProcessGroup,
     ) -> None:
-        super().__init__(plan, graph, checkpoints.files, disk)
+        super().__init__(plan, graph, hubs, checkpoints.files, disk)
         self._checkpoints, self._group = checkpoints, group
         self._share_fits = plan.buffer == plan.share
         self._shares: np.ndarray | None = None
@@ -74,9 +76,9 @@ class RankBuffer(Buffer):
         return out
 
     def residents(self) -> Learned:
-        """The newest rows of the resident types. Call `residents_changed` after a change."""
+        """The newest rows of resident types and hubs. Call `residents_changed` after a change."""
         self._fetch(RESIDENT)
-        first = len(self.vectors) - self.layout.resident_rows
+        first = len(self.vectors) - self.layout.resident_rows - len(self.hubs.nodes)
         return self.vectors[first:], self.state[first:]
 
     def residents_changed(self) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stages.core.graph.graph import share_of_slices
-from stages.core.planning.rounds import NO_PARTITION, Rounds, buckets_of, padded
-from stages.families.table.epoch_plan import BucketShares, EpochPlan, Piece
+from stages.core.planning.rounds import NO_PARTITION, Rounds, padded
+from stages.families.table.epoch_plan import EpochPlan, Piece, StateShares
 from stages.families.table.streams import Stream
 
 
@@ -30,19 +30,22 @@ class RankPlan(EpochPlan):
         assignment = rounds.assign(epoch, self.seed)
         rng = np.random.default_rng([self.seed, Stream.BUCKET_SHARES, epoch])
         buckets = padded(self.bucket_starts), padded(self.bucket_sizes)
-        shares = BucketShares(*buckets, rounds.co_residence(assignment), rng, self.workers)
+        visits = self.workers * sum(each.trains for each in rounds.subrounds(assignment))
+        holders = rounds.co_residence(assignment)
+        shares = StateShares(buckets, holders, visits, self.has_hubs, rng, self.workers)
         number = self.rank
         for subround in rounds.subrounds(assignment):
             held = np.sort(subround.held) if subround.trains else subround.held[:, :0]
-            starts, sizes = shares.take(buckets_of(held))
+            most, (starts, sizes, kinds) = shares.take(held, self.rank)
             own = np.setdiff1d(subround.held[self.rank], NO_PARTITION)
             second_group = np.isin(
                 range(rounds.partitions), subround.shares[self.rank, rounds.group_size :]
             )
             upcoming = int(subround.upcoming[self.rank])
-            parts = max(1, -(-int(sizes.sum(axis=(1, 2)).max()) // self.piece_edges))
+            parts = max(1, -(-most // self.piece_edges))
             for part in rng.permutation(parts):
-                slices = share_of_slices(starts[self.rank], sizes[self.rank], part, parts)
+                slices = share_of_slices(starts, sizes, part, parts)
                 fetched = None if upcoming == NO_PARTITION else upcoming
-                yield Piece(epoch, number, own, fetched, *slices, subround.shares, second_group)
+                groups = subround.shares, second_group
+                yield Piece(epoch, number, own, fetched, *slices, kinds, *groups)
                 number += self.workers

@@ -1,4 +1,4 @@
-"""Rows that all ranks train at once, each on a copy: the relations, and the resident types."""
+"""Rows that all ranks train at once, each on a copy: the relations, resident types and hubs."""
 
 from collections.abc import Sequence
 

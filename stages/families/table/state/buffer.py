@@ -13,7 +13,9 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import RESIDENT, Shard
 from stages.core.planning.budget import BufferPlan
+from stages.core.runtime.arrays import between, find
 from stages.families.table.epoch_plan import Piece
+from stages.families.table.hubs import Hubs
 from stages.families.table.state.shards import ShardFiles
 
 
@@ -28,13 +30,19 @@ class Mirror(Protocol):
 class Buffer:
     """One thread does all reads and writes in order, so a slot is written out before its reuse.
 
-    The resident types lie after the slots, as one more partition that never leaves.
+    The resident types and then the hubs lie after the slots, as one more partition that never
+    leaves. A hub's unused row in a slot has a degree below 0.
     """
 
     def __init__(
-        self, plan: BufferPlan, graph: Graph, files: ShardFiles, disk: ThreadPoolExecutor
+        self,
+        plan: BufferPlan,
+        graph: Graph,
+        hubs: Hubs,
+        files: ShardFiles,
+        disk: ThreadPoolExecutor,
     ) -> None:
-        self.layout = plan.layout
+        self.layout, self.hubs = plan.layout, hubs
         self._graph, self._files, self._disk = graph, files, disk
         rows = plan.rows
         self.vectors = np.empty((rows, plan.dim), np.float32)
@@ -45,7 +53,7 @@ class Buffer:
         self.counts: defaultdict[str, float] = defaultdict(int)
         self._free = deque(range(plan.slots))
         self._resident_slot = plan.slots
-        self._offsets: dict[int, int] = {}
+        self._offsets = {hubs.shard.type: self.layout.resident_rows}
         for types in (self.layout.partitioned, self.layout.resident):
             starts = accumulate(map(self.layout.shard_rows, types), initial=0)
             self._offsets.update(zip(types, starts, strict=False))
@@ -57,7 +65,7 @@ class Buffer:
     def enter(self, piece: Piece) -> None:
         """Hold a piece's partitions for training, and fetch its upcoming one meanwhile."""
         wanted, upcoming = piece.residents.tolist(), piece.upcoming
-        wanted += [RESIDENT] if self.layout.resident else []
+        wanted += [RESIDENT] if self._shards(RESIDENT) else []
         for partition in sorted(set(self._slots) - {*wanted, upcoming}):
             self._write_back(partition)
             self._free.append(self._slots.pop(partition))
@@ -91,6 +99,9 @@ class Buffer:
                     out[own] = self.vectors[self.rows_of(shard)][rows]
                 else:
                     out[own] = self._files.take(shard, rows)
+        if len(self.hubs.nodes):
+            places, is_hub = find(self.hubs.nodes, nodes)
+            out[is_hub] = self.vectors[self.rows_of(self.hubs.shard)][places[is_hub]]
         return out
 
     def fetch_from_device(self) -> None:
@@ -111,7 +122,11 @@ class Buffer:
         return slice(start, start + shard.size)
 
     def _partition_of(self, shard: Shard) -> int:
-        return RESIDENT if shard.type in self.layout.resident else shard.partition
+        return shard.partition if shard.type in self.layout.partitioned else RESIDENT
+
+    def _shards(self, partition: int) -> list[Shard]:
+        has_hubs = partition == RESIDENT and len(self.hubs.nodes) > 0
+        return self.layout.shards(partition) + [self.hubs.shard] * has_hubs
 
     def _await_arrival(self, partition: int) -> None:
         if arrival := self._arrivals.pop(partition, None):
@@ -120,7 +135,7 @@ class Buffer:
 
     def _send_to_device(self, partition: int) -> None:
         if self.mirror:
-            for shard in self.layout.shards(partition):
+            for shard in self._shards(partition):
                 self.mirror.arrived(self.rows_of(shard))
 
     def _write_back(self, partition: int) -> None:
@@ -131,11 +146,11 @@ class Buffer:
 
     def _fetch(self, partition: int) -> None:
         if self.mirror:
-            for shard in self.layout.shards(partition):
+            for shard in self._shards(partition):
                 self.mirror.leaving(self.rows_of(shard))
 
     def _submit(self, move: Callable[[Shard, slice], int], partition: int) -> Future[int]:
-        shards = [(shard, self.rows_of(shard)) for shard in self.layout.shards(partition)]
+        shards = [(shard, self.rows_of(shard)) for shard in self._shards(partition)]
         self._pending.append(self._disk.submit(lambda: sum(move(*each) for each in shards)))
         return self._pending[-1]
 
@@ -149,7 +164,14 @@ class Buffer:
             self.counts["bytes_moved"] += move.result()
 
     def _read_degrees(self, shard: Shard, rows: slice) -> None:
-        self.degrees[rows] = self._graph.degrees(shard.start, shard.stop)
+        nodes, degrees = self.hubs.nodes, self.degrees[rows]
+        for each in self.layout.all_shards if shard == self.hubs.shard else [shard]:
+            places = between(nodes, each.start, each.stop)
+            own, hubs = self._graph.degrees(each.start, each.stop), nodes[places] - each.start
+            if each is shard:
+                degrees[:], degrees[hubs] = own, -1
+            else:
+                degrees[places] = own[hubs]
 
     def _read(self, shard: Shard, rows: slice) -> int:
         self._read_degrees(shard, rows)

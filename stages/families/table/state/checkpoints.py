@@ -15,6 +15,7 @@ from stages.core.storage.store import Output
 from stages.families.common.model_writer import ModelWriter, by_shard
 from stages.families.common.record import Record
 from stages.families.table.settings import Settings
+from stages.families.table.state.hub_files import HUB_NODES, scatter_hubs
 from stages.families.table.state.shards import (
     Learned,
     ShardFiles,
@@ -99,15 +100,19 @@ class Checkpoints:
         self.writer.checkpoint({**self.files.entries, **self._best}, record)
 
     def keep_as_best(self) -> None:
-        """Call `commit` next, before these files can be overwritten."""
-        self._best = {_BEST + key: entry for key, entry in self.files.entries.items()}
+        """Call it after `latest`, and `commit` next, before these files can be overwritten."""
+        self._best = {_BEST + key: entry for key, entry in self._of_model().items()}
 
     def latest(self) -> dict[str, FileEntry]:
         """Partitions that no edge has brought into the buffer get their files now."""
+        scatter_hubs(self.files)
         for shard in self._graph.layout.all_shards:
             if not self.files.has(shard):
                 self.files.write(shard, start_blocks(self._settings, self._graph, shard))
-        return dict(self.files.entries)
+        return self._of_model()
+
+    def _of_model(self) -> dict[str, FileEntry]:
+        return {key: entry for key, entry in self.files.entries.items() if key != HUB_NODES}
 
     def best(self) -> dict[str, FileEntry]:
         best = {key.removeprefix(_BEST): entry for key, entry in self._best.items()}
@@ -129,7 +134,7 @@ class _StagedModel(Model):
 
 def check_disk_space(output: Output, graph: Graph, settings: Settings, copies: int) -> None:
     """Raise unless there is room for `copies` more of the table, and the smoothed vectors."""
-    need = copies * settings.plan(graph).table_bytes
+    need = copies * (graph.layout.nodes + settings.hubs) * settings.plan(graph).row_bytes
     need += 4 * graph.layout.nodes * settings.dim * bool(settings.smooth)
     need += sum(graph.artifact.files[key]["size"] for key in VOCABULARY_FILES)
     output.check_disk_space(need, "lower --dim")

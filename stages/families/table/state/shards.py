@@ -1,6 +1,6 @@
 """The files of a model in training: how each begins, and which version of it is the newest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from stages.core.graph.layout import Shard
 from stages.core.graph.model import is_sound
 from stages.core.runtime import memory
 from stages.core.storage.artifact import FileEntry
+from stages.core.storage.checksums import FileCheck
 from stages.core.storage.npy import NpyReader, NpyWriter, load_checked
 from stages.core.storage.store import Output
 from stages.families.common.record import diverged
@@ -56,7 +57,7 @@ class ShardFiles:
         self, output: Output, graph: Graph, settings: Settings, entries: dict[str, FileEntry]
     ) -> None:
         self._output, self._graph, self._settings = output, graph, settings
-        self.entries = entries
+        self.entries, self.layout = entries, graph.layout
         # Where in the work folder new files go.
         self.folder = ""
 
@@ -88,6 +89,51 @@ class ShardFiles:
         entry = self.entries[key]
         load_checked(self._output.locate(entry), entry["checksum"], out)
 
+    def reader(self, key: str) -> NpyReader:
+        """It checks the file as it is read."""
+        entry = self.entries[key]
+        path = self._output.locate(entry)
+        return NpyReader(path, FileCheck(path, entry["size"], entry["checksum"]))
+
+    def blocks(self, shard: Shard) -> Iterator[tuple[int, Learned]]:
+        """A shard's rows, each block with its first node."""
+        first = shard.start
+        for block in (
+            self._stored_blocks(shard)
+            if self.has(shard)
+            else start_blocks(self._settings, self._graph, shard)
+        ):
+            yield first, block
+            first += len(block[0])
+
+    def _stored_blocks(self, shard: Shard) -> Iterator[Learned]:
+        with self.reader(shard.key("vectors")) as vectors, self.reader(shard.key("state")) as state:
+            for span in memory.blocks(0, shard.size, memory.block_rows(16 * self._settings.dim)):
+                yield vectors.read(*span), state.read(*span)
+
+    def rewrite(self, shard: Shard, change: Callable[[int, Learned], Learned]) -> None:
+        """Change a shard a block at a time. Files that no commit names make way, and then go."""
+        keys = [key for key in map(shard.key, ("vectors", "state")) if key in self.entries]
+        earlier, drafts = ShardFiles(self._output, self._graph, self._settings, {}), []
+        for key in keys:
+            earlier.entries[key] = entry = self.entries[key]
+            if (path := self._output.locate(entry)).is_relative_to(self._output.work):
+                drafts.append(path.replace(path.with_stem(f"earlier-{path.stem}")))
+                name = str(drafts[-1].relative_to(self._output.work))
+                earlier.entries[key] = self._output.stage(name, entry["checksum"])
+        self.write(shard, (change(*each) for each in earlier.blocks(shard)))
+        for key in keys:
+            earlier.drop(key)
+        for path in drafts:
+            path.unlink()
+
+    def drop(self, key: str) -> None:
+        if key in self.entries:
+            self._output.unstage(self.entries.pop(key))
+
+    def write_array(self, key: str, array: np.ndarray) -> None:
+        self.entries[key] = self._output.stage_array(str(Path(self.folder, key)), array)
+
     def write(self, shard: Shard, blocks: Iterable[Learned]) -> None:
         widths = self._settings.dim, self._settings.accumulators
         keys = shard.key("vectors"), shard.key("state")
@@ -99,8 +145,8 @@ class ShardFiles:
     def _write(
         self, keys: tuple[str, str], shapes: list[tuple[int, ...]], blocks: Iterable[Learned]
     ) -> None:
-        for key in set(keys) & set(self.entries):
-            self._output.unstage(self.entries[key])
+        for key in keys:
+            self.drop(key)
         names = [Path(self.folder, f"{key}.npy") for key in keys]
         paths = [self._output.work / name for name in names]
         with (

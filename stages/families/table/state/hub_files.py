@@ -1,0 +1,60 @@
+"""The hubs' rows have files of their own during a run, and their places in the shards are stale.
+
+So a checkpoint need not write the shards that are out of the buffer again.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from stages.core.runtime.arrays import between
+from stages.core.runtime.job import Progress
+from stages.core.storage.npy import NpyReader
+from stages.families.table.hubs import Hubs
+from stages.families.table.state.shards import Learned, ShardFiles, adapt_state
+
+HUB_NODES, _HUB_ROWS = "hub-nodes", ("hub-vectors", "hub-state")
+
+
+def gather_hubs(files: ShardFiles, hubs: Hubs, progress: Progress) -> None:
+    """Give the hubs their files. Those of a checkpoint may be of other hubs."""
+    scatter_hubs(files)
+    files.drop(HUB_NODES)
+
+    def rows() -> Iterator[Learned]:
+        for shard in files.layout.all_shards:
+            for first, (vectors, state) in files.blocks(shard):
+                own = hubs.nodes[between(hubs.nodes, first, first + len(vectors))] - first
+                yield vectors[own], state[own]
+            progress.advance("gathering hubs", shard.stop, files.layout.nodes, "nodes")
+
+    if len(hubs.nodes):
+        files.write(hubs.shard, rows())
+        files.write_array(HUB_NODES, hubs.nodes)
+
+
+def scatter_hubs(files: ShardFiles) -> None:
+    """Put the hubs' rows back in the shards, and drop their files."""
+    if _HUB_ROWS[0] not in files.entries:
+        return
+    with files.reader(HUB_NODES) as reader:
+        nodes = reader.read(0, reader.shape[0])
+    with files.reader(_HUB_ROWS[0]) as vectors, files.reader(_HUB_ROWS[1]) as state:
+        for shard in files.layout.all_shards:
+            if len(nodes[between(nodes, shard.start, shard.stop)]):
+                files.rewrite(shard, partial(_put_back, nodes, vectors, state))
+    for key in _HUB_ROWS:
+        files.drop(key)
+
+
+def _put_back(
+    nodes: np.ndarray, vectors: NpyReader, state: NpyReader, first: int, block: Learned
+) -> Learned:
+    own = between(nodes, first, first + len(block[0]))
+    if own.start < own.stop:
+        block[0][nodes[own] - first] = vectors.read(own.start, own.stop)
+        block[1][nodes[own] - first] = adapt_state(
+            state.read(own.start, own.stop), block[1].shape[1]
+        )
+    return block
