@@ -97,13 +97,13 @@ def out_of_core(negatives: int) -> Callable[[Bench], Figures]:
 
 
 def gap(bench: Bench) -> Figures:
-    """Test MRR by full ranking: in memory, and with 16 partitions and a buffer of 4."""
+    """Test MRR by full ranking: in memory, and with 16 partitions and a buffer of 2."""
     return {
         name: {
             "in_memory": bench.train_and_rank(bench.partition(name))["mrr"],
-            "partitioned": bench.train_and_rank(bench.partition(name, 16), buffer=4)["mrr"],
+            "partitioned": bench.train_and_rank(bench.partition(name, 16), buffer=2)["mrr"],
         }
-        for name in ("fb15k-237", "wn18rr")
+        for name in ("fb15k-237", "wn18rr", "codex-s")
     }
 
 

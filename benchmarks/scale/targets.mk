@@ -7,4 +7,4 @@ $(DUCKDB)/.ready:
 	touch $@
 
 bench-scale: $(READY) $(DUCKDB)/.ready
-	$(BIN)/python -m benchmarks.scale --data '$(DATA)' --peer $(DUCKDB) --work runs/$@ $(PARTS)
+	$(FULL_BLAS) $(BIN)/python -m benchmarks.scale --data '$(DATA)' --peer $(DUCKDB) --work runs/$@ $(PARTS)

@@ -17,6 +17,7 @@ from stages.core.graph.options import SPLITS
 from stages.core.graph.reading import Reading
 from stages.core.graph.signatures import Signatures
 from stages.core.runtime.arrays import ranges, starts_of
+from stages.core.runtime.job import Progress
 from stages.core.runtime.memory import blocks
 from stages.core.storage.artifact import Artifact, damaged_file, digest_of
 from stages.core.storage.hashing import hash_edges, mix
@@ -183,10 +184,12 @@ class Graph(Vocabulary):
             [meta["names_digest"], self.undirected, [n % 2**64 for n in sums.values()]]
         )
 
-    def blocks(self, split: str) -> Iterator[np.ndarray]:
+    def blocks(self, split: str, progress: Progress | None = None) -> Iterator[np.ndarray]:
         """All of a split's edges, in the order of its file, which is checked as it passes."""
         for start, stop in blocks(0, self.edge_count(split), SCAN_EDGES):
             yield self._edges_in_range(split, np.array([start]), np.array([stop - start]))
+            if progress:
+                progress.advance(f"scanning {split} edges", stop, self.edge_count(split), "edges")
 
     def edges(self, split: str, start: int, stop: int) -> np.ndarray:
         """A range of a split's rows, as `read_edges` gives them."""

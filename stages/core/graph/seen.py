@@ -16,7 +16,7 @@ from stages.core.graph.model import Model
 from stages.core.graph.options import SPLITS
 from stages.core.graph.origin import find_graph, is_own_graph
 from stages.core.runtime.errors import InputError
-from stages.core.runtime.job import Job
+from stages.core.runtime.job import Job, Progress
 from stages.core.storage.hashing import hash_names, mix
 
 SEEN_EDGES, SEEN_LABELS = "seen-edges", "seen-labels"
@@ -41,9 +41,11 @@ class SeenEdges:
     before: str | None = None
 
     @classmethod
-    def of_graph(cls, graph: Graph, split: str = "train") -> "SeenEdges":
+    def of_graph(
+        cls, graph: Graph, split: str = "train", progress: Progress | None = None
+    ) -> "SeenEdges":
         """A pair's hash starts with the sum of its ends' tags, so a tag a node picks the sample."""
-        count, blocks = graph.edge_count(split), graph.blocks(split)
+        count, blocks = graph.edge_count(split), graph.blocks(split, progress)
         if count > (most := max(ALL_EDGES, int(_LEAST_SHARE * count))):
             batches = (hash_names(names, 0) for _, _, names in graph.names.batches())
             tags = np.concatenate([(each >> _TAG_SHIFT).astype(np.uint16) for each in batches])

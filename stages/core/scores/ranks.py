@@ -1,7 +1,6 @@
 """The reducer that counts the candidates which beat or tie each true answer."""
 
 import sys
-from functools import cached_property
 
 import numpy as np
 
@@ -94,11 +93,12 @@ class RanksAndTop(Reducer):
 
 
 class _ScoredOnce(Tile):
-    @cached_property
-    def _scores(self) -> np.ndarray:
-        return super().scores()
+    # Python 3.11's `cached_property` has one lock for all tiles, so threads would take turns.
+    _scores: np.ndarray | None = None
 
     def scores(self) -> np.ndarray:
+        if self._scores is None:
+            self._scores = super().scores()
         return self._scores
 
 

@@ -46,7 +46,7 @@ class Output(EarlierWork):
 
     def __init__(self, path: Path, kind: str, identity: Identity, inputs: Any, job: Job) -> None:
         super().__init__(path, identity, inputs, job)
-        self.work = path / WORK
+        self.work, self.progress = path / WORK, job.progress
         self.scratch = job.temp_dir or self.work
         self._kind, self._started = kind, time.monotonic()
         # Earlier warnings are of this call's flags. Later ones are of the work, and are stored.

@@ -90,7 +90,11 @@ class Run:
             files = checkpoints.latest() if ended_by == "max_time" else checkpoints.best()
             files = finishing.smoothed(files, max(job.memory, _MIN_SMOOTHING_MEMORY))
             files = finishing.marked(files, self.plan, record)
-            own = SeenEdges.of_graph(self.graph) if record.edges_done else SeenEdges()
+            own = (
+                SeenEdges.of_graph(self.graph, progress=job.progress)
+                if record.edges_done
+                else SeenEdges()
+            )
             files |= checkpoints.writer.write_seen(
                 own, self.warm.seen_edges() if self.warm else None
             )

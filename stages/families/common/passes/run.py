@@ -74,7 +74,7 @@ def run(method: Method, start: Start, writer: ModelWriter, job: Job) -> Summary:
         files |= {key: output.stage_copy(graph.artifact, key) for key in VOCABULARY_FILES}
         files |= writer.write_trained(graph, linked_nodes(graph))
         # `--init` only rotates the vectors, so what it has seen changes no score.
-        files |= writer.write_seen(SeenEdges.of_graph(graph))
+        files |= writer.write_seen(SeenEdges.of_graph(graph, progress=job.progress))
         summary = {
             "passes": record.step,
             "in_memory": method.space.plan.resident,

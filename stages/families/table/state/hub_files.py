@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from stages.core.runtime.arrays import between
-from stages.core.runtime.job import Progress
 from stages.core.storage.npy import NpyReader
 from stages.families.table.hubs import Hubs
 from stages.families.table.state.shards import Learned, ShardFiles, adapt_state
@@ -17,7 +16,7 @@ from stages.families.table.state.shards import Learned, ShardFiles, adapt_state
 HUB_NODES, _HUB_ROWS = "hub-nodes", ("hub-vectors", "hub-state")
 
 
-def gather_hubs(files: ShardFiles, hubs: Hubs, progress: Progress) -> None:
+def gather_hubs(files: ShardFiles, hubs: Hubs) -> None:
     """Give the hubs their files. Those of a checkpoint may be of other hubs."""
     scatter_hubs(files)
     files.drop(HUB_NODES)
@@ -27,7 +26,7 @@ def gather_hubs(files: ShardFiles, hubs: Hubs, progress: Progress) -> None:
             for first, (vectors, state) in files.blocks(shard):
                 own = hubs.nodes[between(hubs.nodes, first, first + len(vectors))] - first
                 yield vectors[own], state[own]
-            progress.advance("gathering hubs", shard.stop, files.layout.nodes, "nodes")
+            files.progress.advance("gathering hubs", shard.stop, files.layout.nodes, "nodes")
 
     if len(hubs.nodes):
         files.write(hubs.shard, rows())
@@ -44,6 +43,7 @@ def scatter_hubs(files: ShardFiles) -> None:
         for shard in files.layout.all_shards:
             if len(nodes[between(nodes, shard.start, shard.stop)]):
                 files.rewrite(shard, partial(_put_back, nodes, vectors, state))
+            files.progress.advance("storing hubs", shard.stop, files.layout.nodes, "nodes")
     for key in _HUB_ROWS:
         files.drop(key)
 

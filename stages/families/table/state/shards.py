@@ -57,7 +57,7 @@ class ShardFiles:
         self, output: Output, graph: Graph, settings: Settings, entries: dict[str, FileEntry]
     ) -> None:
         self._output, self._graph, self._settings = output, graph, settings
-        self.entries, self.layout = entries, graph.layout
+        self.entries, self.layout, self.progress = entries, graph.layout, output.progress
         # Where in the work folder new files go.
         self.folder = ""
 
