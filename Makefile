@@ -6,9 +6,12 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 RECIPES := embed mpi dpu nightly whole-system
 
-.PHONY: setup demo $(RECIPES) test test-all lint stubs clean
+.PHONY: venv setup demo $(RECIPES) test test-all lint stubs clean
+
+venv: $(READY)
 
 setup: $(READY)
+	$(BIN)/gemb warm-up
 
 # One exact torch goes in first, so that pip takes the build that the machine offers for it.
 $(READY): pyproject.toml

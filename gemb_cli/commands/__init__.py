@@ -24,6 +24,7 @@ from gemb_cli.commands import (
     samples,
     train_embeddings,
     tune,
+    warm_up,
 )
 from stages.core.runtime.options import Flag, bind, flags_of, idle_warnings
 
@@ -48,6 +49,7 @@ COMMANDS: tuple[Command, ...] = (
     recipes.fingerprint,
     recipes.publish,
     samples.samples,
+    warm_up.warm_up,
 )
 
 

@@ -6,13 +6,13 @@ from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.drafts import replace_file
 
-_SHIPPED = Path(__file__).parents[2] / "sample_data"
+SHIPPED = Path(__file__).parents[2] / "sample_data"
 
 
 def samples(to: Path, job: Job) -> Summary:
     files = {
-        str(path.relative_to(_SHIPPED)): path.read_bytes()
-        for path in sorted(_SHIPPED.rglob("*"))
+        str(path.relative_to(SHIPPED)): path.read_bytes()
+        for path in sorted(SHIPPED.rglob("*"))
         if path.is_file() and path.suffix not in (".py", ".pyc")
     }
     # A file that is right stays as it is, so that what was made from it is still reused.

@@ -63,6 +63,10 @@ def _has_kernels(module: str, importer: str) -> bool:
     return ours and bool(_COMPILES_CODE.search(_source(module)))
 
 
+def cache_root() -> Path:
+    return Path(numba.config.CACHE_DIR or private_folder(), "gemb-kernels")
+
+
 def _clear_unused(root: Path) -> None:
     for folder in root.iterdir():
         is_ours = re.fullmatch("[0-9a-f]{32}", folder.name)
@@ -110,5 +114,4 @@ class KernelCache(NullCache):
         cells = [dumps(cell.cell_contents) for cell in function.__closure__ or ()]
         options = {key: sorted(v) if isinstance(v, set) else v for key, v in self._options.items()}
         name = _digest(function.__code__.co_firstlineno, signature, cells, options)
-        root = Path(numba.config.CACHE_DIR or private_folder(), "gemb-kernels")
-        return root / folder / f"{function.__name__}-{name}"
+        return cache_root() / folder / f"{function.__name__}-{name}"

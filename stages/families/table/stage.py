@@ -36,7 +36,7 @@ from stages.families.table.state.checkpoints import Checkpoints, check_disk_spac
 from stages.families.table.state.hub_files import gather_hubs
 from stages.families.table.warm_start import WarmStart
 
-# From here on, the benchmarks' knowledge graphs lose more than 0.01 of MRR.
+# From here on, WN18RR lost more than 0.01 of MRR without hubs, and it has few.
 _MANY_RANKS = 8
 
 
@@ -149,8 +149,8 @@ def _begin(
         )
     if group.size >= _MANY_RANKS and settings.score.has_relations:
         job.progress.warn(
-            f"{group.size} ranks can cost a knowledge graph accuracy, since each draws negatives "
-            "from its own share: if you can, use fewer ranks with more threads"
+            f"{group.size} ranks can cost a sparse knowledge graph accuracy: if you can, use "
+            "fewer ranks with more threads"
         )
     if warm:
         warm.check(settings)

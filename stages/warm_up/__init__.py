@@ -1,0 +1,1 @@
+"""Filling the cache of compiled code."""
