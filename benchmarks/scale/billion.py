@@ -105,7 +105,8 @@ def billion(bench: Bench) -> Figures:
     }
     figures: Figures = {"input_bytes": edges.stat().st_size}
     for name, step in steps.items():
-        with _disk_watched(bench.work, disk := {}):
+        disk: Figures = {}
+        with _disk_watched(bench.work, disk):
             figures[name] = step()
         figures[name] |= disk
         print(name, json.dumps(figures[name]), file=sys.stderr, flush=True)

@@ -119,12 +119,12 @@ def _texts(names: pa.Array) -> list[np.ndarray]:
 
 
 @inner
-def _first_slot(slots: np.ndarray, key: int) -> int:
+def _first_slot(slots: np.ndarray, key: int) -> np.int64:
     return np.int64(scramble(np.uint64(key))) & (len(slots) - 1)
 
 
 @inner
-def _slot_of(slots: np.ndarray, key: int, count: int) -> int:
+def _slot_of(slots: np.ndarray, key: int, count: int) -> np.int64:
     """Where the key is, or would go. A name past the first `count` may be half written."""
     at = _first_slot(slots, key)
     while 0 < slots[at, 1] <= count and slots[at, 0] != key:

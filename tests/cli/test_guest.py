@@ -6,6 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from setuptools import find_namespace_packages
 
 from tests.fitting import classification, write_libsvm
@@ -52,6 +53,7 @@ def test_stages_run_off_the_main_thread_and_leave_the_process_as_it_was(shared, 
     assert gemb("info", "b")["epochs"] == 1
 
 
+@pytest.mark.slow
 def test_the_users_own_packages_do_not_hide_ours():
     for name in ("stages", "recipes"):
         Path(name).mkdir()

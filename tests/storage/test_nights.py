@@ -35,6 +35,7 @@ def make(recipe, *words, **variables):
     return subprocess.run(words, capture_output=True, text=True, env=environment)
 
 
+@pytest.mark.slow
 def test_a_database_feeds_a_night_and_gets_its_answers(s3):
     edges = pd.DataFrame(community_edges(), columns=["head", "relation", "tail"])
     edges.to_sql("links", database := sqlite3.connect("shop.db"))

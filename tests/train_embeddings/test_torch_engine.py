@@ -87,6 +87,7 @@ def test_device_cuda_without_a_gpu(shared):
     )
 
 
+@pytest.mark.slow
 def test_check_gpu_passes_a_right_engine(tmp_path, capsys):
     assert gpu_check.Check(Device, tmp_path).report(edges=4000, epochs=1)
     lines = capsys.readouterr().out.splitlines()
