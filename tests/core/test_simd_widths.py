@@ -27,10 +27,11 @@ ALL_KERNELS = (
     ("features", "lanes", "tests"),
     [
         ("avx avx2 fma", 8, GRADIENTS),
-        pytest.param("avx avx2 fma", 8, ALL_KERNELS, marks=pytest.mark.slow),
-        pytest.param("sse2", 4, ALL_KERNELS, marks=pytest.mark.slow),
+        pytest.param("avx avx2 fma", 8, ALL_KERNELS),
+        pytest.param("sse2", 4, ALL_KERNELS),
     ],
 )
+@pytest.mark.slow
 def test_kernels_at_a_narrower_width(features, lanes, tests):
     if not set(features.split()) <= FEATURES:
         pytest.skip(f"this processor lacks {features}")

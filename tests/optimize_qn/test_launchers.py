@@ -142,9 +142,8 @@ def test_a_script_under_a_launcher_fits_again_and_again(data, monkeypatch):
     assert gemb("gossip-avg", data, out="other")["workers"] == 1
 
 
-@pytest.mark.parametrize(
-    ("call", "rounds"), [("exchange", 1), pytest.param("sum", "exact", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("call", "rounds"), [("exchange", 1), ("sum", "exact")])
 def test_a_broken_link_between_two_other_ranks_ends_the_job(data, call, rounds):
     words = command("gossip-avg", data, rounds=rounds, timeout="2s", quiet=True, out="fit")[3:]
     done = run("-n", "3", sys.executable, "-c", BROKEN_LINK.format(call=call), *words)

@@ -40,7 +40,8 @@ def test_peak_memory(shape):
     assert peak - idle < ALLOWED_MIB
 
 
-@pytest.mark.parametrize("flag", [pytest.param("edges", marks=pytest.mark.slow), "nodes"])
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["edges", "nodes"])
 def test_peak_memory_with_one_huge_type_among_many(flag):
     """Long names, so that the huge type is several times the budget but quick to sort."""
     huge = [f"{number:0600}" for number in range(120_000)]
