@@ -77,14 +77,14 @@ class NameTable:
             first = self._count
             self._count = _insert(arrays.slots, keys, missing, first, places, rows)
             rows = rows[: self._count - first]
-            arrays.hashes[first : self._count] = hashes[rows]
+            arrays.hashes[first : self._count] = hashes = hashes[rows]
             if self._is_text:
                 (offsets, data), start = string_buffers(texts.take(rows)), arrays.starts[first]
                 arrays.starts[first : self._count + 1] = start + offsets
                 arrays.characters[start : start + len(data)] = data
         if self._is_text:
             _compare_texts(*_texts(names), arrays.starts, arrays.characters, places)
-        return Found(places, arrays.hashes.take(places), first, texts.take(rows), hashes[rows])
+        return Found(places, arrays.hashes.take(places), first, texts.take(rows), hashes)
 
     def _with_room(self, names: int, text_bytes: int, room: int) -> _Arrays | None:
         """An array that grows is copied, since other threads may still be reading it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.graph.adjacency import Adjacency, holds
+from stages.core.graph.adjacency import holds
 from stages.core.graph.graph import Graph
 from stages.core.graph.origin import own_graph
 from stages.core.runtime.arrays import pack
@@ -46,11 +46,6 @@ class Known:
         if self.lack:
             raise self.lack
         return KnownEdges(self.graph, self.splits, self.job) if self.graph else None
-
-    def build_indexes(self) -> None:
-        for split in self.splits:
-            assert self.graph
-            Adjacency.of(self.graph, split, self.job)
 
     @property
     def summary(self) -> Summary:

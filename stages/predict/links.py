@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
-from stages.core.runtime.memory import part_rows, rank_memory
+from stages.core.runtime.memory import part_rows
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.options import refuse
@@ -94,8 +94,7 @@ def _agreed(model: Model, options: PredictOptions, job: Job, group: ProcessGroup
             "the ranks have different models or options: give all one command and a shared "
             f"{model.path} or, for a run on each, give --workers 1"
         )
-    own = rank_memory(job.memory_flag, group.on_this_host, flag_is_for_host=False)
-    return replace(job, memory_flag=min(group.all_gather(own)))
+    return group.with_least_memory(job)
 
 
 def _check(options: PredictOptions) -> None:
@@ -138,8 +137,9 @@ def _open_run(
         nodes = read_nodes(embedder, graph or own, options, job)
         known = read_known(nodes, graph, own, options, job)
         if group.size > 1:
-            if group.leads:
-                known.build_indexes()
+            # Rank 0 builds any that is missing, and the others then find it.
+            if group.leads and known.graph and (stored := known.stored()):
+                stored.adjacencies()
             group.broadcast(Message())
         yield _Run(nodes, known, options, job, team, graph, held, group)
 

@@ -7,7 +7,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.runtime.memory import block_rows, blocks
 
-# At most one node in so many is a hub. More gained nothing.
+# At most one node in so many is a hub.
 NODES_PER_HUB = 8
 # A hub has so many times its type's mean degree, so a graph of even degrees has none.
 _LEAST_RATIO = 1.5

@@ -42,7 +42,7 @@ class KnownEdges:
         """The answers to some queries, in blocks. A pair may come again in another block."""
         anchors = sorted_distinct(queries.anchors)
         keys = queries.keys + queries.reverse * self.graph.reverse_offset
-        for adjacency in self._adjacencies():
+        for adjacency in self.adjacencies():
             for entries in adjacency.entries(anchors):
                 index, hit = find(keys, pack(entries.nodes, entries.relations))
                 yield sorted_distinct(pack(index[hit], entries.neighbours[hit]))
@@ -50,14 +50,14 @@ class KnownEdges:
     def most_answers(self, queries: Queries) -> np.ndarray:
         """For each query, the count of its anchor's edges."""
         anchors, index = np.unique(queries.anchors, return_inverse=True)
-        counts = (each.counts(anchors) for each in self._adjacencies())
+        counts = (each.counts(anchors) for each in self.adjacencies())
         return sum(counts, np.zeros(len(anchors), np.int64))[index]
 
     def spans(self, queries: Queries, most: int) -> list[slice]:
         """Runs of the queries, each with about `most` answers. A hub's run has more."""
         return _spans(starts_of(self.most_answers(queries)), max(_MIN_WINDOW_PAIRS // 8, most))
 
-    def _adjacencies(self) -> list[Adjacency]:
+    def adjacencies(self) -> list[Adjacency]:
         return [Adjacency.of(self.graph, split, self.job) for split in self.splits]
 
 

@@ -7,12 +7,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from stages.core.runtime.errors import GembError, with_exit_code
-from stages.core.runtime.job import Summary
+from stages.core.runtime.job import Job, Summary
+from stages.core.runtime.memory import rank_memory
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.wire import Parcels, Wire
 from stages.core.runtime.share import Share
@@ -168,6 +170,11 @@ class ProcessGroup:
         """All get every rank's JSON value."""
         values = [each.fields["value"] for each in self.gather(Message({"value": value}))]
         return self.broadcast(Message({"values": values})).fields["values"]
+
+    def with_least_memory(self, job: Job) -> Job:
+        """`job` with the least memory that any rank has, so that all can follow one plan."""
+        own = rank_memory(job.memory_flag, self.on_this_host, flag_is_for_host=False)
+        return replace(job, memory_flag=min(self.all_gather(own)))
 
     def exchange(self, peers: list[int], own: np.ndarray, theirs: np.ndarray) -> None:
         if self.wire:

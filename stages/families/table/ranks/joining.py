@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import stages
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import GembError, InputError, explain, with_exit_code
 from stages.core.runtime.job import Job
-from stages.core.runtime.memory import rank_memory
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup
 from stages.core.storage.fields import stored_options
@@ -73,8 +71,7 @@ def compare_commands(graph: Graph, options: TableOptions, job: Job, group: Proce
             "its options differ from rank 0's: give all ranks one command or, for a model on "
             "each, --workers 1"
         )
-    own = rank_memory(job.memory_flag, group.on_this_host, flag_is_for_host=False)
-    return replace(job, memory_flag=min(group.all_gather(own)))
+    return group.with_least_memory(job)
 
 
 def _same_as_rank_0(value: Any, group: ProcessGroup) -> bool:
