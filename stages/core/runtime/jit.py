@@ -6,6 +6,7 @@ from typing import Any
 import numba.extending
 from llvmlite import ir
 
+from stages.core.runtime.compiler import InnerCompiler, LeanCompiler
 from stages.core.runtime.kernel_cache import KernelCache
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
@@ -22,13 +23,14 @@ def kernel(function: Callable[..., Any], **more_options: Any) -> Any:
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that makes no array. It counts no references, which threads would contend for."""
-    return kernel(function, _nrt=False)
+    return kernel(function, _nrt=False, pipeline_class=LeanCompiler)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """A part of lean kernels. Python cannot call it, which makes it much quicker to compile."""
     unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.extending.register_jitable(_nrt=False, **unwrapped, **OPTIONS)(function)
+    options = {"_nrt": False, "pipeline_class": InnerCompiler, **unwrapped, **OPTIONS}
+    return numba.extending.register_jitable(**options)(function)
 
 
 @numba.extending.intrinsic
