@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -176,6 +177,7 @@ def test_a_gpu_that_runs_out_of_memory(shared, gpu, monkeypatch):
 def test_ranks_on_one_gpu_divide_its_memory(gpu, gpus, is_resident):
     shape = {"dim": 16, "negatives": 4, "batch_size": 8, "chunks": 1, "relation_weight": 0}
     settings = step_settings(model="dot", device="cuda", precision="fp32", **shape)
+    settings = replace(settings, piece_edges=100, hubs=0)
     rows, graph = np.zeros((20_000, 16), np.float32), step_graph((20_000,), 1)
     buffer = SimpleNamespace(vectors=rows, state=rows, mirror=None)
     relations = [np.zeros(settings.relation_shape(graph), np.float32)] * 2
@@ -194,3 +196,14 @@ def test_a_network_on_the_cpu_does_not_start_cuda(attributed, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_rng_state", old_driver)
     flags = {"model": "sage", "dim": 8, "epochs": 1, "device": "cpu", "out": "model"}
     assert gemb("train-embeddings", attributed / "classes", **flags)["device"] == "cpu"
+
+
+@pytest.mark.parametrize("mode", ["resident", "streamed"])
+def test_a_gpu_shuffles_as_the_cpu_does(shared, gpu, mode, monkeypatch):
+    """With every node as a negative nothing is drawn, so only the order could differ."""
+    monkeypatch.setattr(memory, "fits_resident", lambda *_: mode == "resident")
+    flags = FLAGS | {"negatives": "all", "staleness": 0, "batch_size": 64, "lr": 0.05, "n3": 0.01}
+    on_gpu = gemb("train-embeddings", shared / "graph1", device="cuda", **flags)
+    assert on_gpu["gpu_mode"] == mode
+    on_cpu = gemb("train-embeddings", shared / "graph1", device="cpu", precision="fp32", **flags)
+    assert on_gpu["loss"] == pytest.approx(on_cpu["loss"], rel=1e-5)

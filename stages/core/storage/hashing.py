@@ -6,15 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
+SCRAMBLE_FACTORS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _TAIL_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 def scramble(state: Any) -> Any:
     """SplitMix64's finaliser, for a uint64 in a kernel or, in place, for an array of them."""
     state ^= state >> np.uint64(30)
-    state *= np.uint64(0xBF58476D1CE4E5B9)
+    state *= SCRAMBLE_FACTORS[0]
     state ^= state >> np.uint64(27)
-    state *= np.uint64(0x94D049BB133111EB)
+    state *= SCRAMBLE_FACTORS[1]
     state ^= state >> np.uint64(31)
     return state
 

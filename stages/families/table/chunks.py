@@ -11,8 +11,9 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.layout import Layout, Shard
 from stages.core.graph.signatures import Signatures
-from stages.core.runtime.arrays import ranges
+from stages.core.runtime.arrays import pack, ranges, starts_of
 from stages.core.storage.artifact import damaged_file
+from stages.core.storage.hashing import mix
 from stages.families.table.epoch_plan import Piece
 from stages.families.table.hubs import Hubs, keep_kinds
 from stages.families.table.settings import Settings
@@ -22,22 +23,26 @@ from stages.families.table.streams import Stream
 _EDGE_COST = 64
 # Chunks whose costs differ by less than this factor count as equals.
 _COST_STEP = 1.15
+# With a pair of classes and a place, so many bits of a hash fit 63.
+HASH_BITS = 20
 
 
 class Edges(NamedTuple):
     """Edges in the order of training. `ends[0]` holds the heads, and `ends[1]` the tails.
 
     `chunks[step, chunk]` is its first edge, the next chunk's, its heads' class and its tails'.
-    A step's last chunks may be empty.
+    A step's last chunks may be empty. Unless `shuffle_key` is 0, they have yet to be shuffled.
     """
 
     ends: np.ndarray
     relations: np.ndarray
     weights: np.ndarray
     chunks: np.ndarray
+    shuffle_key: int = 0
 
 
 def load_edges(graph: Graph, piece: Piece, settings: Settings, hubs: Hubs) -> Edges:
+    """They are not yet shuffled, since a GPU does that itself."""
     triples = graph.read_edges("train", piece.starts, piece.sizes)
     weights = graph.read_weights(piece.starts, piece.sizes)
     if len(hubs.nodes):
@@ -45,13 +50,13 @@ def load_edges(graph: Graph, piece: Piece, settings: Settings, hubs: Hubs) -> Ed
         triples, weights = triples[:count], weights[:count]
     rng = np.random.default_rng([settings.seed, Stream.EDGE_ORDER, piece.epoch, piece.number])
     layout, second_group = graph.layout, piece.second_group if settings.splits_groups else None
-    edges = shuffle_and_cut(triples, weights, layout, graph.signatures, settings, rng, second_group)
+    edges = cut(triples, weights, layout, graph.signatures, settings, rng, second_group)
     if not graph.signatures.has_pairs(edges.chunks[..., 2:].reshape(-1, 2) % layout.types):
         raise damaged_file(graph.path_of("train"), "has an edge between the wrong types")
     return edges
 
 
-def shuffle_and_cut(
+def cut(
     triples: np.ndarray,
     weights: np.ndarray,
     layout: Layout,
@@ -60,7 +65,6 @@ def shuffle_and_cut(
     rng: np.random.Generator,
     second_group: np.ndarray | None = None,
 ) -> Edges:
-    order = rng.permutation(len(triples))
     if len(signatures.pairs) == 1 and second_group is None:
         chunks = _cut_evenly(len(triples), signatures.pairs[0], settings)
     else:
@@ -71,11 +75,41 @@ def shuffle_and_cut(
         pairs = heads * 2 * layout.types + tails
         # numpy sorts 16 bits or fewer by radix.
         keys = pairs.astype(np.min_scalar_type(pairs.max(initial=0)))
-        order = order[keys[order].argsort(kind="stable")]
         places, chunks = _cut_by_classes(np.bincount(pairs), layout, settings, rng)
-        order = order[places]
-    triples = triples.take(order, axis=0)
-    return Edges(triples[:, ::2].T.copy(), triples[:, 1].copy(), weights[order], chunks)
+        order = keys.argsort(kind="stable")[places]
+        triples, weights = triples.take(order, axis=0), weights[order]
+    key = int(rng.integers(1, 2**62))
+    return Edges(triples[:, ::2].T.copy(), triples[:, 1].copy(), weights, chunks, key)
+
+
+def pairs_of(chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each chunk's pair of classes as a number from 0, and its count of edges."""
+    starts, stops, heads, tails = chunks.reshape(-1, 4).T
+    return np.unique(pack(heads, tails), return_inverse=True)[1], stops - starts
+
+
+def shuffled(edges: Edges) -> Edges:
+    """Shuffle the edges of each pair of classes among their places.
+
+    They are sorted by a hash of the place, so every device finds the same order.
+    """
+    if not edges.shuffle_key:
+        return edges
+    count, (pairs, sizes) = len(edges.weights), pairs_of(edges.chunks)
+    places, place_bits = np.arange(count, dtype=np.uint64), count.bit_length()
+    keys = mix(places + np.uint64(edges.shuffle_key)).view(np.int64) & (2**HASH_BITS - 1)
+    if pairs.any():
+        keys |= np.repeat(pairs << HASH_BITS, sizes)
+    # To sort keys that hold their places is several times quicker than `argsort`.
+    keys <<= place_bits
+    keys |= places.view(np.int64)
+    keys.sort()
+    order = keys & (2**place_bits - 1)
+    if pairs.any():
+        by_pair = pairs.argsort(kind="stable")
+        order[ranges(starts_of(sizes)[by_pair], sizes[by_pair])] = order.copy()
+    ends, relations, weights = (each.take(order, axis=-1) for each in edges[:3])
+    return Edges(ends, relations, weights, edges.chunks)
 
 
 def class_of(shard: Shard, layout: Layout, second_group: np.ndarray | None) -> int:

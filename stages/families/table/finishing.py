@@ -13,7 +13,7 @@ from stages.core.storage.artifact import FileEntry
 from stages.families.common.propagation.smoothing import smooth
 from stages.families.common.record import Record
 from stages.families.common.trained import linked_nodes
-from stages.families.table.chunks import load_edges
+from stages.families.table.chunks import load_edges, shuffled
 from stages.families.table.epoch_plan import EpochPlan
 from stages.families.table.hubs import Hubs
 from stages.families.table.settings import Settings
@@ -69,7 +69,7 @@ class Finishing:
         begun = record.piece + (self.settings.workers if record.step else 0)
         for each in plan.of_all_ranks():
             for piece in takewhile(lambda piece: piece.number < begun, each.pieces(0)):
-                edges = load_edges(self.graph, piece, self.settings, self.hubs)
+                edges = shuffled(load_edges(self.graph, piece, self.settings, self.hubs))
                 steps = edges.chunks if piece.number < record.piece else edges.chunks[: record.step]
                 count = steps[..., 1].max(initial=0)
                 reached[edges.ends[:, :count][:, edges.weights[:count] > 0]] = True

@@ -16,11 +16,12 @@ class Source(NamedTuple):
     A chunk has a set of negatives of its heads' type and, if its tails have another, a second.
     """
 
-    # The first four fields are those of `Edges`.
+    # The first five fields are those of `Edges`.
     ends: np.ndarray
     relations: np.ndarray
     weights: np.ndarray
     chunks: np.ndarray
+    shuffle_key: int
     # The ends of all these edges, sorted by type, and where each type and then its hubs start.
     pool: np.ndarray
     pool_starts: np.ndarray

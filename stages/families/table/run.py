@@ -22,6 +22,7 @@ from stages.families.table.epoch_plan import EpochPlan
 from stages.families.table.finishing import Finishing
 from stages.families.table.hubs import Hubs
 from stages.families.table.options import TableOptions
+from stages.families.table.piece_reader import PieceReader
 from stages.families.table.pipeline import Engine
 from stages.families.table.probe import Probe
 from stages.families.table.ranks.buffer import RankBuffer
@@ -115,26 +116,30 @@ class Run:
             value = self._validate(finishing, team) if self.group.leads else None
             return self.group.all_gather(value)[0]
 
-        adaptive_n3 = None
-        if record.probe_edges:
-            probe = Probe(graph, record.probe_edges, settings.seed)
-            adaptive_n3 = AdaptiveN3(probe, settings, record, team, self.group)
         with (
             ThreadPoolExecutor(1) as disk,
             ThreadPoolExecutor(1) as reader,
             self.group.abandoning(),
             ExitStack() as stack,
         ):
-            buffer, engine = self._buffer_and_engine(disk, team, stack)
+            # The first edges and rows are read while the kernels load.
+            pieces = PieceReader(graph, self.plan, self.hubs, settings, record, reader)
+            buffer = self._buffer(disk)
+            if pieces.upcoming:
+                buffer.request(pieces.upcoming)
+            engine = stack.enter_context(closing(self._engine(buffer, team)))
+            adaptive_n3 = None
+            if record.probe_edges:
+                probe = Probe(graph, record.probe_edges, settings.seed)
+                adaptive_n3 = AdaptiveN3(probe, settings, record, team, self.group)
             ended_by = Trainer(
                 settings=settings,
                 graph=graph,
-                plan=self.plan,
+                pieces=pieces,
                 buffer=buffer,
                 engine=engine,
                 checkpoints=checkpoints,
                 record=record,
-                reader=reader,
                 adaptive_n3=adaptive_n3,
                 validate=validate if self.options.validate or self.options.patience else None,
                 metric=self.metric,
@@ -146,23 +151,20 @@ class Run:
             ).run()
         return ended_by, engine.gpu_mode
 
-    def _buffer_and_engine(
-        self, disk: ThreadPoolExecutor, team: Team, stack: ExitStack
-    ) -> tuple[Buffer, Engine]:
-        graph, settings, checkpoints = self.graph, self.settings, self.checkpoints
-        plan, relations = settings.plan(graph), checkpoints.load_relations()
+    def _buffer(self, disk: ThreadPoolExecutor) -> Buffer:
+        shared = self.settings.plan(self.graph), self.graph, self.hubs
+        if isinstance(self.checkpoints, SharedCheckpoints):
+            return RankBuffer(*shared, self.checkpoints, disk, self.group)
+        return Buffer(*shared, self.checkpoints.files, disk)
+
+    def _engine(self, buffer: Buffer, team: Team) -> Engine:
+        relations = self.checkpoints.load_relations()
         # Ranks may share a GPU.
-        sharing = {"group": self.group} if settings.device == "cuda" else {}
-
-        def engine_for(buffer: Buffer) -> Engine:
-            engine = make_engine(settings, graph, buffer, relations, team, **sharing)
-            return stack.enter_context(closing(engine))
-
-        if not isinstance(checkpoints, SharedCheckpoints):
-            buffer = Buffer(plan, graph, self.hubs, checkpoints.files, disk)
-            return buffer, engine_for(buffer)
-        buffer = RankBuffer(plan, graph, self.hubs, checkpoints, disk, self.group)
-        return buffer, ReplicatedEngine(engine_for(buffer), buffer, self.group)
+        sharing = {"group": self.group} if self.settings.device == "cuda" else {}
+        engine = make_engine(self.settings, self.graph, buffer, relations, team, **sharing)
+        if isinstance(buffer, RankBuffer):
+            return ReplicatedEngine(engine, buffer, self.group)
+        return engine
 
     def _validate(self, finishing: Finishing, team: Team) -> float:
         graph, checkpoints, memory = self.graph, self.checkpoints, self.job.memory

@@ -186,7 +186,7 @@ def _begin(
         )
     hubs = Hubs.of(graph, settings)
     if record.epoch < settings.epochs:
-        gather_hubs(checkpoints.files, hubs)
+        gather_hubs(checkpoints.files, hubs, settings.accumulators)
     checkpoints.share_files()
     return Run(graph, states, hubs, checkpoints, record, warm, options, settings, job, group)
 

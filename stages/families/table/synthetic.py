@@ -5,7 +5,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.storage.artifact import Artifact
 from stages.families.table.batches import make_source
-from stages.families.table.chunks import shuffle_and_cut
+from stages.families.table.chunks import cut, shuffled
 from stages.families.table.negatives import Source
 from stages.families.table.settings import Settings
 
@@ -25,7 +25,7 @@ def synthetic_source(graph: Graph, settings: Settings, count: int) -> Source:
     heads, tails = rng.integers(*(layout.starts[signatures[:, 1:].T + each] for each in (0, 1)))
     triples = np.column_stack([heads, signatures[:, 0], tails]).astype(np.int32)
     weights = rng.uniform(0.2, 2, count).astype(np.float32)
-    edges = shuffle_and_cut(triples, weights, layout, graph.signatures, settings, rng)
+    edges = shuffled(cut(triples, weights, layout, graph.signatures, settings, rng))
     degrees = np.bincount(edges.ends.ravel(), minlength=layout.nodes).astype(np.float32)
     first_rows = {shard: shard.start for shard in layout.all_shards}
     return make_source(edges, graph, first_rows, degrees, settings, [0])

@@ -2,10 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.clock import Clock
@@ -16,8 +14,9 @@ from stages.core.runtime.units import format_duration
 from stages.families.common.record import Record, diverged
 from stages.families.table.adaptive_n3 import AdaptiveN3
 from stages.families.table.batches import Batch, Batches
-from stages.families.table.chunks import Edges, load_edges
-from stages.families.table.epoch_plan import EpochPlan, Piece
+from stages.families.table.chunks import Edges
+from stages.families.table.epoch_plan import Piece
+from stages.families.table.piece_reader import PieceReader
 from stages.families.table.pipeline import Engine
 from stages.families.table.ranks.sync import Synchroniser, Totals
 from stages.families.table.settings import Settings
@@ -34,12 +33,11 @@ _FORECAST_SECONDS = 5
 class Trainer:
     settings: Settings
     graph: Graph
-    plan: EpochPlan
+    pieces: PieceReader
     buffer: Buffer
     engine: Engine
     checkpoints: Checkpoints
     record: Record
-    reader: ThreadPoolExecutor
     adaptive_n3: AdaptiveN3 | None
     validate: Callable[[], float] | None
     metric: str
@@ -62,16 +60,27 @@ class Trainer:
     def _run_epochs(self) -> str:
         record = self.record
         while record.epoch < self.settings.epochs and not self._out_of_patience():
-            for piece, edges in self._pieces():
-                self.buffer.enter(piece)
-                if edges and not self._train_piece(piece, edges):
-                    return "max_time"
-                record.piece, record.step = piece.number + self.group.size, 0
+            if not self._train_epoch():
+                return "max_time"
             self._close_epoch()
         return "epochs" if record.epoch >= self.settings.epochs else "patience"
 
+    def _train_epoch(self) -> bool:
+        """Returns whether time is left."""
+        record = self.record
+        for piece, reading in self.pieces.rest_of(record.epoch):
+            with self.buffer.waiting():
+                edges = reading.result()
+            self.buffer.enter(piece)
+            if edges and not self._train_piece(piece, edges):
+                return False
+            record.piece, record.step = piece.number + self.group.size, 0
+        return True
+
     def _train_piece(self, piece: Piece, edges: Edges) -> bool:
         """Returns whether time is left."""
+        if self.adaptive_n3:
+            self.adaptive_n3.probe.hold_back(edges)
         batches = Batches(piece, edges, self.buffer, self.graph, self.settings)
         steps = self.synchroniser.most(batches.steps)
         while self.record.step < steps:
@@ -83,27 +92,6 @@ class Trainer:
                 self._checkpoint()
                 self.buffer.enter(piece)
         return True
-
-    def _pieces(self) -> Iterator[tuple[Piece, Edges | None]]:
-        """The rest of the epoch. Each piece's edges are read while the one before trains."""
-        loading = (
-            (piece, self.reader.submit(self._load, piece))
-            for piece in self.plan.pieces(self.record.epoch)
-            if piece.number >= self.record.piece
-        )
-        for current, _ in pairwise(chain(loading, [None])):
-            assert current is not None
-            with self.buffer.waiting():
-                edges = current[1].result()
-            yield current[0], edges
-
-    def _load(self, piece: Piece) -> Edges | None:
-        if not piece.sizes.size:
-            return None
-        edges = load_edges(self.graph, piece, self.settings, self.buffer.hubs)
-        if self.adaptive_n3:
-            self.adaptive_n3.probe.hold_back(edges)
-        return edges
 
     def _adapt_n3(self, time_used: float) -> None:
         record = self.record

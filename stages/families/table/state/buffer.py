@@ -64,6 +64,13 @@ class Buffer:
 
     def enter(self, piece: Piece) -> None:
         """Hold a piece's partitions for training, and fetch its upcoming one meanwhile."""
+        wanted = self.request(piece)
+        for partition in wanted:
+            self._await_arrival(partition)
+        self._changed.update(wanted)
+
+    def request(self, piece: Piece) -> list[int]:
+        """Start the reads and writes for a piece. Returns the partitions that it trains."""
         wanted, upcoming = piece.residents.tolist(), piece.upcoming
         wanted += [RESIDENT] if self._shards(RESIDENT) else []
         for partition in sorted(set(self._slots) - {*wanted, upcoming}):
@@ -76,9 +83,7 @@ class Buffer:
                     self._resident_slot if is_resident else self._free.popleft()
                 )
                 self._arrivals[partition] = self._submit(self._read, partition)
-        for partition in wanted:
-            self._await_arrival(partition)
-        self._changed.update(wanted)
+        return wanted
 
     def flush(self) -> None:
         """Bring the files up to date with the buffer. Call `enter` before training on."""
@@ -164,17 +169,21 @@ class Buffer:
             self.counts["bytes_moved"] += move.result()
 
     def _read_degrees(self, shard: Shard, rows: slice) -> None:
-        nodes, degrees = self.hubs.nodes, self.degrees[rows]
-        for each in self.layout.all_shards if shard == self.hubs.shard else [shard]:
-            places = between(nodes, each.start, each.stop)
-            own, hubs = self._graph.degrees(each.start, each.stop), nodes[places] - each.start
-            if each is shard:
-                degrees[:], degrees[hubs] = own, -1
-            else:
-                degrees[places] = own[hubs]
+        degrees, hubs = self.degrees[rows], self.hubs.nodes
+        degrees[:] = self._graph.degrees(shard.start, shard.stop)
+        degrees[hubs[between(hubs, shard.start, shard.stop)] - shard.start] = -1
+
+    def _read_hub_degrees(self, rows: slice) -> None:
+        for shard in self.layout.all_shards:
+            places = between(self.hubs.nodes, shard.start, shard.stop)
+            degrees = self._graph.degrees(shard.start, shard.stop)
+            self.degrees[rows][places] = degrees[self.hubs.nodes[places] - shard.start]
 
     def _read(self, shard: Shard, rows: slice) -> int:
-        self._read_degrees(shard, rows)
+        if shard == self.hubs.shard:
+            self._read_hub_degrees(rows)
+        else:
+            self._read_degrees(shard, rows)
         return self._files.read(shard, self.vectors[rows], self.state[rows])
 
     def _write(self, shard: Shard, rows: slice) -> int:

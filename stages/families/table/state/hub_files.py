@@ -16,8 +16,12 @@ from stages.families.table.state.shards import Learned, ShardFiles, adapt_state
 HUB_NODES, _HUB_ROWS = "hub-nodes", ("hub-vectors", "hub-state")
 
 
-def gather_hubs(files: ShardFiles, hubs: Hubs) -> None:
+def gather_hubs(files: ShardFiles, hubs: Hubs, accumulators: int) -> None:
     """Give the hubs their files. Those of a checkpoint may be of other hubs."""
+    if _HUB_ROWS[0] in files.entries and np.array_equal(_stored_nodes(files), hubs.nodes):
+        with files.reader(_HUB_ROWS[1]) as state:
+            if state.shape[1] == accumulators:
+                return
     scatter_hubs(files)
     files.drop(HUB_NODES)
 
@@ -37,8 +41,7 @@ def scatter_hubs(files: ShardFiles) -> None:
     """Put the hubs' rows back in the shards, and drop their files."""
     if _HUB_ROWS[0] not in files.entries:
         return
-    with files.reader(HUB_NODES) as reader:
-        nodes = reader.read(0, reader.shape[0])
+    nodes = _stored_nodes(files)
     with files.reader(_HUB_ROWS[0]) as vectors, files.reader(_HUB_ROWS[1]) as state:
         for shard in files.layout.all_shards:
             if len(nodes[between(nodes, shard.start, shard.stop)]):
@@ -46,6 +49,11 @@ def scatter_hubs(files: ShardFiles) -> None:
             files.progress.advance("storing hubs", shard.stop, files.layout.nodes, "nodes")
     for key in _HUB_ROWS:
         files.drop(key)
+
+
+def _stored_nodes(files: ShardFiles) -> np.ndarray:
+    with files.reader(HUB_NODES) as reader:
+        return reader.read(0, reader.shape[0])
 
 
 def _put_back(

@@ -23,7 +23,10 @@ Learned = tuple[np.ndarray, np.ndarray]
 
 def _noise(rng: np.random.Generator, shape: tuple[int, int], scale: float) -> np.ndarray:
     """Uniform, since that is several times quicker to draw than normal."""
-    return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(scale * 12**0.5)
+    noise = rng.random(shape, np.float32)
+    noise -= np.float32(0.5)
+    noise *= np.float32(scale * 12**0.5)
+    return noise
 
 
 def start_blocks(settings: Settings, graph: Graph, shard: Shard) -> Iterator[Learned]:
@@ -34,7 +37,8 @@ def start_blocks(settings: Settings, graph: Graph, shard: Shard) -> Iterator[Lea
     for start, stop in memory.blocks(0, shard.size, memory.block_rows(16 * settings.dim)):
         rows = stop - start
         vectors = _noise(rng, (rows, settings.dim), settings.score.start_scale)
-        yield vectors + centre, np.zeros((rows, settings.accumulators), np.float32)
+        vectors += centre
+        yield vectors, np.zeros((rows, settings.accumulators), np.float32)
 
 
 def adapt_state(state: np.ndarray, width: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A training step on a torch device. It is written for CUDA; its tests also run it on the CPU.
 
-If the buffer fits the device it lives there, and a step sends only indices. Otherwise a step has
-Marius's five parts: gather on the host, send, compute, send back, and update on the host.
+If the buffer fits the device it lives there with a piece's edges, and a step sends nothing.
+Otherwise a step has Marius's five parts: gather on the host, send, compute, send back, and update.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from torch import Tensor
 from stages.core.graph.graph import Graph
 from stages.core.runtime.threads import Team
 from stages.families.table.batches import Batch
-from stages.families.table.negatives import NO_ROW, draw_step
+from stages.families.table.chunks import Edges, shuffled
+from stages.families.table.negatives import NO_ROW, Source, draw_step
 from stages.families.table.pipeline import Finish, NodeRows, run_pipeline
 from stages.families.table.row_kernels import (
     Table,
@@ -27,6 +28,7 @@ from stages.families.table.settings import EPSILON, Settings
 from stages.families.table.state.shards import Learned
 from stages.families.table.torch.device import Device
 from stages.families.table.torch.objective import Inputs, TorchObjective
+from stages.families.table.torch.piece import DevicePiece
 
 
 def _adagrad(
@@ -95,9 +97,8 @@ class _Lane:
         )
         classes[:] = batch.source.chunks[batch.step, :, 2:]
         draw_step(batch.source, batch.step, ids, corrections, relations, weights)
-        if self.host_rows.numel():
-            rows = self.host_rows.numpy()
-            team.run(lambda chunk: gather(table, ids[chunk], rows[chunk]), len(ids))
+        rows = self.host_rows.numpy()
+        team.run(lambda chunk: gather(table, ids[chunk], rows[chunk]), len(ids))
 
     def update(self, table: Table, team: Team) -> None:
         """Apply the gradients that have come back."""
@@ -130,39 +131,61 @@ class TorchEngine:
         self._tables: list[Tensor] = []
         if resident:
             self._tables = [device.zeros_like(each) for each in self._host_tables]
-        # Resident rows are read and updated in one step, so two lanes only hide the host's work.
-        lanes = max(2, settings.staleness + 1)
+        lanes = 1 if resident else max(2, settings.staleness + 1)
         self._lanes = [_Lane(settings, counts, device, resident) for _ in range(lanes)]
         # A new lane has no weights, so the trial runs of a capture change nothing.
         self._steps = [device.capture(partial(self._step, lane)) for lane in self._lanes]
-        self._done = [device.mark() for _ in self._lanes]
         self._lane_index = 0
+        self._piece: DevicePiece | None = None
+        self._degrees: Tensor | None = None
+        # For a streamed buffer: the latest source, and the same with its edges shuffled.
+        self._on_host: tuple[Source, Source] | None = None
         if resident:
             buffer.mirror = self
 
     def close(self) -> None:
         """The buffer and the steps refer back to the engine, which would so keep its tables."""
-        for wait in self._done:
-            wait()
-        self._buffer.mirror = None
-        self._steps, self._lanes, self._done, self._tables, self._relations = [], [], [], [], []
+        self._device.mark()()
+        self._buffer.mirror = self._piece = self._degrees = None
+        self._steps, self._lanes, self._tables, self._relations = [], [], [], []
 
     def train(self, batches: Sequence[Batch]) -> float:
-        run_pipeline(self._start, batches, self._settings.staleness)
+        if self._tables:
+            self._train_resident(batches)
+        else:
+            self._train_streamed(batches)
         loss = self._loss.item()
         self._loss.zero_()
         return loss
 
+    def _train_resident(self, batches: Sequence[Batch]) -> None:
+        source = batches[0].source
+        if not self._piece or self._piece.source is not source:
+            # The last piece makes room first.
+            self._piece = None
+            if self._degrees is None:
+                self._degrees = self._device.copy_of(torch.from_numpy(source.degrees))
+            edges = self._settings.chunk_edges
+            self._piece = DevicePiece(source, self._degrees, edges, self._device)
+        for inputs in self._piece.inputs(batches):
+            for target, drawn in zip(self._lanes[0].inputs, inputs, strict=True):
+                target.copy_(drawn)
+            self._steps[0]()
+
+    def _train_streamed(self, batches: Sequence[Batch]) -> None:
+        """The host gathers the rows, so it must also shuffle and draw."""
+        source = batches[0].source
+        if not self._on_host or self._on_host[0] is not source:
+            self._on_host = source, source._replace(**shuffled(Edges(*source[:5]))._asdict())
+        ready = (batch._replace(source=self._on_host[1]) for batch in batches)
+        run_pipeline(self._start, ready, self._settings.staleness)
+
     def _start(self, batch: Batch) -> Finish:
         index = self._lane_index = (self._lane_index + 1) % len(self._lanes)
         lane, device = self._lanes[index], self._device
-        self._done[index]()
         lane.fill(batch, self._buffer.vectors, self._team)
         device.send([*zip(lane.inputs, lane.host, strict=True), (lane.rows, lane.host_rows)])
         self._steps[index]()
-        if self._tables:
-            self._done[index] = device.mark()
-            return lambda: None
         returned = device.fetch(lane.host_rows, lane.rows)
 
         def finish() -> None:
@@ -180,6 +203,7 @@ class TorchEngine:
             own.copy_(torch.from_numpy(new))
 
     def arrived(self, rows: slice) -> None:
+        self._degrees = None
         for table, host in zip(self._tables, self._host_tables, strict=True):
             table[rows].copy_(host[rows])
 

@@ -4,9 +4,12 @@ from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import UnsuitedError
 from stages.core.runtime.units import format_size
 from stages.families.table.settings import Settings
+from stages.families.table.torch.piece import DRAWN_STEPS
 
 # The allocator's rounding, and the workspaces of cuBLAS and of sorting.
 _USABLE_SHARE = 0.9
+# For an edge that is shuffled, or a row that is drawn: a dozen temporaries of int64.
+_DRAW_BYTES = 96
 
 
 def step_bytes(settings: Settings, graph: Graph, resident: bool) -> int:
@@ -26,9 +29,17 @@ def step_bytes(settings: Settings, graph: Graph, resident: bool) -> int:
     return 8 * scores + 4 * ((vectors + lanes) * dim + relations)
 
 
+def _piece_bytes(settings: Settings, graph: Graph) -> int:
+    """The rows' degrees, a piece while it is shuffled, and the draws of some steps."""
+    edges = min(settings.piece_edges, graph.edge_count("train"))
+    steps = min(DRAWN_STEPS, -(-edges // settings.batch_size))
+    return 4 * settings.plan(graph).rows + _DRAW_BYTES * (edges + steps * settings.slots(graph))
+
+
 def fits_resident(settings: Settings, graph: Graph, table_bytes: int, free: int) -> bool:
     """Whether the buffer fits beside a step. Refuses a step that does not fit even without it."""
-    if table_bytes + step_bytes(settings, graph, resident=True) <= _USABLE_SHARE * free:
+    beside = step_bytes(settings, graph, resident=True) + _piece_bytes(settings, graph)
+    if table_bytes + beside <= _USABLE_SHARE * free:
         return True
     if (need := step_bytes(settings, graph, resident=False)) > _USABLE_SHARE * free:
         raise UnsuitedError(
