@@ -1,6 +1,7 @@
 """Whether the disk has room for a graph: guessed from the files, and known once they are read."""
 
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,18 +39,24 @@ def likely_edges(inputs: EdgeInputs) -> int:
     if ends[-1] < _SMALL_BYTES:
         return 0
     places = np.linspace(0, ends[-1], _SAMPLES, endpoint=False).astype(np.int64)
+    parquet_rate = cache(_parquet_rate)
     rates = (
-        _rows_a_byte(files[at], int(place - ends[at]))
+        parquet_rate(files[at]) or _text_rate(files[at], int(place - ends[at]))
         for place, at in zip(places, ends.searchsorted(places, "right") - 1, strict=True)
     )
     return int(sum(rates) / _SAMPLES * ends[-1])
 
 
-def _rows_a_byte(path: Path, place: int) -> float:
-    # The reader will name what is wrong with a file.
+def _parquet_rate(path: Path) -> float:
+    """Rows a byte, or 0 for another format. The reader will name what is wrong with a file."""
     with suppress(OSError, pa.ArrowException), open_random(path) as file:
         if file.read(4) == b"PAR1":
             return open_parquet(path).metadata.num_rows / file.size()
+    return 0
+
+
+def _text_rate(path: Path, place: int) -> float:
+    with suppress(OSError, pa.ArrowException), open_random(path) as file:
         file.seek(place)
         return count_lines(data := file.read(_SAMPLE_BYTES)) / max(1, len(data))
     return 0

@@ -10,7 +10,7 @@ from stages.core.runtime.jit import inner, lean_kernel, prefetch
 from stages.core.storage.draws import scramble
 from stages.core.storage.hashing import hash_names, string_buffers
 
-_AHEAD = 16
+_AHEAD = 32
 _MOST_LOAD = 0.75
 _MISSING = -1
 
@@ -35,13 +35,14 @@ class _Arrays(NamedTuple):
 
 
 class NameTable:
-    """A hash table of integers or of text. Threads look names up together, and add in turn."""
+    """A hash table of int32, int64 or text. Threads look names up together, and add in turn."""
 
-    def __init__(self, is_text: bool, seed: int) -> None:
-        self._is_text, self._seed, self._lock = is_text, seed, threading.Lock()
+    def __init__(self, kind: pa.DataType, seed: int) -> None:
+        self._is_text, self._seed, self._lock = kind == pa.string(), seed, threading.Lock()
         self._count = 0
+        slots = np.zeros((2, 2), np.int32 if kind == pa.int32() else np.int64)
         self._arrays: _Arrays | None = _Arrays(
-            np.zeros((2, 2), np.int64), *(np.zeros(1, kind) for kind in ("u8", "i8", "u1"))
+            slots, *(np.zeros(1, dtype) for dtype in ("u8", "i8", "u1"))
         )
 
     @property

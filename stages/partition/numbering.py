@@ -5,7 +5,7 @@ that spares the spilling of any name a second time.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -94,8 +94,8 @@ class Numbering:
         self._scratch, self._seed = scratch, seed
         self._runs = [Runs(scratch) for _ in types.names]
         self._new_numbers: np.ndarray | None = None
-        # By type, and by whether the names are text.
-        self._held: dict[tuple[int, bool], _Held] = {}
+        # By type, and by the names' Arrow type.
+        self._held: dict[tuple[int, pa.DataType], _Held] = {}
         self._memory, self._mentions, self._likely_mentions = memory, 0, 2 * likely_edges
 
     def type_number(self, name: str) -> int:
@@ -132,8 +132,12 @@ class Numbering:
         """Spill only the names that the table lacks. None if it cannot serve these."""
         from stages.partition.name_table import NameTable
 
-        is_text = names.type == pa.string()
-        held = self._held.setdefault((node_type, is_text), _Held(NameTable(is_text, self._seed)))
+        if names.type == pa.int64():
+            # Small keys halve the table.
+            with suppress(pa.ArrowInvalid):
+                names = names.cast(pa.int32())
+        kind = names.type
+        held = self._held.setdefault((node_type, kind), _Held(NameTable(kind, self._seed)))
         room = self._memory - sum(each.table.nbytes for each in list(self._held.values()))
         if not (found := held.table.add(names, room)):
             return None

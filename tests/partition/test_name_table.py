@@ -24,6 +24,8 @@ def pairs(monkeypatch):
     rng = np.random.default_rng(0)
     ids = np.append(rng.integers(-(2**63), 2**63, 6000), np.arange(-3, 3000))
     pairs = ids[(len(ids) * rng.random((30_000, 2)) ** 2).astype(int)]
+    # Some blocks have only ids that fit 32 bits.
+    pairs[10_000:20_000] %= 3000
     pq.write_table(pa.table({"head": pairs[:, 0], "tail": pairs[:, 1]}), "e.parquet")
     write_edges("e.tsv", pairs.tolist())
     return pairs
