@@ -20,7 +20,7 @@ PLANTED: dict[str, tuple[int, int, dict[str, Any]]] = {
     "sparse": (1_000_000, 5_000_000, {"dim": 32}),
     "dense": (200_000, 4_000_000, {"dim": 100}),
 }
-RANKED = "fb15k-237", "wn18rr", "gowalla", "sparse"
+RANKED = "fb15k-237", "wn18rr", "codex-s", "gowalla", "sparse"
 MOST_REAL_RANKS = 4
 ROUNDS = 3
 
@@ -63,11 +63,19 @@ def rate(name: str, epochs: int, bench: Bench) -> Figures:
     """Edges a second: one process of two threads, and two ranks of one thread, alternately."""
     graphs = {workers: _graph(bench, name, workers) for workers in (1, 2)}
     rates: dict[int, list[float]] = {1: [], 2: []}
+    seconds: dict[int, list[float]] = {1: [], 2: []}
     for _ in range(ROUNDS):
         for workers, graph in graphs.items():
             trained = _train(graph, bench.work / "timed", workers=workers, threads=2, epochs=epochs)
             rates[workers].append(trained["edges_per_second"])
-    return {"threads": rates[1], "ranks": rates[2], "ratio": median(rates[2]) / median(rates[1])}
+            seconds[workers].append(trained["wall_seconds"])
+    return {
+        "threads": rates[1],
+        "ranks": rates[2],
+        "ratio": median(rates[2]) / median(rates[1]),
+        "seconds": seconds,
+        "ratio_of_whole_commands": median(seconds[1]) / median(seconds[2]),
+    }
 
 
 def network(bench: Bench) -> Figures:
@@ -111,7 +119,7 @@ if __name__ == "__main__":
         {
             **{name: partial(accuracy, name, (1, 2, 4, 8, 16)) for name in RANKED},
             "rate-gowalla": partial(rate, "gowalla", 4),
-            "rate-fb15k-237": partial(rate, "fb15k-237", 3),
+            "rate-fb15k-237": partial(rate, "fb15k-237", 12),
             "network": network,
             "memory": memory,
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.harness import Bench, Figures, gemb, main, pick
 from benchmarks.page_cache import disk_rates, kept_out_of_cache
 from benchmarks.planted import write_planted_graph
-from benchmarks.scale.billion import beside_duckdb, billion
+from benchmarks.scale.billion import beside_duckdb, billion, readers
 from benchmarks.scale.kills import kills
 from stages.core.planning.schedule import make_schedule
 
@@ -107,6 +107,19 @@ def gap(bench: Bench) -> Figures:
     }
 
 
+def web_gap(bench: Bench) -> Figures:
+    """cnr-2000 in memory, and in a tenth of the memory that its model takes there."""
+    figures, graph, model = {}, bench.work / "cnr-2000", bench.work / "model"
+    edges, tenth = bench.data / "cnr-2000/edges.tsv.gz", 325_557 * 8 * DIM // 10
+    for name, memory in (("in_memory", "2G"), ("a_tenth", f"{tenth >> 10}K")):
+        flags = {"memory": memory, "dim": DIM, "force": True, "quiet": True}
+        gemb("partition", edges, holdout=0.002, out=graph, **flags)
+        trained = gemb("train-embeddings", graph, out=model, **flags)
+        figures[name] = pick(trained, "partitions", "buffer", "hubs", "wall_seconds")
+        figures[name] |= pick(gemb("evaluate", model, quiet=True), "mrr", "edges")
+    return figures
+
+
 if __name__ == "__main__":
     main(
         {
@@ -116,8 +129,10 @@ if __name__ == "__main__":
             "negatives-100": out_of_core(100),
             "negatives-1000": out_of_core(1000),
             "gap": gap,
+            "web-gap": web_gap,
             "kills": kills,
             "duckdb": beside_duckdb,
+            "readers": readers,
             "billion": billion,
         }
     )

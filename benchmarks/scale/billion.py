@@ -1,4 +1,4 @@
-"""One whole run on a billion edges, and `partition` beside DuckDB on a tenth of them."""
+"""One whole run on a billion edges, and on fewer of them the readers and a race with DuckDB."""
 
 import json
 import os
@@ -12,12 +12,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.harness import Bench, Figures, gemb, gemb_command, pick, run
 from benchmarks.planted import write_planted_numbers
 from stages.core.graph.model import Model
+from stages.core.runtime.job import Job
+from stages.core.runtime.machine import machine_threads
+from stages.core.runtime.units import parse_size
+from stages.core.scores import ranking
+from stages.core.scores.scorer import ModelVectors, Scorer
+from stages.evaluate.options import EvaluateOptions
+from stages.evaluate.stage import evaluate
 
 NODES, DIM, QUERIES = 40_000_000, 64, 10_000
 BUDGET = {"memory": "4G"}
@@ -47,6 +56,47 @@ def beside_duckdb(bench: Bench) -> Figures:
     for each in (out, folder):
         shutil.rmtree(each)
     return {**seconds, "time_over_duckdb": median(seconds["gemb"]) / median(seconds["duckdb"])}
+
+
+def _plain_read(model: Model) -> float:
+    """The seconds that one thread takes to read the vectors, a megabyte at a time."""
+    started, block = time.monotonic(), bytearray(1 << 20)
+    for shard in model.layout.all_shards:
+        with model.path_of(shard.key("vectors")).open("rb", buffering=0) as file:
+            while file.readinto(block):
+                pass
+    return time.monotonic() - started
+
+
+def _evaluate_timed(model: Path) -> Figures:
+    """In this process, to time the model's scans: its products, and the reads that they hide."""
+    scan, seconds = ranking.scan, []
+
+    def timed(scorer: Scorer, *rest: Any) -> None:
+        started = time.monotonic()
+        scan(scorer, *rest)
+        seconds.append((time.monotonic() - started) * isinstance(scorer, ModelVectors))
+
+    job, started = Job(machine_threads(), parse_size(BUDGET["memory"])), time.monotonic()
+    with mock.patch.object(ranking, "scan", timed):
+        evaluate(model, None, None, None, None, EvaluateOptions(), job)
+    return {"in_scans": sum(seconds), "outside": time.monotonic() - started - sum(seconds)}
+
+
+def readers(bench: Bench) -> Figures:
+    """400 million edges. Few negatives shorten the training, and change nothing for a reader."""
+    graph, path = bench.work / "readers", bench.work / "readers-model"
+    gemb("partition", _edges(bench, 4 * 10**8), holdout=0.001, dim=DIM, out=graph, **BUDGET)
+    gemb("train-embeddings", graph, dim=DIM, epochs=1, negatives=16, out=path, **BUDGET)
+    model = Model.open(path)
+    head = model.names.take(np.array([NODES // 2]))[0].as_py()
+    # The first round builds the adjacency, and fills the page cache.
+    rounds = [
+        (gemb("predict", path, head=head, **BUDGET)["wall_seconds"], _plain_read(model))
+        for _ in range(4)
+    ]
+    answer, read = np.median(rounds[1:], axis=0).tolist()
+    return {"predict_seconds": answer, "read_seconds": read, "evaluate": _evaluate_timed(path)}
 
 
 @contextmanager

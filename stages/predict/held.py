@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,31 +11,15 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.scores.scorer import ModelVectors
-from stages.core.storage.npy import NpyReader
 from stages.families.common.new_nodes.embedder import Embedder
 from stages.predict.catalogue import Catalogue
 
 Part = TypeVar("Part")
-_OPEN_READERS = 32
-
-
-class _KeptReader(NpyReader):
-    """It stays open for as long as it is in use."""
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def __del__(self) -> None:
-        if hasattr(self, "_stream"):
-            self._stream.close()
 
 
 @dataclass(frozen=True)
 class OpenModel(Model):
-    """Keeps its readers, since opening a file takes longer than reading a few rows."""
-
-    def reader(self, key: str) -> NpyReader:
-        return self._readers(key)
+    """A model that is asked many small questions."""
 
     def take(self, nodes: np.ndarray, content: str = "vectors") -> np.ndarray:
         if len(nodes) == 1:
@@ -48,16 +32,6 @@ class OpenModel(Model):
     @cached_property
     def _trained(self) -> np.ndarray:
         return super().trained(np.arange(self.layout.nodes))
-
-    @cached_property
-    def _readers(self) -> Callable[[str], NpyReader]:
-        artifact = self.artifact
-
-        @lru_cache(_OPEN_READERS)
-        def open_reader(key: str) -> NpyReader:
-            return _KeptReader(path := artifact.locate(key), artifact.check_of(key, path))
-
-        return open_reader
 
 
 class Held:

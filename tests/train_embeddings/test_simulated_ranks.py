@@ -18,7 +18,7 @@ from stages.families.table import adaptive_n3, run, stage
 from stages.families.table.cpu.engine import CpuEngine
 from stages.families.table.probe import Probe
 from stages.families.table.ranks import sync
-from stages.families.table.ranks.replicas import ReplicatedEngine
+from stages.families.table.ranks.replicas import ReplicatedEngine, combined
 from stages.families.table.state import shards
 from stages.families.table.state.shards import ShardFiles
 from tests.support import (
@@ -239,9 +239,26 @@ def test_each_local_rank_takes_a_gpu_of_its_own():
     assert [call.args for call in torch.cuda.set_device.call_args_list] == [(1,), (3,), (2,)]
 
 
-def test_many_ranks_warn_of_accuracy(graphs, monkeypatch):
+def test_many_ranks_with_few_nodes_each_warn(graphs, monkeypatch):
     monkeypatch.setattr(stage, "_MANY_RANKS", 3)
-    assert "3 ranks can cost" in train(graphs / "even", 3, epochs=0)["warnings"][-1]
+    assert "3 ranks holds only" in train(graphs / "even", 3, epochs=0)["warnings"][-1]
+
+
+@pytest.mark.parametrize("width", [5, 1])
+def test_combined_copies_take_the_step_of_one_large_batch(width):
+    rng = np.random.default_rng(0)
+    before, gradients = (
+        (rng.normal(size=(9, 5)), rng.random((9, width))),
+        rng.normal(1, 1, (4, 9, 5)),
+    )
+
+    def adagrad(gradient):
+        state = before[1] + (gradient**2).reshape(9, width, -1).mean(axis=2)
+        return before[0] - 0.3 * gradient / np.sqrt(state), state
+
+    got = combined(before, *map(np.array, zip(*map(adagrad, gradients), strict=True)))
+    for own, expected in zip(got, adagrad(gradients.sum(axis=0)), strict=True):
+        np.testing.assert_allclose(own, expected, rtol=1e-6)
 
 
 def test_a_slow_rank_is_named(graphs, monkeypatch):

@@ -1,9 +1,9 @@
 """Reading a MODEL's vectors, a block at a time."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.layout import Shard
 from stages.core.runtime.errors import InputError, clip
 from stages.core.storage.artifact import Artifact, digest_of
-from stages.core.storage.npy import NpyReader
+from stages.core.storage.npy import KeptReader, NpyReader
 
 # Rows within one window are read in one go, unless a gap lies between them.
 _WINDOW_BYTES = 1 << 19
 _GAP_BYTES = 1 << 15
+_OPEN_READERS = 32
 # Below this, no score of three factors can overflow a float32 and become NaN.
 MAX_VALUE = 1e9
 
@@ -126,6 +127,20 @@ class Model(Vocabulary):
         if not is_sound(vectors):
             raise _unsound(self.path_of("relation-vectors"), "a relation")
         return vectors
+
+    def reader(self, key: str) -> NpyReader:
+        """Readers are kept, since opening a file takes longer than reading a few rows."""
+        return self._readers(key)
+
+    @cached_property
+    def _readers(self) -> Callable[[str], NpyReader]:
+        artifact = self.artifact
+
+        @lru_cache(_OPEN_READERS)
+        def open_reader(key: str) -> NpyReader:
+            return KeptReader(path := artifact.locate(key), artifact.check_of(key, path))
+
+        return open_reader
 
     def blocks(self, start: int, stop: int, rows: int) -> Iterator[tuple[int, np.ndarray]]:
         """(first node, vectors) for a range of nodes, at most `rows` at a time."""

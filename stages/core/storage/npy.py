@@ -91,6 +91,17 @@ class NpyReader(_File):
         return out
 
 
+class KeptReader(NpyReader):
+    """It stays open for as long as it is in use."""
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def __del__(self) -> None:
+        if hasattr(self, "_stream"):
+            self._stream.close()
+
+
 class NpyWriter(_File):
     """Appends rows to a file whose shape is known ahead, and keeps its checksum."""
 

@@ -36,8 +36,8 @@ from stages.families.table.state.checkpoints import Checkpoints, check_disk_spac
 from stages.families.table.state.hub_files import gather_hubs
 from stages.families.table.warm_start import WarmStart
 
-# From here on, WN18RR lost more than 0.01 of MRR without hubs, and it has few.
-_MANY_RANKS = 8
+# CoDEx-S lost 0.02 of MRR with 127 nodes on each rank, and nothing with 508.
+_MANY_RANKS, _FEW_NODES = 8, 500
 
 
 def train(
@@ -147,10 +147,11 @@ def _begin(
         job.progress.no_effect(
             "when all nodes are negatives", degree_fraction=options.degree_fraction
         )
-    if group.size >= _MANY_RANKS and settings.score.has_relations:
+    share = graph.layout.nodes // group.size
+    if group.size >= _MANY_RANKS and settings.score.has_relations and share < _FEW_NODES:
         job.progress.warn(
-            f"{group.size} ranks can cost a sparse knowledge graph accuracy: if you can, use "
-            "fewer ranks with more threads"
+            f"each of the {group.size} ranks holds only {share} nodes to draw negatives from, "
+            "which costs accuracy: train so small a graph on fewer ranks"
         )
     if warm:
         warm.check(settings)

@@ -65,11 +65,17 @@ class ReplicatedEngine:
 
 
 def combined(before: Learned, vectors: np.ndarray, states: np.ndarray) -> Learned:
-    """Adagrad's sums add up, and each copy's move shrinks to what the total would have allowed.
+    """The Adagrad step of one batch that has all ranks' gradients. For one step it is exact.
 
-    A plain sum of the moves overshoots while the sums are small, and a mean slows rare rows.
+    That squares the sum of the gradients. The sum of their squares would be up to R times less
+    where the ranks agree, and the row would overshoot.
     """
-    total = before[1] + (states - before[1]).sum(axis=0)
-    # A frozen row's sums are negative.
-    scales = np.sqrt(np.abs(states) / (np.abs(total) + EPSILON))
-    return before[0] + (scales * (vectors - before[0])).sum(axis=0), total
+    # Each copy's gradient times the rate. A frozen row's sums are negative.
+    pulls = np.sqrt(np.abs(states) + EPSILON) * (vectors - before[0])
+    pull = pulls.sum(axis=0)
+    joint, apart = np.square(pull), np.square(pulls).sum(axis=0)
+    if states.shape[-1] == 1:
+        joint, apart = (each.sum(axis=1, keepdims=True) for each in (joint, apart))
+    agreement = np.divide(joint, apart, out=np.ones_like(joint), where=apart > 0)
+    total = before[1] + agreement * (states - before[1]).sum(axis=0)
+    return before[0] + pull / np.sqrt(np.abs(total) + EPSILON), total
