@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stages.core.runtime.arrays import between, find, pack, run_starts, unpack
-from stages.core.runtime.memory import blocks
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import squared_lengths
 from stages.core.scores.known import KnownEdges, Window, windows
@@ -26,6 +26,7 @@ _TRIAL_QUERIES = 8
 _DENSE_SHARE = 0.3
 # Fewer queries would not repay the sorting of the candidates.
 _PRUNED_QUERIES = 1000
+_FEW_QUERIES = 8
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,28 @@ class Search:
                 offer_by_length(
                     scorer, batch.vectors, window, top.best, self.team, self.memory, advance
                 )
+            elif len(batch) <= _FEW_QUERIES:
+                self._by_shard(scorer, batch, window, top.best)
+                advance((window.rows.stop - window.rows.start) * len(window.nodes))
             else:
                 scan(scorer, batch.vectors, window, top, self.team, advance)
         return top.best
+
+    def _by_shard(self, scorer: ModelVectors, batch: Batch, window: Window, best: Best) -> None:
+        """Reading is most of the work, so each thread scores the files that it reads."""
+        cuts = window.nodes.searchsorted([shard.start for shard in scorer.model.layout.all_shards])
+        parts = [nodes for nodes in np.split(window.nodes, cuts) if len(nodes)]
+        tops = [Top(batch.vectors, self.places(batch)) for _ in parts]
+
+        def search(at: int) -> None:
+            # On smaller blocks the threads would mostly wait for the GIL.
+            tops[at].block_nodes = block_rows(batch.vectors[0].nbytes)
+            scan(scorer, batch.vectors, window._replace(nodes=parts[at]), tops[at], self.team.alone)
+
+        self.team.run(search, len(parts))
+        scores, nodes = best.joined(*(each.best for each in tops))
+        # With the worst first they are a heap again.
+        best.put(slice(None), Best(scores[:, ::-1], nodes[:, ::-1]))
 
     def _by_bounds(self, catalogue: Catalogue, batch: Batch, window: Window, best: Best) -> bool:
         """Answer a window from a catalogue, unless that would rule too little out."""

@@ -22,6 +22,11 @@ class Team:
         self._pool = pool
         self.size = size
 
+    @property
+    def alone(self) -> "Team":
+        """For work inside a task, whose `run` then takes no other thread."""
+        return Team(self._pool, 1)
+
     def run(self, task: Callable[[int], None], count: int) -> None:
         """Call `task(0..count-1)`. The caller takes a share, which saves waking a thread."""
         members = min(self.size, count)

@@ -31,6 +31,10 @@ class Best(NamedTuple):
     def put(self, rows: np.ndarray | slice, other: "Best") -> None:
         self.scores[rows], self.nodes[rows] = other
 
+    def joined(self, *others: "Best") -> "Best":
+        """The best of these and of other nodes, in order and as many as these."""
+        return Best(*map(np.hstack, zip(self, *others, strict=True))).in_order(self.nodes.shape[1])
+
     def in_order(self, top: int | None = None) -> "Best":
         """Best first. Of two nodes that tie, the lower comes first."""
         order = np.lexsort((self.nodes, -self.scores))[:, :top]
@@ -72,5 +76,4 @@ class Top(Reducer):
             offer_block(scores, products, block.nodes, tile.queries, np.arange(len(scores)), best)
         else:
             nodes = np.broadcast_to(block.nodes, scores.shape)
-            both = Best(np.hstack([best.scores, scores]), np.hstack([best.nodes, nodes]))
-            self.best.put(tile.rows, both.in_order(best.nodes.shape[1]))
+            self.best.put(tile.rows, best.joined(Best(scores, nodes)))
