@@ -28,6 +28,9 @@ class _ArrayModel(Model):
     def take(self, nodes: np.ndarray, content: str = "vectors") -> np.ndarray:
         return self.nodes[nodes]
 
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        return self.nodes[nodes].any(axis=1)
+
     def read_whole(self, key: str) -> np.ndarray:
         return self.relations
 
@@ -54,4 +57,4 @@ def peer_model(work: Path, epoch: int, graph: Graph) -> Model:
         rows = rows_in(graph.relation_names, names("dynamic_rel_names.json"))
         score, relations = "complex", stored["relations"][np.concatenate([rows, rows + len(rows)])]
     meta = {**graph.artifact.meta, "model": score, "score": score, "dim": nodes.shape[1]}
-    return _ArrayModel(Artifact(work, {"meta": meta}), nodes, relations)
+    return _ArrayModel(Artifact(work, {"meta": meta, "files": {}}), nodes, relations)

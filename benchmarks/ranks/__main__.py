@@ -117,7 +117,7 @@ def memory(bench: Bench) -> Figures:
 if __name__ == "__main__":
     main(
         {
-            **{name: partial(accuracy, name, (1, 2, 4, 8, 16)) for name in RANKED},
+            **{name: partial(accuracy, name, (1, 4, 16)) for name in RANKED},
             "rate-gowalla": partial(rate, "gowalla", 4),
             "rate-fb15k-237": partial(rate, "fb15k-237", 12),
             "network": network,
