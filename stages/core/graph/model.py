@@ -130,15 +130,15 @@ class Model(Vocabulary):
 
     def reader(self, key: str) -> NpyReader:
         """Readers are kept, since opening a file takes longer than reading a few rows."""
-        return self._readers(key)
+        return self._readers(key, self.path_of(key))
 
     @cached_property
-    def _readers(self) -> Callable[[str], NpyReader]:
+    def _readers(self) -> Callable[[str, Path], NpyReader]:
         artifact = self.artifact
 
         @lru_cache(_OPEN_READERS)
-        def open_reader(key: str) -> NpyReader:
-            return KeptReader(path := artifact.locate(key), artifact.check_of(key, path))
+        def open_reader(key: str, path: Path) -> NpyReader:
+            return KeptReader(path, artifact.check_of(key, path))
 
         return open_reader
 
