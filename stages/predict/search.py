@@ -123,7 +123,9 @@ class Search:
 
         def search(at: int) -> None:
             # On smaller blocks the threads would mostly wait for the GIL.
-            tops[at].block_nodes = block_rows(batch.vectors[0].nbytes)
+            tops[at].block_nodes = block_rows(
+                batch.vectors[0].nbytes, self.memory // self.team.size
+            )
             scan(scorer, batch.vectors, window._replace(nodes=parts[at]), tops[at], self.team.alone)
 
         self.team.run(search, len(parts))
