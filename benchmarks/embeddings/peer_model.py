@@ -1,4 +1,4 @@
-"""Score PyTorch-BigGraph's vectors with gemb's ranker, so that both are judged alike."""
+"""Score PyTorch-BigGraph's vectors with gemb's evaluator, so that both are judged alike."""
 
 import json
 from dataclasses import dataclass

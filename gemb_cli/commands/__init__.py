@@ -23,6 +23,7 @@ from gemb_cli.commands import (
     sample_quantize,
     samples,
     train_embeddings,
+    train_ranker,
     tune,
     warm_up,
 )
@@ -35,6 +36,7 @@ COMMANDS: tuple[Command, ...] = (
     sample_quantize.sample_quantize,
     train_embeddings.train_embeddings,
     tune.tune,
+    train_ranker.train_ranker,
     optimize_qn.optimize_qn,
     gossip_avg.gossip_avg,
     evaluate.evaluate,

@@ -30,8 +30,9 @@ def predict(
 
     A NODE is an id, a readable name, or either as TYPE:TEXT. A higher score is better. For
     neighbours it is the cosine, from -1 to 1. For links it is the model's raw score (for TransE,
-    minus a distance): it orders the answers to one query, and is not a probability. A node is
-    never its own answer, and nor is an untrained node or a known edge.
+    minus a distance): it orders the answers to one query, and is not a probability. A model
+    of `train-ranker` adds one. A node is never its own answer, and nor is an untrained node or a
+    known edge.
 
     \b
     Examples:
@@ -59,6 +60,9 @@ def _for_people(summary: Summary) -> Summary:
     """The summary without what did not happen, and with the splits spelt out."""
     idle = {"unknown": 0, "trained_only": True, "exclude": "none"}
     shown = {key: value for key, value in summary.items() if idle.get(key, ...) != value}
+    for row in shown.get("results", []):
+        if row.get("reasons"):
+            row["reasons"] = "; ".join(row["reasons"])
     if splits := shown.get("exclude"):
         splits = "train,valid,test" if splits == "all" else splits
         shown["exclude"] = f"the graph's edges ({splits.replace(',', ', ')})"

@@ -21,7 +21,7 @@ from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.options import DEFAULT_TOP
 from stages.core.scores.queries import Queries
 from stages.core.scores.question import Question
-from stages.core.scores.ranking import Ranker
+from stages.core.scores.ranking import Evaluator
 from stages.core.scores.scorer import ModelVectors, Scorer, Vectors
 from stages.core.scores.user_metrics import UserMetrics
 from stages.core.scores.validation import BY_EDGE, check_metric, default_metric, top_of
@@ -60,13 +60,13 @@ def duel(now: Model, earlier: Model, scores: Artifact, metric: str | None, job: 
     carried = _Carried(earlier, graph)
     scorers = [ModelVectors(now), carried, *_charts(graph, carried, protocol, job)]
     with open_team(job.threads) as team:
-        ranker = Ranker(scorers, graph, protocol, team, job)
+        evaluator = Evaluator(scorers, graph, protocol, team, job)
         if metric in BY_EDGE:
-            means = _by_edge(ranker, metric)
+            means = _by_edge(evaluator, metric)
             best = asked.get("interval", {}).get(metric, [asked[metric]])[-1]
             best_lead = means[0] - means[1] + best - asked[metric]
         else:
-            means, best_lead = _by_user(ranker, metric)
+            means, best_lead = _by_user(evaluator, metric)
     score, before, *charts = means
     chart_drop = _share_lost(charts[0] - charts[1], charts[1]) if charts else 0.0
     return {
@@ -100,20 +100,20 @@ def _charts(graph: Graph, carried: "_Carried", protocol: Protocol, job: Job) -> 
     return [chart, _CarriedChart(old_chart, carried.nodes)]
 
 
-def _by_edge(ranker: Ranker, metric: str) -> list[float]:
-    gathered = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
-    for batch, standing in ranker.standings():
+def _by_edge(evaluator: Evaluator, metric: str) -> list[float]:
+    gathered = [EdgeMetrics(evaluator.graph.relation_count) for _ in evaluator.scorers]
+    for batch, standing in evaluator.standings():
         for metrics, counts in zip(gathered, standing.counts, strict=True):
             metrics.add(batch, counts)
     return [each.means()[metric] for each in gathered]
 
 
-def _by_user(ranker: Ranker, metric: str) -> tuple[list[float], float]:
+def _by_user(evaluator: Evaluator, metric: str) -> tuple[list[float], float]:
     """Each scorer's mean, and the most by which the first may truly lead the second."""
-    users = UserMetrics(ranker, top_of(metric) or DEFAULT_TOP)
-    for batch, standing in ranker.standings(by_user=True):
+    users = UserMetrics(evaluator, top_of(metric) or DEFAULT_TOP)
+    for batch, standing in evaluator.standings(by_user=True):
         users.add(batch, standing)
-    means = [users.means(each)[metric] for each in range(len(ranker.scorers))]
+    means = [users.means(each)[metric] for each in range(len(evaluator.scorers))]
     return means, users.lead(1, metric)[1]
 
 

@@ -6,17 +6,17 @@ from stages.core.runtime.job import Summary
 from stages.core.scores.baselines import Baseline
 from stages.core.scores.edge_metrics import EdgeMetrics
 from stages.core.scores.held_out import Batch
-from stages.core.scores.ranking import Ranker, Standing
+from stages.core.scores.ranking import Evaluator, Standing
 from stages.core.scores.user_metrics import COLD, EVERYONE, WARM, UserMetrics
 from stages.evaluate.losses import Contest
 
 
 class ByUser:
-    """The ranker's scorers are the model, and then the baselines."""
+    """The evaluator's scorers are the model, and then the baselines."""
 
-    def __init__(self, model: Model, ranker: Ranker, baselines: dict[str, Baseline]) -> None:
-        self._model, self._ranker, self._baselines = model, ranker, baselines
-        self.metrics = UserMetrics(ranker, ranker.top)
+    def __init__(self, model: Model, evaluator: Evaluator, baselines: dict[str, Baseline]) -> None:
+        self._model, self._evaluator, self._baselines = model, evaluator, baselines
+        self.metrics = UserMetrics(evaluator, evaluator.top)
         self._cold_edges = 0
 
     def add(self, batch: Batch, standing: Standing) -> None:
@@ -28,21 +28,22 @@ class ByUser:
 
     def summary(self, by_edge: list[EdgeMetrics]) -> Summary:
         """`by_edge` has the baselines' metrics. It warns if the model loses to one."""
-        ranker, metrics = self._ranker, self.metrics
+        evaluator, metrics = self._evaluator, self.metrics
         baselines = {
             name: {**self._means(1 + number, EVERYONE), "mrr": by_edge[number].means()["mrr"]}
             for number, name in enumerate(self._baselines)
         }
         if not metrics.users:
-            ranker.job.progress.warn(
+            evaluator.job.progress.warn(
                 f"each of the {metrics.pairs} held-out pairs is in an earlier split too, so no "
                 "list can hold one: give --repeats to offer and score them"
             )
         contest = Contest(self._model, metrics, self._baselines)
-        contest.tell(ranker.job.progress)
+        contest.tell(evaluator.job.progress)
         return {
             **self._means(0, EVERYONE),
-            "coverage": metrics.listed_items / ranker.protocol.item_count(ranker.graph.layout),
+            "coverage": metrics.listed_items
+            / evaluator.protocol.item_count(evaluator.graph.layout),
             "baselines": baselines,
             "popularity": baselines["popularity"],
             "loses_to": [loss.baseline for loss in contest.losses],
@@ -51,7 +52,7 @@ class ByUser:
             "users": metrics.users,
             "cold_users": metrics.count(COLD),
             "cold_edges": self._cold_edges,
-            "repeats": ranker.protocol.repeats,
+            "repeats": evaluator.protocol.repeats,
             "repeated_pairs": metrics.repeated_pairs,
         }
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.graph.seen import check_unseen
+from stages.core.graph.seen import check_unfitted, check_unseen
+from stages.core.ranker.scorer import ranked_vectors
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import block_rows
 from stages.core.runtime.threads import open_team
@@ -16,10 +17,11 @@ from stages.core.scores.edge_metrics import HEADS, TAILS, EdgeMetrics
 from stages.core.scores.held_out import Protocol
 from stages.core.scores.options import DEFAULT_CANDIDATES, RankingOptions
 from stages.core.scores.question import Question
-from stages.core.scores.ranking import Ranker
+from stages.core.scores.ranking import Evaluator
 from stages.core.scores.scorer import ModelVectors
 from stages.core.storage.fields import Identity
 from stages.evaluate.by_user import ByUser
+from stages.evaluate.calibration import Calibration
 from stages.evaluate.report import reported
 
 _ENDS = {"tails": TAILS, "heads": HEADS}
@@ -41,6 +43,7 @@ def evaluate_links(
         repeats=options.repeats and question.has_one_relation,
     )
     check_unseen(model, graph, options.split)
+    check_unfitted(model, graph, options.split)
     job.progress.no_effect("on undirected edges", direction=options.direction != question.direction)
     if protocol.name == "full":
         sampling = options.given("candidates seed")
@@ -69,10 +72,11 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
             job.progress.advance("checking vectors", first + len(vectors), nodes, "nodes")
     others = baselines(graph, protocol, job) if question.has_one_relation else {}
     with open_team(job.threads) as team:
-        scorers = [ModelVectors(model), *others.values()]
-        ranker = Ranker(scorers, graph, protocol, team, job, top if others else 0)
-        users = ByUser(model, ranker, others) if others else None
-        edges, *by_baseline = _gather(ranker, users)
+        scorers = [ranked_vectors(model) or ModelVectors(model), *others.values()]
+        evaluator = Evaluator(scorers, graph, protocol, team, job, top if others else 0)
+        users = ByUser(model, evaluator, others) if others else None
+        calibration = Calibration(evaluator) if model.is_ranked else None
+        edges, *by_baseline = _gather(evaluator, users, calibration)
     counts = edges.edges_by_relation
     relations = np.flatnonzero(counts)
     names = graph.relation_names.take(relations).to_pylist()
@@ -80,6 +84,7 @@ def measure_links(model: Model, graph: Graph, protocol: Protocol, top: int, job:
         **edges.means(),
         "random_mrr": edges.random_mrr(),
         **(users.summary(by_baseline) if users else {}),
+        **(calibration.summary if calibration else {}),
         "interval": edges.intervals() | (users.metrics.intervals() if users else {}),
         "protocol": protocol.name,
         "split": split,
@@ -112,16 +117,20 @@ def _edges_with_unseen_nodes(graph: Graph, protocol: Protocol) -> int:
     return sum(int((~graph.trained(edges[:, ::2])).any(axis=1).sum()) for edges in blocks)
 
 
-def _gather(ranker: Ranker, users: ByUser | None) -> list[EdgeMetrics]:
+def _gather(
+    evaluator: Evaluator, users: ByUser | None, calibration: Calibration | None
+) -> list[EdgeMetrics]:
     """Each scorer's metrics by edge. `users` gathers those by user."""
-    edges = [EdgeMetrics(ranker.graph.relation_count) for _ in ranker.scorers]
-    for batch, standing in ranker.standings():
+    edges = [EdgeMetrics(evaluator.graph.relation_count) for _ in evaluator.scorers]
+    for batch, standing in evaluator.standings():
         for metrics, counts in zip(edges, standing.counts, strict=True):
             metrics.add(batch, counts)
         edges[0].add_random(batch, standing.candidates)
-        if users and ranker.has_users(batch, by_user=False):
+        if calibration:
+            calibration.add(batch, standing)
+        if users and evaluator.has_users(batch, by_user=False):
             users.add(batch, standing)
-    if users and not ranker.protocol.takes_every_edge:
-        for batch, standing in ranker.standings(by_user=True):
+    if users and not evaluator.protocol.takes_every_edge:
+        for batch, standing in evaluator.standings(by_user=True):
             users.add(batch, standing)
     return edges

@@ -98,11 +98,15 @@ class Contest:
             if not self._is_behind(gap.baseline, metric, WARM):
                 return
         popular = self._mean("popularity", metric)
-        if gap.baseline == "own_history" and gap.other - popular >= telling:
+        if self.model.is_ranked:
+            return
+        if gap.baseline == "resource_allocation":
+            yield "Vectors blur who shares neighbours: run `gemb train-ranker`, which counts those"
+        elif gap.baseline == "own_history" and gap.other - popular >= telling:
             yield (
                 f"{metrics.repeated_pairs} of the {metrics.pairs} held-out pairs are repeats, and "
-                "vectors do not remember which items a user had: show users their own recent "
-                "items, and judge the model on new pairs, without --repeats"
+                "vectors do not remember which items a user had: run `gemb train-ranker`, which "
+                "does, or judge the model on new pairs, without --repeats"
             )
         elif gap.baseline == "recent_popularity" and gap.other - popular >= telling:
             trend = f"The edges have a trend (plain popularity has only {popular:.4g})"

@@ -9,7 +9,7 @@ from stages.core.fitting.scored import is_fit
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.origin import own_graph
-from stages.core.graph.seen import check_unseen
+from stages.core.graph.seen import check_unfitted, check_unseen
 from stages.core.runtime.errors import GateError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.options import refuse
@@ -115,6 +115,7 @@ def _comparable(
     model = Model.open(inputs.path)
     graph = _graph_of(model, inputs.graph)
     check_unseen(model, graph, earlier["split"])
+    check_unfitted(model, graph, earlier["split"])
     protocol = Protocol.choose(
         graph,
         earlier["split"],

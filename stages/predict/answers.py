@@ -1,12 +1,13 @@
 """The best answers to queries, as the rows of a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from stages.core.ranker.scorer import ranked_vectors
 from stages.core.runtime.arrays import equal_rows, pack, sorted_distinct
 from stages.core.runtime.errors import clip, clip_all
 from stages.core.runtime.job import Progress
@@ -20,6 +21,7 @@ from stages.predict.asking import Asked
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
 from stages.predict.offer import Offer
+from stages.predict.ranked import Answers, Ranking, ranker_columns
 from stages.predict.search import Batch, Search
 
 
@@ -30,6 +32,8 @@ class _Found(NamedTuple):
     ranks: np.ndarray
     nodes: np.ndarray
     scores: np.ndarray
+    probabilities: np.ndarray
+    reasons: np.ndarray
 
 
 @dataclass
@@ -41,6 +45,7 @@ class Answerer:
     progress: Progress
     offer: Offer | None = None
     group: ProcessGroup = ALONE
+    explain: int | None = None
     untrained_queries: int = 0
     chart_queries: int = 0
 
@@ -54,15 +59,21 @@ class Answerer:
         self.chart_queries += int((wanted & get_chart).sum())
         self.untrained_queries += int((~wanted).sum())
         none = np.zeros(0, np.int64)
-        parts = [_Found(none, none, none, np.zeros(0))]
+        parts = [_Found(none, none, none, np.zeros(0), np.zeros(0), np.zeros(0, object))]
         for types, rows in self._by_answer_types(asked, np.flatnonzero(wanted)):
             if (offered := self._offered(types)) is None or len(offered):
-                parts.append(self._found(asked, rows, types))
+                # A ranker has no evidence from the edges of `--with-edges`.
+                is_new = np.isin(asked.anchors[rows], self.nodes.new_numbers) & model.is_ranked
+                parts += [self._found(asked, rows[own], types) for own in equal_rows(is_new)]
         found = _Found(*map(np.concatenate, zip(*parts, strict=True)))
         order = found.rows.argsort(kind="stable")
-        rows, ranks, nodes, scores = (each[order] for each in found)
+        rows, ranks, nodes, scores, *about = (each[order] for each in found)
         columns = {name: column.take(rows) for name, column in asked.columns.items()}
-        return answer_rows(columns, ranks, model.names.describe(nodes), scores, trained[rows])
+        table = answer_rows(columns, ranks, model.names.describe(nodes), scores, trained[rows])
+        if model.is_ranked and asked.relations is not None:
+            for name, column in ranker_columns(about[0], about[1], self.explain).items():
+                table = table.append_column(name, column)
+        return table
 
     def _offered(self, types: range) -> np.ndarray | None:
         return self.offer.of(types) if self.offer else None
@@ -103,9 +114,10 @@ class Answerer:
         best = self._best(queries, types, are_links=asked.relations is not None)
         places, ranks = np.nonzero((best.scores > -np.inf)[index])
         own = index[places], ranks
-        return _Found(rows[places], ranks + 1, best.nodes[own], best.scores[own])
+        scores, nodes, *about = (each[own] for each in best)
+        return _Found(rows[places], ranks + 1, nodes, scores, *about)
 
-    def _best(self, queries: Queries, types: range, are_links: bool) -> Best:
+    def _best(self, queries: Queries, types: range, are_links: bool) -> Answers:
         model = self.nodes.model
         scorer = ModelVectors(model, cosine=not are_links)
         vectors = scorer.queries(queries, self.nodes.vectors(queries.anchors))
@@ -117,26 +129,44 @@ class Answerer:
             # New nodes have no edge in the graph, so they are answered without it.
             known = self.known.stored() if queries.anchors[0] < model.layout.nodes else None
         batch = Batch(scorer, queries, vectors, types, known, hidden, self._offered(types))
-        return batch.for_users(
-            self._on_ranks(batch) if self.group.size > 1 else self._search(batch)
-        )
+        return self._on_ranks(batch) if self.group.size > 1 else self._answers(batch)
 
-    def _search(self, batch: Batch) -> Best:
-        if self.approximation:
-            return self.approximation.best(self.search, batch)
-        return self.search.exact(batch)
+    def _answers(self, batch: Batch) -> Answers:
+        is_new = batch.queries.anchors[0] in self.nodes.new_numbers
+        if (
+            batch.scorer.metric == "cosine"
+            or is_new
+            or not (ranked := ranked_vectors(self.nodes.model))
+        ):
+            return Answers.of(batch.for_users(self._search(batch, self.search.top)))
+        ranking = Ranking(ranked, batch, self._search, self.search.team, self.explain)
+        return ranking.answers(self.search.places(batch))
 
-    def _on_ranks(self, batch: Batch) -> Best:
+    def _search(self, batch: Batch, top: int) -> Best:
+        search = replace(self.search, top=top)
+        return self.approximation.best(search, batch) if self.approximation else search.exact(batch)
+
+    def _on_ranks(self, batch: Batch) -> Answers:
         """Each rank searches for its share of the queries, and only rank 0 has any answers."""
         group, places = self.group, self.search.places(batch)
         rows = np.arange(*group.share.span(len(batch)))
-        own = self._search(batch.subset(rows)) if len(rows) else Best.empty(0, places)
-        parts = [each.arrays.values() for each in group.gather(Message(arrays=own._asdict()))]
+        own = self._answers(batch.subset(rows)) if len(rows) else Answers.of(Best.empty(0, places))
+        arrays = own._asdict()
+        del arrays["reasons"]
+        reasons = own.reasons.ravel().tolist() if self.explain else []
+        parts = group.gather(Message({"reasons": reasons}, arrays))
         # A message moves only while its sender waits.
         group.broadcast(Message())
         if not group.leads:
-            return Best.empty(len(batch), places)
-        return Best(*map(np.concatenate, zip(*parts, strict=True)))
+            return Answers.of(Best.empty(len(batch), places))
+        scores, nodes, probabilities = (
+            np.concatenate([each.arrays[name] for each in parts]) for name in arrays
+        )
+        found = Answers.of(Best(scores, nodes))._replace(probabilities=probabilities)
+        if self.explain:
+            lists = np.fromiter((own for each in parts for own in each.fields["reasons"]), object)
+            found = found._replace(reasons=lists.reshape(nodes.shape))
+        return found
 
 
 def answer_rows(

@@ -3,20 +3,27 @@
 import numpy as np
 import pyarrow as pa
 
-from stages.core.runtime.arrays import pack, unpack
+from stages.core.ranker.gathering import BY_VECTORS
+from stages.core.ranker.scorer import RankedVectors, ranked_vectors
+from stages.core.runtime.arrays import equal_rows, pack, unpack
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of
+from stages.core.scores.known import NO_PAIRS
 from stages.core.scores.queries import Queries
 from stages.core.tables.output import copied_field
 from stages.predict.encoder import Encoder
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
 from stages.predict.questions import Questions
+from stages.predict.ranked import Ranking, ranker_columns
+from stages.predict.search import Batch, Search
 
 _SCORED_VALUES = 1 << 18
 
 
-def score_edges(questions: Questions, encoder: Encoder, known: Known, team: Team) -> pa.RecordBatch:
+def score_edges(
+    questions: Questions, encoder: Encoder, known: Known, team: Team, explain: int | None
+) -> pa.RecordBatch:
     """A row for each edge. Its score is null if the model has not learned a part of it."""
     nodes, edges = encoder.nodes, encoder.edges(questions)
     encoder.count(usable := edges.min(axis=1) >= 0)
@@ -29,6 +36,18 @@ def score_edges(questions: Questions, encoder: Encoder, known: Known, team: Team
         if known:
             is_known[usable] = known.holds(whole)
 
+    about = {}
+    if ranked := ranked_vectors(nodes.model):
+        # A ranker has no evidence from the edges of `--with-edges`.
+        is_ranked = has_score & ~np.isin(edges[:, ::2], nodes.new_numbers).any(axis=1)
+        is_ranked &= edges[:, 2] < nodes.model.layout.nodes
+        probabilities, reasons = np.full(len(edges), np.nan), np.empty(len(edges), object)
+        search, rows = Search(BY_VECTORS, team, known.job.memory), np.flatnonzero(is_ranked)
+        for own in (rows[each] for each in equal_rows(nodes.types(edges[rows, 2]))):
+            found = _ranked(ranked, nodes, edges[own], search, explain)
+            scores[own], probabilities[own], reasons[own] = found
+        about = ranker_columns(probabilities, reasons, explain)
+
     columns = {role: questions[role] for role in questions.roles}
     if nodes.model.types.named:
         head, tail = (_described(nodes, ends) for ends in (edges[:, 0], edges[:, 2]))
@@ -36,7 +55,7 @@ def score_edges(questions: Questions, encoder: Encoder, known: Known, team: Team
     columns |= {"score": pa.array(scores, mask=~has_score), "trained": pa.array(trained)}
     if known:
         columns["known"] = pa.array(is_known)
-    batch = pa.record_batch(columns)
+    batch = pa.record_batch(columns | about)
     for name, column in questions.others.items():
         # In every table of answers, `node` holds ids.
         while name in (*batch.schema.names, "node"):
@@ -60,6 +79,24 @@ def _scores(nodes: Nodes, edges: np.ndarray, team: Team) -> np.ndarray:
 
     team.run(score_part, -(-len(edges) // step))
     return scores
+
+
+def _ranked(
+    ranked: RankedVectors, nodes: Nodes, edges: np.ndarray, search: Search, explain: int | None
+) -> list[np.ndarray]:
+    """The scores, probabilities and reasons of edges whose tails have one type."""
+    queries, index = Queries.distinct(edges[:, 0], edges[:, 1], False)
+    pairs, places = np.unique(pack(index, edges[:, 2]), return_inverse=True)
+    vectors, (owners, tails) = (
+        ranked.queries(queries, nodes.vectors(queries.anchors)),
+        unpack(pairs),
+    )
+    node_type = int(nodes.types(tails[:1])[0])
+    batch = Batch(ranked, queries, vectors, range(node_type, node_type + 1), None, NO_PAIRS)
+    ranking = Ranking(ranked, batch, lambda own, _: search.exact(own), search.team, explain)
+    first, lists = ranking.shortlists()
+    scores = lists.scores(pairs, ranked.score(vectors[owners], ranked.candidates(tails)))
+    return [each[places] for each in (scores, *ranking.about(pairs, scores, first, lists))]
 
 
 def _described(nodes: Nodes, ends: np.ndarray) -> dict[str, pa.Array]:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stages.core.graph.edge_files import EdgeFlags
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
+from stages.core.ranker.scorer import QUERY_BYTES
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import part_rows
@@ -63,7 +65,11 @@ def predict_links(
         if run.by_flags:
             # These answers are few, so they are printed as well as written.
             batches = list(batches)
-        summary = {"rows": write_table(to, batches, job.progress), "to": str(to)} if to else {}
+        summary = {}
+        if to:
+            is_text = to.suffix.lower() in (".tsv", ".csv") and options.explain
+            written = map(_with_reasons_joined, batches) if is_text else batches
+            summary = {"rows": write_table(to, written, job.progress), "to": str(to)}
         results: list[Summary] = []
         for batch in batches:
             if len(results) + len(batch) > MAX_PRINTED:
@@ -72,6 +78,12 @@ def predict_links(
                 )
             results += printable(batch, job.progress).to_pylist()
     return {**summary, **run.summary, "results": results}
+
+
+def _with_reasons_joined(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if (index := batch.schema.get_field_index("reasons")) < 0:
+        return batch
+    return batch.set_column(index, "reasons", pc.binary_join(batch["reasons"], "; "))
 
 
 def answer_table(
@@ -126,6 +138,11 @@ def _open_run(
         raise InputError(
             f"{model.path} is a {model.name} model, which has no chart for "
             "--fallback to give: drop that flag, or train a log with --model blend"
+        )
+    if options.explain and not model.is_ranked:
+        raise InputError(
+            f"--explain needs a ranker: run `gemb train-ranker {model.path} --out ranked`, and ask "
+            "that model"
         )
     if graph:
         model.check_graph(graph)
@@ -211,11 +228,12 @@ class _Run:
         # A part costs up to a pass over the model and the graph. Parts that grow with those keep
         # the time in proportion to the edges.
         rows = max(_PART_ROWS, model.layout.nodes, graph.edge_count("train") // 4 if graph else 0)
-        rows = min(rows, part_rows(8 * model.dim + 1024, self.job.memory))
+        row_bytes = 8 * model.dim + 1024 + QUERY_BYTES * model.is_ranked
+        rows = min(rows, part_rows(row_bytes, self.job.memory))
         file = self._file(options.edges)
         for questions in file.edges(rows):
             questions = questions.with_relation(options.relation)
-            yield score_edges(questions, encoder, self.known, self.team)
+            yield score_edges(questions, encoder, self.known, self.team, options.explain)
             self._advance(len(questions))
         self.summary |= self.known.summary
 
@@ -231,13 +249,20 @@ class _Run:
             approximation = Approximation(Indexes(model, folder, self.job))
         offer = Offer(model, options, progress)
         answerer = Answerer(
-            self.nodes, self.known, search, approximation, progress, offer, self.group
+            self.nodes,
+            self.known,
+            search,
+            approximation,
+            progress,
+            offer,
+            self.group,
+            options.explain,
         )
-        row_bytes = 16 * model.dim + 512 * top
+        row_bytes = 16 * model.dim + 512 * top + QUERY_BYTES * model.is_ranked
         rows = min(_PART_ROWS, _PART_ANSWERS // top, part_rows(row_bytes, memory))
         for asked in self._asked(asker, max(1, rows)):
             if asked.relations is None:
-                unused = options.given("exclude exclude_edges repeats fallback")
+                unused = options.given("exclude exclude_edges repeats fallback explain")
                 progress.no_effect("on neighbours", graph=self.given_graph, **unused)
             else:
                 self.summary |= self.known.summary

@@ -72,7 +72,9 @@ class Lists:
     def of(cls, held: Held, options: PredictOptions, job: Job) -> "Lists | None":
         """None if the long way must serve these options."""
         model, memory = held.model, job.memory
-        if len(model.signatures.rows) != 1 or (options.fallback and model.chart is None):
+        if len(model.signatures.rows) != 1 or model.is_ranked:
+            return None
+        if options.fallback and model.chart is None:
             return None
         known = read_known(Nodes(model), None, held.graph, options, job)
         if known.lack or job.progress.warnings:

@@ -57,6 +57,9 @@ class PredictOptions(Options):
         int | None,
         Option(f"The answers to each query. Default: {DEFAULT_TOP}.", "K", low=1, high=100_000),
     ] = None
+    explain: Annotated[
+        int | None, Option("Give so many reasons for each answer of a ranker.", "N", low=1, high=20)
+    ] = None
     exclude: Annotated[
         str | None,
         Option("The graph's splits to leave out. Default: all.", choices=EXCLUDED_SPLITS),

@@ -32,7 +32,7 @@ def predict(
     refuse("predicting labels", **options.asked, with_edges=options.with_edges)
     unused = options.given(
         "relation side top columns neighbours exclude exclude_edges min_weight approximate index "
-        "repeats only block fallback"
+        "repeats only block fallback explain"
     )
     job.progress.no_effect("on predicted labels", graph=graph, **unused)
     if not to:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import SCAN_EDGES, Graph
 from stages.core.graph.model import Model
+from stages.core.graph.names import shown_names
 from stages.core.runtime.arrays import pack, unpack
 from stages.core.runtime.job import Job, Progress, Summary
 from stages.core.runtime.threads import Team
@@ -25,7 +26,6 @@ from stages.predict.nodes import Nodes
 from stages.predict.search import Search
 from stages.report import page
 from stages.report.node_map import best_connected
-from stages.report.words import node_names, shown_names
 
 _EXAMPLES = 6
 _ANSWERS = 5
@@ -103,7 +103,7 @@ class Examples:
             found, type_name = answers[row], model.types.names[answer_type]
             nodes = model.names.find(found["node"], answer_type)
             is_true = np.isin(nodes, held_out[owners == index[row]])
-            items = list(zip(shown_names(found), is_true.tolist(), strict=True))
+            items = list(zip(_with_reasons(found), is_true.tolist(), strict=True))
             if model.types.named:
                 # A relation with answers of several types has a list for each.
                 kinds = found["type"].to_pylist()
@@ -127,7 +127,7 @@ class Examples:
             items, times = np.append(items, entries.neighbours[own]), np.append(times, when[own])
             latest = np.argsort(-times, kind="stable")[:_ANSWERS]
             items, times, count = items[latest], times[latest], count + int(own.sum())
-        names, title = node_names(self.model, items), f"History: {len(items)} of {count:,}"
+        names, title = self.model.names.shown(items), f"History: {len(items)} of {count:,}"
         if not graph.has_times():
             return title, list(names)
         dates = map(format_time, times.tolist())
@@ -137,27 +137,43 @@ class Examples:
         """Each node's name, and its type if the user named that."""
         types = self.model.types
         kinds = [types.names[each] * types.named for each in self.model.layout.type_of(nodes)]
-        return list(zip(node_names(self.model, nodes), kinds, strict=True))
+        return list(zip(self.model.names.shown(nodes), kinds, strict=True))
 
     def _answers(
         self, anchors: np.ndarray, relations: np.ndarray | None, reverse: bool
     ) -> list[dict[str, pa.Array]]:
         """The columns that `predict` gives for each anchor."""
-        table = self._table(anchors, relations, reverse, _ANSWERS)
+        table = self._table(anchors, relations, reverse, _ANSWERS, explain=1)
         return [_columns(table.filter(pc.equal(table["row"], row))) for row in range(len(anchors))]
 
     def _table(
-        self, anchors: np.ndarray, relations: np.ndarray | None, reverse: bool, top: int
+        self,
+        anchors: np.ndarray,
+        relations: np.ndarray | None,
+        reverse: bool,
+        top: int,
+        explain: int | None = None,
     ) -> pa.RecordBatch:
         model, rows = self.model, pa.array(range(len(anchors)))
         known = Known(self.graph, "train", np.zeros((0, 3), int), model.undirected, self.job)
         search = Search(top, self.team, self.job.memory)
-        answerer = Answerer(Nodes(model), known, search, None, Progress())
+        answerer = Answerer(Nodes(model), known, search, None, Progress(), explain=explain)
         return answerer.table(Asked(anchors, relations, reverse, {"row": rows}, None))
 
 
 def _columns(table: pa.RecordBatch) -> dict[str, pa.Array]:
     return dict(zip(table.schema.names, table.columns, strict=True))
+
+
+def _with_reasons(found: dict[str, pa.Array]) -> list[page.Cell]:
+    """Each answer's name, with a ranker's probability and strongest reason."""
+    if "reasons" not in found:
+        return list(shown_names(found))
+    about = (found[key].to_pylist() for key in ("probability", "reasons"))
+    return [
+        (name, f"{probability:.0%}: {reasons[0]}")
+        for name, probability, reasons in zip(shown_names(found), *about, strict=True)
+    ]
 
 
 def _some_edges(graph: Graph, question: Question, splits: list[str]) -> np.ndarray:

@@ -11,7 +11,6 @@ from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.artifact import Artifact
 from stages.report import page
 from stages.report.projection import project
-from stages.report.words import node_names
 
 _NODES = 1000
 _COLOURS = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #bcbd22 #17becf"
@@ -49,7 +48,7 @@ def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int
 
 def node_map(model: Model, others: list[Artifact]) -> str:
     nodes = best_connected(model)
-    labels, names = _labels(model, nodes, others), node_names(model, nodes)
+    labels, names = _labels(model, nodes, others), model.names.shown(nodes)
     commonest = [label for label, _ in Counter(labels.values()).most_common()]
     legend = dict(zip(commonest, _COLOURS.split(), strict=False))
     points, places = [], project(model.without_bias(model.take(nodes)))

@@ -12,6 +12,7 @@ _BASELINES = {
     "popularity": "Offering the most popular",
     "recent_popularity": "Offering the recent chart",
     "own_history": "Offering the user's own items",
+    "resource_allocation": "Offering shared neighbours",
 }
 _GROUPS = {"warm": "Users with a history", "cold": "New users"}
 
@@ -29,6 +30,7 @@ def results(reports: list[Entry]) -> Iterator[str]:
         yield page.grid(_headline(runs))
         yield _metrics(runs)
         yield from _by_group(runs[-1].summary)
+        yield from _calibration(runs[-1].summary)
         yield from _by_relation(runs[-1], _before(runs))
         yield from _by_class(runs[-1], _before(runs))
 
@@ -124,6 +126,24 @@ def _by_group(summary: Summary) -> Iterator[str]:
         yield page.table(["Group", "Users", *(name for _, name, _ in metrics)], rows)
     if summary.get("coverage") is not None:
         yield page.paragraph(f"{summary['coverage']:.1%} of the items are in some user's list.")
+
+
+def _calibration(summary: Summary) -> Iterator[str]:
+    if bands := summary.get("calibration"):
+        yield page.heading("Are the probabilities right?")
+        yield page.paragraph(
+            "The first ten answers of each list, by their probability. On average it is off by "
+            f"{summary['calibration_error']:.3f}."
+        )
+        rows: list[list[page.Cell]] = [
+            [
+                f"{each['from']:.0%} to {each['from'] + 0.1:.0%}",
+                f"{each['answers']:,}",
+                *(f"{each[key]:.1%}" for key in ("probability", "true")),
+            ]
+            for each in bands
+        ]
+        yield page.table(["Band", "Answers", "Mean probability", "Share that is true"], rows)
 
 
 def _by_relation(run: Entry, before: Entry | None) -> Iterator[str]:

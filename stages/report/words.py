@@ -3,9 +3,6 @@
 import re
 from typing import Any
 
-import numpy as np
-
-from stages.core.graph.graph import Vocabulary
 from stages.core.runtime.units import format_setting, format_value
 
 # A name and a meaning for each metric, the most telling first. {k} is the number in its key.
@@ -110,14 +107,3 @@ def range_text(summary: dict[str, Any], key: str) -> str:
 
 def setting_text(value: Any, key: str) -> str:
     return text_of(value, "settings") if isinstance(value, dict) else format_setting(value, key)
-
-
-def shown_names(columns: dict[str, Any]) -> list[str]:
-    """Each node's readable name, or else its id, from the columns that describe nodes."""
-    ids = columns["node"].to_pylist()
-    names = columns["name"].to_pylist() if "name" in columns else ids
-    return [name or each for name, each in zip(names, ids, strict=True)]
-
-
-def node_names(vocabulary: Vocabulary, nodes: np.ndarray) -> list[str]:
-    return shown_names(vocabulary.names.describe(nodes))

@@ -59,7 +59,7 @@ class Adjacency:
         self._nodes, self.size = graph.layout.nodes, 2 * graph.edge_count(split)
         self._limits = {
             "neighbours": self._nodes,
-            "relations": graph.relation_count + graph.reverse_offset,
+            "relations": graph.relation_rows,
         }
         columns = [("neighbours", "<i4"), ("relations", "<i4")]
         if weights_key(split) in graph.artifact.files:

@@ -98,6 +98,10 @@ class Vocabulary:
         """Row r + this of the relation table serves relation r from tail to head."""
         return 0 if self.undirected else self.relation_count
 
+    @property
+    def relation_rows(self) -> int:
+        return self.relation_count + self.reverse_offset
+
     @cached_property
     def names(self) -> NodeNames:
         path, seed = self.path_of("nodes"), self.artifact.meta["name_seed"]

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,9 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Model(Vocabulary):
+    # `ranked_vectors` keeps a ranker here, once it is read.
+    kept: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+
     @classmethod
     def open(cls, path: Path) -> "Model":
         return cls(Artifact.open(path, "model"))
@@ -51,6 +55,11 @@ class Model(Vocabulary):
     def is_network(self) -> bool:
         """Whether the vectors were computed from features, and not learned one for each node."""
         return "network" in self.artifact.files
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether `gemb train-ranker` made it."""
+        return "ranker" in self.artifact.meta
 
     @property
     def classes(self) -> list[str]:

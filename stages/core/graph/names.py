@@ -136,6 +136,9 @@ class NodeNames:
             columns["name"] = self.take(nodes, "name")
         return columns
 
+    def shown(self, nodes: np.ndarray) -> list[str]:
+        return shown_names(self.describe(nodes))
+
     def check_whole(self) -> None:
         if self.check:
             self.check.finish()
@@ -272,3 +275,10 @@ def row_groups(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
 
 def _first_group(names: pa.Array) -> int:
     return min(_GROUP_ROWS, int(string_buffers(names[:_GROUP_ROWS])[0].searchsorted(_GROUP_BYTES)))
+
+
+def shown_names(columns: dict[str, pa.Array]) -> list[str]:
+    """Each node's readable name, or else its id, from the columns that describe nodes."""
+    ids = columns["node"].to_pylist()
+    names = columns["name"].to_pylist() if "name" in columns else ids
+    return [name or each for name, each in zip(names, ids, strict=True)]

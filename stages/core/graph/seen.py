@@ -20,6 +20,7 @@ from stages.core.runtime.job import Job, Progress
 from stages.core.storage.hashing import hash_names, mix
 
 SEEN_EDGES, SEEN_LABELS = "seen-edges", "seen-labels"
+FITTED_EDGES = "ranker-edges"
 # Up to this many edges are all known again. Beyond that, those with the lowest hashes are: as
 # many, or this share of a huge graph, which still finds a leak of 50,000 held-out edges.
 ALL_EDGES, _LEAST_SHARE = 1 << 17, 1 / 2048
@@ -66,6 +67,11 @@ class SeenEdges:
         if isinstance(holder, Model) and has_trained and (graph := find_graph(holder)):
             return cls.of_graph(graph)
         return cls()
+
+    @classmethod
+    def fitted_by(cls, ranked: Model) -> "SeenEdges":
+        """The edges that a ranker's weights were fitted on."""
+        return cls(ranked.read_whole(FITTED_EDGES), **ranked.artifact.meta["ranker"]["seen"])
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -136,6 +142,22 @@ def check_unseen(model: Model, graph: Graph, split: str, seen: SeenEdges | None 
             f"{model.path} has learnt from {split} edges of {graph.path} (at least {count} of the "
             f"{graph.edge_count(split)}), so a score would flatter it: train a model on "
             f"{graph.path}, with no --init that has seen its held-out edges, and score that"
+        )
+
+
+def check_unfitted(model: Model, graph: Graph, split: str) -> None:
+    """Refuse to score a ranker on the edges that it was fitted on."""
+    if not model.is_ranked:
+        return
+    if not model.artifact.meta["ranker"]["is_carried"] and is_own_graph(model.artifact, graph):
+        is_fitted = split == "valid"
+    else:
+        is_fitted = _count_seen(model, SeenEdges.fitted_by(model), graph, split) > 0
+    if is_fitted:
+        raise InputError(
+            f"the ranker of {model.path} was fitted on {split} edges of {graph.path}, so a score "
+            "would flatter it: run `gemb evaluate` on other edges, such as its --split test, or "
+            "on the model that it was made of"
         )
 
 

@@ -47,6 +47,14 @@ class KnownEdges:
                 index, hit = find(keys, pack(entries.nodes, entries.relations))
                 yield sorted_distinct(pack(index[hit], entries.neighbours[hit]))
 
+    def holds(self, queries: Queries, pairs: np.ndarray) -> np.ndarray:
+        """Whether the edges have each of some sorted pairs."""
+        found = np.zeros(len(pairs), bool)
+        for block in self.pairs(queries) if len(pairs) else ():
+            index, hit = find(pairs, block)
+            found[index[hit]] = True
+        return found
+
     def most_answers(self, queries: Queries) -> np.ndarray:
         """For each query, the count of its anchor's edges."""
         anchors, index = np.unique(queries.anchors, return_inverse=True)

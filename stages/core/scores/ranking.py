@@ -9,14 +9,15 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.options import SPLITS
-from stages.core.runtime.arrays import between, equal_rows, pack, unpack
+from stages.core.runtime.arrays import between, equal_rows, find, pack, unpack
 from stages.core.runtime.job import Job
 from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import Team
 from stages.core.scores.held_out import Batch, Protocol, batches
 from stages.core.scores.known import NO_PAIRS, KnownEdges, windows
+from stages.core.scores.leaders import Leaders
 from stages.core.scores.queries import Queries, pairs_of
-from stages.core.scores.ranks import Ranks, RanksAndTop
+from stages.core.scores.ranks import Ranks, RanksAndTop, count_within
 from stages.core.scores.scan import scan
 from stages.core.scores.scorer import Scorer
 from stages.core.scores.top import Top
@@ -31,12 +32,14 @@ class Standing(NamedTuple):
     """Each answer's place among the candidates of its type that are not hidden from its query.
 
     `counts` and `offered` have the `Ranks` of each scorer, and `candidates` says how many compete.
-    `best` has the first scorer's best of those for each user, as sorted pairs.
+    `best` has the first scorer's best of those for each user, as sorted pairs. Each scorer's
+    `leaders` include those that are hidden.
     """
 
     counts: np.ndarray
     offered: np.ndarray
     candidates: np.ndarray
+    leaders: tuple[Leaders, ...] = ()
     best: np.ndarray = NO_PAIRS
     best_scores: np.ndarray = np.zeros(0)
 
@@ -44,11 +47,14 @@ class Standing(NamedTuple):
         """The standing of some queries, whose answers lie at those places."""
         own, best = pairs_of(self.best, rows)
         counts, offered = self.counts[:, places], self.offered[:, places]
-        return Standing(counts, offered, self.candidates[places], best, self.best_scores[own])
+        leaders = tuple(each.part(rows) for each in self.leaders)
+        return Standing(
+            counts, offered, self.candidates[places], leaders, best, self.best_scores[own]
+        )
 
 
 @dataclass(frozen=True)
-class Ranker:
+class Evaluator:
     """With a `top`, it also finds the first scorer's best candidates for lists of that length."""
 
     scorers: list[Scorer]
@@ -63,7 +69,8 @@ class Ranker:
         """Half of the memory is for the rows of queries and answers, and half for windows."""
         row_bytes = sum(each.candidates(np.zeros(1, np.int64)).nbytes for each in self.scorers)
         least = min(_MIN_BATCH, max(16, _MIN_PLACES // self._places))
-        return max(least, self.job.memory // (8 * row_bytes + 512 + _PLACE_BYTES * self._places))
+        others = 512 + _PLACE_BYTES * self._places + sum(each.leader_bytes for each in self.scorers)
+        return max(least, self.job.memory // (8 * row_bytes + others))
 
     @property
     def _places(self) -> int:
@@ -126,10 +133,13 @@ class Ranker:
             self.job.progress.advance(task, done, total, "scores")
 
         found = [self._rank(batch, *group, standing, with_best, advance) for group in groups]
-        best, scores = map(np.concatenate, zip(*found, strict=True))
+        best, scores = (np.concatenate([each[at] for each in found]) for at in (0, 1))
+        leaders = (
+            Leaders.joined(list(own)) for own in zip(*(each[2] for each in found), strict=True)
+        )
         # A user whose answers lie in two parts has the same best in both.
         best, firsts = np.unique(best, return_index=True)
-        return standing._replace(best=best, best_scores=scores[firsts])
+        return standing._replace(leaders=tuple(leaders), best=best, best_scores=scores[firsts])
 
     def _rank(
         self,
@@ -139,10 +149,10 @@ class Ranker:
         out: Standing,
         with_best: bool,
         advance: Callable[[int], None],
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, list[Leaders]]:
         """Rank the answers at some places of a batch, which all have the same candidates.
 
-        Returns the best pairs of the queries that get a list, and their scores.
+        Returns the best pairs of the queries that get a list, their scores, and the leaders.
         """
         owners, answers = unpack(batch.pairs[places])
         asked, owners = np.unique(owners, return_inverse=True)
@@ -160,11 +170,51 @@ class Ranker:
                 # The first scorer is the model, which takes nearly all of the time.
                 told = None if number else advance
                 scan(scorer, rows[number], window, reducers[number], self.team, told)
+        scores, nodes = top.best
+        best, scores = pack(np.arange(len(asked))[:, None], nodes), scores.ravel()
+        best, scores = best.ravel()[scores > -np.inf], scores[scores > -np.inf]
+        layout, all_leaders = self.graph.layout, []
+        span = range(*layout.type_range(layout.type_of(answers[:1])[0]))
+        for number, scorer in enumerate(self.scorers):
+            leaders = scorer.leaders(queries, span, self.team, self.job.memory // 2)
+            all_leaders.append(leaders.renumbered(asked))
+            if leaders.come_first and len(leaders.pairs):
+                is_rival = ~known.holds(queries, leaders.pairs)
+                is_rival &= self.protocol.is_candidate(layout, unpack(leaders.pairs)[1])
+                pairs = pack(owners, answers)
+                self._put_first(scorer, queries, pairs, leaders, is_rival, ranks[number])
+                if with_best and not number:
+                    rivals = leaders.pairs[is_rival]
+                    best, scores = np.r_[best, rivals], np.r_[scores, np.zeros(len(rivals))]
+                    scores = leaders.lifted(best, scores)
         out.counts[:, places] = [each.counts for each in ranks]
         out.offered[:, places] = [each.offered for each in ranks]
-        scores, nodes = top.best
-        kept = (scores > -np.inf) & self.scorers[0].can_answer(queries.anchors)[:, None]
-        return pack(asked[:, None], nodes)[kept], scores[kept]
+        owners, nodes = unpack(best)
+        kept = self.scorers[0].can_answer(queries.anchors)[owners]
+        return pack(asked[owners], nodes)[kept], scores[kept], all_leaders
+
+    def _put_first(
+        self,
+        scorer: Scorer,
+        queries: Queries,
+        pairs: np.ndarray,
+        leaders: Leaders,
+        is_rival: np.ndarray,
+        ranks: Ranks,
+    ) -> None:
+        """Mend the ranks of some pairs, in which the leaders stood by their usual scores."""
+        (places, leads), rivals = find(leaders.pairs, pairs), leaders.take(is_rival)
+        owners, rival_owners = unpack(pairs)[0], unpack(rivals.pairs)[0]
+        own_scores = leaders.scores[places[leads]]
+        among = count_within(owners[leads], own_scores, rival_owners, rivals.scores)
+        is_ahead = np.isin(rival_owners, behind := owners[~leads])
+        own, usual = (
+            self.scores(scorer, queries, each) for each in (pairs[~leads], rivals.pairs[is_ahead])
+        )
+        change = -count_within(behind, own, rival_owners[is_ahead], usual)
+        change[:, 0] += np.bincount(rival_owners, minlength=len(queries))[behind]
+        for counts in (ranks.counts, ranks.offered):
+            counts[leads], counts[~leads] = among, (counts[~leads] + change).clip(0)
 
 
 def _is_cut_in_order(graph: Graph) -> bool:

@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from stages.core.graph.model import Model
+from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of, squared_lengths
 from stages.core.scores.known import is_range
+from stages.core.scores.leaders import Leaders
 from stages.core.scores.products import Products
 from stages.core.scores.queries import Queries
 from stages.core.scores.rank_kernels import exact_scores
@@ -21,6 +23,8 @@ class Scorer(ABC):
 
     # False promises that all queries give a candidate the same score, which makes ranks quicker.
     is_personal = True
+    # What a query's `leaders` take.
+    leader_bytes = 0
 
     @abstractmethod
     def score(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -48,6 +52,10 @@ class Scorer(ABC):
     def products(self, candidates: np.ndarray, coarse: bool) -> Products | None:
         """A rounded first pass, which then stands in for `score` on whole tiles."""
         return None
+
+    def leaders(self, queries: Queries, span: range, team: Team, memory: int) -> Leaders:
+        """The nodes of one type that come before those which `score` orders."""
+        return Leaders()
 
 
 class Vectors(Scorer):

@@ -11,9 +11,7 @@ import numpy as np
 
 from stages.core.runtime.arrays import find, pack, run_starts, sorted_distinct, unpack
 from stages.core.scores.held_out import Batch
-from stages.core.scores.known import KnownEdges
-from stages.core.scores.queries import Queries
-from stages.core.scores.ranking import Ranker, Standing
+from stages.core.scores.ranking import Evaluator, Standing
 from stages.core.scores.ranks import count_within
 
 
@@ -21,7 +19,7 @@ from stages.core.scores.ranks import count_within
 class Lists:
     """What turns a `Standing` into places in the users' lists. Each mask marks some `pairs`."""
 
-    ranker: Ranker
+    evaluator: Evaluator
     standing: Standing
     pairs: np.ndarray
     # The number of each pair's list, which is of one query and one type.
@@ -31,25 +29,27 @@ class Lists:
     repeated: np.ndarray
     # The pair is held out, and not left out of the list as a repeat.
     wanted: np.ndarray
-    # The ranker hid the pair, which is not held out, and a list may hold it.
+    # The evaluator hid the pair, which is not held out, and a list may hold it.
     restored: np.ndarray
-    # The user's own node, which the ranker counted, and `predict` would never offer.
+    # The user's own node, which the evaluator counted, and `predict` would never offer.
     removed: np.ndarray
 
     @classmethod
-    def of(cls, ranker: Ranker, batch: Batch, standing: Standing) -> "Lists":
-        graph, queries = ranker.graph, batch.queries
-        hidden = sorted_distinct(np.concatenate([batch.pairs, *ranker.restorable.pairs(queries)]))
+    def of(cls, evaluator: Evaluator, batch: Batch, standing: Standing) -> "Lists":
+        graph, queries = evaluator.graph, batch.queries
+        hidden = sorted_distinct(
+            np.concatenate([batch.pairs, *evaluator.restorable.pairs(queries)])
+        )
         selves = [] if graph.signatures.is_log else [pack(np.arange(len(queries)), queries.anchors)]
         pairs = sorted_distinct(np.concatenate([hidden, *selves]))
         owners, nodes = unpack(pairs)
         held_out, is_hidden = find(batch.pairs, pairs)[1], find(hidden, pairs)[1]
-        is_earlier = _among(ranker.earlier, queries, pairs)
-        is_allowed = ranker.protocol.repeats | ~is_earlier
-        drawn = ranker.protocol.is_candidate(graph.layout, nodes)
+        is_earlier = evaluator.earlier.holds(queries, pairs)
+        is_allowed = evaluator.protocol.repeats | ~is_earlier
+        drawn = evaluator.protocol.is_candidate(graph.layout, nodes)
         lists = pack(owners, graph.layout.type_of(nodes))
         return cls(
-            ranker,
+            evaluator,
             standing,
             pairs,
             users=np.cumsum(np.diff(lists, prepend=-1) > 0),
@@ -96,8 +96,8 @@ class Lists:
 
     def items(self, scores: np.ndarray, shown: np.ndarray, top: int) -> np.ndarray:
         """The candidates in the scored users' lists, by the first scorer. Of a tie, the lower."""
-        layout, best = self.ranker.graph.layout, self.standing.best
-        drawn = self.ranker.protocol.is_candidate(layout, unpack(self.pairs)[1])
+        layout, best = self.evaluator.graph.layout, self.standing.best
+        drawn = self.evaluator.protocol.is_candidate(layout, unpack(self.pairs)[1])
         added, others = shown & (self.restored | self.wanted & drawn), ~find(self.pairs, best)[1]
         owners, nodes = unpack(np.concatenate([best[others], self.pairs[added]]))
         scores = np.concatenate([self.standing.best_scores[others], scores[added]])
@@ -107,12 +107,3 @@ class Lists:
         owners, items = unpack(self.pairs[self.wanted])
         is_scored = find(pack(owners, layout.type_of(items)), lists)[1]
         return nodes[is_scored & (np.arange(len(lists)) - lists.searchsorted(lists) < top)]
-
-
-def _among(edges: KnownEdges, queries: Queries, pairs: np.ndarray) -> np.ndarray:
-    """Whether the edges have each pair."""
-    found = np.zeros(len(pairs), bool)
-    for block in edges.pairs(queries):
-        index, hit = find(pairs, block)
-        found[index[hit]] = True
-    return found

@@ -5,7 +5,7 @@ import numpy as np
 from stages.core.runtime.arrays import unpack
 from stages.core.scores.held_out import Batch
 from stages.core.scores.intervals import interval
-from stages.core.scores.ranking import Ranker, Standing
+from stages.core.scores.ranking import Evaluator, Standing
 from stages.core.scores.user_lists import Lists
 
 WARM, COLD, EVERYONE = slice(0, 1), slice(1, 2), slice(0, 2)
@@ -16,24 +16,24 @@ _PAIR_BYTES = 400
 class UserMetrics:
     """Each scorer's metrics, from batches that each hold all the held-out edges of their users."""
 
-    def __init__(self, ranker: Ranker, top: int) -> None:
-        self._ranker, self.top = ranker, top
+    def __init__(self, evaluator: Evaluator, top: int) -> None:
+        self._evaluator, self.top = evaluator, top
         self.names = f"recall_at_{top}", f"ndcg_at_{top}", "auc"
         self.pairs = self.repeated_pairs = 0
         self._users = np.zeros(2, np.int64)
         # By group, scorer and metric: the sums of the values, of their squares, and of the squares
         # of their gaps to the first scorer's.
-        self._sums, self._squares, self._gaps = np.zeros((3, 2, len(ranker.scorers), 3))
-        self._is_listed = np.zeros(ranker.graph.layout.nodes if ranker.top else 0, bool)
+        self._sums, self._squares, self._gaps = np.zeros((3, 2, len(evaluator.scorers), 3))
+        self._is_listed = np.zeros(evaluator.graph.layout.nodes if evaluator.top else 0, bool)
 
     def add(self, batch: Batch, standing: Standing, is_cold: np.ndarray | None = None) -> None:
         """`is_cold` tells the group of each query."""
         is_cold = np.zeros(len(batch.queries), bool) if is_cold is None else is_cold
-        for rows in self._ranker.restorable.spans(
-            batch.queries, self._ranker.job.memory // _PAIR_BYTES
+        for rows in self._evaluator.restorable.spans(
+            batch.queries, self._evaluator.job.memory // _PAIR_BYTES
         ):
             part, places = batch.part(rows)
-            lists = Lists.of(self._ranker, part, standing.part(rows, places))
+            lists = Lists.of(self._evaluator, part, standing.part(rows, places))
             self.pairs += len(part.pairs)
             self.repeated_pairs += int(lists.repeated.sum())
             if lists.wanted.any():
@@ -43,11 +43,12 @@ class UserMetrics:
         """By user, scorer and metric."""
         owners, nodes = unpack(lists.pairs)
         values = []
-        for number, scorer in enumerate(self._ranker.scorers):
-            scores = self._ranker.scores(scorer, batch.queries, lists.pairs)
+        for number, scorer in enumerate(self._evaluator.scorers):
+            scores = self._evaluator.scores(scorer, batch.queries, lists.pairs)
+            scores = lists.standing.leaders[number].lifted(lists.pairs, scores)
             shown = scorer.can_offer(nodes) & scorer.can_answer(batch.queries.anchors)[owners]
             values.append(lists.metrics(number, scores, shown, self.top))
-            if self._ranker.top and not number:
+            if self._evaluator.top and not number:
                 self._is_listed[lists.items(scores, shown, self.top)] = True
         return np.stack(values, axis=1)
 
@@ -67,7 +68,7 @@ class UserMetrics:
 
     @property
     def listed_items(self) -> int:
-        """How many candidates are in some list of the first scorer, if the ranker has a `top`."""
+        """How many candidates the first scorer lists, if the evaluator has a `top`."""
         return int(np.count_nonzero(self._is_listed))
 
     def means(self, scorer: int = 0, group: slice = EVERYONE) -> dict[str, float]:

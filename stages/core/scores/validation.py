@@ -13,7 +13,7 @@ from stages.core.scores.edge_metrics import EdgeMetrics
 from stages.core.scores.held_out import SAMPLE_EDGES, Protocol
 from stages.core.scores.options import DEFAULT_TOP, MAX_TOP
 from stages.core.scores.question import Question
-from stages.core.scores.ranking import Ranker
+from stages.core.scores.ranking import Evaluator
 from stages.core.scores.scorer import ModelVectors
 from stages.core.scores.user_metrics import UserMetrics
 
@@ -61,13 +61,13 @@ def validate(
     """Higher is better. Every model of a graph is measured on the same edges and candidates."""
     protocol = protocol or Protocol.choose(graph, "valid", most_edges=SAMPLE_EDGES)
     job = Job(team.size, memory, temp_dir)
-    ranker = Ranker([ModelVectors(model)], graph, protocol, team, job)
+    evaluator = Evaluator([ModelVectors(model)], graph, protocol, team, job)
     if metric in BY_EDGE:
         edges = EdgeMetrics(graph.relation_count)
-        for batch, standing in ranker.standings():
+        for batch, standing in evaluator.standings():
             edges.add(batch, standing.counts[0])
         return edges.means()[metric]
-    users = UserMetrics(ranker, top_of(metric) or DEFAULT_TOP)
-    for batch, standing in ranker.standings(by_user=True):
+    users = UserMetrics(evaluator, top_of(metric) or DEFAULT_TOP)
+    for batch, standing in evaluator.standings(by_user=True):
         users.add(batch, standing)
     return users.means()[metric]

@@ -51,6 +51,12 @@ class EarlierWork:
         self._own_checkpoint: str | None = CHECKPOINT if job.force else None
         self._earlier_seconds = 0.0
 
+    @property
+    def own_checkpoint(self) -> str:
+        """The record of the checkpoint that this run has resumed or made."""
+        assert self._own_checkpoint
+        return self._own_checkpoint
+
     def matches(self, artifact: Artifact, ignoring: tuple[str, ...] = ()) -> bool:
         """Whether `artifact` came from this run's inputs and options, but for those named."""
         stored, present = (

@@ -1,0 +1,1 @@
+"""A ranker over the vectors: shortlists, counted evidence, and the network that orders them."""
