@@ -34,7 +34,7 @@ class Answers(NamedTuple):
     @classmethod
     def of(cls, best: Best) -> "Answers":
         shape = best.nodes.shape
-        return cls(*best, np.broadcast_to(np.nan, shape), np.broadcast_to(None, shape))
+        return cls(*best, np.broadcast_to(np.nan, shape), np.broadcast_to(np.array(None), shape))
 
 
 def ranker_columns(

@@ -58,7 +58,7 @@ def _vote(
     links: Links, rules: Rules, kinds: np.ndarray, anchor: int, relation: int, work: Work
 ) -> None:
     slots, votes = work.slots, work.votes
-    votes.count[0] = 0
+    votes.used[0] = 0
     vote_by_repeats(links, anchor, relation, slots, votes)
     if len(work.paths.budgets):
         walk(links, anchor, work.paths)
@@ -75,9 +75,9 @@ def _vote(
 def _add_up_support(kinds: np.ndarray, work: Work) -> None:
     """Each slot's strongest vote, and the sum of its votes. Of a known answer, only repeats."""
     votes, counters, support = work.votes, work.slots.counters, work.support
-    for slot in range(work.slots.count[0]):
+    for slot in range(work.slots.used[0]):
         support[slot, 0] = support[slot, 1] = 0
-    for at in range(votes.count[0]):
+    for at in range(votes.used[0]):
         slot, kind, strength = votes.rows[at, SLOT], votes.rows[at, KIND], votes.values[at, 0]
         # The repeats come first.
         counters[slot, _IS_KNOWN] |= kind == REPEATS
@@ -94,7 +94,7 @@ def _fill(nodes: np.ndarray, start: int, stop: int, span: np.ndarray, work: Work
     scores, best = work.heap[0][: stop - start], work.heap[1][: stop - start]
     for at in range(len(scores)):
         scores[at], best[at] = 0, FULL
-    for slot in range(slots.count[0] if len(scores) else 0):
+    for slot in range(slots.used[0] if len(scores) else 0):
         own, support = (
             slots.counters[slot],
             np.float64(work.support[slot, 0] + work.support[slot, 1]),
@@ -112,7 +112,7 @@ def _fill(nodes: np.ndarray, start: int, stop: int, span: np.ndarray, work: Work
 @inner
 def _tally(kinds: np.ndarray, work: Work, tallies: np.ndarray) -> None:
     votes = work.votes
-    for at in range(votes.count[0]):
+    for at in range(votes.used[0]):
         place, kind = work.slots.counters[votes.rows[at, SLOT], _PLACE], votes.rows[at, KIND]
         if place and kinds[kind]:
             own, strength = tallies[place - 1, kind], votes.values[at, 0]

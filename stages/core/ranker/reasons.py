@@ -45,7 +45,7 @@ class Explainer:
         source, (anchor, relation) = self.ranked.source, self.ranked.source.rows_of(query)[0]
         nodes, _, features = source.described(query, vector, span, best)
         gains, work = self._gains(features, relation), source.work
-        voted = work.slots.keys[work.votes.rows[: work.votes.count[0], SLOT]]
+        voted = work.slots.keys[work.votes.rows[: work.votes.used[0], SLOT]]
         found = []
         for answer in answers.tolist():
             reasons = list(self._links(anchor, relation, answer))

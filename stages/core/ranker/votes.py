@@ -21,7 +21,7 @@ class Slots(NamedTuple):
     keys: np.ndarray
     places: np.ndarray
     counters: np.ndarray
-    count: np.ndarray
+    used: np.ndarray
 
     @classmethod
     def new(cls) -> "Slots":
@@ -35,7 +35,7 @@ class Votes(NamedTuple):
 
     rows: np.ndarray
     values: np.ndarray
-    count: np.ndarray
+    used: np.ndarray
 
     @classmethod
     def new(cls) -> "Votes":
@@ -45,9 +45,9 @@ class Votes(NamedTuple):
 
 @inner
 def clear_slots(slots: Slots) -> None:
-    for slot in range(slots.count[0]):
+    for slot in range(slots.used[0]):
         slots.table[slots.places[slot]] = FULL
-    slots.count[0] = 0
+    slots.used[0] = 0
 
 
 @inner
@@ -61,13 +61,13 @@ def place_of(slots: Slots, key: int) -> int:
 
 
 @inner
-def slot_of(slots: Slots, key: int) -> int:
+def slot_of(slots: Slots, key: int) -> np.int64:
     """FULL if the key is new, and no slot is left."""
     place = place_of(slots, key)
     slot = np.int64(slots.table[place])
-    if slot == FULL and slots.count[0] < MOST_SLOTS:
-        slot = slots.count[0]
-        slots.count[0] += 1
+    if slot == FULL and slots.used[0] < MOST_SLOTS:
+        slot = slots.used[0]
+        slots.used[0] += 1
         slots.table[place], slots.keys[slot], slots.places[slot] = slot, key, place
         for counter in range(4):
             slots.counters[slot, counter] = 0
@@ -79,9 +79,9 @@ def cast(
     votes: Votes, row: tuple[int, int, int, int, int], strength: float, weight: float = 1.0
 ) -> None:
     """`row` has the columns from SLOT to CASES. Votes past the room are dropped."""
-    at = votes.count[0]
+    at = votes.used[0]
     if row[SLOT] != FULL and at < len(votes.rows):
         own = votes.rows[at]
         own[SLOT], own[KIND], own[WITNESS], own[HITS], own[CASES] = row
         votes.values[at, 0], votes.values[at, 1] = strength, weight
-        votes.count[0] += 1
+        votes.used[0] += 1

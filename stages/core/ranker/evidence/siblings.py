@@ -57,7 +57,7 @@ def vote_by_siblings(
     strengths, best = heap[0][:BEST_EDGES], heap[1][:BEST_EDGES]
     for at in range(BEST_EDGES):
         strengths[at], best[at] = 0, -1
-    for slot in range(shared.count[0]):
+    for slot in range(shared.used[0]):
         own = shared.counters[slot]
         # The answers that were looked at stand for all, but for the one that found the edge.
         hits = min(own[_SIZE], 1 + (own[_HITS] - 1) * (high - low) / len(answers))
