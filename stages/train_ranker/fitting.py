@@ -85,15 +85,19 @@ def _reciprocal_ranks(scored: _Scored, rows: Rows) -> np.ndarray:
     return (is_true * is_listed / (1 + np.cumsum(~is_true, axis=1))).sum(axis=1)
 
 
-def _calibration(scored: _Scored, rows: Rows) -> Calibration:
-    """By the best new answers, and the best of any repeats."""
+def _calibration(scored: _Scored, rows: Rows, is_random: bool) -> Calibration:
+    """By the best new answers, and the best of any repeats.
+
+    Of splits that are random, the test edges pass for false answers here, whereas later lists leave
+    the validation edges out. A query has about as many of those as it has answers beside a first.
+    """
     shares, kept = np.where(scored.is_anchor, -np.inf, scored.log_shares), []
     for part in np.split(shares, [BY_VECTORS + BY_EVIDENCE], axis=1):
         kept.append((part > -np.inf) & ((-part).argsort(1).argsort(1) < _CALIBRATED_PLACES))
     queries, places = np.nonzero(np.hstack(kept))
-    return calibrate(
-        shares[queries, places], scored.sizes[queries], rows.answers[queries, places] > 0
-    )
+    is_true, has_others = rows.answers[queries, places] > 0, rows.answers.sum(axis=1)[queries] > 1
+    is_trial = ~(is_true & has_others & is_random)
+    return calibrate(shares[queries, places], scored.sizes[queries], is_true, is_trial)
 
 
 def _mean_of(networks: list[Network]) -> Network:
@@ -104,7 +108,7 @@ def _mean_of(networks: list[Network]) -> Network:
     )
 
 
-def fit(examples: Examples, relation_count: int, seed: int, team: Team) -> Fitted:
+def fit(examples: Examples, relation_count: int, is_random: bool, seed: int, team: Team) -> Fitted:
     plain, folds = _of_vectors(examples, relation_count), examples.rows.folds
     has_row = np.bincount(examples.rows.relations, minlength=relation_count) >= _QUERIES_A_ROW
     own = replace(plain, rows=has_row * has_row.cumsum())
@@ -129,7 +133,7 @@ def fit(examples: Examples, relation_count: int, seed: int, team: Team) -> Fitte
         ranker_mrr = vectors_mrr + gains.sum() / answers
         # The gain must exceed its standard error.
         if gains.mean() > gains.std() / len(gains) ** 0.5:
-            own = replace(own, network=_mean_of(networks), calibration=_calibration(ranked, rows))
+            own = replace(own, network=_mean_of(networks), calibration=_calibration(ranked, rows, is_random))
             return Fitted(own, True, vectors_mrr, ranker_mrr)
-    plain = replace(plain, calibration=_calibration(by_vectors, rows))
+    plain = replace(plain, calibration=_calibration(by_vectors, rows, is_random))
     return Fitted(plain, False, vectors_mrr, ranker_mrr)

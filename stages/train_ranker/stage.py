@@ -189,7 +189,8 @@ class _Run:
                     "run `gemb partition` with a larger --holdout, and train again"
                 )
             job.progress.note(f"fitting the ranker on {len(examples)} queries")
-            fitted = fit(examples, relations, self.options.seed, self.team)
+            is_random = not graph.is_cut_in_order and "repeats" not in source.kinds
+            fitted = fit(examples, relations, is_random, self.options.seed, self.team)
         if not fitted.reorders:
             job.progress.note("the evidence shows no gain, so answers keep the vectors' order")
         found = {

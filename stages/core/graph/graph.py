@@ -209,6 +209,12 @@ class Graph(Vocabulary):
     def has_times(self, split: str = "train") -> bool:
         return times_key(split) in self.artifact.files
 
+    @property
+    def is_cut_in_order(self) -> bool:
+        """Whether a later split has later events. Files of splits with times are taken to."""
+        split_by = self.artifact.summary.get("split_by")
+        return split_by != "hash" if split_by else self.has_times()
+
     def times(self, split: str, start: int, stop: int) -> np.ndarray:
         """The times of a range of rows, in microseconds. A bare count is taken for seconds."""
         with NpyReader(self.checked(times_key(split))) as reader:

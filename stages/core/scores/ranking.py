@@ -92,7 +92,7 @@ class Evaluator:
     def _later(self) -> tuple[str, ...]:
         """The later splits whose answers are hidden. To hide later events would be to know them."""
         later = SPLITS[SPLITS.index(self.protocol.split) + 1 :]
-        return () if _is_cut_in_order(self.graph) else later
+        return () if self.graph.is_cut_in_order else later
 
     def _known(self, *splits: str) -> KnownEdges:
         return KnownEdges(self.graph, splits, self.job)
@@ -215,9 +215,3 @@ class Evaluator:
         change[:, 0] += np.bincount(rival_owners, minlength=len(queries))[behind]
         for counts in (ranks.counts, ranks.offered):
             counts[leads], counts[~leads] = among, (counts[~leads] + change).clip(0)
-
-
-def _is_cut_in_order(graph: Graph) -> bool:
-    """Whether a later split has later events. Splits that came as files with times are taken to."""
-    split_by = graph.artifact.summary.get("split_by")
-    return split_by != "hash" if split_by else graph.has_times()
