@@ -16,7 +16,7 @@ from stages.core.runtime.threads import Team
 from stages.core.storage.hashing import mix
 
 # The heads of all relations together, and the fewest and the most of each.
-_HEADS, _FEWEST_HEADS, _MOST_HEADS = 12_000, 8, 1000
+_HEADS, _FEWEST_HEADS, _MOST_HEADS = 24_000, 8, 3000
 # A head with more edges is not walked from, since a walk would see too few of them.
 _MOST_EDGES = 4096
 _BLOCK_HEADS, _MOST_HITS = 128, 1 << 14

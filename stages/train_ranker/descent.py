@@ -10,7 +10,7 @@ from stages.train_ranker.examples import Examples, Rows
 _HIDDEN = 32
 _BATCH = 32
 # The passes over the queries, within these counts of steps.
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 6, 150, 1800
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 6, 250, 1400
 _RATE = 0.015
 # Penalties on squared weights, in units of one query's loss: the shared, and a relation's own.
 _SHARED_PENALTY, _OWN_PENALTY = 2.0, 10.0

@@ -20,7 +20,7 @@ from stages.train_ranker.descent import train_network
 from stages.train_ranker.examples import FOLDS, Examples, Rows
 
 # Fewer queries can show no gain. From the second count on, two folds are enough to show one.
-_FEWEST_QUERIES, _MANY_QUERIES = 30, 8000
+_FEWEST_QUERIES, _MANY_QUERIES = 30, 2000
 # A relation with fewer queries has only the shared weights.
 _QUERIES_A_ROW = 5
 _CALIBRATED_PLACES = 12

@@ -32,8 +32,14 @@ from stages.train_ranker.fitting import fit
 from stages.train_ranker.link_files import EDGE_BYTES, write_links
 from stages.train_ranker.options import RankerOptions
 
-# The most paths of each length. With one relation, long paths tell little and short ones much.
-_BUDGETS, _PLAIN_BUDGETS = [1024, 2048, 1024, 1024], [1024, 8192, 2048]
+# The most paths of each length. Long paths tell much only in a sparse graph of several relations.
+_BUDGETS = {
+    "log": [],
+    "plain": [1024, 8192, 2048],
+    "dense": [1024, 2048, 1024],
+    "sparse": [1024, 2048, 1024, 768, 768],
+}
+_DENSE_EDGES_A_NODE = 8
 # Known answers are ranked too if this share of the validation edges repeat one.
 _LEAST_REPEATS, _SAMPLE_EDGES = 0.01, 2000
 _STEPS = Goal(3, "steps", lambda earlier: 3 if earlier.is_finished else earlier.meta["steps"])
@@ -100,6 +106,8 @@ def _plan(graph: Graph, without: tuple[str, ...], job: Job) -> dict[str, Any]:
     """The kinds of evidence that a graph can have, and how far its paths are walked."""
     is_plain = graph.relation_count == 1
     is_log, sample = is_plain and graph.signatures.is_log, graph.sample("valid", _SAMPLE_EDGES)
+    is_dense = graph.edge_count("train") > _DENSE_EDGES_A_NODE * graph.layout.nodes
+    density = "dense" if is_dense else "sparse"
     applies = {
         "links": not is_log and not (is_plain and graph.undirected),
         "paths": not is_log,
@@ -109,7 +117,7 @@ def _plan(graph: Graph, without: tuple[str, ...], job: Job) -> dict[str, Any]:
     }
     return {
         "kinds": [kind for kind in KINDS if applies.get(kind, True) and kind not in without],
-        "budgets": [] if is_log else _PLAIN_BUDGETS if is_plain else _BUDGETS,
+        "budgets": _BUDGETS["log" if is_log else "plain" if is_plain else density],
         "has_times": graph.has_times(),
     }
 

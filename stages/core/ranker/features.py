@@ -16,13 +16,14 @@ _COMPARED = 8
 # The columns of the query, then of a candidate's vector and its edges, and then the tallies.
 _IS_NONE, KNOWN, DEGREE, _LEAD, _TOP_SCORE, _IDLE = range(6)
 GAP, _RANK, _LIKE_ANCHOR, _MOST_LIKE, _MEAN_LIKE, _LIKE_LATEST, IS_ANCHOR = range(6, 13)
-_OWN_DEGREE, _ANSWERED, _NEVER, _AGE, _PACE = range(13, 18)
-FIRST_TALLY = 18
+_OWN_DEGREE, _ANSWERED, _NEVER, _AGE, _TREND = range(13, 18)
+# The trend counts a candidate's edges within these ages.
+_TREND_AGES = (0.01, 0.04, 0.15)
+FIRST_TALLY = _TREND + len(_TREND_AGES)
 # A kind's tallies, and its sum as a share of the shortlist's largest.
 KIND_COLUMNS = TALLIES + 1
 # Evidence is on a logarithmic scale above this strength.
 _FAINT = 0.005
-_RECENT_EDGES = 8
 
 
 class Described(NamedTuple):
@@ -123,9 +124,9 @@ def _compare(
 
 
 @inner
-def _age(links: Links, low: int, high: int, latest: int) -> float:
-    """The logarithm of the age of a group's edge that has so many later ones."""
-    return np.log(1e-3 + links.ages[low + latest]) if len(links.ages) and low + latest < high else 0
+def _age(links: Links, low: int, high: int) -> float:
+    """The logarithm of the age of a group's latest edge."""
+    return np.log(1e-3 + links.ages[low]) if len(links.ages) and low < high else 0
 
 
 @lean_kernel
@@ -133,7 +134,7 @@ def _look_up(links: Links, queries: np.ndarray, nodes: np.ndarray, features: np.
     for query in range(len(queries)):
         anchor, relation = queries[query, 0], queries[query, 1]
         low, high = span_of(links, anchor, relation)
-        idle = _age(links, low, high, np.int64(0))
+        idle = _age(links, low, high)
         for place in range(features.shape[1]):
             features[query, place, _IDLE] = idle
         for place in range(nodes.shape[1]):
@@ -143,6 +144,8 @@ def _look_up(links: Links, queries: np.ndarray, nodes: np.ndarray, features: np.
                 groups = links.first_groups[node : node + 2]
                 out[_OWN_DEGREE] = np.log1p(links.starts[groups[1]] - links.starts[groups[0]])
                 out[_ANSWERED], out[_NEVER] = np.log1p(high - low), low == high
-                out[_AGE] = _age(links, low, high, np.int64(0))
-                out[_PACE] = _age(links, low, high, np.int64(_RECENT_EDGES))
+                out[_AGE] = _age(links, low, high)
+                for at in range(len(_TREND_AGES) if len(links.ages) else 0):
+                    recent = np.searchsorted(links.ages[low:high], np.float32(_TREND_AGES[at]))
+                    out[_TREND + at] = np.log1p(recent)
                 out[IS_ANCHOR] = node == anchor

@@ -27,7 +27,7 @@ from stages.core.scores.top_kernels import offer
 
 NO_NODE = -1
 # The places of a shortlist: for the vectors' best, for the evidence's, and for any repeats.
-BY_VECTORS, BY_EVIDENCE, BY_REPEATS = 64, 32, 48
+BY_VECTORS, BY_EVIDENCE, BY_REPEATS = 64, 32, 96
 # What is kept of a candidate's votes of one kind. The second best is weaker than the best.
 TALLIES = 5
 BEST, SECOND, SUM, WEIGHTED_SUM, COUNT = range(TALLIES)

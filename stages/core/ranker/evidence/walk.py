@@ -11,7 +11,8 @@ from stages.core.storage.draws import scramble
 # The columns of `Paths.steps`. A path's cost is twice the log2 of the product of its groups' sizes.
 END, PARENT, RELATION, COST = range(4)
 _COSTS = np.round(2 * np.log2(np.arange(MOST_ENTRIES + 1).clip(1))).astype(np.uint8)
-_LEVELS = 128
+# Five steps cost less than this.
+_LEVELS = 144
 # A path type's hash leaves these bits for the relation that a rule predicts.
 RELATION_BITS = 18
 
