@@ -1,4 +1,4 @@
-"""`gemb.train`: `partition`, and then `train-embeddings`."""
+"""`gemb.train`: `partition`, `train-embeddings` and, with validation edges, `train-ranker`."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gemb._declared import bound, declare, keywords_of
 from gemb._running import run
 from gemb._values import local_path, new_folder
-from gemb.errors import InputError
+from gemb.errors import InputError, warn_caller
 from gemb.model import Model, find_stages
 
 if TYPE_CHECKING:
@@ -20,24 +20,27 @@ ROLES = ("head", "tail", "relation", "weight", "time")
 _partition = keywords_of("partition")
 
 
-def _column(role: str) -> "Flag":
-    flag = _partition["columns"]
-    return replace(flag, option=replace(flag.option, help=f"The {role}'s column.", metavar="NODE"))
+def _like(name: str, text: str, metavar: str = "") -> "Flag":
+    """A keyword of the same kind as one of `partition`."""
+    flag = _partition[name]
+    return replace(flag, option=replace(flag.option, help=text, metavar=metavar))
 
 
 KEYWORDS = {
     **_partition,
     **keywords_of("train_embeddings", but="graph order"),
     "out": replace(_partition["out"], default=None),
-    **{role: _column(role) for role in ROLES},
+    **{role: _like("columns", f"The {role}'s column.", "NODE") for role in ROLES},
+    "ranker": _like("undirected", "Whether to train a ranker too, if there are validation edges."),
 }
 
 
 def train(*arguments: Any, **named: Any) -> Model:
-    """Partition edges and train a model on them.
+    """Partition edges and train a model on them, with a ranker if some are held out.
 
-    `out` keeps the work, as `out/graph` and `out/model`. Without it, the files last as long as
-    the Model. The other keywords are the flags of `gemb partition` and `gemb train-embeddings`.
+    `out` keeps the work, as `out/graph`, `out/model` and `out/ranked`. Without it, the files last
+    as long as the Model. The other keywords are the flags of `gemb partition` and
+    `gemb train-embeddings`.
     """
     given = bound(train, *arguments, **named)
     find_stages()
@@ -70,6 +73,15 @@ def _train_in(folder: Path, given: dict[str, Any]) -> Model:
     graph, model = folder / "graph", folder / "model"
     # To `partition` these serve only to choose the count of partitions.
     unused = dict.fromkeys(("dim", "workers") if given["partitions"] else ())
-    run("partition", {**given, **unused, "out": graph})
+    edges = run("partition", {**given, **unused, "out": graph})["edges"]
     run("train_embeddings", {**given, "graph": graph, "out": model})
-    return Model(model, graph)
+    trained = Model(model, graph)
+    if given["ranker"] is False or not edges["valid"] or trained._stored.classes:
+        return trained
+    paths = {"model": model, "graph": graph, "out": folder / "ranked"}
+    try:
+        run("train_ranker", {**given, **paths, "init": None, "without": None})
+    except InputError as error:
+        warn_caller([f"the model has no ranker: {error}"])
+        return trained
+    return Model(paths["out"], graph)

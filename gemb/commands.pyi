@@ -27,6 +27,7 @@ __all__ = [
     "samples",
     "train",
     "train_embeddings",
+    "train_ranker",
     "tune",
     "warm_up",
 ]
@@ -43,6 +44,7 @@ class PredictKeywords(TypedDict, total=False):
     type: str | None
     side: str | None
     top: int | None
+    explain: int | None
     exclude: str | None
     repeats: bool | None
     exclude_edges: Repeated[Table] | None
@@ -212,6 +214,7 @@ def train(
     relation: Name | None = ...,
     weight: Name | None = ...,
     time: Name | None = ...,
+    ranker: bool | None = ...,
 ) -> Model: ...
 def partition(
     edges: Repeated[Table] | None = ...,
@@ -348,6 +351,20 @@ def tune(
     relation: Name | None = ...,
     direction: str | None = ...,
     checkpoint_every: str | None = ...,
+    memory: str | None = ...,
+    threads: int | None = ...,
+    temp_dir: Location | None = ...,
+    force: bool | None = ...,
+    quiet: bool | None = ...,
+) -> Result: ...
+def train_ranker(
+    model: Location,
+    *,
+    graph: Location | None = ...,
+    out: Location,
+    init: Location | None = ...,
+    without: Repeated[str] | None = ...,
+    seed: int | None = ...,
     memory: str | None = ...,
     threads: int | None = ...,
     temp_dir: Location | None = ...,
@@ -516,6 +533,7 @@ def predict(
     type: str | None = ...,
     side: str | None = ...,
     top: int | None = ...,
+    explain: int | None = ...,
     exclude: str | None = ...,
     repeats: bool | None = ...,
     exclude_edges: Repeated[Table] | None = ...,
@@ -571,6 +589,7 @@ def predict(
     type: str | None = ...,
     side: str | None = ...,
     top: int | None = ...,
+    explain: int | None = ...,
     exclude: str | None = ...,
     repeats: bool | None = ...,
     exclude_edges: Repeated[Table] | None = ...,

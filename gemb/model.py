@@ -50,8 +50,21 @@ def load(
     path = local_path("path", path)
     if not (path / "manifest.json").exists() and (path / "model").is_dir():
         # Resolved, since a nightly run's link may move before the graph is read.
-        path = path.resolve() / "model"
+        path = _best_in(path.resolve())
     return Model(path, graph, integer_ids, memory)
+
+
+def _best_in(folder: Path) -> Path:
+    """A run's model, or its ranker unless that is left over from an earlier model."""
+    model, ranked = folder / "model", folder / "ranked"
+    if not (ranked / "manifest.json").exists():
+        return model
+    find_stages()
+    with _call():
+        from stages.core.storage.artifact import Artifact
+
+        made_of = Artifact.open(ranked).manifest["inputs"].get("model")
+        return ranked if made_of == Artifact.open(model).fingerprint else model
 
 
 class Model:

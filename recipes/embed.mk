@@ -92,10 +92,24 @@ vectors.command = $(gemb) export $(folder)/model --to $(folder)/vectors.parquet
 $(eval $(call step,vectors,$(model),vectors.parquet))
 
 ifneq ($(TOP_K),)
-top.command = $(gemb) predict $(folder)/model --all --graph $(folder)/graph $(call unless_in,top,$(TOP_K),$(PREDICT_FLAGS)) \
+$(if $(filter-out yes no,$(RANKER)),$(error RANKER=$(RANKER): give yes or no))
+validates := $(or $(filter-out 0 0.0,$(holdout)),$(filter --valid%,$(PARTITION_FLAGS)),$(filter yes,$(RANKER)))
+answering := $(if $(filter no,$(RANKER))$(filter --neighbours,$(PREDICT_FLAGS)),model,$(if $(validates),ranked,model))
+ifeq ($(answering),ranked)
+ranker_command = $(gemb) train-ranker $(folder)/$1 $(call memory) --out $(folder)/$2
+fitted := $(if $(refits),scored-ranked,ranked)
+$(fitted).command = $(call ranker_command,$(scored),$(fitted))
+$(eval $(call step,$(fitted),$($(scored))))
+ifneq ($(refits),)
+ranked.command = $(call ranker_command,model,ranked) --init $(folder)/scored-ranked
+$(eval $(call step,ranked,$(model) $(scored-ranked)))
+endif
+endif
+
+top.command = $(gemb) predict $(folder)/$(answering) --all --graph $(folder)/graph $(call unless_in,top,$(TOP_K),$(PREDICT_FLAGS)) \
 	$(call memory,$(PREDICT_FLAGS)) $(call quote_words,$(PREDICT_FLAGS)) --to $(folder)/top.parquet
 top.inputs = $(PREDICT_FLAGS)
-$(eval $(call step,top,$(model),top.parquet))
+$(eval $(call step,top,$($(answering)),top.parquet))
 endif
 
 all: $(scores) $(vectors) $(top)

@@ -19,7 +19,7 @@ known := $(if $(filter lift=%,$(floors)),the model loses to)
 filter_output := $(if $(quiet),$(if $(is_dry),,sh $(recipes)say-once.sh $(OUT)/.warnings '$(known)'))
 
 # A run is named by what it is made of, so a rerun resumes it, and the same edges make no new one.
-outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K) $(call telling,$(PREDICT_FLAGS)))
+outputs := $(if $(REFIT_EPOCHS)$(TOP_K),/ $(REFIT_EPOCHS) / $(TOP_K)$(RANKER) $(call telling,$(PREDICT_FLAGS)))
 settings := $(call reading,$(call telling,$(PARTITION_FLAGS))) $(holdout) \
 	$(call quote_words,$(DIM) / $(EPOCHS) / $(WARM_EPOCHS) $(call telling,$(ORDER_FLAGS) $(TRAIN_FLAGS)) $(outputs))
 run := run-$(shell echo $(call quote,$(call fingerprint,$(sources) $(if $(TOP_K),$(call telling,$(PREDICT_FLAGS)))) $(strip $(settings))) | sha256sum | cut -c-12)
@@ -71,7 +71,7 @@ report.command = $(gemb) report $(addprefix $(folder)/,graph $(scored) scores) $
 	--nights $(OUT) --to $(folder)/report.html
 $(eval $(call step,report,$(scores) $(drift),report.html))
 
-$(vectors) $(top) $(full-graph): | model-gate
+$(vectors) $(top) $(full-graph) $(ranked) $(scored-ranked): | model-gate
 model-gate: $(report)
 	$(scores.command) $(call each_option,min,$(floors)) --quiet
 	$(if $(previous),$(drift.command) $(call option,max-drop,$(or $(MAX_DROP),0.05)) \

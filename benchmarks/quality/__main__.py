@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick
-from benchmarks.quality import large, logs, plain
+from benchmarks.quality import large, logs, plain, ranker
 from benchmarks.quality.log_sets import DATED, UNDATED
 
 KNOWLEDGE_GRAPHS = ("codex-s", "wn18rr", "fb15k-237")
@@ -103,6 +103,16 @@ if __name__ == "__main__":
             "large": large.race,
             "from-disk": large.from_disk,
             "knowledge-graphs": knowledge_graphs,
+            **{f"ranker-{n}": partial(ranker.knowledge_graph, n) for n in KNOWLEDGE_GRAPHS},
+            **{f"ranker-{n}": partial(ranker.log, n, False) for n in ("beauty", "sports")},
+            "ranker-online-retail": partial(ranker.log, "online-retail", True),
+            "ranker-hetionet": ranker.hetionet,
+            **{f"ranker-{n}": partial(ranker.plain, n) for n in ("dblp", "pubmed", "blogcatalog")},
+            **{f"evidence-{n}": partial(ranker.evidence, n) for n in KNOWLEDGE_GRAPHS[1:]},
+            "ranker-growth-web": ranker.web_growth,
+            "ranker-growth-planted": ranker.planted_growth,
+            "pyclause-wn18rr": partial(ranker.pyclause, "wn18rr", 5),
+            "pyclause-fb15k-237": partial(ranker.pyclause, "fb15k-237", 3),
             "rotate": rotate,
             "protocols": protocols,
             "tune-briefly": short_searches,

@@ -15,6 +15,14 @@ $(QUALITY_PEERS)/rectools/.ready: $(QUALITY_PEERS)/.ready
 	$(@D)/bin/pip install --quiet $(TORCH) 'rectools[torch]'
 	touch $@
 
-bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready
+# PyClause needs a C++ compiler, and its rule learner Java.
+$(QUALITY_PEERS)/pyclause/.ready: $(QUALITY_PEERS)/.ready
+	$(PYTHON) -m venv --clear $(@D)
+	git clone --quiet https://github.com/symbolic-kg/PyClause $(@D)/source
+	git -C $(@D)/source checkout --quiet 87c82ec
+	$(@D)/bin/pip install --quiet --editable $(@D)/source
+	touch $@
+
+bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready $(QUALITY_PEERS)/pyclause/.ready
 	$(FULL_BLAS) $(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(PARTS)

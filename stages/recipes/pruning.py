@@ -14,7 +14,7 @@ from stages.core.storage.store import delete_artifact, open_output
 # All that a night writes. Each but `changes` has a stamp of its name, less any suffix.
 _ARTIFACTS = (
     *("graph", "order", "scored-model", "scores", "changes", "drift"),
-    *("full-graph", "full-order", "model"),
+    *("full-graph", "full-order", "model", "scored-ranked", "ranked"),
 )
 _FILES = ("vectors.parquet", "top.parquet", "report.html")
 _STAMPS = ".steps"

@@ -75,7 +75,9 @@ def _questions(
         pairs = sorted_distinct(np.concatenate([NO_PAIRS, *valid.pairs(queries)]))
         if "repeats" not in source.kinds:
             pairs = np.setdiff1d(pairs, source.known(queries), assume_unique=True)
-        pairs = pairs[source.model.is_meaningful(queries.anchors)[unpack(pairs)[0]]]
+        # An untrained node gets no list, but it must serve if there is no other.
+        is_listed = source.model.is_meaningful(queries.anchors)[unpack(pairs)[0]]
+        pairs = pairs[is_listed] if is_listed.any() else pairs
         owners, answers = unpack(pairs)
         for own in equal_rows(types := layout.type_of(answers)):
             asked, index = np.unique(owners[own], return_inverse=True)
@@ -91,7 +93,7 @@ def _questions(
 def gather_examples(
     graph: Graph, source: EvidenceSource, scratch: Scratch, team: Team, job: Job
 ) -> Examples | None:
-    """None if the model can answer no validation query."""
+    """None if every validation edge is a repeat, and those are left out."""
     found = []
     for queries, span, pairs in _questions(graph, source, job):
         found += _described(queries, span, pairs, source, scratch, team, job)

@@ -133,7 +133,9 @@ def fit(examples: Examples, relation_count: int, is_random: bool, seed: int, tea
         ranker_mrr = vectors_mrr + gains.sum() / answers
         # The gain must exceed its standard error.
         if gains.mean() > gains.std() / len(gains) ** 0.5:
-            own = replace(own, network=_mean_of(networks), calibration=_calibration(ranked, rows, is_random))
+            own = replace(
+                own, network=_mean_of(networks), calibration=_calibration(ranked, rows, is_random)
+            )
             return Fitted(own, True, vectors_mrr, ranker_mrr)
     plain = replace(plain, calibration=_calibration(by_vectors, rows, is_random))
     return Fitted(plain, False, vectors_mrr, ranker_mrr)

@@ -193,8 +193,7 @@ class _Run:
         with closing(Scratch(self.output.scratch)) as scratch:
             if not (examples := gather_examples(graph, source, scratch, self.team, job)):
                 raise InputError(
-                    f"no validation edge of {graph.path} is new and has a trained end: "
-                    "run `gemb partition` with a larger --holdout, and train again"
+                    f"every validation edge of {graph.path} is a repeat: drop --without repeats"
                 )
             job.progress.note(f"fitting the ranker on {len(examples)} queries")
             is_random = not graph.is_cut_in_order and "repeats" not in source.kinds

@@ -14,6 +14,8 @@ from stages.predict.options import PredictOptions
 from stages.predict.stage import predict
 from stages.samples.stage import SHIPPED
 from stages.train_embeddings.stage import make_options, train_embeddings
+from stages.train_ranker.options import RankerOptions
+from stages.train_ranker.stage import train_ranker
 
 _BRIEFLY = {"epochs": 3, "device": "cpu"}
 # For each model: its edges, and the options of partitioning and of training.
@@ -38,4 +40,6 @@ def warm_up(job: Job) -> Summary:
             evaluate(model, None, None, None, None, EvaluateOptions(), silent)
             asked = PredictOptions(all=True, neighbours=name == "complex")
             predict(model, None, None, None, Path(folder, "top.parquet"), asked, silent)
+        job.progress.note("compiling for train-ranker")
+        train_ranker(Path(folder, "complex"), None, Path(folder, "ranked"), RankerOptions(), silent)
     return job.result({"models": list(_RUNS), "cache": str(cache_root())})

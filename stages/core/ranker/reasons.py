@@ -9,7 +9,7 @@ import numpy as np
 from stages.core.ranker import kinds
 from stages.core.ranker.features import FIRST_TALLY, KIND_COLUMNS
 from stages.core.ranker.scorer import RankedVectors
-from stages.core.ranker.votes import KIND, SLOT
+from stages.core.ranker.votes import KIND, SLOT, WITNESS
 from stages.core.runtime.arrays import sorted_distinct
 from stages.core.scores.queries import Queries
 from stages.core.scores.top import Best
@@ -104,7 +104,9 @@ class Explainer:
         weighed = []
         for kind in np.flatnonzero(gains > _LEAST_GAIN).tolist():
             own = votes[rows[votes, KIND] == kind]
-            is_faded = kind in (kinds.PEERS, kinds.FOLLOWS)
+            if is_faded := kind in (kinds.PEERS, kinds.FOLLOWS):
+                # That a repeat goes with itself says nothing.
+                own = own[self.ranked.source.links.neighbours[rows[own, WITNESS]] != answer]
             order = np.argsort(-values[own, 0] * (values[own, 1] if is_faded else 1), kind="stable")
             for place, vote in enumerate(own[order[:_VOTES_A_KIND]] if kind != kinds.LINKS else ()):
                 reason = self._reason(rows[vote, KIND:].tolist(), len(own), answer)
