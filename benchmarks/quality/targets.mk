@@ -20,7 +20,7 @@ $(QUALITY_PEERS)/pyclause/.ready: $(QUALITY_PEERS)/.ready
 	$(PYTHON) -m venv --clear $(@D)
 	git clone --quiet https://github.com/symbolic-kg/PyClause $(@D)/source
 	git -C $(@D)/source checkout --quiet 87c82ec
-	$(@D)/bin/pip install --quiet --editable $(@D)/source
+	$(@D)/bin/pip install --quiet $(@D)/source
 	touch $@
 
 bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready $(QUALITY_PEERS)/pyclause/.ready
