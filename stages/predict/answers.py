@@ -21,7 +21,7 @@ from stages.predict.asking import Asked
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
 from stages.predict.offer import Offer
-from stages.predict.ranked import Answers, Ranking, ranker_columns
+from stages.predict.ranked import Answers, Ranking, with_columns
 from stages.predict.search import Batch, Search
 
 
@@ -71,8 +71,7 @@ class Answerer:
         columns = {name: column.take(rows) for name, column in asked.columns.items()}
         table = answer_rows(columns, ranks, model.names.describe(nodes), scores, trained[rows])
         if model.is_ranked and asked.relations is not None:
-            for name, column in ranker_columns(about[0], about[1], self.explain).items():
-                table = table.append_column(name, column)
+            return with_columns(table, about[0], about[1] if self.explain else None)
         return table
 
     def _offered(self, types: range) -> np.ndarray | None:

@@ -15,7 +15,7 @@ from stages.predict.encoder import Encoder
 from stages.predict.known import Known
 from stages.predict.nodes import Nodes
 from stages.predict.questions import Questions
-from stages.predict.ranked import Ranking, ranker_columns
+from stages.predict.ranked import Ranking, with_columns
 from stages.predict.search import Batch, Search
 
 _SCORED_VALUES = 1 << 18
@@ -36,7 +36,6 @@ def score_edges(
         if known:
             is_known[usable] = known.holds(whole)
 
-    about = {}
     if ranked := ranked_vectors(nodes.model):
         # A ranker has no evidence from the edges of `--with-edges`.
         is_ranked = has_score & ~np.isin(edges[:, ::2], nodes.new_numbers).any(axis=1)
@@ -46,7 +45,6 @@ def score_edges(
         for own in (rows[each] for each in equal_rows(nodes.types(edges[rows, 2]))):
             found = _ranked(ranked, nodes, edges[own], search, explain)
             scores[own], probabilities[own], reasons[own] = found
-        about = ranker_columns(probabilities, reasons, explain)
 
     columns = {role: questions[role] for role in questions.roles}
     if nodes.model.types.named:
@@ -55,7 +53,9 @@ def score_edges(
     columns |= {"score": pa.array(scores, mask=~has_score), "trained": pa.array(trained)}
     if known:
         columns["known"] = pa.array(is_known)
-    batch = pa.record_batch(columns | about)
+    batch = pa.record_batch(columns)
+    if ranked:
+        batch = with_columns(batch, probabilities, reasons if explain else None)
     for name, column in questions.others.items():
         # In every table of answers, `node` holds ids.
         while name in (*batch.schema.names, "node"):

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.graph.model import Model
-from stages.core.runtime.arrays import pack, sorted_distinct
+from stages.core.ranker.scorer import RankedVectors, ranked_vectors
+from stages.core.runtime.arrays import owners_of, pack, sorted_distinct, take_lists
 from stages.core.runtime.job import Job
 from stages.core.scores.known import NO_PAIRS, Window
 from stages.core.scores.queries import Queries
@@ -23,6 +24,7 @@ from stages.predict.held import Held
 from stages.predict.known import Known, read_known
 from stages.predict.nodes import Nodes
 from stages.predict.options import DEFAULT_TOP, PredictOptions
+from stages.predict.ranked import Answers, Ranking, with_columns
 from stages.predict.search import Batch
 
 # More heads repay the long way's threads.
@@ -72,9 +74,7 @@ class Lists:
     def of(cls, held: Held, options: PredictOptions, job: Job) -> "Lists | None":
         """None if the long way must serve these options."""
         model, memory = held.model, job.memory
-        if len(model.signatures.rows) != 1 or model.is_ranked:
-            return None
-        if options.fallback and model.chart is None:
+        if len(model.signatures.rows) != 1 or (options.fallback and model.chart is None):
             return None
         known = read_known(Nodes(model), None, held.graph, options, job)
         if known.lack or job.progress.warnings:
@@ -106,16 +106,41 @@ class Lists:
             anchors[~trained] = model.chart
         vectors = self.scorer.queries(queries, anchors)
         top = min(self.options.top or DEFAULT_TOP, len(self.catalogue.vectors))
-        best = Best.empty(len(rows), top)
-        self.catalogue.offer_all(
-            vectors, self.starts[rows], self.starts[rows + 1], self.known, best
-        )
-        best = Batch(self.scorer, queries, vectors, range(0), None, NO_PAIRS).for_users(best)
+        if ranked := ranked_vectors(model):
+            best = self._ranked(ranked, rows, vectors, top)
+        else:
+            found = Best.empty(len(rows), top)
+            self.catalogue.offer_all(
+                vectors, self.starts[rows], self.starts[rows + 1], self.known, found
+            )
+            batch = Batch(self.scorer, queries, vectors, range(0), None, NO_PAIRS)
+            best = Answers.of(batch.for_users(found))
         places, ranks = np.nonzero(is_found := best.scores > -np.inf)
         asked = {"head": pa.array([ids[each] for each in places.tolist()], pa.string())}
         asked |= _columns(names.about, rows[places])
         answers = _columns(names.answers, best.nodes[is_found] - self.catalogue.first)
-        return answer_rows(asked, ranks + 1, answers, best.scores[is_found], trained[places])
+        table = answer_rows(asked, ranks + 1, answers, best.scores[is_found], trained[places])
+        return with_columns(table, best.probabilities[is_found]) if ranked else table
+
+    def _ranked(
+        self, ranked: RankedVectors, rows: np.ndarray, vectors: np.ndarray, top: int
+    ) -> Answers:
+        def search(batch: Batch, places: int) -> Best:
+            best, own = (
+                Best.empty(len(batch), places),
+                Window.of(slice(0, len(batch)), rows, batch.hidden),
+            )
+            self.catalogue.offer_all(
+                batch.vectors, own.starts[:-1], own.starts[1:], own.known, best
+            )
+            return best
+
+        model, (starts, entries) = ranked.model, take_lists(self.starts, rows)
+        anchors = np.where(rows < len(self.names.heads), self.first_head + rows, model.layout.nodes)
+        hidden, tail = pack(owners_of(starts), self.known[entries]), model.signatures.pairs[0, 1]
+        queries, types = Queries(pack(anchors, 0), False), range(tail, tail + 1)
+        batch = Batch(ranked, queries, vectors, types, None, hidden)
+        return Ranking(ranked, batch, search, None, None).answers(top)
 
     def _get_chart(self, ids: list[str], is_known: np.ndarray) -> bool:
         """Whether the heads with no edge do. What is no id may yet be a name, or TYPE:TEXT."""

@@ -37,11 +37,16 @@ class Answers(NamedTuple):
         return cls(*best, np.broadcast_to(np.nan, shape), np.broadcast_to(np.array(None), shape))
 
 
-def ranker_columns(
-    probabilities: np.ndarray, reasons: np.ndarray, explain: int | None
-) -> dict[str, pa.Array]:
-    columns = {"probability": pa.array(probabilities, mask=np.isnan(probabilities))}
-    return columns | ({"reasons": pa.array(reasons, pa.list_(pa.string()))} if explain else {})
+def with_columns(
+    table: pa.RecordBatch, probabilities: np.ndarray, reasons: np.ndarray | None = None
+) -> pa.RecordBatch:
+    """A table of answers, with those that a ranker adds."""
+    table = table.append_column(
+        "probability", pa.array(probabilities, mask=np.isnan(probabilities))
+    )
+    if reasons is None:
+        return table
+    return table.append_column("reasons", pa.array(reasons, pa.list_(pa.string())))
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Ranking:
     ranked: RankedVectors
     batch: Batch
     find: Find
-    team: Team
+    team: Team | None
     explain: int | None
 
     @cached_property

@@ -136,6 +136,14 @@ def test_a_log_gets_what_follows_and_its_repeats(log):
     assert table.equals(answers(log / "ranked", "--all", top=3, explain=2, repeats=True, threads=1))
 
 
+@pytest.mark.parametrize("flags", [{}, {"repeats": True}, {"top": 500}])
+def test_a_loaded_model_s_short_way_gives_the_same_rows(log, flags):
+    model, heads = api.load(log / "ranked"), ["u9", "u1", "u9"]
+    short = model.predict(head=heads, **flags).to_pandas()
+    assert all(model._lists.values())
+    assert short.equals(answers(log / "ranked", *(f"--head={each}" for each in heads), **flags))
+
+
 def test_ranks_give_the_same_rows(log):
     flags = {"top": 2, "explain": 1}
     assert (

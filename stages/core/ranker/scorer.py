@@ -86,7 +86,7 @@ class RankedVectors(ModelVectors):
         return self.shortlists(queries, vectors, span, best, team).leaders
 
     def shortlists(
-        self, queries: Queries, vectors: np.ndarray, span: range, best: Best, team: Team
+        self, queries: Queries, vectors: np.ndarray, span: range, best: Best, team: Team | None
     ) -> Shortlists:
         """`best` has the vectors' best candidates of the span, less `source.known`."""
 
@@ -105,7 +105,7 @@ class RankedVectors(ModelVectors):
             return _Block(nodes, log_shares(logits, nodes)[:, :-1], cuts, sizes)
 
         parts = [slice(*each) for each in blocks(0, len(queries), self.source.block_queries)]
-        ranked = team.map(rank, parts) if len(parts) > 1 else map(rank, parts)
+        ranked = team.map(rank, parts) if team and len(parts) > 1 else map(rank, parts)
         rows = _Block(*map(np.concatenate, zip(*ranked, strict=True)))
         return Shortlists(rows, self.weights, self.reorders)
 
