@@ -35,8 +35,11 @@ def gradients(
 ) -> list[np.ndarray]:
     """Of the mean loss. A query with n answers counts for the root of n."""
     network = _network(weights)
-    hidden = network.hidden(features, relations)
-    shares = np.exp(log_shares(network.logits(features, relations, hidden), rows.nodes))
+    hidden = features @ network.inner
+    hidden += network.biases[relations, None]
+    np.maximum(hidden, 0, out=hidden)
+    logits = hidden @ network.outer + (features @ network.linear[relations, :, None])[..., 0]
+    shares = np.exp(log_shares(logits, rows.nodes))
     counts = rows.answers.sum(axis=1, keepdims=True)
     d_logits = ((counts * shares - rows.answers) / np.sqrt(counts) / len(counts)).astype(np.float32)
     d_outer = d_logits.ravel() @ hidden.reshape(-1, _HIDDEN)

@@ -127,10 +127,10 @@ def fit(examples: Examples, relation_count: int, is_random: bool, seed: int, tea
     queries = ranked.queries if ranked else np.arange(len(examples))
     by_vectors, rows = _scored(examples, queries, plain, BY_VECTORS), examples.rows.take(queries)
     before, answers = _reciprocal_ranks(by_vectors, rows), float(rows.answers.sum())
-    vectors_mrr, ranker_mrr = before.sum() / answers, None
+    vectors_mrr, ranker_mrr = float(before.sum()) / answers, None
     if ranked:
         gains = _reciprocal_ranks(ranked, rows) - before
-        ranker_mrr = vectors_mrr + gains.sum() / answers
+        ranker_mrr = vectors_mrr + float(gains.sum()) / answers
         # The gain must exceed its standard error.
         if gains.mean() > gains.std() / len(gains) ** 0.5:
             own = replace(

@@ -152,6 +152,8 @@ def test_the_gradients_are_autograd_s():
     x, y = torch.tensor(features), torch.tensor(answers)[:, [0, 1, 2, 4, 5, 6, 7]]
     hidden = torch.relu(x @ own[0] + own[1] + own[4][relations, None])
     logits = hidden @ own[2] + (x * (own[3] + own[5][relations, None])).sum(-1)
+    forward = descent._network(weights).logits(features, relations)
+    np.testing.assert_allclose(forward, logits.detach(), atol=1e-5)
     losses = -(y * logits[:, [0, 1, 2, 4, 5, 6, 7]].log_softmax(1)).sum(1)
     (losses / y.sum(1).sqrt()).mean().backward()
     for found, each in zip(got, own, strict=True):

@@ -6,6 +6,8 @@ import numpy as np
 
 from stages.core.graph.model import log_softmax
 from stages.core.ranker.gathering import NO_NODE
+from stages.core.runtime.jit import lean_kernel
+from stages.core.runtime.simd import LANES, lane_sum, load, splat, where
 
 
 class Network(NamedTuple):
@@ -19,17 +21,28 @@ class Network(NamedTuple):
     outer: np.ndarray
     linear: np.ndarray
 
-    def hidden(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        # Each query has a product of its own, so its rounding depends on no other.
-        hidden = features @ self.inner
-        hidden += self.biases[rows, None]
-        return np.maximum(hidden, 0, out=hidden)
+    def logits(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Not by BLAS, whose rounding would follow the threads of a caller's process."""
+        out = np.empty(features.shape[:2], np.float32)
+        _forward(self, features, rows, out)
+        return out
 
-    def logits(
-        self, features: np.ndarray, rows: np.ndarray, hidden: np.ndarray | None = None
-    ) -> np.ndarray:
-        hidden = self.hidden(features, rows) if hidden is None else hidden
-        return hidden @ self.outer + (features @ self.linear[rows, :, None])[..., 0]
+
+@lean_kernel
+def _forward(network: Network, features: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    width = len(network.outer)
+    for query in range(len(features)):
+        bias, linear = network.biases[rows[query]], network.linear[rows[query]]
+        for place in range(features.shape[1]):
+            own, total = features[query, place], splat(0)
+            for k in range(0, width, LANES):
+                unit = load(bias, k, width)
+                for column in range(len(own)):
+                    unit += load(network.inner[column], k, width) * own[column]
+                total += where(unit < 0, 0, unit) * load(network.outer, k, width)
+            for k in range(0, len(own), LANES):
+                total += load(own, k, len(own)) * load(linear, k, len(own))
+            out[query, place] = lane_sum(total)
 
 
 def log_shares(logits: np.ndarray, nodes: np.ndarray) -> np.ndarray:
