@@ -58,6 +58,7 @@ def test_the_recommenders_page():
         top = pd.read_parquet(path)
         assert set(top.groupby("head").size()) == {20} and top["head"].nunique() == 500
         assert top["name"].str.startswith("The ").all()
+        assert ("probability" in top) == path.startswith("nights")
     scores = gemb("evaluate", "films/model")
     recalls = {name: each["recall_at_20"] for name, each in scores["baselines"].items()}
     assert scores["recall_at_20"] > recalls["recent_popularity"] > recalls["popularity"]

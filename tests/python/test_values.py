@@ -286,8 +286,8 @@ def test_a_model_takes_such_values_and_scores_itself():
     scored = pd.DataFrame({"head": [best] * 2, "tail": [best] * 2, "note": [1, "a"]})
     assert "note" not in model.predict(edges=scored).column_names
 
-    expected = support.gemb("evaluate", model.path, split="valid")
-    assert model.evaluate(split="valid")["mrr"] == expected["mrr"]
+    expected = support.gemb("evaluate", model.path, direction="both")
+    assert model.evaluate(direction="both")["mrr"] == expected["mrr"]
     gemb.train(graph, dim=16, epochs=1, holdout=0.1, out="run", seed=1, force=True)
     with pytest.raises(gemb.InputError, match="made again"):
         model.evaluate()
