@@ -13,7 +13,7 @@ _TOP = """# `make stubs` writes this file, from the declarations of the options.
 
 from typing import TypedDict, overload
 
-import pyarrow as pa
+import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 
 from gemb._values import Location, Name, Repeated, Result, Spec, Table
 from gemb.model import Model

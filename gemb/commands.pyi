@@ -2,7 +2,7 @@
 
 from typing import TypedDict, overload
 
-import pyarrow as pa
+import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 
 from gemb._values import Location, Name, Repeated, Result, Spec, Table
 from gemb.model import Model

@@ -214,6 +214,8 @@ class Numbering:
                 sizes[node_type] += len(names)
                 digest.update(keys.data)
                 yield names
+                # The next group is sorted before these would be replaced.
+                del names, keys, ranks
                 done = node_type * CELLS + group.cells.stop
                 progress.advance("numbering nodes", done, len(sizes) * CELLS, "cells")
 

@@ -47,12 +47,15 @@ def test_peak_memory_with_one_huge_type_among_many(flag):
     huge = [f"{number:0600}" for number in range(120_000)]
     small = [f"t{number}" for number in range(49)]
     rows = [("node", "type", "name"), *((name, "huge", "a name") for name in huge)]
-    write_edges("n.tsv", rows + [(name, name, "") for name in small])
+    write_edges("n.tsv", rows + [(f"a-{name}", name, "") for name in small])
     words = ["e.txt", "--nodes=n.tsv"]
-    text = "".join(f"{name}\t{small[at % 49]}\n" for at, name in enumerate(huge))
+    text = "".join(f"{name}\ta-{small[at % 49]}\n" for at, name in enumerate(huge))
     if flag == "edges":
         words = ["--edges=huge:r:t0=e.txt", "--nodes=n.tsv"]
-        words += [f"--edges=t0:r:{name}={write_edges(name, [(1, 2)])}" for name in small[1:]]
+        words += [
+            f"--edges=t0:r:{name}={write_edges(name, [('a-t0', 'a-' + name)])}"
+            for name in small[1:]
+        ]
     idle, _ = measured("1 2\n")
     peak, summary = measured(text, words, dim=2)
     assert (len(summary["types"]), summary["readable_names"]) == (50, len(huge))

@@ -265,16 +265,20 @@ def row_groups(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
     """The same names, cut at places that do not depend on how they came."""
     rest = pa.array([], pa.string())
     for array in arrays:
+        # Only one group is ever copied, and no slice keeps an array alive.
+        while (size := _room(rest, array)) < len(array):
+            yield pa.concat_arrays([rest, array[:size]])
+            rest, array = pa.array([], pa.string()), array[size:]
         rest = pa.concat_arrays([rest, array])
-        while (size := _first_group(rest)) < len(rest):
-            yield rest[:size]
-            rest = rest[size:]
+        del array
     if len(rest):
         yield rest
 
 
-def _first_group(names: pa.Array) -> int:
-    return min(_GROUP_ROWS, int(string_buffers(names[:_GROUP_ROWS])[0].searchsorted(_GROUP_BYTES)))
+def _room(group: pa.Array, names: pa.Array) -> int:
+    """How many of the names a group has room for."""
+    rows, size = _GROUP_ROWS - len(group), _GROUP_BYTES - string_buffers(group)[0][-1]
+    return min(rows, int(string_buffers(names[:rows])[0].searchsorted(size)))
 
 
 def shown_names(columns: dict[str, pa.Array]) -> list[str]:
