@@ -60,9 +60,13 @@ def _for_people(summary: Summary) -> Summary:
     """The summary without what did not happen, and with the splits spelt out."""
     idle = {"unknown": 0, "trained_only": True, "exclude": "none"}
     shown = {key: value for key, value in summary.items() if idle.get(key, ...) != value}
-    for row in shown.get("results", []):
-        if row.get("reasons"):
-            row["reasons"] = "; ".join(row["reasons"])
+    if "results" in shown:
+        shown["results"] = [
+            row | {"reasons": "; ".join(row["reasons"])}
+            if isinstance(row.get("reasons"), list)
+            else row
+            for row in shown["results"]
+        ]
     if splits := shown.get("exclude"):
         splits = "train,valid,test" if splits == "all" else splits
         shown["exclude"] = f"the graph's edges ({splits.replace(',', ', ')})"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stages.core.runtime.arrays import pack, unpack
+from stages.core.runtime.arrays import pack, places_in_runs, unpack
 from stages.core.runtime.job import Summary
 from stages.core.scores.held_out import Batch
 from stages.core.scores.known import KnownEdges
@@ -29,7 +29,7 @@ class Calibration:
         is_true = held_out.holds(queries, leaders.pairs)
         lists = pack(owners, evaluator.graph.layout.type_of(nodes))[is_listed]
         order = np.lexsort((-leaders.scores, lists))
-        shown = order[np.arange(len(order)) - lists[order].searchsorted(lists[order]) < _PLACES]
+        shown = order[places_in_runs(lists[order]) < _PLACES]
         probabilities = leaders.probabilities[shown]
         bands = (probabilities * _BANDS).astype(int).clip(max=_BANDS - 1)
         for sums, values in zip(self._sums, (None, probabilities, is_true[shown]), strict=True):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from stages.core.ranker.gathering import BY_VECTORS
 from stages.core.ranker.reasons import Explainer
 from stages.core.ranker.scorer import RankedVectors, Shortlists
-from stages.core.runtime.arrays import find, pack, run_starts, unpack
+from stages.core.runtime.arrays import find, pack, places_in_runs, run_starts, unpack
 from stages.core.runtime.threads import Team
 from stages.core.scores.top import Best
 from stages.predict.search import Batch
@@ -82,7 +82,7 @@ class Ranking:
             scores = np.r_[scores, lists.scores(others, more.scores[is_found])][firsts]
         order = np.lexsort((-scores, pairs >> 32))
         owners = pairs[order] >> 32
-        ranks = np.arange(len(order)) - owners.searchsorted(owners)
+        ranks = places_in_runs(owners)
         kept, at = order[ranks < places], (owners[ranks < places], ranks[ranks < places])
 
         best = Best.empty(len(batch), places)

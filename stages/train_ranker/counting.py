@@ -8,7 +8,7 @@ from stages.core.ranker.evidence.rules import CASES, KEY, Rules, first_rule
 from stages.core.ranker.evidence.walk import END, RELATION, RELATION_BITS, Paths, walk
 from stages.core.ranker.links import Links
 from stages.core.ranker.votes import FULL, Slots, clear_slots, place_of, slot_of
-from stages.core.runtime.arrays import run_starts, sorted_distinct
+from stages.core.runtime.arrays import places_in_runs, run_starts, sorted_distinct, unpack
 from stages.core.runtime.jit import lean_kernel
 from stages.core.runtime.job import Progress
 from stages.core.runtime.memory import CACHED_ROWS, blocks
@@ -36,8 +36,7 @@ def _sample_heads(links: Links, relation_rows: int) -> np.ndarray:
             keys, (links.relations[low:high].astype(np.int64) << 32 | hashes)[is_small]
         )
         order = keys.argsort(kind="stable")
-        relations = keys[order] >> 32
-        kept = order[np.arange(len(order)) - relations.searchsorted(relations) < most]
+        kept = order[places_in_runs(unpack(keys[order])[0]) < most]
         nodes, keys = nodes[kept], keys[kept]
     return sorted_distinct(nodes)
 

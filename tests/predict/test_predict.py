@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support import (
+    call,
     community_edges,
     gemb,
     node_names,
@@ -98,6 +99,12 @@ def test_scores_for_a_file_of_edges(shared):
     write_edges("e.tsv", [("x1", "r0", "x2")])
     assert "'x1'" in refusal("predict", model, edges="e.tsv", to="scores.tsv")
     assert not Path("scores.tsv").exists()
+
+
+def test_a_users_column_of_reasons_is_printed_whole(shared):
+    write_edges("e.tsv", [("head", "relation", "tail", "reasons"), ("n1", "r2", "n30", "asked")])
+    code, out, _ = call("predict", shared / "model6", edges="e.tsv", columns="head,relation,tail,_")
+    assert code == 0 and "asked" in out
 
 
 def test_bipartite_answers_come_from_the_right_side():

@@ -24,6 +24,11 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.append(len(columns[0]) > 0, differs))
 
 
+def places_in_runs(ordered: np.ndarray) -> np.ndarray:
+    """For each value of a sorted array, how many equal ones come before it."""
+    return np.arange(len(ordered)) - ordered.searchsorted(ordered)
+
+
 def sorted_distinct(values: np.ndarray) -> np.ndarray:
     # Sorting is several times quicker than the hash table in `np.unique`.
     values = np.sort(values)

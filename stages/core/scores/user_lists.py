@@ -9,7 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.runtime.arrays import find, pack, run_starts, sorted_distinct, unpack
+from stages.core.runtime.arrays import (
+    find,
+    pack,
+    places_in_runs,
+    run_starts,
+    sorted_distinct,
+    unpack,
+)
 from stages.core.scores.held_out import Batch
 from stages.core.scores.ranking import Evaluator, Standing
 from stages.core.scores.ranks import count_within
@@ -106,4 +113,4 @@ class Lists:
         lists, nodes = lists[order], nodes[order]
         owners, items = unpack(self.pairs[self.wanted])
         is_scored = find(pack(owners, layout.type_of(items)), lists)[1]
-        return nodes[is_scored & (np.arange(len(lists)) - lists.searchsorted(lists) < top)]
+        return nodes[is_scored & (places_in_runs(lists) < top)]

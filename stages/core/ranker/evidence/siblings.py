@@ -14,7 +14,7 @@ from stages.core.scores.top_kernels import offer
 # The most known answers, the most edges of each, and the most nodes that may share an edge.
 _ANSWERS, _EDGES, _WIDEST = 24, 48, 256
 BEST_EDGES = 24
-# A shared edge's counters: its known answers, its nodes, and the first such answer and its entry.
+# A shared edge's counters: its known answers, its nodes, and the last such answer and its entry.
 _HITS, _SIZE, _ANSWER, _ENTRY = range(4)
 
 
