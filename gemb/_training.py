@@ -76,7 +76,7 @@ def _train_in(folder: Path, given: dict[str, Any]) -> Model:
     edges = run("partition", {**given, **unused, "out": graph})["edges"]
     run("train_embeddings", {**given, "graph": graph, "out": model})
     trained = Model(model, graph)
-    if given["ranker"] is False or not edges["valid"] or trained._stored.classes:
+    if given["ranker"] is False or not edges["valid"] or trained._stored.target:
         return trained
     paths = {"model": model, "graph": graph, "out": folder / "ranked"}
     try:

@@ -98,6 +98,7 @@ if __name__ == "__main__":
             **{f"undated-{name}": partial(logs.undated, name) for name in UNDATED},
             "growth": logs.growth,
             "labels": plain.labels(plain.CHOSEN_ON),
+            "labels-roles": plain.labels(plain.UNLIKE_NEIGHBOURS, ["prone"]),
             "labels-check": plain.labels(plain.CHECKED_ON),
             "links": plain.links,
             "large": large.race,

@@ -1,7 +1,7 @@
 """Plain graphs: `--model spectral` beside ProNE, Cleora and DeepWalk, by their nodes' labels."""
 
 import gzip
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -22,6 +22,8 @@ from benchmarks.quality.common import (
 
 # The share of nodes whose labels the classifier sees.
 CHOSEN_ON = {"blogcatalog": 0.5, "dblp": 0.05, "facebook-pages": 0.2, "pubmed": 0.05}
+# Their neighbours tend to differ in label.
+UNLIKE_NEIGHBOURS = {"actor": 0.5, "chameleon-filtered": 0.5}
 CHECKED_ON = {"cora": 0.2, "citeseer": 0.2, "tolokers": 0.2}
 DRAWS = 4
 PEERS: dict[str, list[Figures]] = {
@@ -88,7 +90,9 @@ def tuned_peer(bench: Bench, name: str, share: float, peer: str) -> Figures:
     return max(trials, key=lambda trial: trial["valid"])
 
 
-def labels(shares: dict[str, float]) -> Callable[[Bench], Figures]:
+def labels(
+    shares: dict[str, float], peers: Collection[str] = tuple(PEERS)
+) -> Callable[[Bench], Figures]:
     def part(bench: Bench) -> Figures:
         graphs = {}
         for name, share in shares.items():
@@ -96,11 +100,11 @@ def labels(shares: dict[str, float]) -> Callable[[Bench], Figures]:
             vectors = vectors_by_number(run_gemb(bench, edges, kind, model="spectral")[0])
             graphs[name] = {
                 "spectral": micro_f1(vectors, bench.data / name / "labels.tsv", share),
-                **{peer: tuned_peer(bench, name, share, peer) for peer in PEERS},
+                **{peer: tuned_peer(bench, name, share, peer) for peer in peers},
             }
         means = {
             method: mean(graph[method]["test"] for graph in graphs.values())
-            for method in ("spectral", *PEERS)
+            for method in ("spectral", *peers)
         }
         return {**graphs, "mean": means}
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,28 +13,31 @@ from stages.core.features import FeatureFiles
 from stages.core.graph.edge_files import EdgeFlags
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.model import Model
+from stages.core.graph.origin import own_graph
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import block_rows
 from stages.core.storage.drafts import check_not_input
 from stages.core.storage.spill import Scratch
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
-from stages.core.tables.predictions import class_columns
+from stages.core.tables.predictions import predictions
 from stages.core.tables.times import Clock
 from stages.core.tables.vectors import VECTOR_SUFFIXES, Block, write_vectors
 from stages.embed.options import EmbedOptions
 from stages.families.common.new_nodes.edges import NewEdges, read_edges, split_flag
 from stages.families.common.new_nodes.embedded import Embedded
 from stages.families.common.new_nodes.embedder import Embedder
+from stages.families.common.new_nodes.joined import join
 from stages.families.registry import family_of
 
 
 def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summary:
+    model = Model.open(model_path)
+    options = _settled(options, model)
     suffix = check_suffix(to, TABLE_SUFFIXES if options.classes else VECTOR_SUFFIXES)
     inputs = [*options.features, *(split_flag(each)[1] for each in options.edges)]
     for path in (to, to.with_suffix(".names.tsv"), to.with_suffix(".untrained.tsv")):
         check_not_input(path, *inputs)
-    model = Model.open(model_path)
     graph = Graph.open(options.graph) if options.graph and model.is_network else None
     with _embedded(Embedder(model), graph, options, job) as nodes:
         rows, count = _block_rows(model, job), len(nodes.trained)
@@ -42,7 +46,7 @@ def embed(model_path: Path, to: Path, options: EmbedOptions, job: Job) -> Summar
             with_lists = suffix == ".parquet"
             batches = (_classes(model, block, with_lists) for block in nodes.blocks(rows))
             write_table(to, batches, job.progress)
-            files, more = [to], {"classes": model.classes}
+            files, more = [to], {"classes": model.artifact.meta["classes"]}
         else:
             marks = nodes.untrained(rows) if untrained else None
             shape, shared_names = (count, model.dim), nodes.vocabulary.types.shared_names
@@ -65,6 +69,7 @@ def embedded_table(
 ) -> pa.Table:
     """What `embed` would write to a Parquet file, for a model that stays loaded."""
     model = embedder.model
+    options = _settled(options, model)
     with _embedded(embedder, graph, options, job) as nodes:
         return pa.Table.from_batches(
             _classes(model, block, with_lists=True) if options.classes else block.batch()
@@ -72,25 +77,35 @@ def embedded_table(
         )
 
 
+def _settled(options: EmbedOptions, model: Model) -> EmbedOptions:
+    """The vectors of `gemb label` are only its scores, so it always gives labels."""
+    return replace(options, classes=True) if model.is_labeller else options
+
+
 @contextmanager
 def _embedded(
     embedder: Embedder, graph: Graph | None, options: EmbedOptions, job: Job
 ) -> Iterator[Embedded]:
     model = embedder.model
-    if options.classes and not model.classes:
+    if options.classes and not model.target:
         raise InputError(
             f"{model.path} was not trained on labels: drop --classes, and give the vectors to "
             "`gemb predict FIT --data`"
         )
-    if not (apply_network := family_of(model.name).apply_network):
+    if not (family := family_of(model.name)).apply_network:
         yield _checked(_fitted(embedder, options, job), job)
         return
     if not options.edges and not options.graph:
         raise InputError("give --graph GRAPH, or --edges FILE with --features FILE, or all three")
+    if model.is_labeller and not graph:
+        graph = own_graph(model, "for the neighbours of the new nodes")
+    if not (width := family.feature_width(model)):
+        job.progress.no_effect("on a model that has none", features=options.features or None)
     edges = _edges(graph or model, options, job) if options.edges else None
     with closing(Scratch(job.temp_dir or Path(tempfile.gettempdir()))) as scratch:
         features = FeatureFiles(options.features, options.feature_columns, options.text)
-        yield _checked(apply_network(model, graph, edges, features, scratch, job), job)
+        joined = join(model, width, graph, edges, features, job)
+        yield _checked(joined.embedded(*family.apply_network(joined, scratch, job), job), job)
 
 
 def _fitted(embedder: Embedder, options: EmbedOptions, job: Job) -> Embedded:
@@ -130,12 +145,13 @@ def _checked(nodes: Embedded, job: Job) -> Embedded:
 
 
 def _block_rows(model: Model, job: Job) -> int:
-    return block_rows(4 * max(model.dim, len(model.classes)), job.memory)
+    return block_rows(4 * max(model.dim, model.target.width if model.target else 0), job.memory)
 
 
 def _classes(model: Model, block: Block, with_lists: bool) -> pa.RecordBatch:
     """The columns of `gemb predict --classes`, and `trained`."""
-    probabilities, columns = np.exp(model.log_probabilities(block.vectors)), dict(block.labels)
-    trained = columns.pop("trained")
-    columns |= class_columns(probabilities, pa.array(model.classes), with_lists)
-    return pa.record_batch({**columns, "trained": trained})
+    target = model.target
+    assert target
+    outputs, classes = target.outputs(model.scores(block.vectors)), pa.array(target.classes, "str")
+    batch = predictions(dict(block.labels), outputs, target.kind, classes, with_lists)
+    return batch.select([*(name for name in batch.schema.names if name != "trained"), "trained"])

@@ -12,8 +12,10 @@ from stages.core.graph.model import Model
 from stages.core.graph.seen import labels_were_seen, node_keys, seen_labels
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
+from stages.core.scores.label_metrics import measure_outputs
 from stages.core.storage.fields import Identity
-from stages.evaluate.metrics import measure_classes
+from stages.core.tables.block import is_list
+from stages.core.tables.classes import label_lists, several_labels
 from stages.evaluate.report import reported
 
 
@@ -21,7 +23,8 @@ def evaluate_classes(
     model: Model, graph_path: Path | None, split: str, out: Path | None, job: Job
 ) -> Summary:
     """The labels are the graph's, if it is given and has any, and else the model's own copy."""
-    holder = model.artifact
+    holder, target = model.artifact, model.target
+    assert target
     if graph_path:
         model.check_graph(graph := Graph.open(graph_path))
         holder = graph.artifact if "labels" in graph.artifact.files else holder
@@ -31,6 +34,14 @@ def evaluate_classes(
     if count := sum(int(np.isin(keys, seen).sum()) for keys in scored):
         raise labels_were_seen(model, count)
 
+    def as_kind(labels: pa.Array) -> pa.Array:
+        """Another graph may have one label a node where the model's had several, or the reverse."""
+        if target.kind == "lists" and not is_list(labels.type):
+            return label_lists(labels, np.arange(len(labels)), len(labels))
+        if target.kind != "lists" and is_list(labels.type):
+            raise several_labels(str(holder.path), "keep one a node, as the model predicts one")
+        return labels
+
     def measure() -> Summary:
         rows = 0
 
@@ -38,11 +49,14 @@ def evaluate_classes(
             nonlocal rows
             for nodes, labels in stored_labels(holder.file("labels"), split):
                 rows += len(nodes)
-                yield model.log_probabilities(model.take(nodes)), labels
+                yield target.outputs(model.scores(model.take(nodes))), as_kind(labels)
             if not rows:
-                raise InputError(f"{holder.path} has no labels of the split `{split}`: add some")
+                raise InputError(
+                    f"{holder.path} has no labels of the split `{split}`: add some, or give `gemb "
+                    "partition` --holdout-labels 0.2"
+                )
 
-        metrics = measure_classes(blocks(), model.classes, str(holder.path))
+        metrics = measure_outputs(blocks(), target.kind, target.classes, str(holder.path))
         return {**metrics, "rows": rows, "split": split}
 
     inputs = {"model": model.artifact.fingerprint, "labels": holder.files["labels"]["checksum"]}

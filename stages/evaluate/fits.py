@@ -3,14 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.scored import Scoring
 from stages.core.runtime.job import Job, Summary
+from stages.core.scores.label_metrics import measure_outputs
 from stages.core.storage.fields import Identity
-from stages.evaluate.metrics import NumberMetrics, measure_classes, measure_labels
 from stages.evaluate.report import reported
 
 
@@ -26,11 +24,6 @@ def evaluate_fit(path: Path, data: Data, split: str, out: Path | None, job: Job)
 def _measure(fit: Fit, data: Data, split: str, job: Job) -> Summary:
     scoring = Scoring(fit, data, job)
     blocks = ((block.outputs, block.labels) for block in scoring.blocks(split, with_labels=True))
-    if fit.schema.classes:
-        source = str(data.labels or data.name)
-        measure = measure_labels if fit.objective.multilabel else measure_classes
-        return {**measure(blocks, fit.schema.classes, source), **scoring.findings}
-    metrics = NumberMetrics()
-    for outputs, labels in blocks:
-        metrics.add(outputs[:, 0], np.asarray(labels))
-    return {**metrics.result(), **scoring.findings}
+    source = str(data.labels or data.name)
+    metrics = measure_outputs(blocks, fit.objective.labels, fit.schema.classes, source)
+    return metrics | scoring.findings

@@ -80,8 +80,8 @@ def _measure(inputs: _Inputs, out: Path | None, options: EvaluateOptions, job: J
         if summary["split"] == "all":
             job.progress.no_effect("on data without splits", **ranking.given("split"))
         return summary
-    if (model := Model.open(path)).classes:
-        job.progress.no_effect("on a model of classes", **refused, **unused)
+    if (model := Model.open(path)).target:
+        job.progress.no_effect("on a model of labels", **refused, **unused)
         return evaluate_classes(model, graph, ranking.split, out, job)
     job.progress.no_effect("on edges", per_class=options.per_class)
     return evaluate_links(model, _graph_of(model, graph), out, ranking, job)

@@ -11,15 +11,18 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from stages.core.runtime.errors import InputError, clip
-from stages.core.runtime.job import Summary
+from stages.core.runtime.job import Job, Summary
 from stages.core.storage.artifact import Artifact, is_artifact
 from stages.families.common.options import FAMILIES, TrainOptions
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from stages.core.graph.graph import Graph
     from stages.core.graph.model import Model
-    from stages.families.common.new_nodes.embedded import Embedded
+    from stages.core.storage.spill import Scratch
     from stages.families.common.new_nodes.embedder import RowFit
+    from stages.families.common.new_nodes.joined import Joined
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,15 @@ class Family:
 
     options: type[TrainOptions]
     # Takes (graph, out, options, job) and, if it `trains_on_ranks`, the group of ranks.
-    train: Callable[..., Summary]
+    train: Callable[..., Summary] | None
     # Makes a new node's vector from its neighbours' vectors.
     fit_rows: "Callable[[Model], RowFit] | None" = None
     # Whether `fit_rows` takes a node's events, with their repeats and times, and not their sums.
     reads_events: bool = False
-    # Makes vectors from features. Takes (model, graph, edges, features, scratch, job).
-    apply_network: "Callable[..., Embedded] | None" = None
+    # Computes a table with the wanted nodes' vectors, and one of which nodes have a neighbour.
+    apply_network: "Callable[[Joined, Scratch, Job], tuple[np.ndarray, np.ndarray]] | None" = None
+    # How many features a node needs for that.
+    feature_width: "Callable[[Model], int]" = lambda _: 0
     trains_on_ranks: bool = False
     # Whether the other ranks of an MPI job may be its samplers, and so run another command.
     samples_over_mpi: bool = False
@@ -53,9 +58,11 @@ def lazy(name: str) -> Callable[..., Any]:
 
 def family_of(model: str | None) -> Family:
     """None stands for the default model, which is a table."""
-    if model and model not in FAMILIES:
+    # `gemb label` makes its models, so it is no choice of `--model`.
+    folders = FAMILIES | {"label": "label"}
+    if model and model not in folders:
         raise InputError(f"this gemb has no model {clip(model)}: upgrade gemb")
-    return import_module(f"stages.families.{FAMILIES[model] if model else 'table'}.family").FAMILY
+    return import_module(f"stages.families.{folders[model] if model else 'table'}.family").FAMILY
 
 
 def implied_model(given: dict[str, Any]) -> str | None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.scaling import Moments, Scaling, inverse_roots, start_weights
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.jit import kernel
 
 _RATE = 3.0

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Targets
 from stages.core.fitting.scan import Schema
 from stages.core.graph.graph import share_of_slices
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.storage.spill import Scratch, Stored
 
 # A window that stays in the processor's cache is quick to read in any order.

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.fit import check_room
 from stages.core.fitting.objective import Targets
 from stages.core.fitting.scaling import Moments
 from stages.core.fitting.scan import Scan
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.jit import kernel
 from stages.core.runtime.job import Job
 from stages.core.runtime.message import Message

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from stages.core.fitting import kernels
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective, Targets, in_blocks
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.threads import Team
 
 Result = TypeVar("Result")

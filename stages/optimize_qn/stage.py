@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit, check_room, describe, iterations_of, stage_fit
 from stages.core.fitting.objective import Objective
@@ -16,6 +15,7 @@ from stages.core.fitting.scan import Scan, Statistics
 from stages.core.fitting.task import FitTask
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import GembError, InputError
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
@@ -67,8 +67,9 @@ class _QnTask(FitTask[QnOptions]):
     def follow(self, group: ProcessGroup, job: Job) -> None:
         with open_team(job.threads) as team:
             worker = self._load(group, job, team)[1]
-            while True:
-                group.send([0], worker.answer(group.receive(0)))
+            # An empty request ends the fit, in a job that goes on to other work.
+            while (request := group.receive(0)).fields:
+                group.send([0], worker.answer(request))
 
     def lead(self, output: Output, group: ProcessGroup, job: Job) -> Summary:
         with open_team(job.threads) as team, open_pool(1) as thread:

@@ -1,5 +1,6 @@
-"""Features and labels, joined to the nodes by name."""
+"""Features, joined to the nodes by name."""
 
+from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import add, or_
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from stages.core.features import is_unnamed, names_beside, read_features
 from stages.core.graph.join import NamedRows
@@ -17,11 +17,14 @@ from stages.core.graph.names import NodeNames
 from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.node_types import ANY_TYPE
 from stages.core.graph.seen import SEEN_EDGES, SEEN_LABELS, SeenEdges, seen_labels
+from stages.core.graph.stored_features import StoredFeatures, is_worth_compressing
 from stages.core.graph.vector_tables import FeatureColumns
-from stages.core.runtime.errors import InputError
+from stages.core.runtime.arrays import owners_of
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Summary
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.artifact import FileEntry, is_artifact
-from stages.core.storage.npy import NpyReader, NpyWriter
 from stages.core.storage.spill import Scratch
 from stages.core.storage.store import Output
 from stages.partition.numbering import Numbering
@@ -43,17 +46,46 @@ class _Part:
         self.columns, self._path, types = columns, path, tables.types
         self._rows = NamedRows(str(path), scratch, seed)
         self._numbered = is_unnamed(path, tables.reading.text.encoding) and not names_beside(path)
-        self.width, self.unknown_nodes = 1, 0
+        self.width, self.is_sparse = 1, False
+        self.count = self.nonzeros = self.unknown_nodes = 0
         for names, node_type, matrix in read_features(path, tables, columns):
-            self.width = matrix.shape[1]
-            self._rows.add(names, node_type, [matrix])
+            self.width, nonzeros = matrix.shape[1], np.count_nonzero(matrix)
+            if not self.count and len(matrix):
+                self.is_sparse = is_worth_compressing(self.width, nonzeros / len(matrix))
+            self.count, self.nonzeros = self.count + len(matrix), self.nonzeros + int(nonzeros)
+            self._spill(names, node_type, matrix)
             if node_type != ANY_TYPE or types.shared_names:
                 numbering.include(names, 0 if types.shared_names else node_type)
 
-    def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> np.ndarray:
+    def _spill(self, names: pa.Array, node_type: int, matrix: np.ndarray) -> None:
+        """A sparse row goes as a row for each value, and one of the column -1 that marks it."""
+        if not self.is_sparse:
+            self._rows.add(names, node_type, [matrix])
+            return
+        rows, marks = Matrix.of_nonzeros(matrix), np.full(len(names), -1, np.int32)
+        owners = np.append(np.arange(len(names)), owners_of(rows.starts))
+        columns = np.append(marks, rows.columns.astype(np.int32))
+        values = np.append(np.zeros(len(names), np.float32), rows.values)
+        self._rows.add(names.take(owners), node_type, [columns, values])
+
+    def _joined(self, nodes: NodeNames, budget: int) -> Iterator[tuple[np.ndarray, Matrix]]:
+        if not self.is_sparse:
+            for found, _, (matrix,) in self._rows.join(nodes, budget):
+                yield found, Matrix.of_dense(matrix)
+            return
+        for owners, names, (columns, values) in self._rows.join(nodes, budget, None):
+            found, is_value = owners[columns < 0], columns >= 0
+            if len(twice := found[1:][found[1:] == found[:-1]]):
+                name = clip(names[owners.searchsorted(twice[0])])
+                raise InputError(f"{self._path} lists {name} twice: keep one row")
+            starts = np.append(owners[is_value].searchsorted(found), is_value.sum())
+            yield found, Matrix(starts, columns[is_value], values[is_value], self.width)
+
+    def write(
+        self, draft: StoredFeatures, nodes: NodeNames, degrees: np.ndarray, budget: int
+    ) -> np.ndarray:
         """One row a node, with zeros for those that have none. Returns which nodes have one."""
-        count, rows = nodes.layout.nodes, self._rows.count
-        written, has_row = 0, np.zeros(count, bool)
+        count, rows = nodes.layout.nodes, self.count
         if self._numbered and rows < count:
             source = self._path
             raise InputError(
@@ -61,22 +93,22 @@ class _Part:
                 f"{count - rows} other node(s): give each node a row, or list the rows' nodes in "
                 f"{source.with_suffix('.names.tsv')}"
             )
-        step, linked = max(1, budget // (8 * self.width)), False
-        with NpyWriter(path, (count, self.width), np.float32) as out:
+        step, has_row = block_rows(4 * self.width), np.zeros(count, bool)
 
-            def write_until(stop: int, found: np.ndarray, matrix: np.ndarray) -> None:
-                for start in range(written, stop, step):
-                    block = np.zeros((min(step, stop - start), self.width), np.float32)
-                    low, high = found.searchsorted([start, start + step])
-                    block[found[low:high] - start] = matrix[low:high]
-                    out.append(block)
-
-            for found, _, (matrix,) in self._rows.join(nodes, budget):
-                write_until(int(found[-1]) + 1, found, matrix)
-                written, linked = int(found[-1]) + 1, linked or bool(degrees[found].any())
+        def all_rows() -> Iterator[np.ndarray]:
+            written = 0
+            for found, matrix in self._joined(nodes, budget):
+                for start, stop in blocks(written, written := int(found[-1]) + 1, step):
+                    own = np.arange(*found.searchsorted([start, stop]))
+                    block = np.zeros((stop - start, self.width), np.float32)
+                    block[found[own] - start] = matrix.take(own).dense()
+                    yield block
                 has_row[found] = True
-            write_until(count, np.zeros(0, int), np.zeros((0, self.width)))
-        if not linked:
+            for start, stop in blocks(written, count, step):
+                yield np.zeros((stop - start, self.width), np.float32)
+
+        draft.write(all_rows())
+        if not degrees.any(where=has_row):
             raise InputError(
                 f"{self._rows.source} has features for no node of the training edges: spell names "
                 "as the edges do"
@@ -118,11 +150,14 @@ class Features:
     def left_out(self) -> list[str]:
         return sorted({title for part in self._parts for title in part.columns.left_out})
 
-    def write(self, path: Path, nodes: NodeNames, degrees: np.ndarray, budget: int) -> Summary:
-        parts = self._parts
-        drafts = [path.with_stem(f"features-{at}") for at in range(len(parts))]
+    def write(
+        self, folder: Path, nodes: NodeNames, degrees: np.ndarray, budget: int
+    ) -> tuple[list[str], Summary]:
+        """The names of the files, and what joined."""
+        parts, count = self._parts, nodes.layout.nodes
         tables: list[_Table] = []
-        for part, draft in zip(parts, drafts, strict=True):
+        for at, part in enumerate(parts):
+            draft = StoredFeatures(_in_folder(folder, f"{at}-"), count, part.width, part.is_sparse)
             has_row, shape = (
                 part.write(draft, nodes, degrees, budget),
                 (part.width, part.columns.used),
@@ -134,14 +169,18 @@ class Features:
             else:
                 tables.append(_Table(shape, has_row, [draft]))
         width = sum(each.shape[0] for each in tables)
-        if len(drafts) == 1:
-            drafts[0].rename(path)
-        else:
-            _side_by_side(tables, path, (nodes.layout.nodes, width), budget)
         matched = int(np.logical_or.reduce([each.has_row for each in tables]).sum())
+        is_sparse = is_worth_compressing(width, sum(part.nonzeros for part in parts) / matched)
+        stored = StoredFeatures(_in_folder(folder, ""), count, width, is_sparse)
+        if len(parts) == 1 and draft.is_sparse == is_sparse:
+            for key in stored.keys:
+                draft.path_of(key).rename(stored.path_of(key))
+        else:
+            stored.write(_side_by_side(tables, count, block_rows(4 * width)))
         unknown = sum(part.unknown_nodes for part in parts)
-        return {
+        return [stored.path_of(key).name for key in stored.keys], {
             "dim": width,
+            **({"sparse": True} if is_sparse else {}),
             "nodes": matched,
             "nodes_without": nodes.layout.nodes - matched,
             **({"unknown_nodes": unknown} if nodes.types.named else {}),
@@ -165,30 +204,16 @@ class _Table(NamedTuple):
 
     shape: tuple[int, list[str]]
     has_row: np.ndarray
-    drafts: list[Path]
+    drafts: list[StoredFeatures]
 
 
-def _side_by_side(tables: list[_Table], path: Path, shape: tuple[int, int], budget: int) -> None:
-    def read(draft: Path, start: int, stop: int) -> np.ndarray:
-        with NpyReader(draft) as reader:
-            return reader.read(start, stop)
-
-    step = max(1, budget // (16 * shape[1]))
-    with NpyWriter(path, shape, np.float32) as out:
-        for start in range(0, shape[0], step):
-            span = start, min(start + step, shape[0])
-            # At most one file of a table has a node's row, and the others have zeros.
-            out.append(
-                np.hstack(
-                    [reduce(add, (read(each, *span) for each in table.drafts)) for table in tables]
-                )
-            )
+def _side_by_side(tables: list[_Table], nodes: int, step: int) -> Iterator[np.ndarray]:
+    for span in blocks(0, nodes, step):
+        # At most one file of a table has a node's row, and the others have zeros.
+        yield np.hstack(
+            [reduce(add, (each.read(*span).dense() for each in table.drafts)) for table in tables]
+        )
 
 
-def write_labels(labels: Labels, path: Path, nodes: NodeNames, budget: int) -> Summary:
-    texts = [(name, pa.string()) for name in ("node", "label", "split")]
-    schema = pa.schema([("id", pa.int32()), *texts])
-    with path.open("wb") as file, pq.ParquetWriter(file, schema) as out:
-        for columns in labels.join(nodes, budget):
-            out.write_table(pa.table(list(columns), schema=schema))
-    return labels.summary
+def _in_folder(folder: Path, prefix: str) -> Callable[[str], Path]:
+    return lambda key: folder / f"{prefix}{key}.npy"

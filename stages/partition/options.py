@@ -54,6 +54,21 @@ class PartitionOptions(Options):
     node_columns: Annotated[tuple[str, ...], NODE_COLUMNS, without("nodes")] = ()
     feature_columns: Annotated[tuple[str, ...], FEATURE_COLUMNS, without("features")] = ()
     label_columns: Annotated[tuple[str, ...], LABEL_COLUMNS, without("labels")] = ()
+    holdout_labels: Annotated[
+        float,
+        Option(
+            "The share of the labels for validation, and as much for test.",
+            "FRACTION",
+            low=0,
+            high=0.49,
+        ),
+        without("labels"),
+    ] = 0.0
+    multilabel: Annotated[
+        bool,
+        Option("A node may have several labels. Default: if many do."),
+        without("labels"),
+    ] = False
     text: TextFormat = field(default_factory=TextFormat)
     time_format: Annotated[
         str | None,

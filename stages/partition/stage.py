@@ -28,11 +28,12 @@ from stages.core.storage.store import Output, open_output
 from stages.core.tables.files import Opener
 from stages.core.tables.table import SAMPLE_ROWS
 from stages.core.tables.times import format_time
-from stages.partition.attributes import Features, write_labels
+from stages.partition.attributes import Features
 from stages.partition.bucketing import Bucketing
 from stages.partition.disk import check_disk, likely_edges
 from stages.partition.holdout import HashSplit, TimeSplit
 from stages.partition.inputs import EdgeInputs
+from stages.partition.label_file import write_labels
 from stages.partition.node_details import NodeDetails
 from stages.partition.nodes import Nodes, number_nodes, plan_layout
 from stages.partition.numbering import Numbering
@@ -138,11 +139,13 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
             summary["times_left_out"] = reader.dating.fault
         written = ["nodes.parquet", "relations.parquet", *checksums]
         if features:
-            written.append("features.npy")
-            summary["features"] = features.write(work / written[-1], names, edges.degrees, budget)
+            files, summary["features"] = features.write(work, names, edges.degrees, budget)
+            written += files
         if labels:
             written.append("labels.parquet")
-            summary["labels"] = write_labels(labels, work / written[-1], names, budget)
+            summary["labels"] = write_labels(
+                labels, work / written[-1], names, options, budget, progress
+            )
             summary |= {"other_splits": sorted(labels.other_splits)} if labels.other_splits else {}
         if options.text.drop_incomplete:
             summary["incomplete_rows"] = (
@@ -170,6 +173,8 @@ def _build(sources: Sources, output: Output, options: PartitionOptions, job: Job
         seen_files, seen_meta = features.stage_seen(output)
         entries, meta = entries | seen_files, meta | seen_meta
         meta |= {"label_columns": features.left_out} if features.left_out else {}
+    meta |= {"sparse_features": True} if "sparse" in summary.get("features", ()) else {}
+    meta |= {"label_lists": True} if "multilabel" in summary.get("labels", ()) else {}
     return output.commit(entries, meta, summary)
 
 
@@ -194,7 +199,7 @@ def _read_node_tables(
     if sources.labels:
         by_spec = groupby(sources.labels, lambda source: source.columns)
         given = [([each.given for each in own], spec) for spec, own in by_spec]
-        labels = Labels(given, tables, scratch, options.seed)
+        labels = Labels(given, tables, scratch, options.seed, "lists")
     if sources.features:
         features = Features(sources.features, labels, tables, options.seed, numbering, scratch)
     return tables, details, labels, features

@@ -16,12 +16,11 @@ from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
 from stages.core.graph.options import SPLITS
 from stages.core.graph.resolver import Resolver
-from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
 from stages.core.runtime.memory import block_rows
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix, write_table
-from stages.core.tables.predictions import class_columns, probability_columns
+from stages.core.tables.predictions import predictions
 from stages.predict.options import PredictOptions
 
 
@@ -34,31 +33,32 @@ def predict_fit(path: Path, data: Data, to: Path, options: PredictOptions, job: 
     scoring = Scoring(fit, replace(data, unlabelled=options.unlabelled, node_type=node_type), job)
     split = "test" if data.labels and not options.unlabelled else None
     blocks = scoring.blocks(split, with_labels=False)
-    summary = _write(blocks, typed_classes(fit.schema), to, job, fit.objective.multilabel)
+    summary = _write(blocks, fit.objective.labels, typed_classes(fit.schema), to, job)
     return job.result(summary | scoring.findings)
 
 
 def predict_classes(path: Path, to: Path, options: PredictOptions, job: Job) -> Summary:
     model = Model.open(path)
-    if not model.classes:
-        raise InputError(f"{path} was not trained on labels: fit some with `gemb optimize-qn`")
+    if not (target := model.target):
+        raise InputError(f"{path} was not trained on labels: give the --out of `gemb label`")
     node_type = None if options.type is None else Resolver(model).type_number(options.type)
     labelled = [np.zeros(0, np.int64)]
     for split in SPLITS if options.unlabelled else ():
         labelled += [nodes for nodes, _ in stored_labels(model.checked("labels"), split)]
     blocks = (
-        Scored(model.log_probabilities(model.take(part)), None, model.names.describe(part))
+        Scored(target.outputs(model.scores(model.take(part))), None, model.names.describe(part))
         for nodes, _ in other_nodes(model, np.sort(np.concatenate(labelled)), node_type)
-        for part in np.array_split(nodes, -(-len(nodes) // block_rows(4 * model.dim)))
+        for part in np.array_split(
+            nodes, -(-len(nodes) // block_rows(4 * max(model.dim, target.width)))
+        )
     )
     if (first := next(blocks, None)) is None:
         raise InputError(f"every such node of {path} has a label: drop --unlabelled")
-    return job.result(_write(chain([first], blocks), pa.array(model.classes), to, job))
+    classes = pa.array(target.classes, pa.string())
+    return job.result(_write(chain([first], blocks), target.kind, classes, to, job))
 
 
-def _write(
-    blocks: Iterator[Scored], classes: pa.Array, to: Path, job: Job, multilabel: bool = False
-) -> Summary:
+def _write(blocks: Iterator[Scored], kind: str, classes: pa.Array, to: Path, job: Job) -> Summary:
     with_lists = check_suffix(to, TABLE_SUFFIXES) == ".parquet"
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -66,39 +66,7 @@ def _write(
         for outputs, _, keys in blocks:
             columns = keys or {"row": pa.array(np.arange(row, row + len(outputs)))}
             row += len(outputs)
-            if not len(classes):
-                yield pa.record_batch({**columns, "prediction": outputs[:, 0]})
-                continue
-            probabilities = np.exp(outputs)
-            if multilabel:
-                columns = _likely_labels(columns, probabilities, classes, with_lists)
-            else:
-                columns |= class_columns(probabilities, classes, with_lists)
-            yield pa.record_batch(columns)
+            yield predictions(columns, outputs, kind, classes, with_lists)
 
     summary = {"rows": write_table(to, batches(), job.progress), "to": str(to), "results": []}
     return {**summary, "classes": classes.to_pylist()} if len(classes) else summary
-
-
-def _likely_labels(
-    keys: dict[str, pa.Array], probabilities: np.ndarray, classes: pa.Array, with_lists: bool
-) -> dict[str, pa.Array]:
-    """The labels above 0.5, the likeliest first: in lists, or else with a row for each."""
-    order = np.argsort(-probabilities, axis=1, kind="stable")
-    ranked = np.take_along_axis(probabilities, order, axis=1)
-    likely = ranked > 0.5
-    if with_lists:
-        offsets = starts_of(likely.sum(axis=1), np.int32)
-        return keys | {
-            "prediction": pa.ListArray.from_arrays(offsets, classes.take(order[likely])),
-            "probability": pa.ListArray.from_arrays(offsets, ranked[likely]),
-            **probability_columns(probabilities, classes, with_lists),
-        }
-    # A node with no likely label keeps one row, whose fields are empty.
-    shown = likely | (np.arange(len(classes)) == 0)
-    rows, empty = shown.nonzero()[0], ~likely[shown]
-    return {name: column.take(rows) for name, column in keys.items()} | {
-        "prediction": classes.take(pa.array(order[shown], mask=empty)),
-        "probability": pa.array(ranked[shown], mask=empty),
-        **probability_columns(probabilities[rows], classes, with_lists),
-    }

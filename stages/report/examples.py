@@ -45,7 +45,7 @@ class Examples:
     job: Job
 
     def parts(self) -> Iterator[str]:
-        if not self.graph or self.model.classes:
+        if not self.graph or self.model.target:
             yield page.paragraph("The most similar nodes to some of the best-connected ones.")
             yield page.grid(self._neighbours())
             return
@@ -58,7 +58,7 @@ class Examples:
         yield page.grid(self._links(self.graph, self._question(self.graph), splits))
 
     def most_recommended(self) -> Iterator[str]:
-        if not self.graph or self.model.classes:
+        if not self.graph or self.model.target:
             return
         question = self._question(self.graph)
         if not question.is_log or question.direction == "heads":

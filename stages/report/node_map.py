@@ -3,12 +3,14 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow.compute as pc
 
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.model import Model
 from stages.core.graph.options import SPLITS
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.artifact import Artifact
+from stages.core.tables.block import is_list
 from stages.report import page
 from stages.report.projection import project
 
@@ -36,9 +38,9 @@ def _labels(model: Model, nodes: np.ndarray, others: list[Artifact]) -> dict[int
             for split in SPLITS:
                 for own, labels in stored_labels(artifact.file("labels"), split):
                     shown = np.isin(own, nodes)
-                    found.update(
-                        zip(own[shown].tolist(), labels.filter(shown).to_pylist(), strict=True)
-                    )
+                    if is_list((labels := labels.filter(shown)).type):
+                        labels = pc.binary_join(labels, ", ")
+                    found.update(zip(own[shown].tolist(), labels.to_pylist(), strict=True))
             return found
     if model.layout.types == 1:
         return {}

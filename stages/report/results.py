@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from stages.core.runtime.job import Summary
+from stages.core.scores.label_validation import LOWER_IS_BETTER
 from stages.evaluate.gates import method, question_of
 from stages.report import page
 from stages.report.entries import Entry
-from stages.report.words import LOWER_IS_BETTER, metrics_in, name_of, range_text, text_of
+from stages.report.words import metrics_in, name_of, range_text, text_of
 
 _BASELINES = {
     "popularity": "Offering the most popular",

@@ -20,7 +20,6 @@ _METRICS = {
     "r2": ("R²", "The share of the variance that is explained"),
     "rmse": ("RMSE", "The size of a typical error; lower is better"),
 }
-LOWER_IS_BETTER = ("log_loss", "rmse")
 # Any other key is plain enough once its underscores are spaces.
 _NAMES = {
     "buffer": "Partitions in memory",

@@ -42,6 +42,8 @@ def _write(
     epochs = options.epochs or min(_MOST_DEFAULT_EPOCHS, description.default_epochs(size))
     each = description.batches_an_epoch(size)
     counts = {"train": epochs * each, "all": description.blocks}
+    if description.valid_seeds:
+        counts["valid"] = description.batches_an_epoch(size, "valid")
 
     def request(kind: str, number: int) -> Request:
         epoch, index = divmod(number, each) if kind == "train" else (0, number)

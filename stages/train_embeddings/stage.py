@@ -22,6 +22,7 @@ def train_embeddings(
     if graph and group.size == 1 and not options.model:
         options = _by_graph(graph, options)
     family = family_of(options.model)
+    assert family.train
     if family.trains_on_ranks:
         return family.train(graph, out, options, job, group)
     if isinstance(group, ProcessGroup) and not group.leads:

@@ -64,7 +64,7 @@ def train_ranker(
 def _check(model: Model, graph: Graph, init: Model | None, out: Path) -> None:
     if model.is_ranked:
         raise InputError(f"{model.path} has a ranker already: give the model that it was made of")
-    if model.classes:
+    if model.target:
         raise InputError(
             f"{model.path} predicts labels, and a ranker orders links: give it the --out of `gemb "
             "train-embeddings` on a graph without labels"

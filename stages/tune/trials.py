@@ -4,7 +4,6 @@ A search decides only by the trials that it has had and by `Trials.left`. Both a
 so after a kill it comes to the same trial again, which goes on from its own checkpoint.
 """
 
-import json
 import math
 import time
 from dataclasses import dataclass, replace
@@ -14,14 +13,13 @@ from typing import Any
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.runtime.errors import GembError, UnsuitedError
-from stages.core.runtime.job import Job, Progress
+from stages.core.runtime.job import Job, PartProgress, Progress
 from stages.core.runtime.threads import open_team
 from stages.core.scores.held_out import FEWEST_EDGES, Protocol
 from stages.core.scores.question import Question
 from stages.core.scores.validation import validate
-from stages.core.storage.drafts import replace_file
 from stages.core.storage.fields import spell_out
-from stages.core.storage.searches import JOURNAL, resume_search
+from stages.core.storage.searches import resume_search, write_journal
 from stages.core.storage.store import delete_artifact
 from stages.families.common.options import FAMILIES
 from stages.families.common.record import DivergedError
@@ -77,17 +75,17 @@ class Trial:
         return -math.inf if self.value is None else self.value
 
 
-class _TrialProgress(Progress):
-    """Shows a trial's advance as the search's own, and ends a trial that outlasts the search."""
+class _TrialProgress(PartProgress):
+    """Ends a trial that outlasts the search."""
 
     def __init__(self, parent: Progress, task: str, deadline: float) -> None:
-        super().__init__()
-        self._parent, self._task, self._deadline = parent, task, deadline
+        super().__init__(parent, task)
+        self._deadline = deadline
 
     def advance(self, task: str, done: int, total: int | None, unit: str) -> None:
         if time.monotonic() > self._deadline:
             raise _OutOfTimeError(OUT_OF_TIME)
-        self._parent.advance(f"{self._task}: {task}", done, total, unit)
+        super().advance(task, done, total, unit)
 
 
 class Trials:
@@ -213,8 +211,7 @@ class Trials:
         """Write the journal, and delete every trial's model but the best."""
         trials = [spell_out(trial, _STORED) for trial in self.done]
         journal = {"key": self._key, "memory": self._job.memory, "trials": trials}
-        with replace_file(self.folder / JOURNAL) as draft:
-            draft.write_text(json.dumps(journal))
+        write_journal(self.folder, journal)
         best = self.best
         for trial in self.done:
             if trial is not best:

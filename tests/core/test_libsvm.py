@@ -6,10 +6,10 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.datasets import load_svmlight_file
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.data.source import Data
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.share import WHOLE, Share
 from tests.fitting import classification, frame, weights_of, write_libsvm, write_parquet
 from tests.support import gemb, refusal

@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.sparse import csr_array, random_array
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective
 from stages.core.fitting.scaling import Scaling
+from stages.core.runtime.feature_rows import Matrix
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -11,7 +11,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
-from stages.evaluate.metrics import measure_labels
+from stages.core.scores.label_metrics import measure_labels
 from tests.fitting import forget_rows, frame, weights_of
 from tests.support import gemb, named_vectors, refusal
 

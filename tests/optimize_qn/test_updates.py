@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from benchmarks.fitting.tables import round_set
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.objective import Objective
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.optimize_qn.batches import Batches

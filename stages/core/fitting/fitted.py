@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from stages.core.fitting.data.holdout import Holdout
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.runtime.arrays import find
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.jit import kernel
 from stages.core.storage.hashing import mix
 

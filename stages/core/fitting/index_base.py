@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.fitted import COUNTED_INDICES, count_indices
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Progress
 
 # A base is likelier if it leaves this many times less of a difference, over this many rows.

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from stages.core.fitting import kernels
-from stages.core.fitting.data.matrix import Matrix
-from stages.core.graph.model import log_softmax
+from stages.core.graph.target import log_softmax
+from stages.core.runtime.feature_rows import Matrix
 
 # Rows go through the products in blocks of about this many floats, which stay in the cache.
 _BLOCK_FLOATS = 1 << 16
@@ -41,6 +41,11 @@ class Objective:
         if self.multilabel:
             return kernels.BINARY
         return {0: kernels.SQUARED, 2: kernels.BINARY}.get(self.classes, kernels.MULTINOMIAL)
+
+    @property
+    def labels(self) -> str:
+        """The kind of labels, in a `Target`'s words."""
+        return "lists" if self.multilabel else "classes" if self.classes else "numbers"
 
     @cached_property
     def shapes(self) -> list[tuple[int, int]]:

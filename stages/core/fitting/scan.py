@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from stages.core.fitting.data.copies import signature
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.fitted import (
     COUNTED_INDICES,
@@ -21,6 +20,7 @@ from stages.core.fitting.objective import Objective, Targets
 from stages.core.fitting.options import FitOptions
 from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Progress, Summary
 from stages.core.runtime.message import Message
 from stages.core.runtime.mpi.group import ProcessGroup

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.fitting.data.reader import Reader
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.fit import Fit
 from stages.core.fitting.index_base import IndexCheck
 from stages.core.fitting.leaks import Leaks
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Job, Summary
 from stages.core.storage.artifact import Artifact
 from stages.core.tables.options import DataFormat
@@ -37,13 +37,12 @@ class Scoring:
 
     def blocks(self, split: str | None, with_labels: bool) -> Iterator[Scored]:
         fit, objective = self.fit, self.fit.objective
-        kind = "lists" if objective.multilabel else "classes" if objective.classes else "numbers"
         # Also without labels, `--labels` picks the nodes, and may then name each more than once.
         is_read = with_labels or (objective.multilabel and self.data.labels)
         earlier = DataFormat.of(fit.artifact.manifest["options"].get("data_format"))
         reader = Reader(
             replace(self.data, earlier=earlier),
-            kind if is_read else None,
+            objective.labels if is_read else None,
             split,
             scratch=self.job.temp_dir,
         )

@@ -12,6 +12,7 @@ from stages.core.graph.join import NamedRows
 from stages.core.graph.names import NodeNames
 from stages.core.graph.node_tables import NodeRows, NodeTables
 from stages.core.graph.options import SPLITS
+from stages.core.runtime.arrays import pack
 from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.job import Summary
 from stages.core.storage.spill import Scratch
@@ -71,7 +72,7 @@ class Labels:
         remedy: str = "keep one label a node",
         any_split: bool = False,
     ) -> None:
-        source = source_name(given[0][0][0])
+        self.source = source = source_name(given[0][0][0])
         self._rows = NamedRows(source, scratch, seed)
         self._kind, self._remedy, self._any_split = kind, remedy, any_split
         excess = InputError(
@@ -80,7 +81,7 @@ class Labels:
         )
         self._spellings = Spellings(excess, MAX_LABELS)
         self._left_out = 0
-        self.has_splits = False
+        self.has_splits = self.in_lists = False
         self.other_splits: set[str] = set()
         # The titles of the columns of labels, and the places of those that have none.
         self.titles: set[str] = set()
@@ -119,7 +120,8 @@ class Labels:
     def _read(self, rows: NodeRows) -> None:
         for block in rows.blocks():
             in_lists = is_list(block["label"].type)
-            if self._kind == "lists":
+            self.in_lists |= in_lists
+            if self._kind == "lists" and in_lists:
                 # A missing list is a node that is not labelled, and an empty one has no label.
                 given = block["label"].is_valid().to_numpy(False)
                 self._left_out += int((~given).sum())
@@ -149,33 +151,34 @@ class Labels:
 
     def join(self, nodes: NodeNames, budget: int) -> Iterator[Labelled]:
         """The labelled nodes, in their order. At the end `summary` is set."""
-        classes, matched = pa.array(self._spellings.seen, pa.string()), 0
+        classes, matched, labelled = pa.array(self._spellings.seen, pa.string()), 0, 0
         used = np.zeros(len(classes), bool)
         split_names = pa.array([*SPLITS, None])
         remedy = None if self._kind == "lists" else self._remedy
         for found, names, (labels, splits) in self._rows.join(nodes, budget, remedy):
             rows = Labelled(found, names, classes.take(labels), split_names.take(splits))
-            yield rows if remedy else self._by_node(rows, splits)
-            matched += len(found)
+            yield (rows := rows if remedy else self._by_node(rows, labels, splits))
+            matched, labelled = matched + len(found), labelled + len(rows.nodes)
             used[labels] = True
         if not matched:
             raise InputError(
-                f"{self._rows.source} labels no node of the graph: spell names as the edges do, "
+                f"{self.source} labels no node of the graph: spell names as the edges do, "
                 "and splits as train, valid or test"
             )
         self.summary = {
-            "nodes": matched,
+            "nodes": labelled,
             "classes": int(used.sum()),
             "unknown_nodes": self._rows.count - matched,
             "left_out": self._left_out,
         }
 
-    def _by_node(self, rows: Labelled, splits: np.ndarray) -> Labelled:
+    def _by_node(self, rows: Labelled, numbers: np.ndarray, splits: np.ndarray) -> Labelled:
         nodes, firsts, owners = np.unique(rows.nodes, return_index=True, return_inverse=True)
         if (torn := splits != splits[firsts][owners]).any():
             raise InputError(
-                f"{self._rows.source} has {clip(rows.names[int(torn.argmax())])} in two splits: "
+                f"{self.source} has {clip(rows.names[int(torn.argmax())])} in two splits: "
                 "give all of a node's labels the same one"
             )
-        labels = label_lists(rows.labels, owners, len(nodes))
+        distinct = np.unique(pack(owners, numbers), return_index=True)[1]
+        labels = label_lists(rows.labels.take(distinct), owners[distinct], len(nodes))
         return Labelled(nodes, rows.names.take(firsts), labels, rows.splits.take(firsts))

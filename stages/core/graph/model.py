@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from stages.core.graph.graph import Graph, Vocabulary
 from stages.core.graph.layout import Shard
+from stages.core.graph.target import Target
 from stages.core.runtime.errors import InputError, clip
 from stages.core.storage.artifact import Artifact, digest_of
 from stages.core.storage.npy import KeptReader, NpyReader
@@ -27,11 +28,6 @@ MAX_VALUE = 1e9
 
 def is_sound(vectors: np.ndarray) -> bool:
     return bool(vectors.min(initial=0) >= -MAX_VALUE and vectors.max(initial=0) <= MAX_VALUE)
-
-
-def log_softmax(scores: np.ndarray) -> np.ndarray:
-    behind = scores - scores.max(axis=1, keepdims=True)
-    return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -54,17 +50,22 @@ class Model(Vocabulary):
     @property
     def is_network(self) -> bool:
         """Whether the vectors were computed from features, and not learned one for each node."""
-        return "network" in self.artifact.files
+        return "network" in self.artifact.files or self.is_labeller
+
+    @property
+    def is_labeller(self) -> bool:
+        """Whether `gemb label` made it. Its vectors are then its scores for the labels."""
+        return self.name == "label"
 
     @property
     def is_ranked(self) -> bool:
         """Whether `gemb train-ranker` made it."""
         return "ranker" in self.artifact.meta
 
-    @property
-    def classes(self) -> list[str]:
-        """The classes of a network that was trained on labels."""
-        return self.artifact.meta.get("classes", [])
+    @cached_property
+    def target(self) -> Target | None:
+        """What it predicts, if it was trained on labels."""
+        return Target.stored_in(self.artifact.meta)
 
     @property
     def vector_ids(self) -> list[str]:
@@ -118,8 +119,11 @@ class Model(Vocabulary):
     def _classifier(self) -> np.ndarray:
         return self.read_whole("classifier").astype(np.float64)
 
-    def log_probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        return log_softmax(vectors @ self._classifier[:-1] + self._classifier[-1])
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """The scores that `target` turns into predictions."""
+        if self.is_labeller:
+            return vectors
+        return vectors @ self._classifier[:-1] + self._classifier[-1]
 
     def check_graph(self, graph: Graph) -> None:
         keys = ("names_digest", "undirected")

@@ -198,7 +198,7 @@ def seen_labels(holder: Vocabulary) -> np.ndarray:
     found = [np.zeros(0, np.uint64)]
     if SEEN_LABELS in holder.artifact.files:
         found.append(holder.read_whole(SEEN_LABELS))
-    if isinstance(holder, Model) and holder.classes:
+    if isinstance(holder, Model) and holder.target:
         nodes = np.concatenate(
             [each for each, _ in stored_labels(holder.checked("labels"), "train")]
         )
@@ -222,8 +222,8 @@ def name_keys(names: pa.Array, types: pa.Array | None) -> np.ndarray:
 def labels_were_seen(model: Model, count: int) -> InputError:
     return InputError(
         f"{model.path} has learnt the labels of {count} of these nodes, so a score would flatter "
-        "it: hold labels out before it trains, by `test` in a `split` column of the --labels of "
-        "`gemb partition`, and score those"
+        "it: hold labels out before it trains, by `gemb partition --holdout-labels 0.2` or by "
+        "`test` in a `split` column of its --labels, and score those"
     )
 
 

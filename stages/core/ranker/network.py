@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stages.core.graph.model import log_softmax
+from stages.core.graph.target import log_softmax
 from stages.core.ranker.gathering import NO_NODE
 from stages.core.runtime.jit import lean_kernel
 from stages.core.runtime.simd import LANES, lane_sum, load, splat, where

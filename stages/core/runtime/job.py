@@ -42,6 +42,17 @@ class Progress:
                 self.warn(f"{flag_of(name)} has no effect {when}")
 
 
+class PartProgress(Progress):
+    """For a stage that another runs: its advance shows as the caller's own, and nothing else."""
+
+    def __init__(self, parent: Progress, part: str) -> None:
+        super().__init__()
+        self._parent, self._part = parent, part
+
+    def advance(self, task: str, done: int, total: int | None, unit: str) -> None:
+        self._parent.advance(f"{self._part}: {task}", done, total, unit)
+
+
 @dataclass
 class Stop:
     """A request that the run end, which a signal handler or any thread may make."""

@@ -12,16 +12,21 @@ from stages.core.runtime.message import Message
 from stages.core.sampling.options import MAX_BATCH_SIZE
 from stages.core.storage.fields import spell_out
 
-KINDS = ("describe", "file", "train", "all")
+KINDS = ("describe", "file", "train", "valid", "all")
 SHARED_FILES = ("nodes", "relations", "degrees", "labels", SEEN_EDGES, SEEN_LABELS)
 _FILE_PART_BYTES = 16 << 20
 # Training takes at least this many steps by default, however few the labels.
-_DEFAULT_STEPS = {"classes": 200, "links": 600}
+_SHORT_RUN_STEPS, _LONG_RUN_STEPS = 200, 600
+# With fewer labels than this, a network would learn each node's own features by heart.
+FEW_LABELS = 2000
 
 
 @dataclass(frozen=True)
 class Request:
-    """`train` is a mini-batch, `all` a block of the pass over all nodes, and `file` part of one."""
+    """`train` and `valid` are mini-batches, and `file` is part of a file.
+
+    `all` is a block of the pass over all nodes.
+    """
 
     kind: str
     index: int = 0
@@ -52,7 +57,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Description:
-    """`classes` is empty if the graph has no labels. `seeds` counts the nodes of an epoch."""
+    """`seeds` counts the nodes of an epoch. `rarity` is empty unless the features are sparse."""
 
     fingerprint: str
     graph: str
@@ -67,21 +72,28 @@ class Description:
     offset_columns: list[list[float]] = field(default_factory=list)
     # A MODEL's meta on the edges that it has seen. An earlier release's BATCHES have none.
     seen: dict[str, Any] = field(default_factory=dict)
+    valid_seeds: int = 0
+    rarity: list[float] = field(default_factory=list)
 
     @property
     def stored(self) -> dict[str, Any]:
         names = "fingerprint graph vocabulary files fanout dtype typical classes seeds blocks"
-        return spell_out(self, names + " offset_columns seen")
+        return spell_out(self, names + " offset_columns seen valid_seeds rarity")
 
     @property
-    def task(self) -> str:
-        return "classes" if self.classes else "links"
+    def has_labels(self) -> bool:
+        return "labels" in self.files
 
-    def batches_an_epoch(self, batch_size: int) -> int:
-        return -(-self.seeds // batch_size)
+    @property
+    def overfits_soon(self) -> bool:
+        return self.has_labels and (self.seeds < FEW_LABELS or bool(self.rarity))
+
+    def batches_an_epoch(self, batch_size: int, kind: str = "train") -> int:
+        return -(-(self.seeds if kind == "train" else self.valid_seeds) // batch_size)
 
     def default_epochs(self, batch_size: int) -> int:
-        return max(3, -(-_DEFAULT_STEPS[self.task] // self.batches_an_epoch(batch_size)))
+        steps = _SHORT_RUN_STEPS if self.overfits_soon else _LONG_RUN_STEPS
+        return max(3, -(-steps // self.batches_an_epoch(batch_size)))
 
 
 def file_part(path: Path, index: int) -> Message:

@@ -15,8 +15,9 @@ import numpy as np
 import xxhash
 
 from stages.core.graph.graph import Graph, vocabulary_meta
-from stages.core.graph.labels import stored_labels
+from stages.core.graph.options import SPLITS
 from stages.core.graph.seen import SEEN_EDGES, SeenEdges
+from stages.core.graph.target import Target
 from stages.core.runtime.arrays import starts_of
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -39,14 +40,14 @@ from stages.core.storage.artifact import FileEntry, digest_of
 from stages.core.storage.fields import spell_out
 from stages.core.storage.npy import header_bytes
 from stages.core.storage.spill import Scratch
-from stages.core.tables.classes import MAX_CLASSES, Spellings, class_numbers, order_classes
 
 # The pass over all nodes takes this many times the widest fan-out, since only numbers move.
 _PASS_WIDENING = 4
 _PASS_BLOCK_WORDS = 1 << 22
 _MOST_LINKS = 1 << 28
 _KEPT_SHUFFLES = 8
-_SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM = 11, 12, 13
+_SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM, _VALID_STREAM = 11, 12, 13, 14
+_MOST_VALID_SEEDS = 4096
 
 
 def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
@@ -54,32 +55,39 @@ def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
 
 
 @contextmanager
-def open_sampler(graph: Graph, sampling: Sampling, folder: Path, job: Job) -> Iterator["Sampler"]:
+def open_sampler(
+    graph: Graph, sampling: Sampling, folder: Path, job: Job, labels: str | None = None
+) -> Iterator["Sampler"]:
+    """`labels` is the kind of `Target`, if the user has said which."""
     with closing(Scratch(folder)) as scratch:
-        yield Sampler(graph, sampling, scratch, folder, job)
+        yield Sampler(graph, sampling, scratch, job, labels)
 
 
 class Sampler:
     """Threads may share it."""
 
     def __init__(
-        self, graph: Graph, sampling: Sampling, scratch: Scratch, folder: Path, job: Job
+        self, graph: Graph, sampling: Sampling, scratch: Scratch, job: Job, labels: str | None
     ) -> None:
         self._graph, self._fanout = graph, sampling.fanout
-        self._nodes, self._folder, self._progress = graph.layout.nodes, folder, job.progress
+        self._nodes, self._folder, self._progress = graph.layout.nodes, scratch.folder, job.progress
         self._memory = job.memory
         # The other half is for finished batches and the shuffles.
         self._shares = MemoryShares(self._memory // 2)
-        classes, self._seeds, self._targets = _training_labels(graph)
+        self._target, self._labels = None, {}
+        if "labels" in graph.artifact.files:
+            self._target = Target.of_training(path := graph.checked("labels"), graph.path, labels)
+            train, valid = (self._target.read(path, each, graph.path) for each in SPLITS[:2])
+            self._labels = {"train": train, "valid": valid.at_most(_MOST_VALID_SEEDS)}
         self._features = Features.build(graph, sampling.dtype, scratch, job.progress)
         self._lists = NeighbourLists.of(graph, scratch, job)
-        if not classes:
-            self._seeds = self._lists.linked
-            if not len(self._seeds):
-                raise InputError(f"{graph.path} has no labels, and only self-loops to learn from")
+        self._seeds = self._labels["train"].nodes if self._target else self._lists.linked
+        if not len(self._seeds):
+            raise InputError(f"{graph.path} has no labels, and only self-loops to learn from")
         self._pass_fanout = _PASS_WIDENING * max(self._fanout)
         links = min(self._pass_fanout, len(self._lists.neighbours) // self._nodes)
-        self._block = max(1, _PASS_BLOCK_WORDS // (len(self._features.typical) + links + 256))
+        rows, columns = self._features.rows, self._features.columns
+        self._block = max(1, _PASS_BLOCK_WORDS // (len(rows.values) // len(rows) + links + 256))
         self._order, self._shuffling = lru_cache(_KEPT_SHUFFLES)(self._shuffle), threading.Lock()
         inherited = SeenEdges.stored_in(graph)
         seen = SeenEdges.of_graph(graph) | inherited
@@ -95,9 +103,11 @@ class Sampler:
             files={key: files[key] for key in SHARED_FILES if key in files},
             fanout=list(sampling.fanout),
             dtype=sampling.dtype,
-            typical=self._features.typical.tolist(),
+            typical=columns.typical.tolist(),
+            rarity=[] if rows.is_dense else columns.rarity.tolist(),
             offset_columns=self._features.offset_columns,
-            classes=classes,
+            classes=self._target.classes if self._target else [],
+            valid_seeds=len(self._labels["valid"].nodes) if self._target else 0,
             seeds=len(self._seeds),
             blocks=-(-self._nodes // self._block),
             seen={"seen": seen.meta, "inherits": bool(len(inherited.rows))},
@@ -107,7 +117,7 @@ class Sampler:
     def quality(self) -> Summary:
         features = self._features
         return {
-            "task": self.description.task,
+            "task": self._target.kind if self._target else "links",
             "dtype": self.description.dtype,
             "max_error": features.max_error,
             "relative_error": features.relative_error,
@@ -131,14 +141,17 @@ class Sampler:
         if request.kind == "all" and request.index < description.blocks:
             with self._shares.holding(self._most_bytes(self._block, [self._pass_fanout])):
                 return self._with_features(self._block_of_all(request))
-        if request.kind == "train" and request.index * request.batch_size < description.seeds:
+        is_batch = request.kind in ("train", "valid")
+        if is_batch and request.index < description.batches_an_epoch(
+            request.batch_size, request.kind
+        ):
             with self._shares.holding(self.most_batch_bytes(request.batch_size)):
                 return self._with_features(self._batch(request))
         raise InputError(f"the sampler has no such {request.kind}")
 
     def most_batch_bytes(self, batch_size: int) -> int:
         """What making any one batch can take, its features apart."""
-        ends = 1 if self.description.classes else 2
+        ends = 1 if self._target else 2
         return self._most_bytes(ends * batch_size, self._fanout)
 
     def _most_bytes(self, seeds: int, fanout: Sequence[int]) -> int:
@@ -152,7 +165,11 @@ class Sampler:
             )
         if self.description.dtype != "fp32":
             arrays["scales"] = self._features.scales[arrays["nodes"]]
-        return Reply(Message(arrays=arrays), self._features.values)
+        if (rows := self._features.rows).is_dense:
+            return Reply(Message(arrays=arrays), rows.values.reshape(-1, rows.width))
+        starts, columns, values = rows.take(arrays["nodes"]).arrays
+        sparse = {"feature-starts": starts, "feature-columns": columns, "features": values}
+        return Reply(Message(arrays=arrays | sparse))
 
     def _shuffle(self, seed: int, epoch: int) -> np.ndarray:
         order = self._numbers(len(self._seeds))
@@ -185,18 +202,26 @@ class Sampler:
         kernels.draw(lists.starts, lists.neighbours, nodes, address, cuts, picks)
         return counts, picks
 
-    def _batch(self, request: Request) -> dict[str, np.ndarray]:
-        """`targets` are the seeds' classes or, for links, pairs of places in `nodes`."""
-        rng = np.random.default_rng([request.seed, _BATCH_STREAM, request.epoch, request.index])
-        batches = self.description.batches_an_epoch(request.batch_size)
-        low = len(self._seeds) * request.index // batches
-        high = len(self._seeds) * (request.index + 1) // batches
+    def _places_of_seeds(self, request: Request) -> np.ndarray:
+        description, is_training = self.description, request.kind == "train"
+        count = description.seeds if is_training else description.valid_seeds
+        batches = description.batches_an_epoch(request.batch_size, request.kind)
+        low, high = (count * index // batches for index in (request.index, request.index + 1))
+        if not is_training:
+            return np.arange(low, high)
         with self._shuffling:
-            chosen = self._order(request.seed, request.epoch)[low:high]
-        picks = self._seeds[chosen]
-        if not self.description.classes:
-            picks = np.stack([picks, self._draw(picks, 1, rng)[1]], axis=1).ravel()
-        targets = self._targets[chosen] if self.description.classes else picks
+            return self._order(request.seed, request.epoch)[low:high]
+
+    def _batch(self, request: Request) -> dict[str, np.ndarray]:
+        """`targets` are the seeds' labels or, for links, pairs of places in `nodes`."""
+        stream = _BATCH_STREAM if request.kind == "train" else _VALID_STREAM
+        rng = np.random.default_rng([request.seed, stream, request.epoch, request.index])
+        chosen = self._places_of_seeds(request)
+        if self._target:
+            picks, targets = self._labels[request.kind].take(chosen)
+        else:
+            picks = self._seeds[chosen]
+            picks = targets = np.stack([picks, self._draw(picks, 1, rng)[1]], axis=1).ravel()
 
         nodes, counts, degrees, sources = np.zeros(0, np.int32), [0], [], []
         for fanout in self._fanout:
@@ -232,26 +257,3 @@ class Sampler:
             "starts": starts_of(counts, np.int32),
             "sources": picks,
         }
-
-
-def _training_labels(graph: Graph) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The classes, the nodes to train on, and each one's class."""
-    nodes, numbers = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
-    if "labels" not in graph.artifact.files:
-        return [], nodes[0], nodes[0]
-    spellings = Spellings(
-        InputError(
-            f"{graph.path} has more than {MAX_CLASSES} classes, the limit: merge some, or "
-            "partition it with no --labels"
-        )
-    )
-    for own, labels in stored_labels(graph.checked("labels"), "train"):
-        nodes.append(own)
-        numbers.append(spellings.number(labels))
-    if len(classes := order_classes(spellings.seen)) < 2:
-        raise InputError(
-            f"{graph.path} has {len(classes)} class(es) among its training labels: give two or "
-            "more, or partition it with no --labels to learn from its links"
-        )
-    places = class_numbers(spellings.seen, classes).astype(np.int32)
-    return classes, np.concatenate(nodes), places[np.concatenate(numbers)]

@@ -26,7 +26,8 @@ class StoredBatches:
 
     @cached_property
     def _indices(self) -> dict[str, np.ndarray]:
-        return {kind: npy.load(self.artifact.file(f"{kind}-index")) for kind in ("train", "all")}
+        kinds = self.artifact.meta["arrays"]
+        return {kind: npy.load(self.artifact.file(f"{kind}-index")) for kind in kinds}
 
     def answer(self, request: Request) -> Message:
         """Epochs past the stored ones repeat them."""

@@ -17,7 +17,7 @@ from stages.core.runtime.locations import RemotePath
 from stages.core.storage.checksums import HELD_FILES, FileCheck, damaged_file, open_stored
 from stages.core.storage.upgrade import upgrade
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 CHECKPOINT = "checkpoint.json"
 LOCK = ".gemb-lock"
@@ -190,5 +190,11 @@ def is_artifact(path: Path) -> bool:
 
 
 def format_version(meta: dict[str, Any]) -> int:
-    """The lowest that will do. A reader of version 1 would take named types for sides."""
-    return 2 if "types" in meta.get("description", {}).get("vocabulary", meta) else 1
+    """The lowest that will do. A reader of version 1 would take named types for sides.
+
+    One of version 2 would miss sparse features, and misread labels and networks of the new kinds.
+    """
+    description = meta.get("description", {})
+    if any(map((meta | description).get, ("sparse_features", "label_lists", "target", "rarity"))):
+        return 3
+    return 2 if "types" in description.get("vocabulary", meta) else 1

@@ -1,4 +1,4 @@
-"""The folders in which `gemb tune` keeps its trials, inside its `--out`, until it has finished.
+"""The folders in which `tune` and `label` keep their trials, inside `--out`, until they finish.
 
 Such a folder is a search's checkpoint, and is set aside and deleted by the rule in resuming.py.
 """
@@ -11,7 +11,7 @@ from typing import Any
 from stages.core.runtime.job import Job
 from stages.core.storage.artifact import digest_of, newest_first
 from stages.core.storage.disk import delete_files
-from stages.core.storage.drafts import clear_drafts
+from stages.core.storage.drafts import clear_drafts, replace_file
 from stages.core.storage.resuming import not_worth_keeping, note_set_aside
 from stages.core.storage.store import delete_artifact
 
@@ -40,6 +40,12 @@ def resume_search(folder: Path, key: str, job: Job) -> dict[str, Any]:
         delete_search(folder)
     folder.mkdir(exist_ok=True)
     return journal
+
+
+def write_journal(folder: Path, journal: dict[str, Any]) -> None:
+    """It has the search's `key`, and `trials`, each with the seconds `elapsed` by its end."""
+    with replace_file(folder / JOURNAL) as draft:
+        draft.write_text(json.dumps(journal))
 
 
 def set_aside_searches(out: Path) -> list[Path]:

@@ -44,6 +44,9 @@ def _model(manifest: Manifest) -> None:
     meta.setdefault("score", "dot" if meta["model"] == "sage" else meta["model"])
     if "negatives" in meta["settings"]:
         meta["settings"] = {"smooth": 0.0, "cold_lr": None, **meta["settings"]}
+    if meta["model"] == "sage":
+        plain = {"centred": False, "skips": False, "unit_rows": False, "label_smoothing": 0.0}
+        meta["settings"] = plain | meta["settings"]
     if meta["model"] == "spectral":
         meta.setdefault("item_types", list(range(1, len(meta["sides"]))))
     meta.setdefault("graph", {"fingerprint": inputs.get("graph")})

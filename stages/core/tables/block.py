@@ -122,7 +122,7 @@ class Block:
                 row = int(odd.argmax())
                 raise self.error(row, f"{lengths[row]} values as the {role}: give each as many")
             column = column.flatten()
-        values = _floats(column, dtype, self.decimal_mark)
+        values = as_floats(column, dtype, self.decimal_mark)
         if not (finite := np.isfinite(values)).all():
             at = int(finite.argmin())
             row, value = at // (width or 1), column[at]
@@ -147,7 +147,7 @@ class Block:
         return replace(self, columns=others).take(owners).with_columns({role: values}), owners
 
 
-def _floats(column: pa.Array, dtype: type, mark: str | None) -> np.ndarray:
+def as_floats(column: pa.Array, dtype: type, mark: str | None) -> np.ndarray:
     """NaN stands for a value that is no number."""
     kind, is_text = pa.from_numpy_dtype(dtype), column.type in (pa.string(), pa.large_string())
     if not is_text or mark != ",":

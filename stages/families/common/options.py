@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from stages.core.runtime.options import MAX_DIM, Device, Option, Options, Seed
+from stages.core.runtime.errors import InputError
+from stages.core.runtime.options import MAX_DIM, Device, Idle, Option, Options, Seed
 from stages.core.runtime.units import parse_duration
 from stages.core.scores import functions
 
@@ -21,6 +22,26 @@ Init = Annotated[
     Path | None,
     Option("Start from these vectors, matched by name.", "MODEL|FILE", stored=False, is_table=True),
 ]
+
+
+def _is_sage(values: Any) -> bool:
+    return values.model == "sage" or bool(getattr(values, "batches", None))
+
+
+@dataclass(frozen=True)
+class TargetOptions(Options):
+    classes: Annotated[bool, Option("Labels that are numbers name classes.")] = False
+    numbers: Annotated[bool, Option("Labels that count up, like ratings, are amounts.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.classes and self.numbers:
+            raise InputError("give --classes or --numbers, not both")
+
+    @property
+    def kind(self) -> str | None:
+        """The kind of `Target`, or None to tell it by the labels."""
+        return "classes" if self.classes else "numbers" if self.numbers else None
 
 
 @dataclass(frozen=True)
@@ -49,3 +70,20 @@ class GradientOptions(TrainOptions):
     precision: Annotated[
         str, Option("The precision of the matrix products.", choices=("auto", "fp32", "bf16"))
     ] = "auto"
+    validate: Annotated[
+        bool, Option("Score the validation edges, or for sage its labels, after each epoch.")
+    ] = False
+    patience: Annotated[
+        int | None,
+        Option("Validate, stop after N epochs without a gain, and keep the best.", "N", low=1),
+    ] = None
+    metric: Annotated[
+        str | None,
+        Option(
+            "The metric to validate by. Default: mrr, or by the labels.", "NAME", parse=str.lower
+        ),
+        Idle(
+            "without --validate or --patience",
+            lambda values: not (values.validate or values.patience or _is_sage(values)),
+        ),
+    ] = None

@@ -12,7 +12,7 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.core.storage.spill import Scratch, Stored
 from stages.families.sage.layers import ForwardPass, Layers
-from stages.families.sage.network import neighbour_means
+from stages.families.sage.network import features_of, neighbour_means
 
 
 def embed_all(
@@ -25,7 +25,7 @@ def embed_all(
 ) -> Iterator[np.ndarray]:
     """The vectors in the nodes' order. Each message comes once, and its links are kept on disk."""
     forward = ForwardPass(layers, nodes, nodes, scratch, working_memory(job.memory))
-    rows = block_rows(4 * max(layers.width, layers.dim), job.memory)
+    rows = block_rows(4 * max(layers.dense_width, layers.dim), job.memory)
     spilled: dict[int, tuple[Stored, Stored]] = {}
 
     def parts() -> Iterator[tuple[dict[str, np.ndarray], int, int]]:
@@ -38,9 +38,7 @@ def embed_all(
         first, starts = int(arrays["nodes"][start]), arrays["starts"][start : stop + 1]
         sources = arrays["sources"][starts[0] : starts[-1]]
         spilled[first] = scratch.put(starts - starts[0]), scratch.put(sources)
-        features = arrays["features"][start:stop]
-        if "scales" in arrays:
-            features = features * arrays["scales"][start:stop, None]
+        features = features_of(arrays, layers.width, np.arange(start, stop))
         forward.feed(block := slice(first, first + stop - start), features)
         return block
 

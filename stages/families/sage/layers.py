@@ -6,56 +6,70 @@ Training ends with this pass, and `gemb embed` makes it without torch.
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from stages.core.graph.model import Model, is_sound
 from stages.core.runtime.errors import GembError, InputError
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.job import Progress
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.runtime.threads import Team
 from stages.core.runtime.units import format_size
 from stages.core.storage.spill import Scratch
+from stages.families.common.sparse_features import weighed
 
 Rows = TypeVar("Rows", slice, np.ndarray)
 
+LAYER_FILES = "feature-", "layer-"
 _PAGE_BYTES = 4096
 
 
 class Layers:
-    """`arrays` are those of `Network.named_arrays`, which a MODEL stores under the same names."""
+    """`arrays` are those of `Network.named_arrays`, which a MODEL stores under the same names.
 
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+    `settings` are the run's, as they are stored.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
+        self._skips, self._unit_rows = settings["skips"], settings["unit_rows"]
         self.count = sum(key.endswith("-own") for key in arrays)
         self.width, self.dim = arrays["layer-0-neighbours"].shape
+        self.dense_width = 0 if self._unit_rows else self.width
         self._arrays = arrays
 
     @classmethod
     def of(cls, model: Model) -> "Layers":
-        keys = [key for key in model.artifact.files if key.startswith(("feature-", "layer-"))]
+        keys = [key for key in model.artifact.files if key.startswith(LAYER_FILES)]
         if not keys:
             raise InputError(
                 f"{model.path} is from a release that did not store how it scales features: run "
                 "the command that trained it again, with one more of --epochs"
             )
-        return cls({key: model.read_whole(key) for key in keys})
+        meta = model.artifact.meta
+        return cls({key: model.read_whole(key) for key in keys}, meta.get("sage", meta["settings"]))
 
-    def project(self, depth: int, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What each node adds to its own sum, and what it gives to its neighbours' means.
-
-        The inputs are features, or the sums of the layer before.
-        """
-        own, others = (self._arrays[f"layer-{depth}-{part}"] for part in ("own", "neighbours"))
+    def project_features(self, features: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """What each node adds to its own sum, and what it gives to its neighbours' means."""
+        scales, centres = self._arrays["feature-scales"], self._arrays.get("feature-centres")
         with np.errstate(all="ignore"):
-            inputs = inputs.clip(0) if depth else self._scaled(inputs)
-            return inputs @ own[:-1] + own[-1], inputs @ others
-
-    def _scaled(self, features: np.ndarray) -> np.ndarray:
-        if "feature-centres" in self._arrays:
+            if self._unit_rows:
+                return self._products(0, weighed(features, scales, centres))
+            table = features.dense()
             # A 0 in a centred column stands for a missing value.
-            features = features - self._arrays["feature-centres"] * (features != 0)
-        return features * self._arrays["feature-scales"]
+            table = table if centres is None else table - centres * (table != 0)
+            return self._products(0, table * scales)
+
+    def project(self, depth: int, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a later layer, from the sums of the one before."""
+        with np.errstate(all="ignore"):
+            own, others = self._products(depth, sums.clip(0))
+            return (own + sums, others + sums) if self._skips else (own, others)
+
+    def _products(self, depth: int, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+        own, others = (self._arrays[f"layer-{depth}-{part}"] for part in ("own", "neighbours"))
+        return inputs @ own[:-1] + own[-1], inputs @ others
 
 
 class ForwardPass:
@@ -70,8 +84,8 @@ class ForwardPass:
         self._layers = layers
         self._own, self._others = _tables(nodes, layers.dim, needed, scratch, memory)
 
-    def feed(self, rows: slice | np.ndarray, features: np.ndarray) -> None:
-        self._own[rows], self._others[rows] = self._layers.project(0, features)
+    def feed(self, rows: slice | np.ndarray, features: Matrix) -> None:
+        self._own[rows], self._others[rows] = self._layers.project_features(features)
 
     def finish(
         self,

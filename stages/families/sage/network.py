@@ -1,4 +1,8 @@
-"""GraphSAGE with mean aggregation (Hamilton, Ying and Leskovec, 2017), and its two losses."""
+"""GraphSAGE with mean aggregation (Hamilton, Ying and Leskovec, 2017), and its losses."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -6,13 +10,32 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stages.core.graph.layout import Layout
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
+from stages.families.common.sparse_features import weighed
+from stages.families.sage.labels import Labels
+from stages.families.sage.settings import Settings
 
 
 def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
     """A node with no neighbour gets zeros."""
     return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
+
+
+def features_of(arrays: dict[str, np.ndarray], width: int, rows: np.ndarray) -> Matrix:
+    """Some rows of a message's features, as float32."""
+    values = arrays["features"]
+    if "feature-starts" in arrays:
+        table = Matrix(arrays["feature-starts"], arrays["feature-columns"], values, width)
+    else:
+        table = Matrix.of_dense(values)
+    table = table.take(rows)
+    if "scales" not in arrays:
+        return table
+    return replace(
+        table, values=table.values * arrays["scales"][rows].repeat(np.diff(table.starts))
+    )
 
 
 class Layer(nn.Module):
@@ -23,25 +46,32 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    """A layer for each hop. The last one's output is the embedding, which `head` classifies."""
+    """A layer for each hop. The last one's output is the embedding, from which `head` scores."""
 
     units: Tensor
     offset_columns: Tensor
     centres: Tensor
 
-    def __init__(self, description: Description, dim: int, dropout: float) -> None:
+    def __init__(self, description: Description, settings: Settings, labels: Labels | None) -> None:
         super().__init__()
-        typical = torch.tensor(description.typical)
-        columns, centres, spreads = torch.tensor(description.offset_columns).view(-1, 3).T
+        typical, dim = torch.tensor(description.typical), settings.dim
+        offset_columns = description.offset_columns if settings.centred else []
+        columns, centres, spreads = torch.tensor(offset_columns).view(-1, 3).T
         typical[columns.long()] = spreads
         self.register_buffer("offset_columns", columns.long(), persistent=False)
         self.register_buffer("centres", centres, persistent=False)
         widths = [len(typical)] + [dim] * (len(description.fanout) - 1)
         self.layers = [Layer(width, dim) for width in widths]
         self.stack = nn.ModuleList(self.layers)
-        self.head = nn.Linear(dim, len(description.classes)) if description.classes else None
-        self.register_buffer("units", torch.where(typical > 0, 1 / typical, 0), persistent=False)
-        self._dropout, self._layout = dropout, Layout.of(description.vocabulary)
+        self.head = nn.Linear(dim, labels.target.width) if labels else None
+        units = torch.where(typical > 0, torch.tensor(description.rarity or [1.0]) / typical, 0)
+        self.register_buffer("units", units, persistent=False)
+        self._scaling = {"feature-scales": units.numpy()}
+        if len(centres):
+            all_centres = torch.zeros_like(units).index_copy(0, self.offset_columns, centres)
+            self._scaling["feature-centres"] = all_centres.numpy()
+        self._settings, self._labels = settings, labels
+        self._layout = Layout.of(description.vocabulary)
         self._floats = torch.empty(0)
 
     def named_arrays(self) -> dict[str, np.ndarray]:
@@ -51,16 +81,13 @@ class Network(nn.Module):
             weights = linear.weight.T
             return weights if linear.bias is None else torch.vstack([weights, linear.bias])
 
-        tensors = {"feature-scales": self.units}
-        if len(self.centres):
-            zeros = torch.zeros_like(self.units)
-            tensors["feature-centres"] = zeros.index_copy(0, self.offset_columns, self.centres)
+        tensors = {}
         for depth, layer in enumerate(self.layers):
             tensors[f"layer-{depth}-own"] = table(layer.own)
             tensors[f"layer-{depth}-neighbours"] = table(layer.others)
         if self.head:
             tensors["classifier"] = table(self.head)
-        return {key: tensor.detach().cpu().numpy() for key, tensor in tensors.items()}
+        return self._scaling | {key: each.detach().cpu().numpy() for key, each in tensors.items()}
 
     def on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.units.device, non_blocking=True)
@@ -85,24 +112,77 @@ class Network(nn.Module):
 
     def forward(self, batch: Message) -> Tensor:
         """The seeds' embeddings."""
-        arrays, table = batch.arrays, self.features(batch)
+        arrays, settings = batch.arrays, self._settings
         starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
-        counts = arrays["counts"][-2::-1].tolist()
-        for depth, (layer, count) in enumerate(zip(self.layers, counts, strict=True)):
-            means = neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
-            # The first layer also brings the features to a common size.
-            units = 1 if depth else self.units
-            own = functional.linear(table[:count], layer.own.weight * units, layer.own.bias)
-            table = own + functional.linear(means, layer.others.weight * units)
-            if depth + 1 < len(self.layers):
-                table = functional.dropout(table.relu(), self._dropout)
-            table = table.float()
-        return table
+
+        def means(count: int, table: Tensor) -> Tensor:
+            return neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
+
+        count, *counts = arrays["counts"][-2::-1].tolist()
+        first_layer = self._sparse_layer if settings.unit_rows else self._dense_layer
+        sums = first_layer(batch, count, partial(means, count)).float()
+        for layer, count in zip(self.layers[1:], counts, strict=True):
+            table = self._dropped(sums.relu())
+            added = layer.own(table[:count]) + layer.others(means(count, table))
+            sums = added.float() + (sums[:count] + means(count, sums) if settings.skips else 0)
+        return sums
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        """Dropout. Drawing takes most of its time, so each 64 random bits decide four values."""
+        if not (share := self._settings.dropout) or not self.training:
+            return values
+        words = torch.empty(values.numel() // 4 + 1, dtype=torch.int64, device=values.device)
+        draws = words.random_(-(2**63), None).view(torch.int16)[: values.numel()]
+        return values * ((draws.view(values.shape) >= round((share - 0.5) * 2**16)) / (1 - share))
+
+    def _dense_layer(self, batch: Message, count: int, means: Callable[[Tensor], Tensor]) -> Tensor:
+        """It also brings the features to a common size."""
+        table, layer = self.features(batch), self.layers[0]
+        own = functional.linear(table[:count], layer.own.weight * self.units, layer.own.bias)
+        return own + functional.linear(means(table), layer.others.weight * self.units)
+
+    def _sparse_layer(
+        self, batch: Message, count: int, means: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """The product goes before the mean, which would fill the rows."""
+        arrays, layer = batch.arrays, self.layers[0]
+        given = features_of(arrays, len(self.units), np.arange(len(arrays["nodes"])))
+        rows = weighed(given, *self._scaling.values())
+        starts, columns = (self.on_device(each).long() for each in (rows.indptr, rows.indices))
+        values = self._dropped(self.on_device(rows.data))
+
+        def product(linear: nn.Linear, count: int) -> Tensor:
+            own = slice(rows.indptr[count])
+            return functional.embedding_bag(
+                columns[own],
+                linear.weight.T.contiguous(),
+                starts[: count + 1],
+                mode="sum",
+                per_sample_weights=values[own],
+                include_last_offset=True,
+            )
+
+        return product(layer.own, count) + layer.own.bias + means(product(layer.others, len(given)))
+
+    def scores(self, batch: Message) -> Tensor:
+        assert self.head
+        return self.head(self(batch)).float()
 
     def loss(self, batch: Message) -> Tensor:
+        if not (labels := self._labels):
+            return self._link_loss(batch)
+        scores, rows = self.scores(batch), self.on_device(labels.truth(batch))
+        if labels.target.kind == "numbers":
+            return functional.mse_loss(scores, rows) / 2
+        if labels.target.kind == "lists":
+            total = functional.binary_cross_entropy_with_logits(scores, rows, reduction="sum")
+            return total / len(rows)
+        return functional.cross_entropy(
+            scores, rows, label_smoothing=self._settings.label_smoothing
+        )
+
+    def _link_loss(self, batch: Message) -> Tensor:
         embeddings, targets = self(batch), self.on_device(batch.arrays["targets"]).long()
-        if self.head:
-            return functional.cross_entropy(self.head(embeddings).float(), targets)
         # Each end of a link must pick the other among the batch's seeds of that one's type.
         answers = targets.view(-1, 2).flip(1).flatten()
         scores = (embeddings[targets] @ embeddings.T).float()

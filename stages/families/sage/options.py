@@ -7,7 +7,7 @@ from typing import Annotated
 from stages.core.runtime.options import Idle, Option
 from stages.core.runtime.units import parse_duration
 from stages.core.sampling.options import DTYPE, FANOUT, TokenFile
-from stages.families.common.options import DIM, MODEL, GradientOptions
+from stages.families.common.options import DIM, MODEL, GradientOptions, TargetOptions
 
 _NO_SERVER = Idle(
     "without a grpc:// sampler",
@@ -16,13 +16,12 @@ _NO_SERVER = Idle(
 
 
 @dataclass(frozen=True)
-class SageOptions(GradientOptions):
+class SageOptions(GradientOptions, TargetOptions):
     model: Annotated[str, MODEL] = "sage"
     dim: Annotated[int, DIM] = 128
     dropout: Annotated[
         float | None, Option("The share of units to drop.", "X", low=0, high=0.99)
     ] = None
-    classes: Annotated[bool, Option("Labels that are numbers name classes.", stored=False)] = False
     batches: Annotated[
         str | None, Option("The --out or --serve of `sample-quantize`.", "DIR|URL", stored=False)
     ] = None

@@ -96,7 +96,7 @@ def _local(graph: Graph, options: SageOptions, scratch: Path, stack: ExitStack, 
 
     @cache
     def sampler() -> Sampler:
-        return holder.enter_context(open_sampler(graph, sampling, scratch, job))
+        return holder.enter_context(open_sampler(graph, sampling, scratch, job, options.kind))
 
     fingerprint = sampling_fingerprint(graph, sampling)
     return Source(lambda request: sampler().answer(request).whole(), fingerprint, _pool(stack))

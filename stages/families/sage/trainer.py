@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,44 +13,29 @@ from stages.core.runtime.errors import GembError
 from stages.core.runtime.job import Progress
 from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description, Request
-from stages.families.common.record import Record, diverged
+from stages.core.scores.label_validation import Verdict
+from stages.families.common.record import DivergedError, Record, diverged
+from stages.families.sage.labels import Labels
 from stages.families.sage.network import Network
+from stages.families.sage.options import SageOptions
+from stages.families.sage.settings import Settings
 from stages.families.sage.source import Source
 
 _BETAS = 0.9, 0.999
 _EPSILON = 1e-8
-STORED_SETTINGS = """dim epochs batch_size lr dropout weight_decay own_decay device precision seed
-    batch_seed centred"""
-
-
-@dataclass(frozen=True)
-class Settings:
-    """`batch_seed` is the sampler's seed, which stored batches have fixed.
-
-    `own_decay` is the weight decay of the weights that a node applies to its own vector.
-    `centred` says whether the features' offset columns are centred.
-    """
-
-    dim: int
-    epochs: int
-    batch_size: int
-    lr: float
-    dropout: float
-    weight_decay: float
-    own_decay: float
-    device: str
-    precision: str
-    seed: int
-    batch_seed: int
-    centred: bool
 
 
 def trial_step(
-    description: Description, dim: int, batch: Message, device: str, precision: str
+    description: Description,
+    settings: Settings,
+    labels: Labels | None,
+    batch: Message,
+    device: str,
+    precision: str,
 ) -> list[np.ndarray]:
     """A new network's loss and gradients, by which `--device auto` checks a GPU."""
     torch.manual_seed(0)
-    network = Network(description, dim, dropout=0).to(device)
+    network = Network(description, settings, labels).to(device).eval()
     with torch.autocast(device, torch.bfloat16, precision == "bf16"):
         loss = network.loss(batch)
     gradients = torch.autograd.grad(loss, list(network.parameters()))
@@ -60,16 +44,19 @@ def trial_step(
 
 
 class Trainer:
-    """In its `record`, an edge is a seed node."""
+    """In its `record`, an edge is a seed node. `best` has the weights of the `best_epoch`."""
 
-    def __init__(self, settings: Settings, description: Description, record: Record) -> None:
-        self.settings, self.record = settings, record
+    def __init__(
+        self, settings: Settings, description: Description, labels: Labels | None, record: Record
+    ) -> None:
+        self.settings, self.record, self._labels = settings, record, labels
+        self.best: Tensor | None = None
+        self.validation_bytes = 0
+        self._valid_batches = description.batches_an_epoch(settings.batch_size, "valid")
         self._steps = description.batches_an_epoch(settings.batch_size)
         self._all_seeds = settings.epochs * description.seeds
-        if not settings.centred:
-            description = replace(description, offset_columns=[])
         torch.manual_seed(settings.seed)
-        self.network = Network(description, settings.dim, settings.dropout).to(settings.device)
+        self.network = Network(description, settings, labels).to(settings.device)
         self._parameters = list(self.network.parameters())
         # Rows of weights and Adam's two moments. The network's parameters are views of the first.
         flat = nn.utils.parameters_to_vector(self._parameters).detach()
@@ -88,33 +75,81 @@ class Trainer:
         self._counted_at = time.monotonic()
 
     def run(
-        self, source: Source, clock: Clock, checkpoint: Callable[[], None], progress: Progress
+        self,
+        source: Source,
+        options: SageOptions,
+        clock: Clock,
+        checkpoint: Callable[[], None],
     ) -> str:
         """Returns why the run ended. If the sampler fails, the work so far is kept."""
-        record, epochs = self.record, self.settings.epochs
+        record, epochs, progress = self.record, self.settings.epochs, clock.job.progress
         batches, self._counted_at = source.stream(self._requests()), time.monotonic()
-        while record.epoch < epochs and clock.share_used < 1:
-            asked_at = time.monotonic()
+        while not (ended_by := self._end(options, clock)):
             try:
-                batch = next(batches)
+                if record.step < self._steps:
+                    asked_at, batch = time.monotonic(), next(batches)
+                    record.io_wait_seconds += time.monotonic() - asked_at
+                    self._step(batch, clock.share_used)
+                if record.step == self._steps:
+                    self._update_record(clock)
+                    self._close_epoch(source, options, progress)
+            except DivergedError:
+                raise
             except GembError:
                 self._update_record(clock)
                 checkpoint()
                 raise
-            record.io_wait_seconds += time.monotonic() - asked_at
-            self._step(batch, clock.share_used)
             progress.advance("training", self._steps_done, epochs * self._steps, "batches")
-            if record.step == self._steps:
-                self._update_record(clock)
-                entry = record.close_epoch()
-                if record.epoch % -(-epochs // 20) == 0:
-                    progress.note(f"epoch {record.epoch}/{epochs}: loss {entry['loss']:.4f}")
             if clock.checkpoint_due:
                 self._update_record(clock)
                 checkpoint()
                 clock.checkpoint_saved()
         self._update_record(clock)
-        return "epochs" if record.epoch >= epochs else "max_time"
+        return ended_by
+
+    def _end(self, options: SageOptions, clock: Clock) -> str | None:
+        record = self.record
+        if record.epoch >= self.settings.epochs:
+            return "epochs"
+        if options.patience and record.epoch - (record.best_epoch or math.inf) >= options.patience:
+            return "patience"
+        return "max_time" if clock.share_used >= 1 else None
+
+    def _close_epoch(self, source: Source, options: SageOptions, progress: Progress) -> None:
+        record, epochs = self.record, self.settings.epochs
+        verdict = self.validate(source) if options.validate or options.patience else None
+        entry = record.close_epoch()
+        line = f"epoch {record.epoch}/{epochs}: loss {entry['loss']:.4f}"
+        if verdict:
+            entry[f"valid_{self.metric}"] = verdict.figure
+            line += f", validation {self.metric} {verdict.figure:.4f}"
+            if options.patience and (record.best_mrr is None or verdict.merit > record.best_mrr):
+                record.best_epoch, record.best_mrr = record.epoch, verdict.merit
+                self.best = self.state[0].clone()
+        if record.epoch % -(-epochs // 20) == 0:
+            progress.note(line)
+
+    @property
+    def metric(self) -> str | None:
+        return self._labels.judge.metric if self._labels and self._labels.judge else None
+
+    def validate(self, source: Source) -> Verdict | None:
+        """The neighbours are the same each time, so that epochs can be compared."""
+        if not (labels := self._labels) or not labels.judge:
+            return None
+        seed, size = self.settings.batch_seed, self.settings.batch_size
+        requests = (Request("valid", index, 0, seed, size) for index in range(self._valid_batches))
+        scores, values = [], []
+        self.network.eval()
+        with torch.no_grad():
+            for batch in source.stream(requests):
+                scores.append(self.network.scores(batch).cpu().numpy())
+                values.append(labels.values(batch, "valid"))
+                self.validation_bytes += batch.nbytes
+        self.network.train()
+        if not np.isfinite(joined := np.concatenate(scores)).all():
+            raise diverged("a score overflowed", self.settings.lr)
+        return labels.judge.verdict(joined, np.concatenate(values))
 
     @property
     def _steps_done(self) -> int:

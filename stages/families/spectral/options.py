@@ -12,3 +12,4 @@ class SpectralOptions(TrainOptions):
     model: Annotated[str, MODEL] = "spectral"
     init: Init = None
     ignore_direction: Annotated[bool, Option("Take each edge both ways.", stored=False)] = False
+    ignore_relations: Annotated[bool, Option("Take all edges as alike.", stored=False)] = False

@@ -1,6 +1,8 @@
 """Vectors for a plain graph: its leading singular vectors, diffused, and then half whitened.
 
-A vector's direction says where its node lies, and its length how popular the node is.
+A vector's direction says where its node lies, and its length how popular the node is. Diffusion
+finds communities, and blurs roles: what kinds of node a node links to. So where the graph's
+neighbours are unlike each other, the plain mean of a node's neighbours takes its place.
 """
 
 from functools import cached_property, partial
@@ -23,6 +25,10 @@ from stages.families.spectral.subspace import Rows, Subspace
 _RESTART = 0.02
 _MOMENTUM = 0.7
 _SAMPLE_NODES = 1 << 16
+# The roles gain weight as the neighbours' mean cosine falls through this range.
+_LIKENESS, _ROLE_WEIGHTS = (0.3, 0.4), (0.6, 0.0)
+# And the communities lose theirs as the share of contrasts between neighbours rises through this.
+_CONTRAST = 0.36, 0.46
 
 
 class PlainMethod(SpectralMethod):
@@ -66,10 +72,53 @@ class PlainMethod(SpectralMethod):
         mean = _mean(total(self.space.map(direct, self.space.all_rows)))
 
         def centre(block: slice) -> None:
-            # Diffusion spreads a seed in proportion to its degree. This holds hubs back.
-            seeds[block] = (seeds[block] - mean) * power(self.adjacency.degrees[block], -0.5)
+            seeds[block] = (seeds[block] - mean) * self._linked(block)
+
+        def hold_hubs_back(block: slice) -> None:
+            """Diffusion spreads a seed in proportion to its degree."""
+            seeds[block] = seeds[block] * power(self.adjacency.degrees[block], -0.5)
 
         self.space.run(centre, self.space.all_rows)
+        self._weigh_roles()
+        self.space.run(hold_hubs_back, self.space.all_rows)
+
+    def _weigh_roles(self) -> None:
+        """A contrast is a direction in which neighbours tend to lie on opposite sides."""
+        seeds = self.tables[2]
+
+        def finish(block: slice, rows: np.ndarray) -> np.ndarray:
+            """Sums over the edges of the products of their ends, each with a last coordinate 1."""
+            own, degrees = seeds[block], self.adjacency.degrees[block]
+            return np.hstack([unit_rows(own.copy()), self._linked(block)]).T @ np.hstack(
+                [rows, degrees]
+            )
+
+        sums = total(self.adjacency.multiply(seeds, self._sample, finish))
+        means = sums / (sums[-1, -1] or 1)
+        covariance = means[:-1, :-1] - np.outer(means[:-1, -1], means[-1, :-1])
+        values = np.linalg.eigvalsh(covariance + covariance.T)
+        contrast = np.square(values.clip(max=0)).sum() / (np.square(values).sum() or 1)
+        roles = np.interp(np.trace(means[:-1, :-1]), _LIKENESS, _ROLE_WEIGHTS)
+        communities = np.interp(contrast, _CONTRAST, (1, 0)) if roles else 1
+        self.sums["roles"] = np.array([roles, communities])
+
+    def _add_roles(self, diffused: Table) -> None:
+        role_weight, community_weight = self.sums.get("roles", np.zeros(2)).tolist()
+        if not role_weight:
+            return
+        seeds, degrees = self.tables[2], self.adjacency.degrees
+
+        def undo_scale(block: slice) -> None:
+            # Hubs tell most about a role, and the more so the less the communities count.
+            seeds[block] = seeds[block] * power(degrees[block], 0.75 - community_weight / 4)
+
+        def finish(block: slice, rows: np.ndarray) -> None:
+            communities = community_weight * unit_rows(diffused[block])
+            diffused[block] = communities + role_weight * unit_rows(rows)
+
+        self.space.run(undo_scale, self.space.all_rows)
+        for _ in self.adjacency.multiply(seeds, self.space.all_rows, finish):
+            pass
 
     def _diffuse(self, before: Table | None, current: Table, after: Table) -> None:
         """A step towards x = seeds + (1 - restart) D^-1 A x, which is personalised PageRank.
@@ -91,6 +140,7 @@ class PlainMethod(SpectralMethod):
 
     def _whiten(self, diffused: Table) -> None:
         """Centre the directions, and divide each principal axis by the root of its spread."""
+        self._add_roles(diffused)
         directions = self.tables[2]
 
         def normalise(block: slice) -> np.ndarray:
@@ -113,14 +163,19 @@ class PlainMethod(SpectralMethod):
         self.space.run(transform, self.space.all_rows)
 
     def _measure_agreement(self) -> None:
-        """The mean cosine across an edge. Nodes are in random order, so the first are a sample."""
-        directions, sample = self.tables[2], slice(0, min(self.space.nodes, _SAMPLE_NODES))
+        """The mean cosine across an edge."""
+        directions = self.tables[2]
 
         def finish(block: slice, rows: np.ndarray) -> np.ndarray:
             return np.array([np.vdot(rows, directions[block]), self.adjacency.degrees[block].sum()])
 
-        cosines, weight = total(self.adjacency.multiply(directions, sample, finish))
+        cosines, weight = total(self.adjacency.multiply(directions, self._sample, finish))
         self.sums["agreement"] = np.array([cosines / weight if weight else 1.0])
+
+    @property
+    def _sample(self) -> slice:
+        """Nodes are in random order, so the first are a sample."""
+        return slice(0, min(self.space.nodes, _SAMPLE_NODES))
 
     def _linked(self, block: slice) -> np.ndarray:
         return self.adjacency.degrees[block] > 0

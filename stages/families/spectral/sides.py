@@ -20,8 +20,7 @@ class Sides(NamedTuple):
 
 
 def sides_of(graph: Graph) -> Sides | None:
-    """A log's sides, or None for a plain graph. A graph that is neither is refused."""
-    _check_relations(graph)
+    """A log's sides, or None for any other graph."""
     pairs, degrees = graph.signatures.pairs.tolist(), graph.type_degrees
     tails = {tail for _, tail in pairs}
     is_item: dict[int, bool] = {}
@@ -38,12 +37,6 @@ def sides_of(graph: Graph) -> Sides | None:
         ranges = {each: slice(*graph.layout.type_range(each)) for each in sorted(is_item)}
         users, items = ([ranges[at] for at in ranges if is_item[at] == side] for side in (0, 1))
         return Sides(users, items)
-    if graph.relation_count > 1:
-        raise UnsuitedError(
-            "--model spectral takes several relations only if their types fall into two sides with "
-            f"no edge inside either, as users and genres against films do, and those of "
-            f"{graph.path} do not: drop --model"
-        )
     return None
 
 
@@ -63,12 +56,12 @@ def loses_nothing(graph: Graph) -> bool:
     return graph.relation_count == 1 and not has_direction(graph)
 
 
-def _check_relations(graph: Graph) -> None:
+def check_relations(graph: Graph) -> None:
     """A spectral model has no vectors for relations, so only the types can tell them apart."""
     if not graph.types.named and graph.relation_count > 1:
         raise UnsuitedError(
             f"--model spectral needs a graph of one relation, and {graph.path} has "
-            f"{graph.relation_count}: drop --model, or partition only the head and tail columns"
+            f"{graph.relation_count}: drop --model, or give --ignore-relations"
         )
     relations: dict[frozenset[int], int] = {}
     for relation, head, tail in graph.signatures.rows.tolist():
@@ -77,5 +70,11 @@ def _check_relations(graph: Graph) -> None:
             raise UnsuitedError(
                 f"--model spectral cannot tell {clip(names[first])} from {clip(names[relation])}, "
                 f"which both join {clip(types[head])} and {clip(types[tail])} in {graph.path}: "
-                "drop --model, or partition them as one relation"
+                "drop --model, or give --ignore-relations"
             )
+    if graph.relation_count > 1 and not sides_of(graph):
+        raise UnsuitedError(
+            "--model spectral takes several relations only if their types fall into two sides with "
+            f"no edge inside either, as users and genres against films do, and those of "
+            f"{graph.path} do not: drop --model, or give --ignore-relations"
+        )

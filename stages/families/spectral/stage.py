@@ -15,11 +15,13 @@ from stages.families.common.passes.run import Start, announce, run
 from stages.families.spectral.factorise import method_for, open_method, plan_for
 from stages.families.spectral.options import SpectralOptions
 from stages.families.spectral.settings import STORED_SETTINGS, Settings, resolve
-from stages.families.spectral.sides import has_direction, sides_of
+from stages.families.spectral.sides import check_relations, has_direction, sides_of
 
 
 def train(graph: Path | None, out: Path, options: SpectralOptions, job: Job) -> Summary:
     start = Start(options.model, graph, options.init, options.dim, job)
+    if not options.ignore_relations:
+        check_relations(start.graph)
     settings = resolve(start.graph, start.dim, options.seed)
     with open_output(out, "model", Identity.of(options), start.inputs, job) as output:
         if stored := start.earlier_run(output).reuse():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from stages.core.runtime.options import Option, number_or_auto, without
+from stages.core.runtime.options import Option, number_or_auto
 from stages.core.runtime.units import parse_count
 from stages.families.common.options import GradientOptions, Init
 
@@ -52,14 +52,4 @@ class TableOptions(GradientOptions):
     ] = None
     staleness: Annotated[
         int | None, Option("The steps by which the nodes' updates lag.", "S", low=0, high=64)
-    ] = None
-    validate: Annotated[bool, Option("Rank the validation edges after each epoch.")] = False
-    patience: Annotated[
-        int | None,
-        Option("Validate, stop after N epochs without a gain, and keep the best.", "N", low=1),
-    ] = None
-    metric: Annotated[
-        str | None,
-        Option("The metric to validate by. Default: mrr.", "NAME", parse=str.lower),
-        without("validate", "patience"),
     ] = None

@@ -8,6 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.origin import origin_of
+from stages.core.graph.stored_features import has_features
 from stages.core.planning.order import read_order
 from stages.core.planning.rounds import check_partitions
 from stages.core.planning.schedule import make_schedule
@@ -193,7 +194,7 @@ def _begin(
 
 
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
-    if "features" in graph.artifact.files:
+    if has_features(graph):
         progress.warn(f"the features of {graph.path} are not used: only --model sage reads them")
     if graph.relation_count == 1:
         progress.no_effect("with one relation", relation_weight=options.relation_weight or None)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stages.core.fitting.data.matrix import Matrix
 from stages.core.runtime.arrays import between
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.runtime.share import Share
 from stages.core.storage.hashing import hash_names, mix
 from stages.core.tables.classes import label_lists

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stages.core.fitting.data import libsvm_kernel as scanner
-from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.runtime.arrays import owners_of, pack
 from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.feature_rows import Matrix, narrowed
 from stages.core.runtime.memory import BLOCK_BYTES
 from stages.core.runtime.share import Share
 from stages.core.tables.block import Block

@@ -16,7 +16,6 @@ from stages.core.fitting.data.examples import Examples, merged
 from stages.core.fitting.data.holdout import Holdout
 from stages.core.fitting.data.label_column import MAX_MAGNITUDE
 from stages.core.fitting.data.libsvm import read_libsvm
-from stages.core.fitting.data.matrix import Matrix, narrowed
 from stages.core.fitting.data.model_nodes import other_nodes
 from stages.core.fitting.data.source import Data
 from stages.core.fitting.data.table_columns import DataTable, open_data
@@ -26,6 +25,7 @@ from stages.core.graph.node_tables import NodeTables
 from stages.core.graph.options import SPLITS
 from stages.core.graph.vector_tables import stacked
 from stages.core.runtime.errors import InputError
+from stages.core.runtime.feature_rows import Matrix, narrowed
 from stages.core.runtime.memory import BLOCK_BYTES, LEAST_MEMORY, block_rows
 from stages.core.runtime.share import WHOLE, Share
 from stages.core.storage.spill import Scratch

@@ -8,6 +8,7 @@ import numpy as np
 
 from stages.core.graph.graph import VOCABULARY_FILES, Graph
 from stages.core.graph.seen import SeenEdges
+from stages.core.graph.stored_features import has_features
 from stages.core.runtime.clock import Clock
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job, Summary
@@ -44,7 +45,7 @@ class Start:
                     f"--init {init} has dim {self.init.dim}, not {dim}: drop --dim, or drop --init"
                 )
             self.inputs["init"], self.dim = self.init.fingerprint, self.init.dim
-        if "features" in self.graph.artifact.files:
+        if has_features(self.graph):
             job.progress.warn(f"the features of {graph} are not used: only --model sage reads them")
 
     def earlier_run(self, output: Output) -> EarlierRun:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stages.core.graph.adjacency import BLOCK_ROWS, Adjacency
+from stages.core.graph.adjacency import BLOCK_ROWS, Adjacency, Entries
 from stages.core.graph.graph import Graph
 from stages.core.runtime.arrays import equal_rows, starts_of
 from stages.core.runtime.job import Job
@@ -27,6 +27,8 @@ from stages.families.common.propagation.workspace import (
 )
 
 Finish = Callable[[slice, np.ndarray], Result]
+# As `Adjacency.entries`.
+EntriesOf = Callable[[np.ndarray, int], Iterator[Entries]]
 
 
 class Matrix(Protocol):
@@ -43,13 +45,19 @@ class Matrix(Protocol):
 
 
 def load_matrix(graph: Graph, space: Workspace, job: Job) -> Matrix:
+    adjacency = Adjacency.of(graph, "train", job)
+    mean_weight = graph.artifact.meta.get("mean_weight", 1.0)
+    return matrix_of(adjacency.entries, adjacency.size, mean_weight, space)
+
+
+def matrix_of(entries_of: EntriesOf, most: int, mean_weight: float, space: Workspace) -> Matrix:
+    """The matrix of any entries, of which there are at `most` so many."""
     # While the matrix is loaded, an entry takes about four times the room of an edge in the plan.
     size = max(1, min(16 * BLOCK_ROWS, space.plan.edges_per_read // 4))
-    mean_weight = graph.artifact.meta.get("mean_weight", 1.0)
-    entries = partial(_entries, Adjacency.of(graph, "train", job), mean_weight, size)
+    entries = partial(_entries, entries_of, mean_weight, size)
     if space.scratch:
         return _OnDisk(entries, space, space.scratch)
-    return _Resident(entries(space.all_rows), 2 * graph.edge_count("train"), space)
+    return _Resident(entries(space.all_rows), most, space)
 
 
 def power(degrees: np.ndarray, exponent: float) -> np.ndarray:
@@ -58,11 +66,11 @@ def power(degrees: np.ndarray, exponent: float) -> np.ndarray:
 
 
 def _entries(
-    adjacency: Adjacency, mean_weight: float, size: int, rows: slice
+    entries_of: EntriesOf, mean_weight: float, size: int, rows: slice
 ) -> Iterator[np.ndarray]:
     """The entries of some rows as `add_products` takes them, in blocks of at most `size`."""
     for low, high in blocks(rows.start, rows.stop, size):
-        for nodes, neighbours, _, weights, _ in adjacency.entries(np.arange(low, high), size):
+        for nodes, neighbours, _, weights, _ in entries_of(np.arange(low, high), size):
             scaled = np.ones(len(nodes), np.float32) if weights is None else weights / mean_weight
             yield np.column_stack([nodes, neighbours, scaled.view(np.int32)])
 
@@ -80,6 +88,7 @@ class _Resident:
             self._entries[filled : filled + len(entries)] = entries
             filled += len(entries)
             _add_weights(entries, sums, 0)
+        self._entries = self._entries[:filled]
         self.degrees: Table = sums.astype(np.float32)[:, None]
 
     def multiply(self, table: Table, rows: slice, finish: Finish[Result]) -> Iterator[Result]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from stages.core.runtime.arrays import between
 from stages.core.runtime.memory import blocks
 from stages.core.runtime.threads import Team
 from stages.core.storage.spill import Scratch
@@ -86,6 +87,34 @@ class Workspace:
         if self.scratch:
             return DiskTable(self.scratch, self.nodes, width)
         return aligned_zeros(self.nodes, width)
+
+    def filled(self, width: int, rows_of: Callable[[slice], np.ndarray]) -> Table:
+        table = self.new_table(width)
+
+        def fill(block: slice) -> None:
+            table[block] = rows_of(block)
+
+        self.run(fill, self.all_rows)
+        return table
+
+    def take(
+        self, rows_of: Callable[[slice], np.ndarray], nodes: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of places among some sorted nodes, each with those nodes' rows."""
+
+        def one_block(block: slice) -> tuple[slice, np.ndarray] | None:
+            own = between(nodes, block.start, block.stop)
+            return (own, rows_of(block)[nodes[own] - block.start]) if own.start < own.stop else None
+
+        return filter(None, self.map(one_block, self.all_rows))
+
+    def gather(
+        self, width: int, rows_of: Callable[[slice], np.ndarray], nodes: np.ndarray
+    ) -> np.ndarray:
+        out = np.empty((len(nodes), width), np.float32)
+        for own, rows in self.take(rows_of, nodes):
+            out[own] = rows
+        return out
 
     def map(self, function: Callable[[slice], Result], rows: slice) -> Iterator[Result]:
         """`function` of each block of `rows`, in order."""

@@ -31,6 +31,12 @@ class Matrix:
         return cls(np.arange(count + 1) * width, _NO_COLUMNS, rows.reshape(-1), width)
 
     @classmethod
+    def of_nonzeros(cls, rows: np.ndarray) -> "Matrix":
+        owners, columns = np.divmod(np.flatnonzero(rows != 0), rows.shape[1])
+        starts = owners.searchsorted(np.arange(len(rows) + 1))
+        return cls(starts, columns.astype(np.uint32), rows[owners, columns], rows.shape[1])
+
+    @classmethod
     def joined(cls, parts: list["Matrix"], width: int) -> "Matrix":
         """Empties `parts` as it copies them, so that the rows are not in memory twice."""
         starts = np.zeros(1 + sum(map(len, parts)), np.int64)
@@ -63,11 +69,13 @@ class Matrix:
         return len(self.columns) < len(self.values)
 
     def dense_rows(self, rows: np.ndarray) -> np.ndarray:
-        taken = self.take(rows)
+        return self.take(rows).dense(np.float64)
+
+    def dense(self, dtype: type = np.float32) -> np.ndarray:
         if self.is_dense:
-            return taken.values.reshape(-1, self.width).astype(np.float64, copy=False)
-        dense = np.zeros((len(rows), self.width))
-        dense[owners_of(taken.starts), taken.columns] = taken.values
+            return self.values.reshape(-1, self.width).astype(dtype, copy=False)
+        dense: np.ndarray = np.zeros((len(self), self.width), dtype)
+        dense[owners_of(self.starts), self.columns] = self.values
         return dense
 
     def take(self, rows: np.ndarray) -> "Matrix":

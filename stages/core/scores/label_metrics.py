@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from stages.core.graph.target import amounts
 from stages.core.runtime.errors import InputError, clip_all
 from stages.core.runtime.job import Summary
 from stages.core.tables.classes import class_key, class_numbers
@@ -183,3 +184,15 @@ def measure_labels(
         unknown_rows = np.unique(np.stack([rows, labels])[:, ~known], axis=1)[0]
         metrics.add(outputs, truth, np.bincount(unknown_rows, minlength=len(lists)))
     return metrics.result(classes, numbers.count_unknown(source, may_lack_some=True))
+
+
+def measure_outputs(
+    blocks: Iterable[tuple[np.ndarray, pa.Array]], kind: str, classes: list[str], source: str
+) -> Summary:
+    """`kind` is a `Target`'s. Each block has a model's outputs, and the true labels."""
+    if kind != "numbers":
+        return (measure_labels if kind == "lists" else measure_classes)(blocks, classes, source)
+    metrics = NumberMetrics()
+    for outputs, labels in blocks:
+        metrics.add(outputs[:, 0], amounts(labels, source))
+    return metrics.result()

@@ -1,0 +1,95 @@
+"""One named metric of a model's scores on validation labels, for choices between models."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stages.core.graph.target import Target
+from stages.core.runtime.errors import InputError, clip
+from stages.core.runtime.job import Summary
+from stages.core.scores.label_metrics import ClassMetrics, LabelMetrics, NumberMetrics
+
+LOWER_IS_BETTER = ("log_loss", "rmse")
+# The first of each kind is its default.
+_METRICS = {
+    "two classes": ("auc", "accuracy", "macro_f1", "micro_f1", "log_loss"),
+    "classes": ("accuracy", "macro_f1", "micro_f1", "log_loss"),
+    "several labels a node": ("micro_f1_top", "micro_f1", "macro_f1", "log_loss"),
+    "numbers": ("r2", "rmse"),
+}
+_SHARPNESS_STEP, _MOST_STEPS = 2 ** (1 / 8), 32
+_CALIBRATION_SCORES = 1 << 18
+
+
+class Verdict(NamedTuple):
+    """Of two verdicts the greater is the better. Scores times `sharpness` are calibrated."""
+
+    merit: float
+    tie_breaker: float
+    figure: float
+    sharpness: float
+
+
+@dataclass(frozen=True)
+class Judge:
+    target: Target
+    metric: str
+
+    @classmethod
+    def of(cls, target: Target, metric: str | None, values: np.ndarray) -> "Judge":
+        """`values` are those of the labels that will validate."""
+        kind = {"lists": "several labels a node"}.get(target.kind, target.kind)
+        names = _METRICS["two classes" if (kind, target.width) == ("classes", 2) else kind]
+        if metric and metric not in names:
+            raise InputError(
+                f"--metric is {clip(metric)}, and the labels are {kind}: give one of "
+                f"{', '.join(names)}"
+            )
+        is_constant = not np.ptp(target.rows(values)[:, -1]) if names[0] in ("auc", "r2") else False
+        if is_constant and metric == names[0]:
+            raise InputError(f"--metric {metric} needs validation labels that differ: drop it")
+        return cls(target, metric or names[-1 if is_constant else 0])
+
+    def verdict(self, scores: np.ndarray, values: np.ndarray) -> Verdict:
+        sharpness = self._sharpness(scores, values)
+        metrics = self._metrics(self.target.outputs(scores * sharpness), values)
+        figure, loss = metrics[self.metric], metrics["log_loss" if self.target.classes else "rmse"]
+        return Verdict(
+            -figure if self.metric in LOWER_IS_BETTER else figure, -loss, figure, sharpness
+        )
+
+    def _metrics(self, outputs: np.ndarray, values: np.ndarray) -> Summary:
+        target = self.target
+        if target.kind == "numbers":
+            (numbers := NumberMetrics()).add(outputs[:, 0], target.outputs(values))
+            return numbers.result()
+        if target.kind == "lists":
+            lists = LabelMetrics(target.width)
+            lists.add(outputs, target.rows(values) > 0, np.zeros(len(values), np.int64))
+            return lists.result(target.classes, 0)
+        (classes := ClassMetrics(target.width)).add(outputs, values)
+        return classes.result(target.classes, 0)
+
+    def _sharpness(self, scores: np.ndarray, values: np.ndarray) -> float:
+        """The factor with the least log loss, which is temperature scaling (Guo et al., 2017)."""
+        target = self.target
+        if target.kind == "numbers":
+            return 1.0
+        own = slice(None, None, -(-scores.size // _CALIBRATION_SCORES))
+        scores, truth = scores[own], target.rows(values[own])
+        # One imagined slip keeps a few labels that are all right from meaning certainty.
+        slip = 1 / (len(truth) + 1)
+        truth = (1 - slip) * truth + slip / (2 if target.kind == "lists" else target.width)
+
+        def loss(steps: int) -> float:
+            scaled = scores * _SHARPNESS_STEP**steps
+            absent = (1 - truth) * target.outputs(-scaled) if target.kind == "lists" else 0
+            return -float((truth * target.outputs(scaled) + absent).sum())
+
+        # The loss is convex in the factor, so its slope tells on which side the least lies.
+        low, high = -_MOST_STEPS, _MOST_STEPS
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if loss(middle + 1) < loss(middle) else (low, middle)
+        return _SHARPNESS_STEP**low
