@@ -24,8 +24,8 @@ from stages.optimize_qn.options import QnOptions
 from stages.optimize_qn.stage import optimize_qn
 
 # The penalty is this over the count of rows, on columns whose variances add up to 1.
-_PENALTIES = 1.0, 0.1, 0.01
-# With more rows than this the penalty hardly matters, and only the middle one is tried.
+_PENALTIES = 3.0, 1.0, 0.2, 0.02
+# With more rows than this the penalty hardly matters, and only one is tried.
 _MANY_ROWS = 20_000
 _SCALING_ROWS = 8192
 # The score of a class that no fitted row has.
@@ -143,7 +143,7 @@ class LinearRoute:
 
 
 def _penalties(labels: int) -> list[float]:
-    return list(_PENALTIES if labels <= _MANY_ROWS else _PENALTIES[1:2])
+    return list(_PENALTIES if labels <= _MANY_ROWS else _PENALTIES[2:3])
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -16,7 +16,7 @@ from stages.families.label.predictors import Predictor
 from stages.label.folds import Folds
 from stages.label.routes import Route
 
-_SMOOTHING = 0.5, 0.85
+_SMOOTHING = 0.3, 0.7, 0.9
 
 
 class _Tried(NamedTuple):

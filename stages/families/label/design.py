@@ -100,8 +100,8 @@ class Design:
         tables = self.feature_tables | self.label_tables | self.structure_tables
         by_fold = self.folds * (len(self.shared) + 1)
         # Besides: two tables for spreading the features, and those of smoothing the predictions.
-        floats = sum(tables.values()) + 2 * (self.encoded + by_fold) + 6 * target.width
-        widest = max(*tables.values(), by_fold, self.spectral, 2 * target.width)
+        floats = sum(tables.values()) + 2 * (self.encoded + by_fold) + 7 * target.width
+        widest = max(*tables.values(), by_fold, self.spectral, 3 * target.width)
         count = -(-(floats + self.spectral + more_floats) // widest)
         return plan_products(nodes, edges * (1 + self.directed), widest, count, memory)
 

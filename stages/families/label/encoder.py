@@ -16,7 +16,7 @@ _MOST_PLAIN = 256
 _SPARSE_COMPONENTS, _DENSE_COMPONENTS = 128, 256
 # Among sparse features, a column that this share of the rows have is a measure, like an age.
 _PLAIN_SHARE = 0.5
-_ROUNDS = 4
+_ROUNDS = 6
 _KEYS = [f"encoder-{name}" for name in ("centres", "scales", "plain", "weights", "axes")]
 
 

@@ -21,7 +21,7 @@ from stages.families.label.links import Links
 
 # Each table's name, and how many of its first columns are read.
 Columns = Mapping[str, int]
-_KEPT_FEATURES = 0.85
+_KEPT_FEATURES = 0.92
 # A mean of labels that weigh this share of the usual is shrunk by half.
 _SHRINKAGE = 0.1
 

@@ -12,7 +12,8 @@ from stages.core.runtime.message import Message
 from stages.core.runtime.threads import open_team
 from stages.core.storage.spill import Scratch, Stored
 from stages.families.sage.layers import ForwardPass, Layers
-from stages.families.sage.network import features_of, neighbour_means
+from stages.families.sage.network import features_of
+from stages.families.sage.products import mean_matrix, product
 
 
 def embed_all(
@@ -44,8 +45,8 @@ def embed_all(
 
     def means(block: slice, table: np.ndarray) -> np.ndarray:
         """torch's kernel is several times quicker than scipy's, which `gemb embed` has to use."""
-        arrays = table, *map(scratch.get, spilled[block.start])
-        return neighbour_means(*map(torch.from_numpy, arrays)).numpy()
+        starts, sources = map(scratch.get, spilled[block.start])
+        return product(mean_matrix(starts, sources, nodes), torch.from_numpy(table)).numpy()
 
     # The team's threads take a block each.
     torch.set_num_threads(1)

@@ -1,11 +1,10 @@
 """GraphSAGE with mean aggregation (Hamilton, Ying and Leskovec, 2017), and its losses."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,12 +14,8 @@ from stages.core.runtime.message import Message
 from stages.core.sampling.requests import Description
 from stages.families.common.sparse_features import weighed
 from stages.families.sage.labels import Labels
+from stages.families.sage.products import mean_matrix, product
 from stages.families.sage.settings import Settings
-
-
-def neighbour_means(table: Tensor, starts: Tensor, sources: Tensor) -> Tensor:
-    """A node with no neighbour gets zeros."""
-    return functional.embedding_bag(sources, table, starts, mode="mean", include_last_offset=True)
 
 
 def features_of(arrays: dict[str, np.ndarray], width: int, rows: np.ndarray) -> Matrix:
@@ -113,18 +108,18 @@ class Network(nn.Module):
     def forward(self, batch: Message) -> Tensor:
         """The seeds' embeddings."""
         arrays, settings = batch.arrays, self._settings
-        starts, sources = self.on_device(arrays["starts"]), self.on_device(arrays["sources"])
-
-        def means(count: int, table: Tensor) -> Tensor:
-            return neighbour_means(table, starts[: count + 1], sources[: arrays["starts"][count]])
-
-        count, *counts = arrays["counts"][-2::-1].tolist()
+        *inner, outer = arrays["counts"].tolist()
+        # Each layer computes fewer nodes than it reads.
+        first, *others = (
+            mean_matrix(arrays["starts"][: count + 1], arrays["sources"], read)
+            for count, read in zip(inner[::-1], [outer, *inner[:0:-1]], strict=True)
+        )
         first_layer = self._sparse_layer if settings.unit_rows else self._dense_layer
-        sums = first_layer(batch, count, partial(means, count)).float()
-        for layer, count in zip(self.layers[1:], counts, strict=True):
-            table = self._dropped(sums.relu())
-            added = layer.own(table[:count]) + layer.others(means(count, table))
-            sums = added.float() + (sums[:count] + means(count, sums) if settings.skips else 0)
+        sums = first_layer(batch, first).float()
+        for layer, means in zip(self.layers[1:], others, strict=True):
+            table, count = self._dropped(sums.relu()), means.shape[0]
+            added = layer.own(table[:count]) + layer.others(product(means, table))
+            sums = added.float() + (sums[:count] + product(means, sums) if settings.skips else 0)
         return sums
 
     def _dropped(self, values: Tensor) -> Tensor:
@@ -135,34 +130,20 @@ class Network(nn.Module):
         draws = words.random_(-(2**63), None).view(torch.int16)[: values.numel()]
         return values * ((draws.view(values.shape) >= round((share - 0.5) * 2**16)) / (1 - share))
 
-    def _dense_layer(self, batch: Message, count: int, means: Callable[[Tensor], Tensor]) -> Tensor:
+    def _dense_layer(self, batch: Message, means: csr_array) -> Tensor:
         """It also brings the features to a common size."""
-        table, layer = self.features(batch), self.layers[0]
+        table, layer, count = self.features(batch), self.layers[0], means.shape[0]
         own = functional.linear(table[:count], layer.own.weight * self.units, layer.own.bias)
-        return own + functional.linear(means(table), layer.others.weight * self.units)
+        return own + functional.linear(product(means, table), layer.others.weight * self.units)
 
-    def _sparse_layer(
-        self, batch: Message, count: int, means: Callable[[Tensor], Tensor]
-    ) -> Tensor:
+    def _sparse_layer(self, batch: Message, means: csr_array) -> Tensor:
         """The product goes before the mean, which would fill the rows."""
         arrays, layer = batch.arrays, self.layers[0]
         given = features_of(arrays, len(self.units), np.arange(len(arrays["nodes"])))
         rows = weighed(given, *self._scaling.values())
-        starts, columns = (self.on_device(each).long() for each in (rows.indptr, rows.indices))
-        values = self._dropped(self.on_device(rows.data))
-
-        def product(linear: nn.Linear, count: int) -> Tensor:
-            own = slice(rows.indptr[count])
-            return functional.embedding_bag(
-                columns[own],
-                linear.weight.T.contiguous(),
-                starts[: count + 1],
-                mode="sum",
-                per_sample_weights=values[own],
-                include_last_offset=True,
-            )
-
-        return product(layer.own, count) + layer.own.bias + means(product(layer.others, len(given)))
+        rows.data = self._dropped(torch.from_numpy(rows.data)).numpy()
+        own = product(rows[: means.shape[0]], layer.own.weight.T) + layer.own.bias
+        return own + product(means, product(rows, layer.others.weight.T))
 
     def scores(self, batch: Message) -> Tensor:
         assert self.head
