@@ -11,10 +11,24 @@ workers := $(filter-out 0 1,$(rank_count))
 include $(recipes)embed.mk
 $(call require,LABELS)
 
-fit = $(call quote_words,$(MPIEXEC)) $(gemb) $1 $(call quote,$(abspath $(folder))/model) \
+# Spectral directions tell more of a node's label than vectors that were trained to find links do.
+# No edge need be held out of them. A model that the user has named is taken as it is.
+fitted_on := $(if $(named_model),model,spectral)
+ifeq ($(fitted_on),spectral)
+ifeq ($(refits),)
+full-graph.command = $(call partition_command,full-) --train-all
+$(eval $(call step,full-graph,$(graph)))
+endif
+spectral.command = $(gemb) train-embeddings $(folder)/full-graph --model spectral --ignore-direction \
+	--ignore-relations $(call option,dim,$(planned_dim)) $(call memory) --out $(folder)/spectral
+$(eval $(call step,spectral,$(full-graph)))
+endif
+unit := $(if $(filter spectral,$(fitted_on) $(named_model)),--unit)
+
+fit = $(call quote_words,$(MPIEXEC)) $(gemb) $1 $(call quote,$(abspath $(folder))/$(fitted_on)) $(unit) \
 	$(call option,labels,$(call absolute,$(LABELS))) $(call unless_in,workers,$(if $(MPIEXEC),,$(or $(WORKERS),2)),$(FIT_FLAGS)) \
 	$(call unless_in,holdout,auto,$(FIT_FLAGS)) $(call memory,$(FIT_FLAGS)) $(call quote_words,$(FIT_FLAGS)) --out $(call quote,$(abspath $(folder))/$2)
-score = $(gemb) evaluate $(folder)/$1 --data $(folder)/model $(call option,labels,$(LABELS)) \
+score = $(gemb) evaluate $(folder)/$1 --data $(folder)/$(fitted_on) $(call option,labels,$(LABELS)) \
 	--out $(folder)/$1-scores
 
 lbfgs.command = $(call fit,optimize-qn --method lbfgs,lbfgs)
@@ -29,7 +43,7 @@ failed_ends := lost_shards $(if $(filter --max-iterations% --step%,$(FIT_FLAGS))
 define fit_and_score
 $1.inputs = $$(LABELS)
 $1-scores.command = $$(call score,$1)
-$$(eval $$(call step,$1,$$(model)))
+$$(eval $$(call step,$1,$$($(fitted_on))))
 $$(eval $$(call step,$1-scores,$$($1)))
 all: $$($1-scores)
 # A fit that was kept unfinished has failed, so it is run again.

@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import xxhash
+from scipy.sparse import csr_array
 
 from gemb_cli.main import main
 from stages.core.storage.store import Output
@@ -119,6 +120,14 @@ def node_names(folder):
 
 def relation_names(folder):
     return pd.read_parquet(file_of(folder, "relations"))["relation"].tolist()
+
+
+def stored_features(graph):
+    if "features" in manifest(graph)["files"]:
+        return np.load(file_of(graph, "features"))
+    arrays = (np.load(file_of(graph, f"feature-{key}")) for key in ("values", "columns", "starts"))
+    summary = manifest(graph)["summary"]
+    return csr_array(tuple(arrays), (summary["nodes"], summary["features"]["dim"])).toarray()
 
 
 def numbered_edges(graph, split):

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import Bench, Figures, gemb, main, pick
-from benchmarks.quality import large, logs, plain, ranker
+from benchmarks.quality import large, logs, node_labels, plain, ranker
 from benchmarks.quality.log_sets import DATED, UNDATED
 
 KNOWLEDGE_GRAPHS = ("codex-s", "wn18rr", "fb15k-237")
@@ -100,6 +100,9 @@ if __name__ == "__main__":
             "labels": plain.labels(plain.CHOSEN_ON),
             "labels-roles": plain.labels(plain.UNLIKE_NEIGHBOURS, ["prone"]),
             "labels-check": plain.labels(plain.CHECKED_ON),
+            **{f"label-{n}": partial(node_labels.race, n) for n in node_labels.CHOSEN_ON},
+            **{f"unseen-{n}": partial(node_labels.race, n) for n in node_labels.CHECKED_ON},
+            "label-growth": node_labels.growth,
             "links": plain.links,
             "large": large.race,
             "from-disk": large.from_disk,

@@ -23,6 +23,11 @@ $(QUALITY_PEERS)/pyclause/.ready: $(QUALITY_PEERS)/.ready
 	$(@D)/bin/pip install --quiet $(@D)/source
 	touch $@
 
-bench-quality: $(READY) $(QUALITY_PEERS)/rectools/.ready $(QUALITY_PEERS)/pyclause/.ready
+$(QUALITY_PEERS)/pyg/.ready: $(QUALITY_PEERS)/.ready
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet $(TORCH) torch_geometric pyarrow
+	touch $@
+
+bench-quality: $(READY) $(foreach peer,rectools pyclause pyg,$(QUALITY_PEERS)/$(peer)/.ready)
 	$(FULL_BLAS) $(BIN)/python -m benchmarks.quality --data '$(DATA)' --peer $(QUALITY_PEERS) --work runs/$@ \
 		$(if $(MINUTES),--minutes $(MINUTES)) $(PARTS)

@@ -18,10 +18,10 @@ class EmbedOptions(Options):
     ] = ()
     features: Annotated[
         tuple[Path, ...],
-        Option("For GraphSAGE: the nodes' features, as in training.", "FILE", is_table=True),
+        Option("For sage and label: the nodes' features, as in training.", "FILE", is_table=True),
     ] = ()
     graph: Annotated[
-        Path | None, Option("For GraphSAGE: the GRAPH to embed, or that --edges join.", "DIR")
+        Path | None, Option("For sage and label: the GRAPH to embed, or that --edges join.", "DIR")
     ] = None
     classes: Annotated[bool, Option("For GraphSAGE: write classes, as .parquet, .tsv or .csv.")] = (
         False

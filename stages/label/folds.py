@@ -18,6 +18,8 @@ _FOLDS = 5
 # A sample of the training labels has so many of each class, where there are.
 _RARE_NODES = 20
 _NEVER = -1
+# Among more classes than this, some that have one node are only the tail of the distribution.
+_FEW_CLASSES = 10
 
 
 class Fold(NamedTuple):
@@ -67,6 +69,12 @@ class Folds:
         return np.concatenate([each.valid.values for each in self.folds])
 
     @property
+    def lone_classes(self) -> list[str]:
+        """Those with one training node, from which little can be learnt."""
+        counts = np.bincount(self.train.values) if self.target.kind == "classes" else np.zeros(0)
+        return [self.target.classes[each] for each in np.flatnonzero(counts == 1)]
+
+    @property
     def method(self) -> str:
         if self.is_given:
             return "split"
@@ -99,13 +107,13 @@ def _deal(target: Target, train: Known, seed: int) -> np.ndarray:
 
 
 def _refuse_lone_classes(graph: Graph, target: Target, train: Known) -> None:
-    """A class that only one node has is most often a slip, or else the labels are amounts."""
+    """Among few classes, one with one node is a slip. If most are so, they are no classes."""
     is_lone = np.bincount(train.values) == 1
     for split in SPLITS[1:] if is_lone.any() else ():
         for _, labels in stored_labels(graph.checked("labels"), split):
             numbers = class_numbers(labels.unique().to_pylist(), target.classes)
             is_lone[numbers[numbers >= 0]] = False
-    if is_lone.any():
+    if is_lone.any() and (target.width <= _FEW_CLASSES or is_lone.mean() > 0.5):
         others = f" (as for {is_lone.sum() - 1} more)" if is_lone.sum() > 1 else ""
         raise InputError(
             f"only one node of {graph.path} has the class {clip(target.classes[is_lone.argmax()])}"

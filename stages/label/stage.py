@@ -14,6 +14,7 @@ from stages.core.graph.model import Model
 from stages.core.graph.origin import origin_of
 from stages.core.graph.seen import SEEN_LABELS, SeenEdges
 from stages.core.graph.stored_features import StoredFeatures
+from stages.core.runtime.errors import clip_all
 from stages.core.runtime.job import Job, PartProgress, Summary
 from stages.core.runtime.mpi.group import ALONE, Launch, ProcessGroup
 from stages.core.runtime.threads import open_team
@@ -160,6 +161,10 @@ class _Run:
         fitted = min(labels, *(routes[name].most_rows for name in choice.labeller.members))
         if fitted < labels:
             progress.note(f"the route was fitted on about {fitted} of the {labels} training labels")
+        if lone := folds.lone_classes:
+            progress.note(
+                f"{clip_all(lone)} each have one training node: label more, or merge them"
+            )
         usual = folds.target.rows(folds.train.at_most(len(folds.values) * 8).values).mean(axis=0)
         guess = np.tile(folds.target.scores(usual), (len(folds.values), 1))
         baseline, kept = judge.verdict(guess, folds.values), choice.verdicts[choice.route]
@@ -171,6 +176,7 @@ class _Run:
         return {
             "task": folds.target.kind,
             **({"classes": folds.target.classes} if folds.target.classes else {}),
+            **({"classes_of_one_node": lone} if lone else {}),
             "route": choice.route,
             "members": list(choice.labeller.members),
             "metric": judge.metric,

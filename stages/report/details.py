@@ -10,7 +10,7 @@ from stages.report import page
 from stages.report.entries import Entry, of_kind
 from stages.report.words import name_of, setting_text, text_of
 
-_SHOWN_ELSEWHERE = ("per_relation", "per_class", "settings", "warnings")
+_SHOWN_ELSEWHERE = ("per_relation", "per_class", "settings", "warnings", "routes")
 # These follow from other settings.
 _IMPLIED_SETTINGS = ("cold_lr", "chunks", "piece_edges", "stage", "type_spread")
 _TIME_COLOURS = {"learning": "#1f77b4", "waiting for data": "#ff7f0e", "other work": "#aab4be"}

@@ -53,7 +53,10 @@ def node_map(model: Model, others: list[Artifact]) -> str:
     labels, names = _labels(model, nodes, others), model.names.shown(nodes)
     commonest = [label for label, _ in Counter(labels.values()).most_common()]
     legend = dict(zip(commonest, _COLOURS.split(), strict=False))
-    points, places = [], project(model.without_bias(model.take(nodes)))
+    vectors = model.without_bias(model.take(nodes))
+    if model.is_labeller:
+        vectors -= vectors.mean(axis=0)
+    points, places = [], project(vectors)
     for node, name, (x, y) in zip(nodes.tolist(), names, places, strict=True):
         label = labels.get(node, "")
         points.append((x, y, legend.get(label, _OTHER), f"{name} ({label})" if label else name))

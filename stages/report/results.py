@@ -36,6 +36,19 @@ def results(reports: list[Entry]) -> Iterator[str]:
         yield from _by_class(runs[-1], _before(runs))
 
 
+def routes(summary: Summary) -> Iterator[str]:
+    """What `gemb label` has tried."""
+    metric, labels = summary["metric"], summary["labels"]
+    yield page.paragraph(
+        f"The route that was kept is {summary['route']}, made of {', '.join(summary['members'])}. "
+        f"The routes learnt from {labels['train']:,} labels, and were compared on "
+        f"{labels['valid']:,} ({summary['validation']})."
+    )
+    figures = {**summary["routes"], "One answer for all nodes": summary["baseline"]}
+    rows: list[list[page.Cell]] = [[name, text_of(each, metric)] for name, each in figures.items()]
+    yield page.table(["Route", name_of(f"valid_{metric}")], rows)
+
+
 def _title(summary: Summary) -> str:
     if "protocol" not in summary:
         return "Predicting numbers" if "rmse" in summary else "Predicting labels"

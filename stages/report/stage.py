@@ -17,7 +17,7 @@ from stages.report.entries import Entry, of_kind, open_entries
 from stages.report.examples import Examples
 from stages.report.nights import dates, trend
 from stages.report.node_map import node_map
-from stages.report.results import results
+from stages.report.results import results, routes
 
 
 def report(
@@ -45,11 +45,16 @@ def _parts(entries: list[Entry], nights: Path | None, team: Team, job: Job) -> I
     yield page.section("Settings that differ", details.differences(entries))
     for done, model in enumerate(models, 1):
         of_model = f" of {model.name}" if len(models) > 1 else ""
-        examples = _examples(model, current, team, job)
-        yield page.section(f"Example answers{of_model}", examples.parts())
-        yield page.section(f"Most recommended{of_model}", examples.most_recommended())
-        artifacts = [each.artifact for each in (model, *current)]
-        yield page.section(f"Map{of_model}", [node_map(Model(model.artifact), artifacts)])
+        if (stored := Model(model.artifact)).is_labeller:
+            yield page.section(f"Routes{of_model}", routes(model.summary))
+        else:
+            examples = _examples(model, current, team, job)
+            yield page.section(f"Example answers{of_model}", examples.parts())
+            yield page.section(f"Most recommended{of_model}", examples.most_recommended())
+        # The scores of two classes, or a number, lie on a line.
+        if not stored.is_labeller or stored.dim > 2:
+            artifacts = [each.artifact for each in (model, *current)]
+            yield page.section(f"Map{of_model}", [node_map(stored, artifacts)])
         job.progress.advance("drawing", done, len(models), "models")
     if charts := list(curves(entries)):
         yield page.section("Learning", [page.grid(charts)])

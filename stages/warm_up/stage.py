@@ -8,6 +8,8 @@ from stages.core.runtime.kernel_cache import cache_root
 from stages.core.storage.disk import temporary_folder
 from stages.evaluate.options import EvaluateOptions
 from stages.evaluate.stage import evaluate
+from stages.label.options import LabelOptions
+from stages.label.stage import label
 from stages.partition.options import PartitionOptions
 from stages.partition.stage import partition
 from stages.predict.options import PredictOptions
@@ -42,4 +44,15 @@ def warm_up(job: Job) -> Summary:
             predict(model, None, None, None, Path(folder, "top.parquet"), asked, silent)
         job.progress.note("compiling for train-ranker")
         train_ranker(Path(folder, "complex"), None, Path(folder, "ranked"), RankerOptions(), silent)
+        job.progress.note("compiling for label")
+        given = {"train": [SHIPPED / "edges.tsv"], "labels": [SHIPPED / "labels.tsv"]}
+        partition(
+            given | {"features": [SHIPPED / "features.parquet"]},
+            graph := Path(folder, "labelled"),
+            PartitionOptions(),
+            silent,
+        )
+        label(
+            graph, Path(folder, "labeller"), None, LabelOptions(routes=("spread", "sage")), silent
+        )
     return job.result({"models": list(_RUNS), "cache": str(cache_root())})

@@ -50,7 +50,9 @@ def test_amounts_are_not_taken_for_classes(people, shared, spelling):
     assert "--loss squared" in refusal(*words)
     assert gemb(*words, loss="squared")["converged"]
     gemb("partition", "e.tsv", features="x.csv", labels="y.tsv", out="graph")
-    assert "--classes" in refusal("train-embeddings", "graph", model="sage", out="model")
+    flags = {"model": "sage", "dim": 4, "epochs": 1, "out": "model"}
+    assert gemb("train-embeddings", "graph", **flags)["task"] == "numbers"
+    assert gemb("train-embeddings", "graph", classes=True, **flags)["task"] == "classes"
 
 
 def test_each_of_two_classes_has_its_probability(people):

@@ -115,6 +115,14 @@ def test_fits_can_be_picked():
     assert "choose from lbfgs" in make("mpi", FITS="lbfgs,dave", **own).stderr
 
 
+def test_classifiers_get_spectral_directions_unless_a_model_is_named():
+    own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x", "FITS": "dave"}
+    shown = make("mpi", "-n", **own).stdout
+    assert re.search("optimize-qn .*/x/spectral' --unit", shown) and "--data x/spectral" in shown
+    shown = make("mpi", "-n", TRAIN_FLAGS="--model dot", **own).stdout
+    assert "--unit" not in shown and "--data x/model" in shown
+
+
 def test_mpi_trains_on_the_ranks_that_the_launcher_starts():
     own = {"EDGES": write_edges("e.tsv", [(1, 2)]), "LABELS": "e.tsv", "OUT": "x"}
     Path("launch").write_text('for each in 1 2 3; do "$@"; done')

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from stages.core.runtime.feature_rows import Matrix
 from stages.core.sampling import kernels
 from stages.core.sampling.features import quantize
 from tests.support import checksums, file_of, gemb, manifest, numbered_edges, refusal, write_edges
@@ -96,8 +97,10 @@ def test_every_set_of_neighbours_is_as_likely(degree, count):
 def test_no_value_becomes_infinite(dtype, share):
     sizes = np.array([0, 1e-30, 1, 65_519, 65_535.9, 7e4, 1e20, 3.4e38])[:, None]
     rows = (sizes * [1, -0.3, 0.001, 0]).astype(np.float32)
-    values, scales = quantize(rows, dtype)
-    assert (abs(values * scales[:, None].astype(float) - rows) <= share * sizes).all()
+    values, scales = quantize(Matrix.of_dense(rows), dtype)
+    assert (
+        abs(values.reshape(rows.shape) * scales[:, None].astype(float) - rows) <= share * sizes
+    ).all()
 
 
 def test_bad_usage_is_one_line(shared, attributed):

@@ -12,6 +12,7 @@ from pyarrow import flight
 
 from stages.core.runtime.message import Message
 from tests.fitting import MPIEXEC, wait_until
+from tests.labelled import dense_features, labelled_graph, sparse_features
 from tests.support import checksums, command, gemb, manifest, refusal, start
 from tests.train_embeddings.typed import graph_with_features
 
@@ -31,15 +32,16 @@ def served(graph, url="grpc://127.0.0.1:0", **flags):
             process.kill()
 
 
-def test_every_transport_gives_the_same_model(attributed):
-    graph, flags = attributed / "classes", {**TRAINING, "epochs": 3}
+@pytest.mark.parametrize("features", [dense_features, sparse_features])
+def test_every_transport_gives_the_same_model(features):
+    graph, flags = labelled_graph(features=features()), {**TRAINING, "epochs": 3, "patience": 2}
     local = gemb("train-embeddings", graph, out="local", **SAMPLING, **flags)
     gemb("sample-quantize", graph, epochs=3, batch_size=64, seed=3, out="batches", **SAMPLING)
     results = [gemb("train-embeddings", batches="batches", out="files", **flags)]
     with served(graph) as (server, url):
         results.append(gemb("train-embeddings", batches=url, out="sockets", **flags))
         server.terminate()
-        assert json.loads(server.stdout.read())["batches"] == 9 and server.wait() == 143
+        assert json.loads(server.stdout.read())["batches"] == 12 and server.wait() == 143
     sampler = command("sample-quantize", graph, serve="mpi://", quiet=True, **SAMPLING)
     trainer = command("train-embeddings", batches="mpi://", out="memory", quiet=True, **flags)
     both = [*MPIEXEC, "-n", "1", *sampler, ":", "-n", "1", *trainer]

@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.linalg
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import normalize
 
 from stages.core.graph.graph import Graph
 from stages.core.runtime.errors import StoppedError
@@ -235,3 +238,16 @@ def test_the_passes_keep_within_a_quarter_of_the_models_memory():
 def test_it_starts_without_torch():
     code = "import sys, stages.families.spectral.stage; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_roles_survive_where_neighbours_differ_in_label():
+    """Four roles of 100 nodes, in two pairs that link mostly across, under hubs and noise."""
+    rng, roles = np.random.default_rng(0), np.arange(400) % 4
+    heads, sizes = rng.integers(400, size=6000), 100 * rng.random(6000) ** 2
+    wanted = np.where(rng.random(6000) < 0.6, roles[heads] ^ 1, rng.integers(4, size=6000))
+    pairs = zip(heads, 4 * sizes.astype(int) + wanted, strict=True)
+    gemb("partition", write_edges("e.tsv", pairs), undirected=True, out="graph")
+    gemb("train-embeddings", "graph", model="spectral", dim=16, out="m")
+    by_name = named_vectors("m")
+    rows = normalize([by_name[str(node)] for node in range(400)])
+    assert cross_val_score(LogisticRegression(), rows, roles).mean() > 0.9

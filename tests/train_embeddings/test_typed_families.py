@@ -14,6 +14,7 @@ from stages.core.sampling.options import ALL_NEIGHBOURS, Sampling
 from stages.core.sampling.requests import Request
 from stages.core.sampling.sampler import open_sampler
 from stages.families.sage.network import Network
+from stages.families.sage.settings import Settings
 from tests.matrices import adjacency_matrix
 from tests.support import (
     checksums,
@@ -47,7 +48,8 @@ def test_the_sampler_finds_every_neighbour_and_a_links_negatives_have_its_type()
     )
 
     with torch.no_grad():
-        network = Network(sampler.description, 8, dropout=0)
+        settings = Settings(8, 1, 100, "cpu", "fp32", 0, 0, centred=False, unit_rows=False)
+        network = Network(sampler.description, settings, None)
         rows, loss = network(batch).numpy(), float(network.loss(batch))
     types, losses = types_of("graph")[batch.arrays["nodes"][: len(rows)]], []
     for pair in batch.arrays["targets"].reshape(-1, 2):

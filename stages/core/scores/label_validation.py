@@ -51,10 +51,15 @@ class Judge:
             raise InputError(f"--metric {metric} needs validation labels that differ: drop it")
         return cls(target, metric or names[-1 if is_constant else 0])
 
+    @property
+    def loss(self) -> str:
+        """The metric that breaks ties."""
+        return "log_loss" if self.target.classes else "rmse"
+
     def verdict(self, scores: np.ndarray, values: np.ndarray) -> Verdict:
         sharpness = self._sharpness(scores, values)
         metrics = self._metrics(self.target.outputs(scores * sharpness), values)
-        figure, loss = metrics[self.metric], metrics["log_loss" if self.target.classes else "rmse"]
+        figure, loss = metrics[self.metric], metrics[self.loss]
         return Verdict(
             -figure if self.metric in LOWER_IS_BETTER else figure, -loss, figure, sharpness
         )

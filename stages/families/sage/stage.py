@@ -170,13 +170,12 @@ def _train(
         trainer.state[0] = trainer.best
     verdict = trainer.validate(source)
     files, received = _write_model(source, description, trainer, verdict, writer, job)
+    metric = trainer.judge and trainer.judge.metric
     summary = {
         "task": task,
         **record.summary(ended_by),
         **({"best_epoch": record.best_epoch} if record.best_epoch else {}),
-        **(
-            {"metric": trainer.metric, f"valid_{trainer.metric}": verdict.figure} if verdict else {}
-        ),
+        **({"metric": metric, f"valid_{metric}": verdict.figure} if verdict else {}),
         "bytes_received": record.bytes_moved + trainer.validation_bytes + received,
         "training_bytes": record.bytes_moved,
         "dtype": description.dtype,

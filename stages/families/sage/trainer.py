@@ -51,7 +51,7 @@ class Trainer:
     ) -> None:
         self.settings, self.record, self._labels = settings, record, labels
         self.best: Tensor | None = None
-        self.validation_bytes = 0
+        self.judge, self.validation_bytes = labels.judge if labels else None, 0
         self._valid_batches = description.batches_an_epoch(settings.batch_size, "valid")
         self._steps = description.batches_an_epoch(settings.batch_size)
         self._all_seeds = settings.epochs * description.seeds
@@ -120,18 +120,17 @@ class Trainer:
         verdict = self.validate(source) if options.validate or options.patience else None
         entry = record.close_epoch()
         line = f"epoch {record.epoch}/{epochs}: loss {entry['loss']:.4f}"
-        if verdict:
-            entry[f"valid_{self.metric}"] = verdict.figure
-            line += f", validation {self.metric} {verdict.figure:.4f}"
-            if options.patience and (record.best_mrr is None or verdict.merit > record.best_mrr):
+        if verdict and (judge := self.judge):
+            entry[f"valid_{judge.loss}"] = -verdict.tie_breaker
+            entry[f"valid_{judge.metric}"] = verdict.figure
+            line += f", validation {judge.metric} {verdict.figure:.4f}"
+            best = record.history[record.best_epoch - 1] if record.best_epoch else None
+            is_best = not best or verdict[:2] > (record.best_mrr, -best[f"valid_{judge.loss}"])
+            if options.patience and is_best:
                 record.best_epoch, record.best_mrr = record.epoch, verdict.merit
                 self.best = self.state[0].clone()
         if record.epoch % -(-epochs // 20) == 0:
             progress.note(line)
-
-    @property
-    def metric(self) -> str | None:
-        return self._labels.judge.metric if self._labels and self._labels.judge else None
 
     def validate(self, source: Source) -> Verdict | None:
         """The neighbours are the same each time, so that epochs can be compared."""

@@ -195,7 +195,9 @@ def _begin(
 
 def _warn_of_idle_flags(options: TableOptions, graph: Graph, progress: Progress) -> None:
     if has_features(graph):
-        progress.warn(f"the features of {graph.path} are not used: only --model sage reads them")
+        progress.warn(
+            f"the features of {graph.path} are not used: see `gemb label` and --model sage"
+        )
     if graph.relation_count == 1:
         progress.no_effect("with one relation", relation_weight=options.relation_weight or None)
 

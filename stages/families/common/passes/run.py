@@ -46,7 +46,9 @@ class Start:
                 )
             self.inputs["init"], self.dim = self.init.fingerprint, self.init.dim
         if has_features(self.graph):
-            job.progress.warn(f"the features of {graph} are not used: only --model sage reads them")
+            job.progress.warn(
+                f"the features of {graph} are not used: see `gemb label` and --model sage"
+            )
 
     def earlier_run(self, output: Output) -> EarlierRun:
         chosen = ("graph",) if self.graph.artifact.manifest["options"]["partitions"] else ()
