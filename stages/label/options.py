@@ -7,7 +7,7 @@ from stages.core.runtime.errors import InputError, clip
 from stages.core.runtime.options import Option, Seed
 from stages.families.common.options import TargetOptions
 
-ROUTES = ("spread", "spectral", "hops", "trees", "sage")
+ROUTES = ("spread", "directions", "spectral", "hops", "trees", "sage")
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from typing import Protocol
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.graph.stored_features import has_features
+from stages.core.graph.stored_features import StoredFeatures
 from stages.core.graph.target import Known, Target
 from stages.core.runtime.errors import InputError
 from stages.families.label.design import Design
+from stages.families.label.encoder import has_components
 from stages.families.label.inputs import Inputs
 from stages.families.label.predictors import Linear, Predictor
 from stages.label.boosting import TreeRoute
@@ -52,17 +53,18 @@ class SageRoute:
 
 
 def names_of_routes(graph: Graph, folds: Folds, options: LabelOptions) -> list[str]:
-    with_features = has_features(graph)
+    features = StoredFeatures.of(graph)
     if not options.routes:
         is_small = graph.layout.nodes <= _MOST_SAGE_NODES
         return [
-            "spread" if with_features else "spectral",
+            "spread" if features else "spectral",
+            *["directions"] * (features is not None and has_components(features)),
             "hops",
             *["trees"] * (folds.target.width <= _MOST_TREE_CLASSES),
-            *["sage"] * (with_features and folds.is_given and is_small),
+            *["sage"] * (features is not None and folds.is_given and is_small),
         ]
     for name in options.routes:
-        if name in ("spread", "sage") and not with_features:
+        if name in ("spread", "directions", "sage") and not features:
             raise InputError(f"--route {name} needs features: give `gemb partition` --features")
     if "sage" in options.routes and not folds.is_given:
         raise InputError(
@@ -78,8 +80,8 @@ def reads_spectral(names: list[str], design: Design) -> bool:
 
 def fitted_route(name: str, design: Design, target: Target, fitter: Fitter, seed: int) -> Route:
     spectral, structure = {"spectral": design.spectral}, design.structure_tables
-    if name == "spread":
-        return LinearRoute({"spread": design.encoded}, {}, {"spread": design.plain}, fitter)
+    if name in ("spread", "directions"):
+        return LinearRoute({name: design.encoded}, {}, {name: design.plain}, fitter)
     if name == "spectral":
         return LinearRoute(spectral, {}, {}, fitter)
     if name == "hops":

@@ -65,9 +65,8 @@ def test_hops_and_spreading_match_scipy(memory):
         for hop in (2, 3):
             expected[f"features-{hop}"] = averaging(by_way["1"]) @ expected[f"features-{hop - 1}"]
         looped, expected["spread"] = by_way["1"] + eye_array(NODES), given
-        roots = diags_array(looped.sum(axis=1) ** -0.5)
         for _ in range(10):
-            expected["spread"] = 0.92 * roots @ looped @ roots @ expected["spread"] + 0.08 * given
+            expected["spread"] = 0.92 * averaging(looped) @ expected["spread"] + 0.08 * given
         expected["structure"] = np.log1p([each.sum(axis=1) for each in by_way.values()]).T
         for name, table in expected.items():
             np.testing.assert_allclose(whole(inputs, name), table, atol=1e-4, err_msg=name)

@@ -99,8 +99,9 @@ class Design:
         """`more_floats` a node are for tables that this value does not know of."""
         tables = self.feature_tables | self.label_tables | self.structure_tables
         by_fold = self.folds * (len(self.shared) + 1)
-        # Besides: two tables for spreading the features, and those of smoothing the predictions.
-        floats = sum(tables.values()) + 2 * (self.encoded + by_fold) + 7 * target.width
+        spreading = (2 + (self.encoded > self.plain)) * self.encoded
+        # Besides: the tables of spreading the features and the labels, and of smoothing.
+        floats = sum(tables.values()) + spreading + 2 * by_fold + 7 * target.width
         widest = max(*tables.values(), by_fold, self.spectral, 3 * target.width)
         count = -(-(floats + self.spectral + more_floats) // widest)
         return plan_products(nodes, edges * (1 + self.directed), widest, count, memory)

@@ -17,7 +17,11 @@ _SPARSE_COMPONENTS, _DENSE_COMPONENTS = 128, 256
 # Among sparse features, a column that this share of the rows have is a measure, like an age.
 _PLAIN_SHARE = 0.5
 _ROUNDS = 6
-_KEYS = [f"encoder-{name}" for name in ("centres", "scales", "plain", "weights", "axes")]
+_KEYS = [f"encoder-{name}" for name in ("centres", "scales", "plain", "weights", "axes", "offsets")]
+
+
+def has_components(features: StoredFeatures) -> bool:
+    return features.is_sparse or features.width > _MOST_PLAIN
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Encoder:
     """The `plain` columns come first, standardised, and then the others' principal components.
 
     Sparse features have `weights`, by which they are `weighed` in place of being standardised.
+    Their components are scaled to length 1, and then centred by the `offsets`.
     """
 
     centres: np.ndarray
@@ -32,6 +37,7 @@ class Encoder:
     plain: np.ndarray
     weights: np.ndarray
     axes: np.ndarray
+    offsets: np.ndarray
 
     @classmethod
     def fit(cls, features: StoredFeatures, seed: int, team: Team) -> "Encoder":
@@ -42,15 +48,23 @@ class Encoder:
         spreads = np.sqrt(np.maximum(sums.squares / features.nodes - centres**2, 0))
         # A constant column can seem to vary, by the rounding of these sums.
         scales = _inverse(spreads * (spreads > np.abs(centres) * 1e-6))
-        plain, weights = np.arange(width * (width <= _MOST_PLAIN)), np.zeros(0, np.float32)
+        plain, weights = (
+            np.arange(0 if has_components(features) else width),
+            np.zeros(0, np.float32),
+        )
         if features.is_sparse:
             plain = np.flatnonzero(sums.counts > _PLAIN_SHARE * sums.filled_rows)[:_MOST_PLAIN]
             weights = sums.rarity * _inverse(sums.typical)
             weights[plain] = 0
-        encoder = cls(centres.astype(np.float32), scales, plain, weights, np.zeros((width, 0), "f"))
-        if len(plain) == width:
+        no_axes, no_offsets = np.zeros((width, 0), np.float32), np.zeros(0, np.float32)
+        encoder = cls(centres.astype(np.float32), scales, plain, weights, no_axes, no_offsets)
+        if not has_components(features):
             return encoder
-        return replace(encoder, axes=encoder._leading_axes(features, seed, team))
+        encoder = replace(encoder, axes=encoder._leading_axes(features, seed, team))
+        parts = team.map(lambda block: encoder._components(block[1]).sum(axis=0), features.blocks())
+        return replace(
+            encoder, offsets=(total(parts) / max(1, sums.filled_rows)).astype(np.float32)
+        )
 
     @classmethod
     def stored(cls, read: Callable[[str], np.ndarray]) -> "Encoder":
@@ -58,7 +72,7 @@ class Encoder:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        values = self.centres, self.scales, self.plain, self.weights, self.axes
+        values = self.centres, self.scales, self.plain, self.weights, self.axes, self.offsets
         return dict(zip(_KEYS, values, strict=True))
 
     @property
@@ -73,8 +87,14 @@ class Encoder:
         plain = (plain - self.centres[self.plain]) * self.scales[self.plain]
         if not self.axes.size:
             return plain
+        components = self._components(rows)
+        # A node with no features stays at 0, and so tells its neighbours nothing.
+        components -= self.offsets * components.any(axis=1, keepdims=True)
+        return np.hstack([plain, components])
+
+    def _components(self, rows: Matrix) -> np.ndarray:
         components = self._scaled(rows) @ self.axes
-        return np.hstack([plain, unit_rows(components) if len(self.weights) else components])
+        return unit_rows(components) if len(self.weights) else components
 
     def _scaled(self, rows: Matrix) -> Any:
         if len(self.weights):

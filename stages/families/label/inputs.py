@@ -13,6 +13,7 @@ import numpy as np
 from stages.core.graph.target import Known, Target
 from stages.core.runtime.arrays import between
 from stages.core.runtime.job import Progress
+from stages.families.common.passes.moments import unit_rows
 from stages.families.common.propagation.matrix import Matrix
 from stages.families.common.propagation.workspace import Table, Workspace
 from stages.families.label.design import Design
@@ -83,10 +84,9 @@ class Inputs:
     def _make(self, name: str) -> Table:
         if name in self._sources:
             return self._sources[name](self)
-        if name == "structure":
-            return self._structure()
-        if name == "spread":
-            return self._spread()
+        own = {"structure": self._structure, "spread": self._spread, "directions": self._directions}
+        if name in own:
+            return own[name]()
         source, _, hop = name.partition("-")
         if hop in self.design.ways:
             return means(self.matrix(hop), self.table(source))
@@ -104,19 +104,26 @@ class Inputs:
         return self.space.filled(design.structure_width, rows_of)
 
     def _spread(self) -> Table:
-        """The roots of the degrees make the steps symmetric, which holds hubs back."""
-        matrix, features = self.matrix("1"), self.table("features")
+        """A hub's components are held back, since they reach so many nodes."""
+        matrix, features, plain = self.matrix("1"), self.table("features"), self.design.plain
 
-        def roots(block: slice) -> np.ndarray:
-            return np.sqrt(matrix.degrees[block] + 1)
+        def seeds(block: slice) -> np.ndarray:
+            if plain == self.design.encoded:
+                return features[block]
+            measures, components = np.hsplit(features[block], [plain])
+            return np.hstack([measures, components / np.sqrt(matrix.degrees[block] + 1)])
 
-        def restore(block: slice) -> None:
-            table[block] = table[block] * roots(block)
+        return spread(matrix, self.design.encoded, seeds, _KEPT_FEATURES)
 
-        width = self.design.encoded
-        table = spread(matrix, width, lambda block: features[block] / roots(block), _KEPT_FEATURES)
-        self.space.run(restore, self.space.all_rows)
-        return table
+    def _directions(self) -> Table:
+        """The spread components at length 1. Their length tells how well the neighbours agree."""
+        table = self.table("spread")
+
+        def rows_of(block: slice) -> np.ndarray:
+            measures, components = np.hsplit(table[block], [self.design.plain])
+            return np.hstack([measures, unit_rows(components.copy())])
+
+        return self.space.filled(self.design.encoded, rows_of)
 
     def _label_means(self) -> dict[str, Table]:
         """The means of the labels around each node, which its own label has no part in.
