@@ -61,17 +61,23 @@ class TreeRoute:
     ) -> Trees:
         import lightgbm
 
-        target, train = self.target, sample_of(self.target, train, self.most_rows)
+        target = self.target
+        train, sampled = sample_of(target, train, self.most_rows)
         settings = _SETTINGS | _objective(target)
         settings |= {"seed": self.seed % 2**31, "num_threads": self.job.threads}
         settings["min_data_in_leaf"] = min(max(len(train.nodes) // 10, 1), 10)
         if valid and target.kind == "classes":
-            valid = valid.take(valid.values >= 0)
+            # The trees have no score for a class that no training node has.
+            is_known = valid.values >= 0
+            valid = valid.take(is_known) if is_known.any() else train
         splits = [train, valid] if valid else [train]
         data: list[lightgbm.Dataset] = []
         for each in splits:
             rows, reference = inputs.gather(self.columns, each.nodes), data[0] if data else None
             data.append(lightgbm.Dataset(rows, reference=reference, params=settings).construct())
+        if sampled.min() < 1:
+            weights = 1 / sampled[train.values]
+            data[0].set_weight(weights / weights.mean())
         truths = [_truths(target, each) for each in splits]
         callbacks: list[Any] = [self._advance]
         callbacks += [lightgbm.early_stopping(_PATIENCE, verbose=False)] if valid else []

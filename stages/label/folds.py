@@ -1,5 +1,6 @@
 """Which labels train and which validate: a GRAPH's own splits, or else folds of its training."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ from stages.core.runtime.arrays import places_in_runs
 from stages.core.runtime.errors import InputError, clip
 from stages.core.tables.classes import class_numbers
 
-_LEAST_VALID, _ENOUGH_VALID, _MOST_VALID = 30, 1000, 20_000
+_LEAST_VALID, _ENOUGH_VALID = 30, 1000
+# `--memory` has so many bytes for each validation label, whose rows take about a tenth of that.
+_VALID_BYTES, _VALID_BYTES_A_CLASS = 32_000, 1000
 _FOLDS = 5
-# A sample of the training labels has so many of each class, where there are.
-_RARE_NODES = 20
 _NEVER = -1
 # Among more classes than this, some that have one node are only the tail of the distribution.
 _FEW_CLASSES = 10
@@ -37,24 +38,20 @@ class Folds:
     is_given: bool
 
     @classmethod
-    def of(cls, graph: Graph, kind: str | None, seed: int) -> "Folds":
+    def of(cls, graph: Graph, kind: str | None, seed: int, memory: int) -> "Folds":
         if "labels" not in graph.artifact.files:
             raise InputError(f"{graph.path} has no labels: give `gemb partition` --labels")
         target = Target.of_training(path := graph.checked("labels"), graph.path, kind)
         train, valid = (target.read(path, split, graph.path) for split in SPLITS[:2])
         if target.kind == "classes":
             _refuse_lone_classes(graph, target, train)
-            if len(valid.nodes) and valid.values.max() < 0:
-                raise InputError(
-                    f"no validation label of {graph.path} is a class of its training labels: spell "
-                    "them alike"
-                )
+        most = max(_ENOUGH_VALID, memory // (_VALID_BYTES + _VALID_BYTES_A_CLASS * target.width))
         if len(valid.nodes) >= _LEAST_VALID:
-            return cls(target, train, [Fold(train, valid.at_most(_MOST_VALID))], True)
+            return cls(target, train, [Fold(train, valid.at_most(most))], True)
         parts = _deal(target, train, seed)
         count = min(_FOLDS, -(-_ENOUGH_VALID * _FOLDS // len(parts)))
         folds = [
-            Fold(train.take(parts != part), train.take(parts == part).at_most(_MOST_VALID))
+            Fold(train.take(parts != part), train.take(parts == part).at_most(most))
             for part in range(count)
         ]
         if not (folds := [each for each in (*folds, Fold(train, valid)) if len(each.valid.nodes)]):
@@ -81,15 +78,19 @@ class Folds:
         return "cross-validation" if len(self.folds) > 1 else "holdout"
 
 
-def sample_of(target: Target, train: Known, most: int) -> Known:
-    """About `most` of the labels, among which no class is missing."""
-    if len(train.nodes) <= most:
-        return train
-    is_kept = np.diff(np.arange(len(train.nodes) + 1) * most // len(train.nodes)) > 0
-    if target.kind == "classes":
-        order = train.values.argsort(kind="stable")
-        is_kept[order[places_in_runs(train.values[order]) < _RARE_NODES]] = True
-    return train.take(is_kept)
+def sample_of(target: Target, train: Known, most: int) -> tuple[Known, np.ndarray]:
+    """About `most` of the labels, and the share of each class that they have.
+
+    Only the commonest classes are thinned, so a rare one keeps all of its nodes.
+    """
+    if target.kind != "classes" or len(train.nodes) <= most:
+        return train.at_most(most), np.ones(target.width)
+    counts = np.bincount(train.values, minlength=target.width)
+    cap = bisect(range(1, most + 1), most, key=lambda cap: counts.clip(max=cap).sum())
+    shares = max(1, cap) / counts.clip(max(1, cap))
+    order = train.values.argsort(kind="stable")
+    places, own = places_in_runs(train.values[order]), shares[train.values[order]]
+    return train.take(np.sort(order[np.ceil((places + 1) * own) > np.ceil(places * own)])), shares
 
 
 def _deal(target: Target, train: Known, seed: int) -> np.ndarray:

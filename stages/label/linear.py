@@ -1,6 +1,6 @@
 """Linear routes, which `optimize-qn` fits: alone, or on all ranks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from stages.core.runtime.mpi.group import ProcessGroup
 from stages.families.label.inputs import Inputs
 from stages.families.label.predictors import Linear, Predictor
 from stages.label.folds import Fold, sample_of
+from stages.label.self_training import GUESS_WEIGHT, with_guesses
 from stages.optimize_qn.options import QnOptions
 from stages.optimize_qn.stage import optimize_qn
 
@@ -27,6 +28,7 @@ from stages.optimize_qn.stage import optimize_qn
 _PENALTIES = 3.0, 1.0, 0.2, 0.02
 # With more rows than this the penalty hardly matters, and only one is tried.
 _MANY_ROWS = 20_000
+_TEACHERS_PENALTY = 0.2
 _SCALING_ROWS = 8192
 # The score of a class that no fitted row has.
 _ABSENT = -30.0
@@ -76,25 +78,37 @@ class Fitter:
 
 @dataclass(frozen=True)
 class LinearRoute:
-    """`shares` weigh the tables. The first `plain` columns of each have units of their own."""
+    """`shares` weigh the tables. The first `plain` columns of each have units of their own.
+
+    It trains itself further on any `unlabelled` nodes.
+    """
 
     columns: Mapping[str, int]
     shares: Mapping[str, float]
     plain: Mapping[str, int]
     fitter: Fitter
+    unlabelled: np.ndarray | None = None
 
     @property
     def most_rows(self) -> int:
         return self.fitter.most_rows(sum(self.columns.values()))
 
     def tries(self, inputs: Inputs, fold: Fold, labels: int) -> list[Predictor]:
-        return self._fit(inputs, fold.train, _penalties(labels))
+        penalties = _PENALTIES if labels <= _MANY_ROWS else _PENALTIES[2:3]
+        if (nodes := self.unlabelled) is None:
+            return self._fit(inputs, fold.train, penalties)
+        (teacher,) = self._fit(inputs, fold.train, [_TEACHERS_PENALTY])
+        both = with_guesses(fold.train, nodes, teacher.scores(inputs.gather(self.columns, nodes)))
+        # The penalty is for as many rows as the true labels and their guesses stand for.
+        weight = len(both.nodes) / ((1 + GUESS_WEIGHT) * len(fold.train.nodes))
+        return self._fit(inputs, both, [each * weight for each in penalties])
 
     def refit(self, inputs: Inputs, train: Known, tried: int, _: list[Predictor]) -> Predictor:
-        return self._fit(inputs, train, [_penalties(len(train.nodes))[tried]])[0]
+        return self.tries(inputs, Fold(train, train.take(slice(0))), len(train.nodes))[tried]
 
-    def _fit(self, inputs: Inputs, train: Known, penalties: list[float]) -> list[Predictor]:
-        target, train = inputs.target, sample_of(inputs.target, train, self.most_rows)
+    def _fit(self, inputs: Inputs, train: Known, penalties: Sequence[float]) -> list[Predictor]:
+        target = inputs.target
+        train, sampled = sample_of(target, train, self.most_rows)
         centres, scales = self._scaling(
             inputs.gather(self.columns, train.at_most(_SCALING_ROWS).nodes)
         )
@@ -121,7 +135,8 @@ class LinearRoute:
             fit = self.fitter.fit(path, options | {"l2": penalty / len(train.nodes)})
             weights = _for_all_classes(fit, target)
             weights[:-1] *= scales[:, None]
-            weights[-1] -= centres @ weights[:-1]
+            # A class that was thinned gets its true odds back.
+            weights[-1] -= centres @ weights[:-1] + np.log(sampled)
             predictors.append(Linear(self.columns, weights.astype(np.float32)))
         return predictors
 
@@ -140,10 +155,6 @@ class LinearRoute:
         scales = np.concatenate(parts)
         scales /= np.linalg.norm(scales * spreads) or 1
         return centres.astype(np.float32), scales.astype(np.float32)
-
-
-def _penalties(labels: int) -> list[float]:
-    return list(_PENALTIES if labels <= _MANY_ROWS else _PENALTIES[2:3])
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from typing import Protocol
 from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
 from stages.core.graph.stored_features import StoredFeatures
-from stages.core.graph.target import Known, Target
+from stages.core.graph.target import Known
 from stages.core.runtime.errors import InputError
 from stages.families.label.design import Design
 from stages.families.label.encoder import has_components
@@ -16,6 +16,7 @@ from stages.label.boosting import TreeRoute
 from stages.label.folds import Fold, Folds
 from stages.label.linear import Fitter, LinearRoute
 from stages.label.options import LabelOptions
+from stages.label.self_training import nodes_to_guess
 
 # Past these, a route would take longer than all the others together.
 _MOST_TREE_CLASSES, _MOST_SAGE_NODES = 32, 50_000
@@ -78,12 +79,16 @@ def reads_spectral(names: list[str], design: Design) -> bool:
     return bool({"spectral", "trees"} & set(names)) or ("hops" in names and not design.encoded)
 
 
-def fitted_route(name: str, design: Design, target: Target, fitter: Fitter, seed: int) -> Route:
+def fitted_route(
+    name: str, graph: Graph, design: Design, folds: Folds, fitter: Fitter, seed: int
+) -> Route:
     spectral, structure = {"spectral": design.spectral}, design.structure_tables
     if name in ("spread", "directions"):
-        return LinearRoute({name: design.encoded}, {}, {name: design.plain}, fitter)
+        return LinearRoute(
+            {name: design.encoded}, {}, {name: design.plain}, fitter, nodes_to_guess(graph, folds)
+        )
     if name == "spectral":
-        return LinearRoute(spectral, {}, {}, fitter)
+        return LinearRoute(spectral, {}, {}, fitter, nodes_to_guess(graph, folds))
     if name == "hops":
         columns = (design.feature_tables or spectral) | design.label_tables | structure
         shares = dict.fromkeys(design.label_tables, _LABEL_SHARE)
@@ -92,4 +97,4 @@ def fitted_route(name: str, design: Design, target: Target, fitter: Fitter, seed
         return LinearRoute(columns, shares, plain, fitter)
     leading = min(design.encoded, design.plain + _TREE_COLUMNS)
     columns = dict.fromkeys(design.feature_tables, leading) | {"spectral": _TREE_COLUMNS}
-    return TreeRoute(columns | design.label_tables | structure, target, seed, fitter.job)
+    return TreeRoute(columns | design.label_tables | structure, folds.target, seed, fitter.job)

@@ -64,8 +64,8 @@ def label(
         Fitter(out, group, job).follow()
     if to:
         check_suffix(to, TABLE_SUFFIXES)
-    graph, identity = Graph.open(graph_path), Identity.of(options, stage="label")
-    folds = Folds.of(graph, options.kind, options.seed)
+    graph, identity = Graph.open(graph_path), Identity.of(options, model="label")
+    folds = Folds.of(graph, options.kind, options.seed, job.memory)
     judge = Judge.of(folds.target, options.metric, folds.values)
     names, inputs = names_of_routes(graph, folds, options), {"graph": graph.artifact.fingerprint}
     with open_output(out, "model", identity, inputs, job) as output:
@@ -132,7 +132,7 @@ class _Run:
     def _route(self, name: str, design: Design, fitter: Fitter) -> Route:
         options, labels = self._options, len(self._folds.train.nodes)
         if name != "sage":
-            return fitted_route(name, design, self._folds.target, fitter, options.seed)
+            return fitted_route(name, self._graph, design, self._folds, fitter, options.seed)
         # A set length keeps it brief, and its validation figure free of the luck of a best epoch.
         steps = _SAGE_STEPS_FOR_FEW_LABELS if labels < FEW_LABELS else _SAGE_STEPS
         epochs = max(1, round(steps / -(-labels // DEFAULT_BATCH_SIZE)))

@@ -75,9 +75,15 @@ def test_the_knowledge_graph_page():
 
 def test_the_network_page():
     follow("guide-network.md")
+    assert len(pd.read_parquet("network/vectors.parquet")) == 10_000
+
+
+def test_the_labels_page():
+    follow("guide-labels.md")
     truth = pd.read_csv("sample_data/labels.tsv", sep="\t")
-    predicted = pd.read_csv("network/labels.csv").merge(truth, on="node")
-    assert len(predicted) == 8000 and (predicted.prediction == predicted.label).mean() > 0.5
+    predicted = pd.read_csv("labels/others.csv").merge(truth, on="node")
+    assert len(predicted) == 8000 and (predicted.prediction == predicted.label).mean() > 0.6
+    assert len(pd.read_csv("labels/new.csv")) == 6
 
 
 def test_the_gnn_page():

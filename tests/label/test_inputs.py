@@ -29,7 +29,7 @@ def tables_of(memory):
     edges = [(*edge, 1 + at % 3) for at, edge in enumerate(plain_edges() + plain_edges()[:99])]
     labelled_graph(features=dense_features(), edges=edges, columns="head,tail,weight")
     graph = Graph.open(Path("graph"))
-    folds, features = Folds.of(graph, None, 0), StoredFeatures.of(graph)
+    folds, features = Folds.of(graph, None, 0, memory), StoredFeatures.of(graph)
     with open_team(2) as team:
         encoder = Encoder.fit(features, 0, team)
         design = Design.of(graph, True, encoder, folds.target, folds.train)

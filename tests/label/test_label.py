@@ -9,6 +9,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import gemb as package
+from stages.core.graph.graph import Graph
+from stages.label.boosting import TreeRoute
+from stages.label.folds import Folds, sample_of
+from stages.label.linear import LinearRoute
 from stages.label.options import ROUTES
 from stages.label.search import Search
 from tests.labelled import (
@@ -101,6 +105,27 @@ def test_a_rare_class_is_ranked_and_its_probabilities_add_up():
     risks = table["probability_fraud"][IS_TEST]
     assert result["metric"] == "auc" and roc_auc_score(is_fraud[IS_TEST], risks) > 0.95
     assert risks.mean() == pytest.approx(is_fraud[IS_TEST].mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(("route", "kind"), [("hops", LinearRoute), ("trees", TreeRoute)])
+def test_a_sample_of_the_labels_keeps_the_rare_class_and_its_odds(route, kind):
+    is_fraud = np.random.default_rng(0).random(NODES) < 0.12
+    with mock.patch.object(kind, "most_rows", 60):
+        result, table = label(labelled_graph(is_fraud.astype(int)), route=route)
+    assert result["labels"]["fitted"] == 60
+    assert table["probability_1"][IS_TEST].mean() == pytest.approx(0.12, abs=0.05)
+    folds = Folds.of(Graph.open(Path("graph")), None, 0, 1 << 30)
+    rare = is_fraud[SPLITS == "train"].sum()
+    assert np.bincount(sample_of(folds.target, folds.train, 60)[0].values).tolist() == [
+        60 - rare,
+        rare,
+    ]
+
+
+def test_another_commands_model_is_not_taken_for_its_own():
+    label(labelled_graph(), route="hops")
+    assert not gemb("train-embeddings", "graph", model="spectral", out="m")["reused"]
+    assert not label(route="hops")[0]["reused"]
 
 
 @pytest.mark.parametrize("splits", [SPLITS, np.where(IS_TEST, "test", "train")])

@@ -19,6 +19,7 @@ _FILE_PART_BYTES = 16 << 20
 _SHORT_RUN_STEPS, _LONG_RUN_STEPS = 200, 600
 # With fewer labels than this, a network would learn each node's own features by heart.
 FEW_LABELS = 2000
+MOST_VALID_SEEDS = 4096
 
 
 @dataclass(frozen=True)

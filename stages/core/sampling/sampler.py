@@ -35,7 +35,13 @@ from stages.core.sampling.features import Features
 from stages.core.sampling.neighbours import NeighbourLists
 from stages.core.sampling.options import Sampling
 from stages.core.sampling.reply import Reply
-from stages.core.sampling.requests import SHARED_FILES, Description, Request, file_part
+from stages.core.sampling.requests import (
+    MOST_VALID_SEEDS,
+    SHARED_FILES,
+    Description,
+    Request,
+    file_part,
+)
 from stages.core.storage.artifact import FileEntry, digest_of
 from stages.core.storage.fields import spell_out
 from stages.core.storage.npy import header_bytes
@@ -47,7 +53,6 @@ _PASS_BLOCK_WORDS = 1 << 22
 _MOST_LINKS = 1 << 28
 _KEPT_SHUFFLES = 8
 _SHUFFLE_STREAM, _BATCH_STREAM, _PASS_STREAM, _VALID_STREAM = 11, 12, 13, 14
-_MOST_VALID_SEEDS = 4096
 
 
 def sampling_fingerprint(graph: Graph, sampling: Sampling) -> str:
@@ -78,7 +83,7 @@ class Sampler:
         if "labels" in graph.artifact.files:
             self._target = Target.of_training(path := graph.checked("labels"), graph.path, labels)
             train, valid = (self._target.read(path, each, graph.path) for each in SPLITS[:2])
-            self._labels = {"train": train, "valid": valid.at_most(_MOST_VALID_SEEDS)}
+            self._labels = {"train": train, "valid": valid.at_most(MOST_VALID_SEEDS)}
         self._features = Features.build(graph, sampling.dtype, scratch, job.progress)
         self._lists = NeighbourLists.of(graph, scratch, job)
         self._seeds = self._labels["train"].nodes if self._target else self._lists.linked

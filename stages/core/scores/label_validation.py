@@ -46,6 +46,11 @@ class Judge:
                 f"--metric is {clip(metric)}, and the labels are {kind}: give one of "
                 f"{', '.join(names)}"
             )
+        if target.kind == "classes" and values.max() < 0:
+            raise InputError(
+                f"no validation label is one of the training labels' classes, like "
+                f"{clip(target.classes[0])}: spell them alike"
+            )
         is_constant = not np.ptp(target.rows(values)[:, -1]) if names[0] in ("auc", "r2") else False
         if is_constant and metric == names[0]:
             raise InputError(f"--metric {metric} needs validation labels that differ: drop it")

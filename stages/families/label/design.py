@@ -104,7 +104,7 @@ class Design:
         floats = sum(tables.values()) + spreading + 2 * by_fold + 7 * target.width
         widest = max(*tables.values(), by_fold, self.spectral, 3 * target.width)
         count = -(-(floats + self.spectral + more_floats) // widest)
-        return plan_products(nodes, edges * (1 + self.directed), widest, count, memory)
+        return plan_products(nodes, edges * (1 + self.directed), widest, count, memory, remedy="")
 
 
 def _commonest_relations(graph: Graph) -> list[tuple[str, bool]]:

@@ -13,6 +13,7 @@ from stages.core.graph.target import Known
 from stages.core.runtime.arrays import find
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.job import Job
+from stages.core.runtime.memory import block_rows
 from stages.core.runtime.threads import open_team
 from stages.core.storage.spill import Scratch
 from stages.families.common.new_nodes.ends import relation_numbers
@@ -95,9 +96,11 @@ def _numbers_in_model(joined: Joined, graph: Graph) -> np.ndarray:
 
 def _features(joined: Joined, inputs: Inputs) -> Table:
     encoder = Encoder.stored(joined.model.read_whole)
+    step = block_rows(4 * inputs.design.features)
 
     def rows_of(block: slice) -> np.ndarray:
-        return encoder.encode(joined.features.of(np.arange(block.start, block.stop)))
+        parts = (np.arange(each.start, each.stop) for each in cut(block, step))
+        return np.vstack([encoder.encode(joined.features.of(nodes)) for nodes in parts])
 
     return inputs.space.filled(encoder.width, rows_of)
 

@@ -9,7 +9,7 @@ from stages.core.graph.options import SPLITS
 from stages.core.graph.target import Known, Target
 from stages.core.runtime.errors import InputError
 from stages.core.runtime.message import Message
-from stages.core.sampling.requests import Description
+from stages.core.sampling.requests import MOST_VALID_SEEDS, Description
 from stages.core.scores.label_validation import Judge
 from stages.families.sage.options import SageOptions
 
@@ -28,7 +28,8 @@ class Labels:
         splits = {split: target.read(path, split, "the graph") for split in SPLITS[:2]}
         if not description.valid_seeds:
             return cls(target, splits, None)
-        return cls(target, splits, Judge.of(target, options.metric, splits["valid"].values))
+        values = splits["valid"].at_most(MOST_VALID_SEEDS).values
+        return cls(target, splits, Judge.of(target, options.metric, values))
 
     def values(self, batch: Message, split: str) -> np.ndarray:
         """Those of a batch's seeds."""

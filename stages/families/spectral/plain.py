@@ -27,6 +27,8 @@ _MOMENTUM = 0.7
 _SAMPLE_NODES = 1 << 16
 # The roles gain weight as the neighbours' mean cosine falls through this range.
 _LIKENESS, _ROLE_WEIGHTS = (0.3, 0.4), (0.6, 0.0)
+# The node's own seed comes back with them, at this share of their weight.
+_OWN_SHARE = 0.5
 # And the communities lose theirs as the share of contrasts between neighbours rises through this.
 _CONTRAST = 0.36, 0.46
 
@@ -113,7 +115,8 @@ class PlainMethod(SpectralMethod):
             seeds[block] = seeds[block] * power(degrees[block], 0.75 - community_weight / 4)
 
         def finish(block: slice, rows: np.ndarray) -> None:
-            communities = community_weight * unit_rows(diffused[block])
+            own = _OWN_SHARE * role_weight * unit_rows(seeds[block].copy())
+            communities = community_weight * (unit_rows(diffused[block]) + own)
             diffused[block] = communities + role_weight * unit_rows(rows)
 
         self.space.run(undo_scale, self.space.all_rows)

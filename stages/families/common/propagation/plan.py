@@ -31,7 +31,9 @@ class Plan:
     scratch_bytes: int
 
 
-def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) -> Plan:
+def plan_products(
+    nodes: int, edges: int, width: int, tables: int, memory: int, remedy: str = " or lower --dim"
+) -> Plan:
     """The plan for `tables` tables with `width` floats a node."""
     row_bytes = 4 * width
     block_rows = max(_MIN_BLOCK_ROWS, min(_BLOCK_BYTES, memory // 256) // row_bytes)
@@ -42,8 +44,8 @@ def plan_products(nodes: int, edges: int, width: int, tables: int, memory: int) 
     stripe_rows = min(nodes, memory // 2 // (row_bytes + 8))
     if stripe_rows * _MAX_STRIPES < nodes:
         raise UnsuitedError(
-            f"{nodes} nodes of {width} floats are too many for --memory {format_size(memory)}: "
-            "raise --memory or lower --dim"
+            f"{nodes} nodes of {width} floats are too many for {format_size(memory)} of memory: "
+            f"raise --memory{remedy}"
         )
     chunk_rows = min(nodes, max(1, memory // 8 // row_bytes))
     edges_per_read = max(1, memory // 3 // _EDGE_BYTES)
