@@ -22,7 +22,7 @@ from stages.label.self_training import nodes_to_guess
 _MOST_TREE_CLASSES, _MOST_SAGE_NODES = 32, 50_000
 # Trees read only the leading components, and the leading spectral coordinates.
 _TREE_COLUMNS = 32
-_LABEL_SHARE, _STRUCTURE_SHARE = 0.5, 0.3
+_LABEL_SHARE, _DEGREE_SHARE = 0.5, 0.3
 
 
 class Route(Protocol):
@@ -92,7 +92,7 @@ def fitted_route(
     if name == "hops":
         columns = (design.feature_tables or spectral) | design.label_tables | structure
         shares = dict.fromkeys(design.label_tables, _LABEL_SHARE)
-        shares |= dict.fromkeys(structure, _STRUCTURE_SHARE)
+        shares |= dict.fromkeys(structure, 1.0 if design.relations else _DEGREE_SHARE)
         plain = dict.fromkeys(design.feature_tables, design.plain) | structure
         return LinearRoute(columns, shares, plain, fitter)
     leading = min(design.encoded, design.plain + _TREE_COLUMNS)

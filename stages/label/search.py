@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stages.core.runtime.job import Progress
-from stages.core.scores.label_validation import Judge, Verdict
+from stages.core.scores.label_validation import Calibration, Judge, Verdict
 from stages.families.common.propagation.workspace import Table
 from stages.families.label.hops import Rows
 from stages.families.label.inputs import Inputs
@@ -57,7 +57,7 @@ class Search:
         # A lone member is calibrated already.
         is_plain = len(names) == 1 and not smoothing
         labeller = Labeller(
-            members, smoothing, 1.0 if is_plain else self._verdicts[route].sharpness
+            members, smoothing, Calibration() if is_plain else self._verdicts[route].calibration
         )
         scores = labeller.scores(inputs, mean if folds.is_given else None)
         return Choice(route, labeller, scores, self._verdicts)
@@ -96,7 +96,7 @@ class Search:
     def _pooled(self, setting: int, by_fold: list[tuple[Predictor, np.ndarray]]) -> _Tried:
         predictors, parts = zip(*by_fold, strict=True)
         verdict = self._judge.verdict(scores := np.concatenate(parts), self._values)
-        expected = self._target.expected(scores * verdict.sharpness)
+        expected = self._target.expected(verdict.calibration(scores))
         return _Tried(verdict, setting, list(predictors), expected)
 
     def _best_mean(self, tried: Mapping[str, _Tried]) -> list[str]:
@@ -128,5 +128,5 @@ class Search:
 
 def _members(chosen: Mapping[str, _Tried], fold: int) -> dict[str, Member]:
     return {
-        name: Member(each.by_fold[fold], each.verdict.sharpness) for name, each in chosen.items()
+        name: Member(each.by_fold[fold], each.verdict.calibration) for name, each in chosen.items()
     }

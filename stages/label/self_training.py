@@ -12,12 +12,16 @@ from stages.label.folds import Folds
 GUESS_WEIGHT = 3
 _SURER_SHARE = 0.8
 _MOST_NODES = 8000
+# A commoner class would get nearly all the guesses, and the others would seem rarer than they are.
+_MOST_COMMON = 0.6
 
 
 def nodes_to_guess(graph: Graph, folds: Folds) -> np.ndarray | None:
     """A sample of the labelled types' nodes with no training label, if those are the most."""
     labelled = folds.train.nodes
     if folds.target.kind != "classes" or len(labelled) >= FEW_LABELS:
+        return None
+    if folds.target.mean_row(folds.train.values).max() > _MOST_COMMON:
         return None
     spans = [graph.layout.type_range(each) for each in np.unique(graph.layout.type_of(labelled))]
     step = -(-sum(stop - start for start, stop in spans) // _MOST_NODES)

@@ -66,7 +66,7 @@ def label(
         check_suffix(to, TABLE_SUFFIXES)
     graph, identity = Graph.open(graph_path), Identity.of(options, model="label")
     folds = Folds.of(graph, options.kind, options.seed, job.memory)
-    judge = Judge.of(folds.target, options.metric, folds.values)
+    judge = Judge.of(folds.target, options.metric, folds.train.values, folds.values)
     names, inputs = names_of_routes(graph, folds, options), {"graph": graph.artifact.fingerprint}
     with open_output(out, "model", identity, inputs, job) as output:
         summary = output.reuse()
@@ -165,8 +165,7 @@ class _Run:
             progress.note(
                 f"{clip_all(lone)} each have one training node: label more, or merge them"
             )
-        usual = folds.target.rows(folds.train.at_most(len(folds.values) * 8).values).mean(axis=0)
-        guess = np.tile(folds.target.scores(usual), (len(folds.values), 1))
+        guess = np.tile(judge.usual, (len(folds.values), 1))
         baseline, kept = judge.verdict(guess, folds.values), choice.verdicts[choice.route]
         if kept.merit <= baseline.merit:
             progress.warn(

@@ -10,11 +10,14 @@ from sklearn.metrics import roc_auc_score
 
 import gemb as package
 from stages.core.graph.graph import Graph
+from stages.core.graph.target import Known, Target
+from stages.core.scores.label_validation import Judge
 from stages.label.boosting import TreeRoute
 from stages.label.folds import Folds, sample_of
 from stages.label.linear import LinearRoute
 from stages.label.options import ROUTES
 from stages.label.search import Search
+from stages.label.self_training import with_guesses
 from tests.labelled import (
     CLASSES,
     NAMES,
@@ -120,6 +123,24 @@ def test_a_sample_of_the_labels_keeps_the_rare_class_and_its_odds(route, kind):
         60 - rare,
         rare,
     ]
+
+
+def test_scores_that_tell_nothing_are_calibrated_to_the_classes_shares():
+    rng, target = np.random.default_rng(0), Target("classes", ["sound", "fraud"])
+    train, valid = (rng.random((2, 20_000)) < 0.02).astype(int)
+    judge, truth = Judge.of(target, None, train, valid), np.eye(2)[valid]
+    noise = judge.usual + rng.normal(size=truth.shape)
+    assert target.expected(judge.verdict(noise, valid).calibration(noise))[:, 1].max() < 0.04
+    # These are the true log-odds, three times too sure.
+    sure = judge.usual + 3 * (truth + rng.normal(size=truth.shape))
+    assert judge.verdict(sure, valid).calibration.sharpness == pytest.approx(1 / 3, rel=0.1)
+
+
+def test_self_training_takes_the_surer_guesses_of_each_class():
+    scores = np.column_stack([np.zeros(30), [*range(1, 21), *range(-10, 0)]])
+    both = with_guesses(Known(np.array([30, 31]), np.array([0, 1])), np.arange(30), scores)
+    assert both.nodes.tolist() == [*range(4, 28), *[30] * 4, *[31] * 4]
+    assert both.values.tolist() == [1] * 16 + [0] * 8 + [0] * 4 + [1] * 4
 
 
 def test_another_commands_model_is_not_taken_for_its_own():

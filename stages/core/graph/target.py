@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from stages.core.graph.labels import stored_labels
 from stages.core.runtime.errors import InputError, clip, clip_all
+from stages.core.runtime.memory import block_rows, blocks
 from stages.core.tables.block import as_floats, is_list
 from stages.core.tables.classes import MAX_CLASSES, class_numbers, look_like_measures, order_classes
 
@@ -126,6 +127,12 @@ class Target:
         if self.kind == "lists":
             return np.unpackbits(values, axis=1, count=self.width).astype(np.float32)
         return values[:, None]
+
+    def mean_row(self, values: np.ndarray) -> np.ndarray:
+        """Each class's share of these labels, or their mean."""
+        spans = blocks(0, len(values), block_rows(4 * self.width))
+        sums = [self.rows(values[slice(*span)]).sum(axis=0, dtype=np.float64) for span in spans]
+        return np.sum(sums, axis=0) / len(values)
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Log-probabilities by class, or one column of numbers in the labels' own units."""

@@ -1,5 +1,6 @@
 """One named metric of a model's scores on validation labels, for choices between models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,23 +23,38 @@ _SHARPNESS_STEP, _MOST_STEPS = 2 ** (1 / 8), 32
 _CALIBRATION_SCORES = 1 << 18
 
 
+class Calibration(NamedTuple):
+    """Scores become their product with `sharpness`, plus the `offsets`."""
+
+    sharpness: float = 1.0
+    offsets: Sequence[float] = (0.0,)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return scores * np.float32(self.sharpness) + np.array(self.offsets, np.float32)
+
+
 class Verdict(NamedTuple):
-    """Of two verdicts the greater is the better. Scores times `sharpness` are calibrated."""
+    """Of two verdicts the greater is the better."""
 
     merit: float
     tie_breaker: float
     figure: float
-    sharpness: float
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
 class Judge:
+    """`usual` are the scores of a model that knows only how common each training label is."""
+
     target: Target
     metric: str
+    usual: np.ndarray
 
     @classmethod
-    def of(cls, target: Target, metric: str | None, values: np.ndarray) -> "Judge":
-        """`values` are those of the labels that will validate."""
+    def of(
+        cls, target: Target, metric: str | None, train: np.ndarray, values: np.ndarray
+    ) -> "Judge":
+        """`train` and `values` are the values of the training and the validation labels."""
         kind = {"lists": "several labels a node"}.get(target.kind, target.kind)
         names = _METRICS["two classes" if (kind, target.width) == ("classes", 2) else kind]
         if metric and metric not in names:
@@ -54,7 +70,8 @@ class Judge:
         is_constant = not np.ptp(target.rows(values)[:, -1]) if names[0] in ("auc", "r2") else False
         if is_constant and metric == names[0]:
             raise InputError(f"--metric {metric} needs validation labels that differ: drop it")
-        return cls(target, metric or names[-1 if is_constant else 0])
+        usual = target.scores(target.mean_row(train))
+        return cls(target, metric or names[-1 if is_constant else 0], usual)
 
     @property
     def loss(self) -> str:
@@ -62,11 +79,11 @@ class Judge:
         return "log_loss" if self.target.classes else "rmse"
 
     def verdict(self, scores: np.ndarray, values: np.ndarray) -> Verdict:
-        sharpness = self._sharpness(scores, values)
-        metrics = self._metrics(self.target.outputs(scores * sharpness), values)
+        calibration = self._calibrate(scores, values)
+        metrics = self._metrics(self.target.outputs(calibration(scores)), values)
         figure, loss = metrics[self.metric], metrics[self.loss]
         return Verdict(
-            -figure if self.metric in LOWER_IS_BETTER else figure, -loss, figure, sharpness
+            -figure if self.metric in LOWER_IS_BETTER else figure, -loss, figure, calibration
         )
 
     def _metrics(self, outputs: np.ndarray, values: np.ndarray) -> Summary:
@@ -81,19 +98,25 @@ class Judge:
         (classes := ClassMetrics(target.width)).add(outputs, values)
         return classes.result(target.classes, 0)
 
-    def _sharpness(self, scores: np.ndarray, values: np.ndarray) -> float:
-        """The factor with the least log loss, which is temperature scaling (Guo et al., 2017)."""
+    def _calibrate(self, scores: np.ndarray, values: np.ndarray) -> Calibration:
+        """Temperature scaling (Guo et al., 2017), of the scores' distance from the `usual` ones.
+
+        So scores that tell nothing come to the classes' shares, and not to even odds.
+        """
         target = self.target
         if target.kind == "numbers":
-            return 1.0
+            return Calibration()
         own = slice(None, None, -(-scores.size // _CALIBRATION_SCORES))
         scores, truth = scores[own], target.rows(values[own])
         # One imagined slip keeps a few labels that are all right from meaning certainty.
-        slip = 1 / (len(truth) + 1)
-        truth = (1 - slip) * truth + slip / (2 if target.kind == "lists" else target.width)
+        truth += (target.expected(self.usual[None]) - truth) / (len(truth) + 1)
+
+        def calibration(steps: int) -> Calibration:
+            sharpness = _SHARPNESS_STEP**steps
+            return Calibration(sharpness, ((1 - sharpness) * self.usual).tolist())
 
         def loss(steps: int) -> float:
-            scaled = scores * _SHARPNESS_STEP**steps
+            scaled = calibration(steps)(scores)
             absent = (1 - truth) * target.outputs(-scaled) if target.kind == "lists" else 0
             return -float((truth * target.outputs(scaled) + absent).sum())
 
@@ -102,4 +125,4 @@ class Judge:
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if loss(middle + 1) < loss(middle) else (low, middle)
-        return _SHARPNESS_STEP**low
+        return calibration(low)

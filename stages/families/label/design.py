@@ -7,7 +7,6 @@ import numpy as np
 
 from stages.core.graph.graph import Graph
 from stages.core.graph.target import Known, Target
-from stages.core.runtime.memory import block_rows, blocks
 from stages.core.storage.fields import spell_out
 from stages.families.common.propagation.plan import Plan, plan_products
 from stages.families.label.encoder import Encoder
@@ -45,9 +44,8 @@ class Design:
     def of(
         cls, graph: Graph, directed: bool, encoder: Encoder | None, target: Target, train: Known
     ) -> "Design":
-        spans = blocks(0, len(train.nodes), block_rows(4 * target.width))
-        counts = np.sum([target.rows(train.values[slice(*span)]).sum(axis=0) for span in spans], 0)
-        shared = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SHARED_CLASSES])
+        shares = target.mean_row(train.values)
+        shared = np.sort(np.argsort(-shares, kind="stable")[:_MOST_SHARED_CLASSES])
         return cls(
             features=len(encoder.centres) if encoder else 0,
             encoded=encoder.width if encoder else 0,
@@ -56,7 +54,7 @@ class Design:
             types=list(graph.types.names) if graph.layout.types > 1 else [],
             relations=_commonest_relations(graph),
             shared=shared.tolist(),
-            prior=(counts[shared] / len(train.nodes)).tolist(),
+            prior=shares[shared].tolist(),
             density=len(train.nodes) / graph.layout.nodes,
             spectral=_SPECTRAL_DIM_WITH_FEATURES if encoder else _SPECTRAL_DIM,
         )

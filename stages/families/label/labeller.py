@@ -8,6 +8,7 @@ import numpy as np
 
 from stages.core.graph.model import Model
 from stages.core.runtime.arrays import between
+from stages.core.scores.label_validation import Calibration
 from stages.core.storage.artifact import FileEntry
 from stages.core.storage.store import Output
 from stages.families.common.propagation.workspace import Table
@@ -17,10 +18,8 @@ from stages.families.label.predictors import Predictor, stored_predictor
 
 
 class Member(NamedTuple):
-    """The predictor's scores times `sharpness` are calibrated."""
-
     predictor: Predictor
-    sharpness: float
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -29,24 +28,31 @@ class Labeller:
 
     members: Mapping[str, Member]
     smoothing: float
-    sharpness: float
+    calibration: Calibration
 
     @classmethod
     def of(cls, model: Model) -> "Labeller":
         meta = model.artifact.meta["labeller"]
         members = {
-            route: Member(stored_predictor(model, route, dict(each["columns"])), each["sharpness"])
+            route: Member(
+                stored_predictor(model, route, dict(each["columns"])),
+                Calibration(*each["calibration"]),
+            )
             for route, each in meta["members"].items()
         }
-        return cls(members, meta["smoothing"], meta["sharpness"])
+        return cls(members, meta["smoothing"], Calibration(*meta["calibration"]))
 
     @property
     def meta(self) -> dict[str, Any]:
         members = {
-            route: {"columns": list(predictor.columns.items()), "sharpness": sharpness}
-            for route, (predictor, sharpness) in self.members.items()
+            route: {"columns": list(predictor.columns.items()), "calibration": list(calibration)}
+            for route, (predictor, calibration) in self.members.items()
         }
-        return {"members": members, "smoothing": self.smoothing, "sharpness": self.sharpness}
+        return {
+            "members": members,
+            "smoothing": self.smoothing,
+            "calibration": list(self.calibration),
+        }
 
     def reads(self, table: str) -> bool:
         return any(table in each.predictor.columns for each in self.members.values())
@@ -60,7 +66,7 @@ class Labeller:
         table = mean_table(self.members, inputs) if mean is None else mean
         if self.smoothing:
             table = smoothed(table, [self.smoothing], inputs)
-        return lambda block: inputs.target.scores(table[block]) * np.float32(self.sharpness)
+        return lambda block: self.calibration(inputs.target.scores(table[block]))
 
 
 def mean_table(members: Mapping[str, Member], inputs: Inputs) -> Table:
@@ -68,7 +74,7 @@ def mean_table(members: Mapping[str, Member], inputs: Inputs) -> Table:
     readers = [(inputs.reader(each.predictor.columns), *each) for each in members.values()]
 
     def rows_of(block: slice) -> np.ndarray:
-        scores = (each.scores(read(block)) * sharpness for read, each, sharpness in readers)
+        scores = (calibrate(each.scores(read(block))) for read, each, calibrate in readers)
         return np.mean([inputs.target.expected(each) for each in scores], axis=0)
 
     return inputs.space.filled(inputs.target.width, rows_of)

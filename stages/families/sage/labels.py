@@ -29,7 +29,7 @@ class Labels:
         if not description.valid_seeds:
             return cls(target, splits, None)
         values = splits["valid"].at_most(MOST_VALID_SEEDS).values
-        return cls(target, splits, Judge.of(target, options.metric, values))
+        return cls(target, splits, Judge.of(target, options.metric, splits["train"].values, values))
 
     def values(self, batch: Message, split: str) -> np.ndarray:
         """Those of a batch's seeds."""

@@ -223,7 +223,9 @@ def _write_model(
         writer.more |= description.seen
     arrays = {"network": trainer.state.cpu().numpy(), **trainer.network.named_arrays()}
     if verdict:
-        arrays["classifier"] = arrays["classifier"] * np.float32(verdict.sharpness)
+        weights, intercepts = arrays["classifier"][:-1], arrays["classifier"][-1]
+        calibrated = weights * verdict.calibration.sharpness, verdict.calibration(intercepts)
+        arrays["classifier"] = np.vstack(calibrated)
     files |= {key: output.stage_array(key, array) for key, array in arrays.items()}
 
     def blocks() -> Iterable[Message]:
