@@ -136,6 +136,31 @@ def test_format_2_trains_on():
     assert gemb("train-embeddings", TYPED / "graph", epochs=3, **flags)["epochs"] == 3
 
 
+LABELLED = STORED.with_name("format-3")
+
+
+@pytest.mark.parametrize("kind", ["graph", "batches", "sage", "labeller"])
+def test_format_3_is_whole(kind):
+    assert gemb("info", LABELLED / kind, verify=True)["format_version"] == 3
+
+
+@pytest.mark.parametrize("name", ["sage", "labeller"])
+def test_format_3_gives_its_stored_results(name):
+    stored = gemb("info", LABELLED / f"{name}-report")["log_loss"]
+    assert gemb("evaluate", LABELLED / name)["log_loss"] == pytest.approx(stored)
+    gemb("predict", LABELLED / name, classes=True, to="stored.parquet")
+    gemb("embed", LABELLED / name, graph=LABELLED / "graph", classes=True, to="again.parquet")
+    own, again = (pq.read_table(f"{each}.parquet")["probability_y"] for each in ("stored", "again"))
+    np.testing.assert_allclose(again, own, atol=2e-3)
+
+
+def test_format_3_trains_on():
+    shutil.copytree(LABELLED / "sage", "sage")
+    flags = {"batches": LABELLED / "batches", "dim": 4, "device": "cpu", "out": "sage"}
+    assert gemb("train-embeddings", epochs=2, **flags)["reused"]
+    assert gemb("train-embeddings", epochs=3, **flags)["epochs"] == 3
+
+
 def test_format_1_starts_a_typed_model():
     old = named_vectors(STORED / "model")
     types = [(name, "odd" if int(name[1:]) % 2 else "even") for name in old]

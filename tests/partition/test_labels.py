@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stages.core.graph.target import Target
 from tests.labelled import (
     CLASSES,
     NAMES,
@@ -66,3 +67,12 @@ def test_a_sparse_row_that_comes_twice_is_refused():
     write_features(sparse_features(), names=[*NAMES[:-1], "n8"])
     edges = write_edges("e.tsv", plain_edges())
     assert "'n8' twice" in refusal("partition", edges, features="features.parquet", out="g")
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,"])
+def test_amounts_with_thousands_marks_are_numbers_and_a_slip_among_them_is_named(marks):
+    amounts = 1000.5 + 37.25 * np.arange(NODES)
+    texts = [f"{each:,}".translate(str.maketrans(",.", marks)) for each in amounts]
+    target = Target.of_training(file_of(labelled_graph(texts, splits=None), "labels"), "graph")
+    assert (target.kind, target.mean) == ("numbers", pytest.approx(amounts.mean()))
+    assert "'n/a'" in refusal("label", labelled_graph(["n/a", *texts[1:]]), out="m")

@@ -13,6 +13,7 @@ from stages.core.runtime.errors import InputError, clip, clip_all
 from stages.core.runtime.memory import block_rows, blocks
 from stages.core.tables.block import as_floats, is_list
 from stages.core.tables.classes import MAX_CLASSES, class_numbers, look_like_measures, order_classes
+from stages.core.tables.words import is_number
 
 # So many distinct labels tell whether they are amounts.
 _TELLING_LABELS = 2 * MAX_CLASSES
@@ -66,7 +67,7 @@ class Target:
                 f"every training label of {source} is {clip(classes[0])}: label nodes of a second "
                 "class too"
             )
-        if kind == "numbers" or (kind is None and look_like_measures(classes)):
+        if kind == "numbers" or (kind is None and _are_amounts(classes)):
             if in_lists:
                 raise InputError(
                     f"{source} has several numbers for a node: keep one or, if they name classes, "
@@ -151,6 +152,15 @@ class Target:
             return expected
         chances = expected.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
         return np.log(chances) - (np.log1p(-chances) if self.kind == "lists" else 0)
+
+
+def _are_amounts(spellings: list[str]) -> bool:
+    """They may be written like `1,000.5`. A few that are no number are slips, and no classes."""
+    values = as_floats(pa.array(spellings), np.float64, None).tolist()
+    pairs = zip(spellings, values, strict=True)
+    plain = [text if is_number(text) else str(value) for text, value in pairs]
+    numbers = list(filter(is_number, plain))
+    return 2 * len(numbers) > len(spellings) and look_like_measures(numbers)
 
 
 def amounts(labels: pa.Array, source: object) -> np.ndarray:
