@@ -9,6 +9,7 @@ import numpy as np
 from stages.core.graph.graph import Graph
 from stages.core.graph.labels import stored_labels
 from stages.core.graph.options import SPLITS
+from stages.core.graph.seen import node_keys, seen_labels
 from stages.core.graph.target import Known, Target
 from stages.core.runtime.arrays import places_in_runs
 from stages.core.runtime.errors import InputError, clip
@@ -59,6 +60,17 @@ class Folds:
                 f"{graph.path} has too few training labels to validate: label more nodes"
             )
         return cls(target, train, folds, False)
+
+    def check_unseen(self, graph: Graph) -> None:
+        """Features that come from a MODEL may have learnt some labels."""
+        if not len(seen := seen_labels(graph)):
+            return
+        nodes = np.concatenate([each.valid.nodes for each in self.folds])
+        if count := int(np.isin(node_keys(graph, np.sort(nodes)), seen).sum()):
+            raise InputError(
+                f"the features of {graph.path} have learnt {count} of the labels that would "
+                "validate: give those nodes the split `train`, and others the split `valid`"
+            )
 
     @property
     def values(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`gemb label`: train the models that the routes need, search, and write an ordinary MODEL."""
+"""`gemb label`: train the models that the routes need, search, and keep the best route."""
 
 import time
 from collections.abc import Callable
@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.core.graph.graph import VOCABULARY_FILES, Graph
+from stages.core.graph.graph import Graph
 from stages.core.graph.model import Model
-from stages.core.graph.origin import origin_of
-from stages.core.graph.seen import SEEN_LABELS, SeenEdges
 from stages.core.graph.stored_features import StoredFeatures
 from stages.core.runtime.errors import clip_all
 from stages.core.runtime.job import Job, PartProgress, Summary
@@ -22,27 +20,24 @@ from stages.core.runtime.units import format_size
 from stages.core.sampling.options import DEFAULT_BATCH_SIZE
 from stages.core.sampling.requests import FEW_LABELS
 from stages.core.scores.label_validation import Judge
-from stages.core.storage.artifact import FileEntry, digest_of
+from stages.core.storage.artifact import digest_of
 from stages.core.storage.fields import Identity
-from stages.core.storage.npy import NpyWriter
 from stages.core.storage.searches import TRIALS, delete_search, resume_search, write_journal
 from stages.core.storage.store import Output, open_output
 from stages.core.tables.output import TABLE_SUFFIXES, check_suffix
-from stages.families.common.model_writer import ModelWriter
 from stages.families.common.passes.moments import unit_rows
 from stages.families.common.propagation.workspace import Table, open_workspace
-from stages.families.common.record import Record
 from stages.families.label.design import Design
 from stages.families.label.encoder import Encoder
 from stages.families.label.inputs import Inputs
 from stages.families.label.links import Links
-from stages.families.sage.layers import LAYER_FILES
 from stages.families.spectral.sides import has_direction
 from stages.label.folds import Folds
 from stages.label.linear import Fitter
 from stages.label.options import LabelOptions
 from stages.label.routes import Route, SageRoute, fitted_route, names_of_routes, reads_spectral
 from stages.label.search import Choice, Search
+from stages.label.writing import write_model
 from stages.predict.labels import predict_classes
 from stages.predict.options import PredictOptions
 from stages.train_embeddings.stage import make_options, train_embeddings
@@ -66,6 +61,7 @@ def label(
         check_suffix(to, TABLE_SUFFIXES)
     graph, identity = Graph.open(graph_path), Identity.of(options, model="label")
     folds = Folds.of(graph, options.kind, options.seed, job.memory)
+    folds.check_unseen(graph)
     judge = Judge.of(folds.target, options.metric, folds.train.values, folds.values)
     names, inputs = names_of_routes(graph, folds, options), {"graph": graph.artifact.fingerprint}
     with open_output(out, "model", identity, inputs, job) as output:
@@ -127,7 +123,8 @@ class _Run:
         ):
             inputs = Inputs(design, target, Links(graph, job), space, sources, job.progress)
             choice = Search(inputs, folds, judge, job.progress).run(routes)
-            return self._write(choice, inputs, encoder, self._summary(choice, judge, routes))
+            summary, network = self._summary(choice, judge, routes), self._models.get("sage")
+            return write_model(graph, choice, inputs, encoder, network, output, summary)
 
     def _route(self, name: str, design: Design, fitter: Fitter) -> Route:
         options, labels = self._options, len(self._folds.train.nodes)
@@ -184,40 +181,8 @@ class _Run:
             "baseline": baseline.figure,
             "validation": folds.method,
             "labels": {"train": labels, "fitted": fitted, "valid": len(folds.values)},
+            "train_seconds": time.monotonic() - self._started,
         }
-
-    def _write(
-        self, choice: Choice, inputs: Inputs, encoder: Encoder | None, summary: Summary
-    ) -> Summary:
-        graph, output, labeller, space = self._graph, self._output, choice.labeller, inputs.space
-        more = {
-            **inputs.target.meta,
-            "design": inputs.design.stored,
-            "labeller": labeller.meta,
-            "graph": origin_of(graph, output.path),
-        }
-        copied = [
-            key for key in (*VOCABULARY_FILES, "labels", SEEN_LABELS) if key in graph.artifact.files
-        ]
-        files = {key: output.stage_copy(graph.artifact, key) for key in copied} | labeller.stage(
-            output
-        )
-        for key, array in encoder.arrays.items() if encoder else ():
-            files[key] = output.stage_array(key, array)
-        if labeller.reads("spectral"):
-            files["spectral"] = _stage_table("spectral", inputs, output)
-        if labeller.reads("sage"):
-            network = self._models["sage"].artifact
-            more["sage"] = network.meta["settings"]
-            keys = [key for key in network.files if key.startswith(LAYER_FILES)]
-            files |= {key: output.stage_copy(network, key) for key in keys}
-        settings = {"dim": inputs.target.width, "seed": self._options.seed}
-        writer = ModelWriter(output, graph.artifact.meta, "label", "dot", settings, more)
-        files |= writer.write_vectors(space.map(choice.scores, space.all_rows))
-        files |= writer.write_seen(SeenEdges.of_graph(graph), SeenEdges.stored_in(graph))
-        seconds = time.monotonic() - self._started
-        summary |= {"in_memory": space.plan.resident, "train_seconds": seconds}
-        return writer.finish(files, Record(train_seconds=seconds), summary)
 
 
 def _encoded(features: StoredFeatures, encoder: Encoder, inputs: Inputs) -> Table:
@@ -235,11 +200,3 @@ def _vectors(model: Model, inputs: Inputs) -> Table:
         return rows if model.is_network else unit_rows(rows)
 
     return inputs.space.filled(model.dim, rows_of)
-
-
-def _stage_table(name: str, inputs: Inputs, output: Output) -> FileEntry:
-    table, space = inputs.table(name), inputs.space
-    with NpyWriter(output.work / f"{name}.npy", table.shape, np.float32) as writer:
-        for rows in space.map(table.__getitem__, space.all_rows):
-            writer.append(rows)
-    return output.stage(f"{name}.npy", writer.checksum)

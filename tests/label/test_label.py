@@ -31,6 +31,7 @@ from tests.labelled import (
     plain_edges,
     sparse_features,
     write_features,
+    write_labels,
 )
 from tests.support import call, checksums, gemb, refusal, start, write_edges
 
@@ -141,6 +142,15 @@ def test_self_training_takes_the_surer_guesses_of_each_class():
     both = with_guesses(Known(np.array([30, 31]), np.array([0, 1])), np.arange(30), scores)
     assert both.nodes.tolist() == [*range(4, 28), *[30] * 4, *[31] * 4]
     assert both.values.tolist() == [1] * 16 + [0] * 8 + [0] * 4 + [1] * 4
+
+
+def test_features_that_have_learnt_the_validation_labels_are_refused():
+    label(labelled_graph(), route="hops")
+    for splits, is_refused in ((SPLITS, False), (None, True)):
+        flags = {"features": "m", "labels": write_labels(CLASSES, splits), "undirected": True}
+        gemb("partition", "edges.tsv", out="g", **flags)
+        code, _, err = call("label", "g", route="hops", out="second")
+        assert (code == 2 and "have learnt" in err) if is_refused else code == 0
 
 
 def test_another_commands_model_is_not_taken_for_its_own():

@@ -17,7 +17,9 @@ MAX_NAME_BYTES = 65_536
 MISSING = r"(?i)^(?:[(\[<#]?(?:null|\\N|nan|n/?a|none|nat|undefined|not set)[)\]>]?|[-?.]?)$"
 # Numbers that can only be read with this decimal mark.
 SURE_OF_MARK = {
-    ",": r"^[+-]?(?:\d+,(?:\d\d?|\d{4,})|(?:0|\d{4,}),\d+|[\d.]+\.\d{3},\d+)(?:[eE][+-]?\d+)?$",
+    ",": r"^[+-]?(?:\d+,(?:\d\d?|\d{4,})|(?:0|\d{4,}),\d+|\d+(?:"
+    + "[. \xa0\u202f']"
+    + r"\d{3})+,\d+)(?:[eE][+-]?\d+)?$",
     ".": r"^[+-]?\d{1,3},\d{3}(?:,\d{3}|\.\d)",
 }
 
