@@ -1,6 +1,5 @@
 """The MODEL of `gemb label`: every node's scores, and what `embed` needs to compute them again."""
 
-
 import numpy as np
 
 from stages.core.graph.graph import VOCABULARY_FILES, Graph

@@ -75,13 +75,15 @@ class Ranking:
         pairs, scores, *_ = lists.leaders.take(self._is_allowed(lists.leaders.pairs))
         if not lists.reorders:
             pairs, scores = pairs[:0], scores[:0]
-        if len(short := np.flatnonzero(np.bincount(pairs >> 32, minlength=len(batch)) < places)):
+        if len(
+            short := np.flatnonzero(np.bincount(unpack(pairs)[0], minlength=len(batch)) < places)
+        ):
             more = self.find(batch.subset(short), places)
             others = pack(short[:, None], more.nodes)[is_found := more.scores > -np.inf]
             pairs, firsts = np.unique(np.r_[pairs, others], return_index=True)
             scores = np.r_[scores, lists.scores(others, more.scores[is_found])][firsts]
-        order = np.lexsort((-scores, pairs >> 32))
-        owners = pairs[order] >> 32
+        order = np.lexsort((-scores, unpack(pairs)[0]))
+        owners = unpack(pairs[order])[0]
         ranks = places_in_runs(owners)
         kept, at = order[ranks < places], (owners[ranks < places], ranks[ranks < places])
 
@@ -105,10 +107,11 @@ class Ranking:
             probabilities[np.isin(pairs, self._known)] = np.nan
         if self.explain and len(pairs):
             batch, explainer, found = self.batch, Explainer(self.ranked, self.explain), []
-            for own in np.split(pairs, run_starts(pairs >> 32)[1:]):
-                row = slice(own[0] >> 32, (own[0] >> 32) + 1)
+            for own in np.split(pairs, run_starts(unpack(pairs)[0])[1:]):
+                owners, answers = unpack(own)
+                row = slice(owners[0], owners[0] + 1)
                 query = batch.queries[row], batch.vectors[row], batch.span, first.take(row)
-                found += explainer.reasons(*query, unpack(own)[1])
+                found += explainer.reasons(*query, answers)
             reasons = np.fromiter(explainer.sentences(found), object, len(pairs))
         return probabilities, reasons
 

@@ -24,5 +24,5 @@ class RankerOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for kind in set(self.without) - set(KINDS):
-            raise InputError(f"--without is {clip(kind)}: give one of {', '.join(KINDS)}")
+        if unknown := set(self.without) - set(KINDS):
+            raise InputError(f"--without is {clip(min(unknown))}: give one of {', '.join(KINDS)}")

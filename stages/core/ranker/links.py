@@ -10,7 +10,6 @@ from stages.core.runtime.jit import inner, lean_kernel
 
 # A group keeps so many entries at most: the latest or, with no times, a random choice.
 MOST_ENTRIES = 1 << 14
-NO_GROUP = -1
 FILES = ("first-groups", "relations", "starts", "neighbours", "ages")
 
 
@@ -64,24 +63,18 @@ def reverse_of(links: Links, relation: int) -> int:
 
 
 @inner
-def group_of(links: Links, node: int, relation: int) -> int:
+def span_of(links: Links, node: int, relation: int) -> tuple[int, int]:
+    """A group's first entry, and the one past its last. They are equal if there is no group."""
     low, high = links.first_groups[node], links.first_groups[node + 1]
     while low < high:
         middle = (low + high) >> 1
         if links.relations[middle] == relation:
-            return middle
+            return links.starts[middle], links.starts[middle + 1]
         if links.relations[middle] < relation:
             low = middle + 1
         else:
             high = middle
-    return NO_GROUP
-
-
-@inner
-def span_of(links: Links, node: int, relation: int) -> tuple[int, int]:
-    """A group's first entry, and the one past its last. They are equal if there is no group."""
-    group = group_of(links, node, relation)
-    return (0, 0) if group == NO_GROUP else (links.starts[group], links.starts[group + 1])
+    return 0, 0
 
 
 @lean_kernel

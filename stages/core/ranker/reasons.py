@@ -50,8 +50,10 @@ class Explainer:
         for answer in answers.tolist():
             reasons = list(self._links(anchor, relation, answer))
             room, weighed = self.most - len(reasons), []
-            for place in np.flatnonzero(nodes[0] == answer)[: self.ranked.reorders]:
-                weighed = self._weighed(np.flatnonzero(voted == answer), gains[:, place], answer)
+            if self.ranked.reorders and len(places := np.flatnonzero(nodes[0] == answer)):
+                weighed = self._weighed(
+                    np.flatnonzero(voted == answer), gains[:, places[0]], answer
+                )
             reasons += list(dict.fromkeys(weighed))[: max(0, room)]
             found.append(reasons or [_VECTORS_ALONE])
         return found

@@ -3,6 +3,8 @@
 Lists lie end to end as the rows of a CSR matrix do: list i is `values[starts[i]:starts[i + 1]]`.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -56,6 +58,12 @@ def starts_of(lengths: ArrayLike, dtype: DTypeLike = np.int64) -> np.ndarray:
     starts = np.zeros(len(lengths) + 1, dtype)
     np.cumsum(lengths, dtype=dtype, out=starts[1:])
     return starts
+
+
+def even_spans(starts: np.ndarray, most: int) -> list[slice]:
+    """The lists in runs that have about `most` values each."""
+    firsts = run_starts(starts[:-1] // most).tolist()
+    return [slice(*ends) for ends in pairwise([*firsts, len(starts) - 1])]
 
 
 def owners_of(starts: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from stages.core.graph.adjacency import Adjacency
 from stages.core.graph.graph import Graph
 from stages.core.runtime.arrays import (
+    even_spans,
     find,
     pack,
-    run_starts,
     sorted_distinct,
     starts_of,
     unpack,
@@ -63,7 +63,7 @@ class KnownEdges:
 
     def spans(self, queries: Queries, most: int) -> list[slice]:
         """Runs of the queries, each with about `most` answers. A hub's run has more."""
-        return _spans(starts_of(self.most_answers(queries)), max(_MIN_WINDOW_PAIRS // 8, most))
+        return even_spans(starts_of(self.most_answers(queries)), max(_MIN_WINDOW_PAIRS // 8, most))
 
     def adjacencies(self) -> list[Adjacency]:
         return [Adjacency.of(self.graph, split, self.job) for split in self.splits]
@@ -102,7 +102,7 @@ def windows(
     """
     most = max(_MIN_WINDOW_PAIRS, memory // _PAIR_BYTES)
     before = starts_of(edges.most_answers(queries) if edges else np.zeros(len(queries), np.int64))
-    for rows in _spans(before, most):
+    for rows in even_spans(before, most):
         own_hidden, answers = pairs_of(hidden, rows)[1], int(before[rows.stop] - before[rows.start])
         # Each run goes through the known answers again, so many of them make the runs long.
         length = min(most // _CANDIDATE_PAIRS, max(_RUN_NODES, answers))
@@ -113,12 +113,6 @@ def windows(
             nodes = np.arange(run.start, run.stop) if isinstance(run, range) else run
             stored = edges.pairs(queries[rows]) if edges and not is_kept else kept
             yield Window.of(rows, nodes, _joined(chain([own_hidden], stored), nodes))
-
-
-def _spans(before: np.ndarray, most: int) -> list[slice]:
-    """`before` counts the answers before each query, and then all of them."""
-    firsts = run_starts(before[:-1] // most).tolist()
-    return [slice(*ends) for ends in pairwise([*firsts, len(before) - 1])]
 
 
 def _joined(parts: Iterable[np.ndarray], nodes: np.ndarray) -> np.ndarray:
@@ -133,6 +127,11 @@ def _among(pairs: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     if is_range(nodes):
         return pairs[(answers >= nodes[0]) & (answers <= nodes[-1])]
     return pairs[find(nodes, answers)[1]]
+
+
+def is_in_sequence(nodes: np.ndarray) -> bool:
+    """Whether any nodes, in the order that they have, are a range."""
+    return bool(len(nodes) and is_range(nodes) and (nodes[1:] > nodes[:-1]).all())
 
 
 def is_range(nodes: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from stages.core.graph.model import Model
 from stages.core.runtime.threads import Team
 from stages.core.scores.function import score_of, squared_lengths
-from stages.core.scores.known import is_range
+from stages.core.scores.known import is_in_sequence
 from stages.core.scores.leaders import Leaders
 from stages.core.scores.products import Products
 from stages.core.scores.queries import Queries
@@ -102,7 +102,7 @@ class ModelVectors(Vectors):
         return self.model.trained(nodes)
 
     def _read(self, nodes: np.ndarray) -> np.ndarray:
-        if is_range(nodes) and (nodes[1:] > nodes[:-1]).all():
+        if is_in_sequence(nodes):
             vectors = self.model.read(nodes[0], nodes[-1] + 1)
         else:
             vectors = self.model.take(nodes)

@@ -113,8 +113,7 @@ class Settings:
         return counts[:1] if graph.signatures.within_types and not self.splits_groups else counts
 
     def relation_shape(self, graph: Graph) -> tuple[int, int]:
-        rows = graph.relation_count + graph.reverse_offset
-        return rows, self.score.relation.width(self.dim)
+        return graph.relation_rows, self.score.relation.width(self.dim)
 
     def flops_per_edge(self, graph: Graph) -> int:
         relations = self.relation_shape(graph)[0] if self.relation_weight else 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.core.runtime.arrays import equal_rows
 from stages.core.scores.baselines import Baseline
-from stages.core.scores.known import is_range
+from stages.core.scores.known import is_in_sequence
 
 _BLOCK_NODES = 1 << 16
 
@@ -23,7 +23,7 @@ class Popularity(Baseline):
         if self.protocol.question.relation is not None:
             return self._relation_degrees[nodes]
         # In plain reads, since the pages of a mapped file would count against --memory.
-        if len(nodes) and is_range(nodes) and (nodes[1:] > nodes[:-1]).all():
+        if is_in_sequence(nodes):
             return self.graph.degrees(nodes[0], nodes[-1] + 1).astype(np.int64)
         degrees = np.empty(len(nodes), np.int64)
         for rows in equal_rows(nodes // _BLOCK_NODES):

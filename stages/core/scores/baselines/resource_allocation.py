@@ -1,12 +1,11 @@
 """Shared neighbours, each of which counts for 1 over its degree. Popularity orders the rest."""
 
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from stages.core.graph.adjacency import Adjacency
-from stages.core.runtime.arrays import pack, run_starts, sorted_distinct, starts_of
+from stages.core.runtime.arrays import even_spans, pack, sorted_distinct, starts_of
 from stages.core.runtime.threads import Team
 from stages.core.scores.baselines.popularity import Popularity
 from stages.core.scores.leaders import Leaders
@@ -34,15 +33,18 @@ class ResourceAllocation(Popularity):
         for nodes, neighbours in adjacency.neighbours(anchors):
             degrees = self.candidates(neighbours)
             np.add.at(paths, anchors.searchsorted(nodes), 1 + degrees * (degrees <= _MOST_EDGES))
-        cuts = [*run_starts(starts_of(paths)[:-1] // _PART_PATHS).tolist(), len(anchors)]
-        found = team.map(lambda ends: self._best(adjacency, anchors, *ends), pairwise(cuts))
+        spans = even_spans(starts_of(paths), _PART_PATHS)
+        found = team.map(partial(self._best, adjacency, anchors), spans)
         pairs, scores = map(np.concatenate, zip(*found, strict=True))
         return Leaders(pairs, scores, np.full(len(pairs), np.nan), come_first=True)
 
     def _best(
-        self, adjacency: Adjacency, anchors: np.ndarray, start: int, stop: int
+        self, adjacency: Adjacency, anchors: np.ndarray, span: slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        anchors = anchors[start:stop]
+        # Only now, since all baselines are imported for every graph.
+        from scipy.sparse import csr_array
+
+        anchors = anchors[span]
         owners, near = _pairs(adjacency, anchors)
         between = sorted_distinct(near)
         nodes, far = _pairs(adjacency, between[self.candidates(between) <= _MOST_EDGES])
@@ -62,7 +64,7 @@ class ResourceAllocation(Popularity):
         places = np.flatnonzero(kept)
         owners, nodes = sums.indptr.searchsorted(places, "right") - 1, ends[sums.indices[places]]
         is_other = nodes != anchors[owners]
-        order = (pairs := pack(start + owners, nodes)[is_other]).argsort()
+        order = (pairs := pack(span.start + owners, nodes)[is_other]).argsort()
         return pairs[order], values[places][is_other][order].astype(np.float64)
 
 
