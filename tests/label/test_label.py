@@ -36,6 +36,10 @@ from tests.labelled import (
 from tests.support import call, checksums, gemb, refusal, start, write_edges
 
 IS_TEST = SPLITS == "test"
+WITH_AND_WITHOUT_VALID = [
+    SPLITS,
+    pytest.param(np.where(IS_TEST, "test", "train"), marks=pytest.mark.slow),
+]
 
 
 def label(graph="graph", **flags):
@@ -159,7 +163,7 @@ def test_another_commands_model_is_not_taken_for_its_own():
     assert not label(route="hops")[0]["reused"]
 
 
-@pytest.mark.parametrize("splits", [SPLITS, np.where(IS_TEST, "test", "train")])
+@pytest.mark.parametrize("splits", WITH_AND_WITHOUT_VALID)
 def test_numbers(splits):
     amounts = 3e12 + 1000.5 * CLASSES + NUMBERS % 7
     result, table = label(labelled_graph(amounts, dense_features(), splits))
@@ -174,7 +178,7 @@ def test_ratings_are_classes_unless_they_are_called_numbers():
     assert label(route="hops", numbers=True, metric="rmse")[0]["valid_rmse"] < 0.3
 
 
-@pytest.mark.parametrize("splits", [SPLITS, np.where(IS_TEST, "test", "train")])
+@pytest.mark.parametrize("splits", WITH_AND_WITHOUT_VALID)
 def test_several_labels_a_node(splits):
     lists = [[["x"], ["x", "y"], ["y", "z"]][each] for each in CLASSES]
     result, table = label(labelled_graph(lists, splits=splits))

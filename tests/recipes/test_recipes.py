@@ -366,6 +366,7 @@ def test_the_readmes_commands_run():
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     lines = [shlex.split(each, comments=True) for block in blocks for each in block.splitlines()]
     write_edges("edges.tsv", [*community_edges(), ("git", "r0", "n1")])
+    write_edges("known.tsv", [("node", "label"), *((f"n{n}", n // 100) for n in range(200))])
     Path("ratings.csv").symlink_to(ROOT / "sample_data/films/ratings.csv")
     for program, *words in lines:
         if program == "gemb":

@@ -32,7 +32,9 @@ def served(graph, url="grpc://127.0.0.1:0", **flags):
             process.kill()
 
 
-@pytest.mark.parametrize("features", [dense_features, sparse_features])
+@pytest.mark.parametrize(
+    "features", [pytest.param(dense_features, marks=pytest.mark.slow), sparse_features]
+)
 def test_every_transport_gives_the_same_model(features):
     graph, flags = labelled_graph(features=features()), {**TRAINING, "epochs": 3, "patience": 2}
     local = gemb("train-embeddings", graph, out="local", **SAMPLING, **flags)

@@ -194,6 +194,14 @@ def test_patience_keeps_the_best_epoch_also_through_a_stop():
     assert "accuracy" in refusal("train-embeddings", graph, **flags | {"metric": "mrr"})
 
 
+def test_a_set_length_ends_the_default_patience_of_a_checkpoint():
+    graph = labelled_graph(features=dense_features())
+    stopped("train-embeddings", graph, **QUICK)
+    result = gemb("train-embeddings", graph, epochs=30, **QUICK)
+    assert result["epochs"] == 30 and "best_epoch" not in result
+    assert result["valid_accuracy"] > 0.9
+
+
 def test_patience_needs_validation_labels(attributed):
     for graph in ("classes", "links"):
         said = refusal("train-embeddings", attributed / graph, patience=2, **QUICK)

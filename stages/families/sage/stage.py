@@ -144,7 +144,10 @@ def _train(
     trainer = Trainer(settings, description, labels, record)
     if earlier:
         trainer.state.copy_(torch.from_numpy(_load(earlier, "network", trainer.state.shape)))
-        if "best-network" in earlier.files:
+        if not options.patience:
+            # The checkpoint's run may have had the default patience, which `--epochs` ends.
+            record.best_epoch = record.best_mrr = None
+        elif "best-network" in earlier.files:
             best = _load(earlier, "best-network", trainer.state.shape[1:])
             trainer.best = torch.from_numpy(best).to(settings.device)
     clock.started -= record.clock_seconds
@@ -188,6 +191,8 @@ def _train(
 def _read_labels(
     source: Source, description: Description, output: Output, options: SageOptions
 ) -> Labels | None:
+    if not description.valid_seeds:
+        output.progress.no_effect("without validation labels", metric=options.metric)
     if not description.has_labels:
         output.progress.no_effect("without labels", **options.given("classes numbers"))
         return None

@@ -90,10 +90,8 @@ class PlainMethod(SpectralMethod):
 
         def finish(block: slice, rows: np.ndarray) -> np.ndarray:
             """Sums over the edges of the products of their ends, each with a last coordinate 1."""
-            own, degrees = seeds[block], self.adjacency.degrees[block]
-            return np.hstack([unit_rows(own.copy()), self._linked(block)]).T @ np.hstack(
-                [rows, degrees]
-            )
+            own = np.hstack([unit_rows(seeds[block].copy()), self._linked(block)])
+            return own.T @ np.hstack([rows, self.adjacency.degrees[block]])
 
         sums = total(self.adjacency.multiply(seeds, self._sample, finish))
         means = sums / (sums[-1, -1] or 1)
