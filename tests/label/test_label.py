@@ -47,7 +47,9 @@ def label(graph="graph", **flags):
     return result, by_node("out.parquet")
 
 
-@pytest.mark.parametrize("features", [None, dense_features(), sparse_features()])
+@pytest.mark.parametrize(
+    "features", [None, pytest.param(dense_features(), marks=pytest.mark.slow), sparse_features()]
+)
 def test_it_keeps_the_best_route_and_the_other_commands_take_it(features):
     result, table = label(labelled_graph(features=features))
     tried = {"spectral"} if features is None else {"spread", "sage"}
@@ -210,7 +212,15 @@ def test_users_are_labelled_through_their_items():
     assert pd.read_csv("new.csv")["prediction"].tolist() == [1]
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    "route",
+    [
+        "directions",
+        "trees",
+        "sage",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("spread", "spectral", "hops")),
+    ],
+)
 def test_embed_gives_tomorrows_nodes_what_a_graph_with_them_would(route):
     rows, is_new = sparse_features(), NUMBERS % 40 == 3
     labelled_graph(features=rows, out="tomorrow")
@@ -239,7 +249,7 @@ def test_embed_gives_tomorrows_nodes_what_a_graph_with_them_would(route):
 
 
 def test_little_memory_threads_and_ranks_change_only_the_rounding():
-    labelled_graph(NUMBERS // 10 % 2, dense_features(), splits=None)
+    labelled_graph(NUMBERS // 10 % 2, dense_features())
     flags = {"route": "spread,hops", "metric": "log_loss", "force": True}
     result, table = label(**flags)
     small, on_disk = label(memory="128K", threads=2, **flags)

@@ -51,6 +51,7 @@ def test_an_error_on_one_rank_ends_all_with_one_message():
     assert "Traceback" not in done.stderr and not rank_processes()
 
 
+@pytest.mark.slow
 def test_more_workers_than_rows():
     Path("a.svm").write_text("1 1:1\n0 2:1\n")
     assert "3 workers for the 2 rows" in refusal("optimize-qn", "a.svm", workers=3, out="fit")
@@ -94,7 +95,9 @@ def test_a_slow_rank_is_left_behind_and_then_waited_for(hard):
     assert result["late_answers"] > 0 and trace_of("fit")["responders"].min() < 3
 
 
-@pytest.mark.parametrize("victim", ["rank 0", "launcher", "SIGTERM"])
+@pytest.mark.parametrize(
+    "victim", ["rank 0", pytest.param("launcher", marks=pytest.mark.slow), "SIGTERM"]
+)
 def test_a_job_that_ends_resumes_from_its_checkpoint(hard, victim):
     process = start("optimize-qn", hard[0], quiet=True, **{**SLOWLY, "workers": 2})
     if victim == "rank 0":

@@ -47,7 +47,7 @@ def wait_for_a_checkpoint(process):
 @pytest.mark.parametrize(
     "extra",
     [
-        {},
+        pytest.param({}, marks=pytest.mark.slow),
         {"memory": "12K", "staleness": 2},
         pytest.param({"memory": "12K", "patience": 99, "epochs": 20}, marks=pytest.mark.slow),
     ],

@@ -88,7 +88,7 @@ def test_a_lost_rank_is_named_and_the_run_resumes_to_the_same_bytes(
     ("fault", "message"),
     [
         ("graph", "rank 1: graph is another GRAPH"),
-        ("code", "rank 1: its gemb is another version"),
+        pytest.param("code", "rank 1: its gemb is another version", marks=pytest.mark.slow),
         pytest.param("out", "rank 1: model is not the folder", marks=pytest.mark.slow),
         pytest.param("options", "rank 1: its options differ", marks=pytest.mark.slow),
     ],
